@@ -114,21 +114,25 @@ def pass_names() -> list[str]:
 
 def stages(module: ir.Module, options: Options) -> Iterator[str]:
     """Runs the passes on the module one by one, and yields the name of each once its result is verified."""
-    c = Compilation(module, options)
+    return _run_passes(Compilation(module, options), verify=True)
+
+
+def _run_passes(c: Compilation, verify: bool) -> Iterator[str]:
     for name, run in zip(pass_names(), (None, *PASSES), strict=True):
         if run:
             run(c)
-        ir.verify(module, after=name)
+        if verify:
+            ir.verify(c.module, after=name)
         yield name
 
 
 @collecting_seldom()
-def build(module: ir.Module, options: Options, passes: Sequence[Pass] = ()) -> Compiled:
-    """Uses the module up."""
+def build(module: ir.Module, options: Options, passes: Sequence[Pass] = (), verify: bool = False) -> Compiled:
+    """Uses the module up. With `verify`, the IR is checked after each pass."""
     module = run_user_passes(module, passes)
     c = Compilation(module, options)
-    for run in PASSES:
-        run(c)
+    for _ in _run_passes(c, verify):
+        pass
     serial = list(serial_exports(c))
     if serial and options.require_parallel:
         raise Unsupported(f"--require-parallel was given, and {serial[0]}")
