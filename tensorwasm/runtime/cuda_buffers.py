@@ -12,7 +12,7 @@ import weakref
 
 from ..errors import DeviceError
 from ..limits import PARAMETER_BYTES
-from .cuda_context import CudaContext
+from .cuda_context import MANAGED_PAGE, CudaContext
 from .device import Buffer, Pin
 
 _PARAM_END, _PARAM_BUFFER_POINTER, _PARAM_BUFFER_SIZE = 0, 1, 2  # CU_LAUNCH_PARAM_*
@@ -24,7 +24,8 @@ class CudaBuffer:
         self.address = context.allocate(max(size, 1), managed)  # the driver refuses an empty allocation
         self._context = context
         self._prefetches = managed and context.card.can_prefetch
-        self._written = range(max(size, 1))  # covers what the host has touched since the last prefetch
+        self._touched: set[int] = set()  # the managed pages that may have left the card since the last prefetch
+        self._touch(0, max(size, 1))
         self._pins: weakref.WeakSet[Pin] = weakref.WeakSet()
         self._release = context.release_with(self, functools.partial(context.free, self.address))
 
@@ -36,23 +37,29 @@ class CudaBuffer:
         view = memoryview(data)
         if self._has_bytes(offset, view.nbytes):
             self._context.call("cuMemcpyHtoD", self.address + offset, view.cast("B"), view.nbytes)
-            end = offset + view.nbytes
-            before = self._written or range(offset, end)
-            self._written = range(min(before.start, offset), max(before.stop, end))
+            self._touch(offset, view.nbytes)
 
     def copy_from(self, source: Buffer, size: int, start: int = 0, to: int = 0) -> None:
         assert isinstance(source, CudaBuffer)
         if self._has_bytes(to, size) and source._has_bytes(start, size):
             self._context.call("cuMemcpyDtoD", self.address + to, source.address + start, size)
 
-    def zero(self) -> None:
-        if self._has_bytes(0, self.size):
-            self._context.call("cuMemsetD8", self.address, 0, self.size)
+    def zero(self, offset: int = 0, size: int | None = None) -> None:
+        size = self.size - offset if size is None else size
+        if self._has_bytes(offset, size):
+            self._context.call("cuMemsetD8", self.address + offset, 0, size)
 
     def prefetch(self) -> None:
-        if self._prefetches and self._written and self._release.alive:
-            self._context.prefetch(self.address + self._written.start, len(self._written))
-            self._written = range(0)
+        if not self._touched or not self._release.alive:
+            return
+        for pages in _consecutive(self._touched):
+            start, end = pages.start * MANAGED_PAGE, min(pages.stop * MANAGED_PAGE, max(self.size, 1))
+            self._context.prefetch(self.address + start, end - start)
+        self._touched.clear()
+
+    def _touch(self, offset: int, size: int) -> None:
+        if self._prefetches:
+            self._touched.update(range(offset // MANAGED_PAGE, (offset + size - 1) // MANAGED_PAGE + 1))
 
     def pin(self) -> Pin:
         self.check(0, 0)
@@ -72,8 +79,16 @@ class CudaBuffer:
         """The driver would let a stray range land in a neighbouring buffer."""
         if not self._release.alive:
             raise DeviceError("this memory has been freed")
-        if not 0 <= offset <= self.size - size:
+        if not 0 <= offset <= offset + size <= self.size:
             raise DeviceError(f"{size} bytes at offset {offset} are outside a buffer of {self.size}")
+
+
+def _consecutive(numbers: set[int]) -> list[range]:
+    runs: list[range] = []
+    for number in sorted(numbers):
+        first = runs.pop().start if runs and runs[-1].stop == number else number
+        runs.append(range(first, number + 1))
+    return runs
 
 
 class ParameterBuffer:

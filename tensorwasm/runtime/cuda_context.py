@@ -19,11 +19,11 @@ from .cuda_driver import Card, ContextRuined, bindings, call, error_of, find_car
 from .device import Shape
 
 STREAM = 0  # all work goes to the default stream, so it runs in order
+MANAGED_PAGE = 2 << 20  # managed memory moves to the card in pieces of this size
 
 _NOT_READY = 600  # CUDA_ERROR_NOT_READY
 _SPIN_SECONDS = 0.002
 _LONGEST_NAP_SECONDS = 0.005
-_MANAGED_PAGE = 2 << 20  # managed memory moves to the card in pieces of this size
 
 _contexts: dict[int, CudaContext] = {}
 _lock = threading.RLock()
@@ -131,7 +131,7 @@ class CudaContext:
 
     def allocate(self, size: int, managed: bool) -> int:
         """Never asks for more than is free: oversubscribed managed memory thrashes, and can hang the card."""
-        needed = -(-size // _MANAGED_PAGE) * _MANAGED_PAGE if managed else size
+        needed = -(-size // MANAGED_PAGE) * MANAGED_PAGE if managed else size
         with _lock:
             if needed > (free := self.free_bytes()):
                 raise OutOfMemory(f"cannot allocate {size:,} bytes: the {self.card.name} has {free:,} free")

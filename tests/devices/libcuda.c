@@ -41,6 +41,7 @@ static Module modules[SLOTS];
 static Event events[SLOTS];
 static int process, retained, ruined, running, held, primary_context;
 static __thread int bound, is_card;  // how many times this thread has pushed the context; whether it runs a kernel
+static size_t prefetched;  // bytes, in all
 static int copying;  // a copy to the card has returned, and nothing has waited for it to land
 static struct { char *address; size_t size; int byte, polls; } side_stream;  // it does not block on the default stream
 static struct { char *base; size_t size; } pinned[SLOTS];
@@ -300,6 +301,7 @@ static int cuMemPrefetchAsync(char *address, size_t size, Location place, unsign
     REQUIRE(a && a->managed && size > 0 && flags == 0 && !stream, INVALID_VALUE);
     REQUIRE(place.type == 1 && place.id == 0 && setting("STAND_IN_CONCURRENT", 1), INVALID_DEVICE);
     a->resident |= size == a->size;
+    prefetched += size;
     return OK;
 }
 
@@ -518,6 +520,7 @@ int stand_in_calls(const char *function) { LOCKED; return counters[counter(funct
 int stand_in_bound(void) { return bound; }
 void stand_in_hold_launches(int hold) { LOCKED; held = hold; pthread_cond_broadcast(&changed); }
 
+size_t stand_in_prefetched(void) { return prefetched; }
 int stand_in_copying(void) { return copying; }
 
 void *stand_in_queue_fill(char *address, int byte, size_t size) {

@@ -51,6 +51,12 @@ class StandIn:
     def calls(self, function):
         return self.library.stand_in_calls(function.encode())
 
+    def bytes_prefetched_by(self, work):
+        self.library.stand_in_prefetched.restype = ctypes.c_size_t
+        before = self.library.stand_in_prefetched()
+        work()
+        return self.library.stand_in_prefetched() - before
+
     def fail_next(self, function, code):
         self.library.stand_in_fail_next(function.encode(), code)
 
@@ -106,6 +112,27 @@ def test_only_linear_memory_is_managed_and_only_what_was_written_is_prefetched(d
     linear.write(8, b"x")
     linear.prefetch()
     assert driver.calls("cuMemPrefetchAsync") == 2
+
+
+@in_child()
+def test_what_lies_between_two_writes_is_not_prefetched(driver):
+    linear = open_device("cuda:0").allocate(1024 * MIB + 8, linear=True)
+    for offset in (1024 * MIB, 2 * MIB - 1, 0):
+        linear.write(offset, b"xy")
+    assert driver.bytes_prefetched_by(linear.prefetch) == 4 * MIB + 8
+    assert driver.calls("cuMemPrefetchAsync") == 1 + 2
+
+
+@in_child()
+def test_part_of_a_buffer_can_be_zeroed(driver):
+    buffer = open_device("cuda:0").allocate(20)
+    buffer.write(0, np.arange(1, 6, dtype=np.uint32).data)
+    buffer.zero(4, 8)
+    buffer.zero(16)
+    assert contract.words(buffer) == [1, 0, 0, 4, 0]
+    for stray in ((21,), (16, 8), (-1, 2)):
+        with pytest.raises(DeviceError, match="outside a buffer of 20"):
+            buffer.zero(*stray)
 
 
 @in_child(TENSORWASM_MEMORY="device", STAND_IN_MANAGED=0)
