@@ -29,6 +29,7 @@ class Design:
     stages: int
     copies_async: bool
     ordered: bool = False
+    promotes: bool = False  # the tensor cores make short sums from zero, and ordinary f32 additions gather those
 
     @property
     def sums(self) -> ElemType:
@@ -37,7 +38,7 @@ class Design:
     @property
     def warpgroups(self) -> Warpgroups:
         """For the wgmma engine, in place of the stagings and the strip."""
-        return Warpgroups(self.tile, self.inputs, self.stages)
+        return Warpgroups(self.tile, self.inputs, self.stages, self.promotes)
 
     @property
     def threads(self) -> int:

@@ -28,9 +28,9 @@ class MmaEngine(TensorEngine):
         self._op = op = ops.ManualMma(*design.shape, design.inputs, design.sums)
         self._is_wide = design.inputs is ElemType.F64
         self._extents = {"a": design.tile.wm, "b": design.tile.wn}
-        zeros = [constant(type, 0) for type in op.registers("c")]
+        self._zeros = [constant(type, 0) for type in op.registers("c")]
         corners = ((i, j) for i in range(0, design.tile.wm, op.m) for j in range(0, design.tile.wn, op.n))
-        self._sums = {corner: [Variable(b, zero) for zero in zeros] for corner in corners}
+        self._sums = {corner: [Variable(b, zero) for zero in self._zeros] for corner in corners}
         # Made here, so that no address but the stage's is computed in the loop.
         self._places = {
             along_k: [
@@ -87,8 +87,15 @@ class MmaEngine(TensorEngine):
                 left = [of_a(row, half) for half in deep for row in range(i, i + op.m, _CORE)]
                 right = [operands[first_of_b + j // _CORE * halves + half] for half in deep]
                 inputs = [b.bitcast(core, self.design.inputs.scalar) for core in left + right]
-                for total, new in zip(sums, b.emit_all(op, *inputs, *(total.get() for total in sums)), strict=True):
+                for total, new in zip(sums, self._added(inputs, [total.get() for total in sums]), strict=True):
                     total.set(new)
+
+    def _added(self, inputs: list[Value], sums: list[Value]) -> list[Value]:
+        """Promoting after every instruction needs no second set of sums, so the same tiles fit in the registers."""
+        if not self.design.promotes:
+            return self.b.emit_all(self._op, *inputs, *sums)
+        partials = self.b.emit_all(self._op, *inputs, *self._zeros)
+        return [self.b.add(total, partial) for total, partial in zip(sums, partials, strict=True)]
 
     def write_strip(self, number: int, strip: Value) -> None:
         b, staging, size = self.b, self.design.strip, self.design.sums.bytes

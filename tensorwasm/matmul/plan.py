@@ -50,9 +50,14 @@ _TILES = {
 }
 # Without asynchronous copies, a step's tiles pass through registers, which then hold fewer sums.
 _TURING_TILES = {1: "128x128x64:2x4 64x64x64:2x2", 2: "128x128x32:2x4 64x64x32:2x2"}
+# Where each instruction's sums are added to the totals afterwards, they need registers too, so a warp takes less of C.
+_PROMOTING_TILES = "128x128x128:2x4:3 64x64x64:2x2"
 # An ordered product cannot split K, so only smaller tiles spread a small one over more of the GPU.
 _SMALL_ORDERED_TILE = "32x32x16:2x1"
 _ASYNC_CAPABILITY = 80
+_FP8 = (ElemType.E4M3, ElemType.E5M2)
+_ADA_CAPABILITY = 89
+_EMULATES_FP8 = (90, 100)  # the assembler makes an fp8 `mma.sync` from two of f16, and f32 additions
 
 
 @dataclass(frozen=True)
@@ -62,14 +67,16 @@ class Plan:
     fallback: Design | None = None  # for sizes that the designs cannot take
 
 
-def plan_product(op: ops.MatrixProduct, target: Target, engine: str, tile: WmmaTile | None, ordered: bool) -> Plan:
+def plan_product(
+    op: ops.MatrixProduct, target: Target, engine: str, tile: WmmaTile | None, ordered: bool, fast_math: bool = False
+) -> Plan:
     """Raises Unsupported, with no place, for an engine or tile that cannot be."""
     check_engine(engine, target)
     if ordered and (op.inputs is not op.output or op.inputs not in (ElemType.F32, ElemType.F64)):
         raise Unsupported(f"an ordered product is of f32 or f64, not of {op.inputs}")
     if engine in ("auto", "wgmma") and target.has_warpgroups and not ordered:
-        return _plan_for_hopper(op, target, engine, tile)
-    return _plan_for_warps(op, target, engine, tile, ordered)
+        return _plan_for_hopper(op, target, engine, tile, fast_math)
+    return _plan_for_warps(op, target, engine, tile, ordered, fast_math)
 
 
 def check_engine(engine: str, target: Target) -> None:
@@ -77,22 +84,30 @@ def check_engine(engine: str, target: Target) -> None:
         raise Unsupported(f"the wgmma engine needs sm_90a, and the target is {target.name}")
 
 
-def _plan_for_hopper(op: ops.MatrixProduct, target: Target, engine: str, tile: WmmaTile | None) -> Plan:
+def _loses_bits(engine: str, inputs: ElemType, target: Target) -> bool:
+    """Whether the instruction keeps only 13 fraction bits of its f32 sums, as those of Ada and wgmma do for fp8."""
+    return inputs in _FP8 and (engine == "wgmma" or target.capability == _ADA_CAPABILITY)
+
+
+def _plan_for_hopper(
+    op: ops.MatrixProduct, target: Target, engine: str, tile: WmmaTile | None, fast_math: bool
+) -> Plan:
     # Its operands are repacked as wgmma's are: only 16-bit ones can be transposed.
-    older = _plan_for_warps(op, target, "auto", None, False).designs[-1]
+    older = _plan_for_warps(op, target, "auto", None, False, fast_math).designs[-1]
     shape = SLAB, SLAB, SLICE_BYTES // op.inputs.bytes
 
     def instead(reason: str) -> Plan:
-        plan = _plan_for_warps(op, target, "auto", tile, False)
+        plan = _plan_for_warps(op, target, "auto", tile, False, fast_math)
         note = reason and f"{reason}, so it runs on {plan.designs[0].engine}"
         return replace(plan, note="; ".join(filter(None, (note, plan.note))))
 
     if Form(*shape, op.inputs, sum_type(op.inputs)) not in MatmulFeatures.of(target.name).cube_mma:
         return instead(f"wgmma has no instruction for {op.inputs}" if engine == "wgmma" else "")
-    designs = []
+    promotes = _loses_bits("wgmma", op.inputs, target) and not fast_math
+    base, designs = replace(older, engine="wgmma", shape=shape, promotes=promotes), []
     for each in [tile] if tile else map(WmmaTile.parse, _TILES["wgmma"][op.inputs.bytes].split()):
         choices = [each.stages] if each.stages else range(MOST_STAGES, MIN_STAGES - 1, -1)
-        staged = [replace(older, engine="wgmma", shape=shape, tile=each, stages=stages) for stages in choices]
+        staged = [replace(base, tile=each, stages=stages) for stages in choices]
         design = next((d for d in staged if d.shared_bytes <= target.shared_bytes), staged[-1])
         if not (limit := design.warpgroups.broken_limit() or _broken_limit(design, target)):
             designs.append(design)
@@ -103,21 +118,35 @@ def _plan_for_hopper(op: ops.MatrixProduct, target: Target, engine: str, tile: W
     return Plan(tuple(designs), "", older)
 
 
-def _plan_for_warps(op: ops.MatrixProduct, target: Target, engine: str, tile: WmmaTile | None, ordered: bool) -> Plan:
+def _plan_for_warps(
+    op: ops.MatrixProduct, target: Target, engine: str, tile: WmmaTile | None, ordered: bool, fast_math: bool
+) -> Plan:
     chosen, inputs, shape = ("fma", op.inputs, (1, 1, 1)) if ordered else _instruction(op.inputs, target, engine, tile)
     # ldmatrix transposes only 16-bit elements, and tf32 is repacked anyway, to be rounded.
     along_k = (chosen == "mma" and inputs.bytes == 1) or inputs is ElemType.TF32
     copies_async = target.capability >= _ASYNC_CAPABILITY
-    table = _TILES[chosen] if copies_async or chosen == "fma" else _TURING_TILES
-    designs, sizes = [], table[inputs.bytes].split() + [_SMALL_ORDERED_TILE] * ordered
-    for each in [tile] if tile else map(WmmaTile.parse, sizes):
+    promotes = _loses_bits(chosen, inputs, target) and not fast_math
+    designs = []
+    for each in [tile] if tile else _default_tiles(chosen, inputs, target, ordered, promotes):
         layout, stages = "nt" if along_k else op.layout, each.stages or MIN_STAGES
-        design = Design(chosen, shape, inputs, op.output, layout, each, stages, copies_async, ordered)
+        design = Design(chosen, shape, inputs, op.output, layout, each, stages, copies_async, ordered, promotes)
         if not (limit := _broken_limit(design, target)):
             designs.append(design if each.stages else _with_stages(design, target))
         elif tile:
             raise Unsupported(f"tile {tile} {limit}")
     return Plan(tuple(designs), _note(op, designs[0], target, engine))
+
+
+def _default_tiles(engine: str, inputs: ElemType, target: Target, ordered: bool, promotes: bool) -> list[WmmaTile]:
+    if promotes or (inputs in _FP8 and target.capability in _EMULATES_FP8):
+        sizes = _PROMOTING_TILES.split()
+    elif engine != "fma" and target.capability < _ASYNC_CAPABILITY:
+        sizes = _TURING_TILES[inputs.bytes].split()
+    else:
+        sizes = _TILES[engine][inputs.bytes].split()
+    if ordered:
+        sizes.append(_SMALL_ORDERED_TILE)
+    return [WmmaTile.parse(size) for size in sizes]
 
 
 def _instruction(

@@ -28,6 +28,7 @@ class Warpgroups:
     tile: WmmaTile
     inputs: ElemType
     stages: int
+    promotes: bool  # a thread holds each sum twice: the step's, and the total
 
     @property
     def consumers(self) -> int:
@@ -53,11 +54,6 @@ class Warpgroups:
         return self.tile.bn // self.across
 
     @property
-    def promotes(self) -> bool:
-        """wgmma keeps 13 fraction bits of a sum of fp8 products, so each step's sum is added to a true f32."""
-        return self.inputs in (ElemType.E4M3, ElemType.E5M2)
-
-    @property
     def stage_bytes(self) -> int:
         """A's tile and then B's. In either layout, 64 rows of A or columns of B take 64 lines."""
         return (self.tile.bm + self.tile.bn) * LINE
@@ -81,7 +77,7 @@ class Warpgroups:
         tile, step = self.tile, LINE // self.inputs.bytes
         if tile.warps not in (GROUP_WARPS, 2 * GROUP_WARPS):
             return "needs 4 or 8 warps for the wgmma engine"
-        sums = tile.accumulators * (1 + self.promotes)
+        sums = 2 * tile.accumulators if self.promotes else tile.accumulators
         limits = (
             (tile.bk == step, f"a bk of {step}"),
             (self.rows % SLAB == self.columns % SLAB == 0, f"whole squares of {SLAB} x {SLAB} for each four warps"),

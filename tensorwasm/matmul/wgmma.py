@@ -36,7 +36,7 @@ class WgmmaEngine:
 
     def step(self, stage: Value, release: Callable[[], None], release_previous: Callable[[], None]) -> None:
         """Adds the product of a stage's tiles, and releases the stage that the tensor cores have then done with."""
-        b, promotes = self._b, self._groups.promotes
+        b, promotes = self._b, self._design.promotes
         slabs = self._start_products(stage, [[] for _ in self._slabs] if promotes else self._sums())
         b.do(hopper_ops.AwaitProducts(0 if promotes else 1))
         (release if promotes else release_previous)()
@@ -46,7 +46,7 @@ class WgmmaEngine:
 
     def finish(self, release_previous: Callable[[], None]) -> list[list[Value]]:
         """This thread's sums, for each 64 rows."""
-        if not self._groups.promotes:
+        if not self._design.promotes:
             self._b.do(hopper_ops.AwaitProducts(0))
             release_previous()
         return self._sums()

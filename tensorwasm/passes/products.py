@@ -44,8 +44,9 @@ def add_product(c: Compilation, op: ops.MatrixProduct, offset: int | None, order
     name = f"{'ordered' if ordered else 'matmul'}.{op.inputs}.{op.output}.{op.layout}"
     if name in (known := [product.name for product in c.products]):
         return known.index(name)
+    options = c.options
     try:
-        plan = plan_product(op, Target.of(c.options.arch), c.options.engine, c.options.tile, ordered)
+        plan = plan_product(op, Target.of(options.arch), options.engine, options.tile, ordered, options.fast_math)
     except Unsupported as error:
         raise Unsupported(f"{name}: {error}", c.module.declarations.function_at(offset), offset) from None
 

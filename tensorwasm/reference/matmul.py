@@ -22,6 +22,19 @@ class _Step(NamedTuple):
     products: int
     error: float
 
+    def growth(self, steps: int) -> float:
+        """The relative error of so many in a row."""
+        return math.expm1(min(steps * math.log1p(self.error), 700))
+
+
+class Promise(NamedTuple):
+    """The options that decide how closely a device's product follows the exact one."""
+
+    arch: str = "sm_80"
+    fast_math: bool = False
+
+
+_F32_SUMS = Promise()
 
 # A tensor core cuts each of L products and the running sum to F fraction bits, adds them exactly and rounds once, so
 # its error is (L + 1) * 2^-F + 2^-23. These are the worst of the models that Khattak and Mikaitis give for the A100,
@@ -30,11 +43,15 @@ _STEPS = {
     "f16": _Step(8, 11 * 2.0**-24),
     "bf16": _Step(8, 11 * 2.0**-24),
     "tf32": _Step(4, 7 * 2.0**-24),
-    "e4m3": _Step(16, 34 * 2.0**-13),
-    "e5m2": _Step(16, 34 * 2.0**-13),
+    "e4m3": _Step(8, 11 * 2.0**-24),
+    "e5m2": _Step(8, 11 * 2.0**-24),
     "f32": _Step(1, 2.0**-23),
     "f64": _Step(1, 2.0**-51),
 }
+# Ada and wgmma have F = 13 for fp8, and round to 13 bits too. Two of Ada's steps cover one of wgmma's, with L = 32.
+_FP8_STEP = _Step(16, 18 * 2.0**-13)
+_FP8_INSTRUCTION = 32  # terms
+_FP8_RUNS = {"sm_89": 32, "sm_90a": 128}  # how many terms the manual lets those steps sum before f32 takes over
 _PAIRS = "f16.f32 f16.f16 bf16.f32 bf16.bf16 tf32.f32 i8.i32 u8.i32 e4m3.f32 e5m2.f32 f32.f32 f64.f64"
 _NAME = re.compile(rf"matmul\.({'|'.join(map(re.escape, _PAIRS.split()))})\.[nt][nt]")
 _TF32_DROPPED_BITS = 13
@@ -116,23 +133,32 @@ class Product:
         return narrow(self.exact, self.dtype)
 
     @np.errstate(all="ignore")
-    def bound(self) -> NDArray:
+    def bound(self, promise: Promise = _F32_SUMS) -> NDArray:
         """For each element of a float product; infinite where the accumulator could overflow on the way."""
         step, output = _STEPS[self._input], float_limits(self.dtype)
         accumulator = float_limits(np.float64 if self._input == "f64" else np.float32)
         # A subnormal input is aligned as if it were the smallest normal one.
         floor = float(float_limits(self._input_dtype).smallest_normal)
-        magnitude = np.maximum(np.abs(self._a), floor) @ np.maximum(np.abs(self._b), floor) + np.abs(self._c)
+        terms = np.maximum(np.abs(self._a), floor) @ np.maximum(np.abs(self._b), floor)
+        magnitude = terms + np.abs(self._c)
+        bound = _FP8_STEP.growth(self._fp8_steps(promise)) * terms  # C never passes through those steps
         steps = -(-self.call.k // step.products) + 1
-        bound = math.expm1(min(steps * math.log1p(step.error), 700)) * (magnitude + float(accumulator.smallest_normal))
+        bound += step.growth(steps) * (magnitude + bound + float(accumulator.smallest_normal))
         if output.bits < accumulator.bits:
             bound += (np.abs(self.exact) + bound) * float(output.eps) / 2 + float(output.smallest_subnormal)
         return np.where(magnitude + bound < float(accumulator.max), bound, np.inf)
 
+    def _fp8_steps(self, promise: Promise) -> int:
+        """The most steps of 13 bits that a term may pass through."""
+        if self._input not in ("e4m3", "e5m2") or promise.arch not in _FP8_RUNS:
+            return 0
+        run = self.call.k if promise.fast_math else min(self.call.k, _FP8_RUNS[promise.arch])
+        return -(-run // _FP8_INSTRUCTION) * _FP8_INSTRUCTION // _FP8_STEP.products
+
     @np.errstate(all="ignore")
-    def admits(self, values: NDArray) -> NDArray:
+    def admits(self, values: NDArray, promise: Promise = _F32_SUMS) -> NDArray:
         """Which elements of a device's float product are right."""
-        got, bound = values.astype(np.float64), self.bound()
+        got, bound = values.astype(np.float64), self.bound(promise)
         largest = float(float_limits(self.dtype).max)
         overflowed = np.isinf(got) & (self.exact * np.sign(got) + bound > largest)
         finite = np.isinf(bound) | overflowed | (np.abs(got - self.exact) <= bound)

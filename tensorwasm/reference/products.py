@@ -16,7 +16,7 @@ from ..runtime.machine import Machine, MatmulCall
 from ..runtime.values import NDArray, is_float
 from .differences import differing, first_mismatch
 from .machine import WasmtimeMachine
-from .matmul import Product, matrices
+from .matmul import Product, Promise, matrices
 from .report import Mismatch, Report
 
 
@@ -33,7 +33,8 @@ class Products:
 
     def settle_on(self, reference: Machine) -> None:
         assert isinstance(reference, WasmtimeMachine)
-        reference.settle_matmul = self._settle
+        promise = Promise(reference._manifest.arch, reference._manifest.fast_math)
+        reference.settle_matmul = functools.partial(self._settle, promise)
 
     def _keep(self, machine: Machine, call: MatmulCall) -> None:
         """This reads past the instance's lock, which the caller of the export holds, maybe on another thread."""
@@ -43,7 +44,7 @@ class Products:
             machine.read(0, c.address, stored.data)
             self._kept.append((call, dataclasses.replace(c, address=0).view(stored).copy()))
 
-    def _settle(self, product: Product) -> NDArray:
+    def _settle(self, promise: Promise, product: Product) -> NDArray:
         rounded = product.rounded()
         if not is_float(product.dtype) or self._failed:
             return rounded
@@ -55,8 +56,8 @@ class Products:
             return rounded
         if (different := differing(stored, rounded)).any():
             self._rounded_otherwise += 1
-            if (wrong := different & ~product.admits(stored)).any():
-                allowed = f"an error of {product.bound().flat[wrong.argmax()]:.3g}"
+            if (wrong := different & ~product.admits(stored, promise)).any():
+                allowed = f"an error of {product.bound(promise).flat[wrong.argmax()]:.3g}"
                 self._fail(first_mismatch(f"C of {where}, {_shown(call)}", wrong, stored, rounded, allowed))
                 return rounded
         return stored

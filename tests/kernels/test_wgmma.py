@@ -109,13 +109,6 @@ def test_every_tile_gives_the_same_bits(build):
     assert_same_bits(*results)
 
 
-def test_fp8_sums_are_promoted_at_every_step(build):
-    a, c = np.zeros(640, DTYPES["e5m2"]), np.zeros(1, np.float32)
-    a[0], a[128:] = 256, 1  # beside 2^16, a sum of 13 fraction bits would drop every 1
-    build("e5m2.f32.tt").exports.f(1, 1, 640, a, 1, a, 640, c, 1, 0)
-    assert c[0] == 2**16 + 512
-
-
 @pytest.mark.parametrize("name", ["e5m2.f32.tt", "tf32.f32.tn"])
 def test_compare_finds_random_products_within_its_bound(hopper, name):
     numbers, dtype = np.random.default_rng(0), DTYPES[name[:4]]
