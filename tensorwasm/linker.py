@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import operator
 import struct
 import threading
 from collections.abc import Callable
@@ -23,13 +24,25 @@ from .frontend.imports import MODULE, find_custom_op
 from .reference import matmul
 from .reference.approximations import APPROXIMATIONS
 from .reference.engine import memory_bytes
-from .reference.support import NUMBER_IMPORTS, number_text
+from .reference.support import ATOMIC_ACCESS, NUMBER_IMPORTS, number_text
 from .runtime.machine import MatmulCall
-from .runtime.values import DTYPES, NDArray
+from .runtime.values import NDArray
 
 _MEMORY = "memory"
 # For x = 1 + this, x * x - (2 * x - 1) is 0 if the product is rounded first.
 _FMA_PROBES = {"fma.f32": 2.0**-13, "fma.f64": 2.0**-27}
+# What each atomic leaves in memory, from the old value and its operands.
+_UPDATES: dict[str, Callable[..., Any]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "and": operator.and_,
+    "or": operator.or_,
+    "xor": operator.xor,
+    "xchg": lambda old, value: value,
+    "cmpxchg": lambda old, expected, value: value if old == expected else old,
+    "load": lambda old: old,
+    "store": lambda old, value: value,
+}
 
 
 def define_imports(linker: wasmtime.Linker, store: wasmtime.Store, module: wasmtime.Module) -> None:
@@ -57,7 +70,8 @@ def _host_function(
 ) -> Callable[..., Any] | None:
     """It takes the caller, then the import's arguments. None is for an import that is written in Wasm."""
     params, results = ([str(value) for value in side] for side in (type_.params, type_.results))
-    is_64 = memory.is_64 if memory else "i64" in params + results  # only an address is ever an i64
+    addresses = params[:1] if ATOMIC_ACCESS.fullmatch(name) else params + results  # elsewhere, any i64 is one
+    is_64 = memory.is_64 if memory else "i64" in addresses
     signature = Signature(tuple(params), tuple(results))  # type: ignore[arg-type]
     op = find_custom_op(ir.Module(Declarations(memories=(Memory(0, is_64=is_64),))), name, signature)
     if op.per_thread:
@@ -66,10 +80,12 @@ def _host_function(
         return None
     if name in APPROXIMATIONS:
         return functools.partial(_approximate, APPROXIMATIONS[name])
+    if name == "atomic_fence":
+        return _fence
     if memory is None or memory.is_shared:
         raise UsageError(f'to use {MODULE}.{name} here, the module must export an unshared memory 0 as "{_MEMORY}"')
     masks = [(1 << int(param[1:])) - 1 if param[0] == "i" else None for param in params]
-    run = _matmul if matmul.is_matmul(name) else _atomic_add
+    run = _matmul if matmul.is_matmul(name) else _atomic
 
     def on_memory(caller: wasmtime.Caller, *args: Any) -> Any:
         exported = caller.get(_MEMORY)
@@ -106,18 +122,27 @@ def _matmul(name: str, memory: NDArray, *args: int) -> None:
     matmul.run(MatmulCall(name, m, n, k, a, lda, b, ldb, c, ldc, bool(accumulate)), memory, matmul.Product.rounded)
 
 
+def _fence(_: wasmtime.Caller) -> None:
+    """The imports reach only an unshared memory, so there is nothing to order."""
+
+
 @np.errstate(all="ignore")
-def _atomic_add(name: str, memory: NDArray, address: int, value: float) -> float:
-    """No other thread can reach an unshared memory."""
-    dtype = DTYPES[name.removeprefix("atomic_add.")]
-    if address % dtype.itemsize:
+def _atomic(name: str, memory: NDArray, address: int, *operands: float) -> Any:
+    """No other thread can reach an unshared memory. Integer operands come unsigned, and the result goes signed."""
+    operation, type_ = name.removeprefix("atomic_").split(".")
+    size = int(type_[1:]) // 8
+    dtype, is_float = np.dtype(f"{type_[0]}{size}"), type_.startswith("f")
+    if address % size:
         raise Trap(traps.UNALIGNED_ATOMIC)
-    if address + dtype.itemsize > memory.size:
+    if address + size > memory.size:
         raise Trap(traps.MEMORY_BOUNDS)
-    cell = memory[address : address + dtype.itemsize].view(dtype)
-    old = float(cell[0])
-    cell[...] = matmul.narrow(cell + dtype.type(value), dtype)
-    return old
+    cell = memory[address : address + size].view(dtype)
+    old = cell.copy()
+    new = _UPDATES[operation](old, *np.array(operands, dtype if is_float else f"u{size}").view(dtype))
+    cell[...] = matmul.narrow(new, dtype) if is_float else new
+    if operation == "store":
+        return None
+    return old.item() if is_float else old.view(f"i{size}").item()
 
 
 def _number_function(store: wasmtime.Store, name: str, type_: wasmtime.FuncType) -> wasmtime.Func:

@@ -45,6 +45,12 @@ _FILE = """\
 #include <stddef.h>
 #include <stdint.h>
 
+// Without -matomics, clang turns every atomic into a plain load and store. It does the same without -mbulk-memory, if
+// the file uses a thread-local such as errno. One function's features hold for its whole file, so this supplies both.
+#if defined(__wasm__) && !(defined(__wasm_atomics__) && defined(__wasm_bulk_memory__))
+__attribute__((target("atomics,bulk-memory"), used)) static void tw_keep_atomics_(void) {{}}
+#endif
+
 // As in: void TW_EXPORT(scale)(int n, float *x) {{ ... }}
 #define TW_EXPORT(name) __attribute__((export_name(#name))) name
 
@@ -104,7 +110,7 @@ def _declaration(p: Prototype, short_name: str | None = None) -> str:
     if isinstance(p.op, ops.MatrixProduct):
         return f'TW_MATMUL({name}, "{p.name}", {spell(p.params["a"][1:]).c}, {spell(p.params["c"][1:]).c});'
     # A grid query is not pure: were its call dropped, the export might stop being a kernel.
-    pure = not p.op.per_thread and not takes_pointer(p)
+    pure = not p.op.per_thread and not takes_pointer(p) and not isinstance(p.op, ops.Fence)
     macro = "TW_COLLECTIVE_" if isinstance(p.op, ops.Collective) else "TW_PURE_" if pure else "TW_IMPORT"
     head = f"{_RESULTS[p.result]} {name}" if p.result in _RESULTS else declare(p.result or "void", name)
     params = [declare(type_, param) for param, type_ in p.params.items()] or ["void"]

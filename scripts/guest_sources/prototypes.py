@@ -27,6 +27,9 @@ TYPES = {
     "i8": Spelling("int8_t", "i8"),
     "u8": Spelling("uint8_t", "u8"),
     "i32": Spelling("int32_t", "i32"),
+    "u32": Spelling("uint32_t", "u32"),
+    "i64": Spelling("int64_t", "i64"),
+    "u64": Spelling("uint64_t", "u64"),
     "f16": Spelling("tw_f16", "F16"),
     "bf16": Spelling("tw_bf16", "Bf16"),
     "f32": Spelling("float", "f32"),
@@ -42,14 +45,15 @@ TYPES = {
 }
 
 # Each parameter as name or name:type, then the result's type. A missing type is the op's own. `*` makes a pointer that
-# is read, and `&` one that is written.
+# is read, and `&` one that is written. `suffix` is the last part of the import's name.
 PROTOTYPES: dict[type[TensorWasmOp], str] = {
     ops.GridQuery: "-> count",
     ops.Barrier: "",
     ops.SharedArea: "id:count bytes:count -> &void",
     ops.Ballot: "predicate:flag -> mask",
     ops.Shuffle: "value lane:count",
-    ops.Atomic: "address:&{op.elem} value",
+    ops.Atomic: "address:&{suffix} value:{suffix} -> {suffix}",
+    ops.Fence: "",
     ops.VecFma: "a b c",
     ops.Unary: "value",
     ops.Convert: "value:{op.source} -> {op.to}",
@@ -69,6 +73,12 @@ PROTOTYPES: dict[type[TensorWasmOp], str] = {
     ops.LdMatrix: "row:*void",
     ops.StMatrix: "row:&void",  # these two go on with `register_groups`
     ops.ManualMma: "",
+}
+# The kinds of atomic that differ from that row.
+_ATOMICS = {
+    "load": "address:*{suffix} -> {suffix}",
+    "store": "address:&{suffix} value:{suffix}",
+    "cmpxchg": "address:&{suffix} expected:{suffix} value:{suffix} -> {suffix}",
 }
 
 
@@ -94,7 +104,10 @@ def register_groups(op: TensorWasmOp) -> dict[str, tuple[str, int]]:
 
 def prototype(name: str, op: TensorWasmOp) -> Prototype:
     own_params, own_results = import_signature(ir.Module(), op)
-    listed, _, result = PROTOTYPES[type(op)].format(op=op).partition("-> ")
+    row = PROTOTYPES[type(op)]
+    if isinstance(op, ops.Atomic):
+        row = _ATOMICS.get(op.kind, row)
+    listed, _, result = row.format(op=op, suffix=name.rpartition(".")[2]).partition("-> ")
     pairs = [param.partition(":") for param in listed.split()]
     for group, (type_, count) in register_groups(op).items():
         pairs += [(f"{group}{number}" if count else group, ":", type_) for number in range(count or 1) if group != "d"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from . import rust_atomics
 from .formatting import paragraphs, wrapped
 from .prototypes import Prototype, Wrapper, counts, fragment_types, register_groups, spell, takes_pointer
 
@@ -35,6 +36,8 @@ transparent! {{
 unsafe extern "C" {{
 {functions}
 }}
+
+{atomics}
 
 // The manual ops again, on arrays of a lane's registers.
 
@@ -80,6 +83,7 @@ def text(prototypes: dict[str, Prototype]) -> str:
     return _FILE.format(
         fragments="\n".join(f"    {type_.rust}(i32);" for type_ in fragment_types()),
         functions=paragraphs({name: _declaration(p) for name, p in prototypes.items()}),
+        atomics=rust_atomics.text(),
         wrappers="\n".join(_wrapper(p) for p in prototypes.values() if register_groups(p.op)),
         counts="\n".join(f"    {name} = {value};" for name, value in counts()),
     )

@@ -45,12 +45,20 @@ def _thread_rows() -> Iterator[_Row]:
 
 def _number_rows() -> Iterator[_Row]:
     for elem in (ElemType.F32, ElemType.F64):
-        yield f"atomic_add.{elem}", ops.Atomic("add", elem)
         yield f"fma.{elem}", ops.VecFma(elem, 1)
     yield from ((f"fast.{kind}.f32", ops.Unary(ElemType.F32, 1, kind)) for kind in ops.APPROXIMATIONS)
     for half in (ElemType.F16, ElemType.BF16):
         yield f"{half}.to_f32", ops.Convert(ElemType.F32, half)
         yield f"{half}.from_f32", ops.Convert(half, ElemType.F32)
+
+
+def _atomic_rows() -> Iterator[_Row]:
+    """The integer ones are for languages that cannot write Wasm's own instructions, such as stable Rust."""
+    integers = {"i32": ElemType.I32, "u32": ElemType.I32, "i64": ElemType.I64, "u64": ElemType.I64}
+    yield from ((f"atomic_add.{elem}", ops.Atomic("add", elem)) for elem in (ElemType.F32, ElemType.F64))
+    for kind in ("add", "sub", "and", "or", "xor", "xchg", "cmpxchg", "load", "store"):
+        yield from ((f"atomic_{kind}.{name}", ops.Atomic(kind, elem)) for name, elem in integers.items())
+    yield "atomic_fence", ops.Fence()
 
 
 def _matrix_rows() -> Iterator[_Row]:
@@ -91,7 +99,7 @@ def _manual_rows() -> Iterator[_Row]:
 
 
 # The larger ones come last, since a search builds each only when it gets there.
-_FAMILIES = (_thread_rows, _number_rows, _matrix_rows, _fragment_rows, _manual_rows)
+_FAMILIES = (_thread_rows, _number_rows, _atomic_rows, _matrix_rows, _fragment_rows, _manual_rows)
 
 
 def lower_import(module: ir.Module, function: ir.Function, declared: declarations.Function) -> None:

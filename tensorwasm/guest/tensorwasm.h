@@ -6,6 +6,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
+// Without -matomics, clang turns every atomic into a plain load and store. It does the same without -mbulk-memory, if
+// the file uses a thread-local such as errno. One function's features hold for its whole file, so this supplies both.
+#if defined(__wasm__) && !(defined(__wasm_atomics__) && defined(__wasm_bulk_memory__))
+__attribute__((target("atomics,bulk-memory"), used)) static void tw_keep_atomics_(void) {}
+#endif
+
 // As in: void TW_EXPORT(scale)(int n, float *x) { ... }
 #define TW_EXPORT(name) __attribute__((export_name(#name))) name
 
@@ -103,12 +109,7 @@ TW_COLLECTIVE_("shuffle.up.f32") float tw_shuffle_up_f32(float value, int lane);
 TW_COLLECTIVE_("shuffle.down.i32") int32_t tw_shuffle_down_i32(int32_t value, int lane);
 TW_COLLECTIVE_("shuffle.down.f32") float tw_shuffle_down_f32(float value, int lane);
 
-TW_IMPORT("atomic_add.f32") float tw_atomic_add_f32(float *address, float value);
-
 TW_PURE_("fma.f32") float tw_fma_f32(float a, float b, float c);
-
-TW_IMPORT("atomic_add.f64") double tw_atomic_add_f64(double *address, double value);
-
 TW_PURE_("fma.f64") double tw_fma_f64(double a, double b, double c);
 
 TW_PURE_("fast.exp2.f32") float tw_fast_exp2_f32(float value);
@@ -123,6 +124,55 @@ TW_PURE_("f16.from_f32") uint32_t tw_f16_from_f32(float value);
 
 TW_PURE_("bf16.to_f32") float tw_bf16_to_f32(tw_bf16 value);
 TW_PURE_("bf16.from_f32") uint32_t tw_bf16_from_f32(float value);
+
+TW_IMPORT("atomic_add.f32") float tw_atomic_add_f32(float *address, float value);
+TW_IMPORT("atomic_add.f64") double tw_atomic_add_f64(double *address, double value);
+TW_IMPORT("atomic_add.i32") int32_t tw_atomic_add_i32(int32_t *address, int32_t value);
+TW_IMPORT("atomic_add.u32") uint32_t tw_atomic_add_u32(uint32_t *address, uint32_t value);
+TW_IMPORT("atomic_add.i64") int64_t tw_atomic_add_i64(int64_t *address, int64_t value);
+TW_IMPORT("atomic_add.u64") uint64_t tw_atomic_add_u64(uint64_t *address, uint64_t value);
+
+TW_IMPORT("atomic_sub.i32") int32_t tw_atomic_sub_i32(int32_t *address, int32_t value);
+TW_IMPORT("atomic_sub.u32") uint32_t tw_atomic_sub_u32(uint32_t *address, uint32_t value);
+TW_IMPORT("atomic_sub.i64") int64_t tw_atomic_sub_i64(int64_t *address, int64_t value);
+TW_IMPORT("atomic_sub.u64") uint64_t tw_atomic_sub_u64(uint64_t *address, uint64_t value);
+
+TW_IMPORT("atomic_and.i32") int32_t tw_atomic_and_i32(int32_t *address, int32_t value);
+TW_IMPORT("atomic_and.u32") uint32_t tw_atomic_and_u32(uint32_t *address, uint32_t value);
+TW_IMPORT("atomic_and.i64") int64_t tw_atomic_and_i64(int64_t *address, int64_t value);
+TW_IMPORT("atomic_and.u64") uint64_t tw_atomic_and_u64(uint64_t *address, uint64_t value);
+
+TW_IMPORT("atomic_or.i32") int32_t tw_atomic_or_i32(int32_t *address, int32_t value);
+TW_IMPORT("atomic_or.u32") uint32_t tw_atomic_or_u32(uint32_t *address, uint32_t value);
+TW_IMPORT("atomic_or.i64") int64_t tw_atomic_or_i64(int64_t *address, int64_t value);
+TW_IMPORT("atomic_or.u64") uint64_t tw_atomic_or_u64(uint64_t *address, uint64_t value);
+
+TW_IMPORT("atomic_xor.i32") int32_t tw_atomic_xor_i32(int32_t *address, int32_t value);
+TW_IMPORT("atomic_xor.u32") uint32_t tw_atomic_xor_u32(uint32_t *address, uint32_t value);
+TW_IMPORT("atomic_xor.i64") int64_t tw_atomic_xor_i64(int64_t *address, int64_t value);
+TW_IMPORT("atomic_xor.u64") uint64_t tw_atomic_xor_u64(uint64_t *address, uint64_t value);
+
+TW_IMPORT("atomic_xchg.i32") int32_t tw_atomic_xchg_i32(int32_t *address, int32_t value);
+TW_IMPORT("atomic_xchg.u32") uint32_t tw_atomic_xchg_u32(uint32_t *address, uint32_t value);
+TW_IMPORT("atomic_xchg.i64") int64_t tw_atomic_xchg_i64(int64_t *address, int64_t value);
+TW_IMPORT("atomic_xchg.u64") uint64_t tw_atomic_xchg_u64(uint64_t *address, uint64_t value);
+
+TW_IMPORT("atomic_cmpxchg.i32") int32_t tw_atomic_cmpxchg_i32(int32_t *address, int32_t expected, int32_t value);
+TW_IMPORT("atomic_cmpxchg.u32") uint32_t tw_atomic_cmpxchg_u32(uint32_t *address, uint32_t expected, uint32_t value);
+TW_IMPORT("atomic_cmpxchg.i64") int64_t tw_atomic_cmpxchg_i64(int64_t *address, int64_t expected, int64_t value);
+TW_IMPORT("atomic_cmpxchg.u64") uint64_t tw_atomic_cmpxchg_u64(uint64_t *address, uint64_t expected, uint64_t value);
+
+TW_IMPORT("atomic_load.i32") int32_t tw_atomic_load_i32(const int32_t *address);
+TW_IMPORT("atomic_load.u32") uint32_t tw_atomic_load_u32(const uint32_t *address);
+TW_IMPORT("atomic_load.i64") int64_t tw_atomic_load_i64(const int64_t *address);
+TW_IMPORT("atomic_load.u64") uint64_t tw_atomic_load_u64(const uint64_t *address);
+
+TW_IMPORT("atomic_store.i32") void tw_atomic_store_i32(int32_t *address, int32_t value);
+TW_IMPORT("atomic_store.u32") void tw_atomic_store_u32(uint32_t *address, uint32_t value);
+TW_IMPORT("atomic_store.i64") void tw_atomic_store_i64(int64_t *address, int64_t value);
+TW_IMPORT("atomic_store.u64") void tw_atomic_store_u64(uint64_t *address, uint64_t value);
+
+TW_IMPORT("atomic_fence") void tw_atomic_fence(void);
 
 TW_MATMUL(tw_matmul_f16_f32_nn, "matmul.f16.f32.nn", tw_f16, float);
 TW_MATMUL(tw_matmul_f16_f32_nt, "matmul.f16.f32.nt", tw_f16, float);

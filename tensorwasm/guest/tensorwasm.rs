@@ -120,15 +120,8 @@ unsafe extern "C" {
     #[link_name = "shuffle.down.f32"]
     pub safe fn shuffle_down_f32(value: f32, lane: u32) -> f32;
 
-    #[link_name = "atomic_add.f32"]
-    pub unsafe fn atomic_add_f32(address: *mut f32, value: f32) -> f32;
-
     #[link_name = "fma.f32"]
     pub safe fn fma_f32(a: f32, b: f32, c: f32) -> f32;
-
-    #[link_name = "atomic_add.f64"]
-    pub unsafe fn atomic_add_f64(address: *mut f64, value: f64) -> f64;
-
     #[link_name = "fma.f64"]
     pub safe fn fma_f64(a: f64, b: f64, c: f64) -> f64;
 
@@ -154,6 +147,94 @@ unsafe extern "C" {
     pub safe fn bf16_to_f32(value: Bf16) -> f32;
     #[link_name = "bf16.from_f32"]
     pub safe fn bf16_from_f32(value: f32) -> Bf16;
+
+    #[link_name = "atomic_add.f32"]
+    pub unsafe fn atomic_add_f32(address: *mut f32, value: f32) -> f32;
+    #[link_name = "atomic_add.f64"]
+    pub unsafe fn atomic_add_f64(address: *mut f64, value: f64) -> f64;
+    #[link_name = "atomic_add.i32"]
+    pub unsafe fn atomic_add_i32(address: *mut i32, value: i32) -> i32;
+    #[link_name = "atomic_add.u32"]
+    pub unsafe fn atomic_add_u32(address: *mut u32, value: u32) -> u32;
+    #[link_name = "atomic_add.i64"]
+    pub unsafe fn atomic_add_i64(address: *mut i64, value: i64) -> i64;
+    #[link_name = "atomic_add.u64"]
+    pub unsafe fn atomic_add_u64(address: *mut u64, value: u64) -> u64;
+
+    #[link_name = "atomic_sub.i32"]
+    pub unsafe fn atomic_sub_i32(address: *mut i32, value: i32) -> i32;
+    #[link_name = "atomic_sub.u32"]
+    pub unsafe fn atomic_sub_u32(address: *mut u32, value: u32) -> u32;
+    #[link_name = "atomic_sub.i64"]
+    pub unsafe fn atomic_sub_i64(address: *mut i64, value: i64) -> i64;
+    #[link_name = "atomic_sub.u64"]
+    pub unsafe fn atomic_sub_u64(address: *mut u64, value: u64) -> u64;
+
+    #[link_name = "atomic_and.i32"]
+    pub unsafe fn atomic_and_i32(address: *mut i32, value: i32) -> i32;
+    #[link_name = "atomic_and.u32"]
+    pub unsafe fn atomic_and_u32(address: *mut u32, value: u32) -> u32;
+    #[link_name = "atomic_and.i64"]
+    pub unsafe fn atomic_and_i64(address: *mut i64, value: i64) -> i64;
+    #[link_name = "atomic_and.u64"]
+    pub unsafe fn atomic_and_u64(address: *mut u64, value: u64) -> u64;
+
+    #[link_name = "atomic_or.i32"]
+    pub unsafe fn atomic_or_i32(address: *mut i32, value: i32) -> i32;
+    #[link_name = "atomic_or.u32"]
+    pub unsafe fn atomic_or_u32(address: *mut u32, value: u32) -> u32;
+    #[link_name = "atomic_or.i64"]
+    pub unsafe fn atomic_or_i64(address: *mut i64, value: i64) -> i64;
+    #[link_name = "atomic_or.u64"]
+    pub unsafe fn atomic_or_u64(address: *mut u64, value: u64) -> u64;
+
+    #[link_name = "atomic_xor.i32"]
+    pub unsafe fn atomic_xor_i32(address: *mut i32, value: i32) -> i32;
+    #[link_name = "atomic_xor.u32"]
+    pub unsafe fn atomic_xor_u32(address: *mut u32, value: u32) -> u32;
+    #[link_name = "atomic_xor.i64"]
+    pub unsafe fn atomic_xor_i64(address: *mut i64, value: i64) -> i64;
+    #[link_name = "atomic_xor.u64"]
+    pub unsafe fn atomic_xor_u64(address: *mut u64, value: u64) -> u64;
+
+    #[link_name = "atomic_xchg.i32"]
+    pub unsafe fn atomic_xchg_i32(address: *mut i32, value: i32) -> i32;
+    #[link_name = "atomic_xchg.u32"]
+    pub unsafe fn atomic_xchg_u32(address: *mut u32, value: u32) -> u32;
+    #[link_name = "atomic_xchg.i64"]
+    pub unsafe fn atomic_xchg_i64(address: *mut i64, value: i64) -> i64;
+    #[link_name = "atomic_xchg.u64"]
+    pub unsafe fn atomic_xchg_u64(address: *mut u64, value: u64) -> u64;
+
+    #[link_name = "atomic_cmpxchg.i32"]
+    pub unsafe fn atomic_cmpxchg_i32(address: *mut i32, expected: i32, value: i32) -> i32;
+    #[link_name = "atomic_cmpxchg.u32"]
+    pub unsafe fn atomic_cmpxchg_u32(address: *mut u32, expected: u32, value: u32) -> u32;
+    #[link_name = "atomic_cmpxchg.i64"]
+    pub unsafe fn atomic_cmpxchg_i64(address: *mut i64, expected: i64, value: i64) -> i64;
+    #[link_name = "atomic_cmpxchg.u64"]
+    pub unsafe fn atomic_cmpxchg_u64(address: *mut u64, expected: u64, value: u64) -> u64;
+
+    #[link_name = "atomic_load.i32"]
+    pub unsafe fn atomic_load_i32(address: *const i32) -> i32;
+    #[link_name = "atomic_load.u32"]
+    pub unsafe fn atomic_load_u32(address: *const u32) -> u32;
+    #[link_name = "atomic_load.i64"]
+    pub unsafe fn atomic_load_i64(address: *const i64) -> i64;
+    #[link_name = "atomic_load.u64"]
+    pub unsafe fn atomic_load_u64(address: *const u64) -> u64;
+
+    #[link_name = "atomic_store.i32"]
+    pub unsafe fn atomic_store_i32(address: *mut i32, value: i32);
+    #[link_name = "atomic_store.u32"]
+    pub unsafe fn atomic_store_u32(address: *mut u32, value: u32);
+    #[link_name = "atomic_store.i64"]
+    pub unsafe fn atomic_store_i64(address: *mut i64, value: i64);
+    #[link_name = "atomic_store.u64"]
+    pub unsafe fn atomic_store_u64(address: *mut u64, value: u64);
+
+    #[link_name = "atomic_fence"]
+    pub safe fn atomic_fence();
 
     #[link_name = "matmul.f16.f32.nn"]
     pub unsafe fn matmul_f16_f32_nn(
@@ -1236,6 +1317,148 @@ unsafe extern "C" {
     pub unsafe fn stmatrix_x4(row: *mut u8, r0: u32, r1: u32, r2: u32, r3: u32);
     #[link_name = "stmatrix.x4.trans"]
     pub unsafe fn stmatrix_x4_trans(row: *mut u8, r0: u32, r1: u32, r2: u32, r3: u32);
+}
+
+/// Use this in place of `core::sync::atomic`, whose types are plain loads and stores on this target.
+/// The methods are the same. Every ordering acts as `SeqCst`.
+#[allow(dead_code)]
+pub mod atomic {
+    extern crate core;
+    use self::core::cell::UnsafeCell;
+    pub use self::core::sync::atomic::Ordering;
+
+    pub fn fence(_: Ordering) {
+        super::atomic_fence()
+    }
+
+    macro_rules! atomic {
+        ($name:ident($int:ty): $load:ident, $store:ident, $cmpxchg:ident; $($method:ident = $import:ident,)*) => {
+            #[derive(Default)]
+            #[repr(transparent)]
+            pub struct $name(UnsafeCell<$int>);
+
+            unsafe impl Sync for $name {}
+
+            impl $name {
+                pub const fn new(value: $int) -> Self {
+                    Self(UnsafeCell::new(value))
+                }
+
+                /// # Safety
+                /// The pointer is aligned and valid for `'a`, and no plain access races with an atomic one.
+                pub unsafe fn from_ptr<'a>(pointer: *mut $int) -> &'a Self {
+                    unsafe { &*pointer.cast() }
+                }
+
+                pub const fn as_ptr(&self) -> *mut $int {
+                    self.0.get()
+                }
+
+                pub fn get_mut(&mut self) -> &mut $int {
+                    self.0.get_mut()
+                }
+
+                pub fn into_inner(self) -> $int {
+                    self.0.into_inner()
+                }
+
+                pub fn load(&self, _: Ordering) -> $int {
+                    unsafe { super::$load(self.as_ptr().cast()) as $int }
+                }
+
+                pub fn store(&self, value: $int, _: Ordering) {
+                    unsafe { super::$store(self.as_ptr().cast(), value as _) }
+                }
+
+                $(pub fn $method(&self, value: $int, _: Ordering) -> $int {
+                    unsafe { super::$import(self.as_ptr().cast(), value as _) as $int }
+                })*
+
+                pub fn compare_exchange(
+                    &self, current: $int, new: $int, _: Ordering, _: Ordering
+                ) -> Result<$int, $int> {
+                    let old = unsafe { super::$cmpxchg(self.as_ptr().cast(), current as _, new as _) as $int };
+                    if old == current { Ok(old) } else { Err(old) }
+                }
+
+                pub fn compare_exchange_weak(
+                    &self, current: $int, new: $int, success: Ordering, failure: Ordering
+                ) -> Result<$int, $int> {
+                    self.compare_exchange(current, new, success, failure)
+                }
+
+                pub fn fetch_update(
+                    &self, set: Ordering, fetch: Ordering, mut update: impl FnMut($int) -> Option<$int>
+                ) -> Result<$int, $int> {
+                    let mut old = self.load(fetch);
+                    while let Some(new) = update(old) {
+                        match self.compare_exchange(old, new, set, fetch) {
+                            Ok(_) => return Ok(old),
+                            Err(found) => old = found,
+                        }
+                    }
+                    Err(old)
+                }
+            }
+        };
+    }
+
+    atomic! {
+        AtomicI32(i32): atomic_load_i32, atomic_store_i32, atomic_cmpxchg_i32;
+        swap = atomic_xchg_i32,
+        fetch_add = atomic_add_i32,
+        fetch_sub = atomic_sub_i32,
+        fetch_and = atomic_and_i32,
+        fetch_or = atomic_or_i32,
+        fetch_xor = atomic_xor_i32,
+    }
+    atomic! {
+        AtomicU32(u32): atomic_load_u32, atomic_store_u32, atomic_cmpxchg_u32;
+        swap = atomic_xchg_u32,
+        fetch_add = atomic_add_u32,
+        fetch_sub = atomic_sub_u32,
+        fetch_and = atomic_and_u32,
+        fetch_or = atomic_or_u32,
+        fetch_xor = atomic_xor_u32,
+    }
+    atomic! {
+        AtomicI64(i64): atomic_load_i64, atomic_store_i64, atomic_cmpxchg_i64;
+        swap = atomic_xchg_i64,
+        fetch_add = atomic_add_i64,
+        fetch_sub = atomic_sub_i64,
+        fetch_and = atomic_and_i64,
+        fetch_or = atomic_or_i64,
+        fetch_xor = atomic_xor_i64,
+    }
+    atomic! {
+        AtomicU64(u64): atomic_load_u64, atomic_store_u64, atomic_cmpxchg_u64;
+        swap = atomic_xchg_u64,
+        fetch_add = atomic_add_u64,
+        fetch_sub = atomic_sub_u64,
+        fetch_and = atomic_and_u64,
+        fetch_or = atomic_or_u64,
+        fetch_xor = atomic_xor_u64,
+    }
+    #[cfg(target_pointer_width = "32")]
+    atomic! {
+        AtomicIsize(isize): atomic_load_i32, atomic_store_i32, atomic_cmpxchg_i32;
+        swap = atomic_xchg_i32,
+        fetch_add = atomic_add_i32,
+        fetch_sub = atomic_sub_i32,
+        fetch_and = atomic_and_i32,
+        fetch_or = atomic_or_i32,
+        fetch_xor = atomic_xor_i32,
+    }
+    #[cfg(target_pointer_width = "32")]
+    atomic! {
+        AtomicUsize(usize): atomic_load_u32, atomic_store_u32, atomic_cmpxchg_u32;
+        swap = atomic_xchg_u32,
+        fetch_add = atomic_add_u32,
+        fetch_sub = atomic_sub_u32,
+        fetch_and = atomic_and_u32,
+        fetch_or = atomic_or_u32,
+        fetch_xor = atomic_xor_u32,
+    }
 }
 
 // The manual ops again, on arrays of a lane's registers.

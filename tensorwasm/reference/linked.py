@@ -22,7 +22,7 @@ from .engine import Engine, HostFunction, Linker, SharedMemory, take_host_error
 from .hooks import RAISED, Hooks, Threading
 from .reach import CallGraph
 from .rewrite import rewrite
-from .support import support_text
+from .support import ATOMIC_ACCESS, support_text
 
 TABLE_WRITES = frozenset({"table.set", "table.grow", "table.fill", "table.copy", "table.init"})
 
@@ -66,10 +66,9 @@ class Compiled:
         for index, size in enumerate(threading.table_sizes if threading else ()):
             tables[index] = replace(tables[index], size=size)
 
-        shared, windows = threading is not None, threading.windows if threading else None
-        self._guest = rewrite(module, graph, Hooks(declarations, threading), tables, shared)
+        self._guest = rewrite(module, graph, Hooks(declarations, threading), tables, shared=threading is not None)
         sources: dict[str, str | bytes] = {
-            "support": support_text(declarations, linkage.globals, shared, windows),
+            "support": support_text(declarations, linkage.globals, threading),
             "guest": self._guest.binary,
             "driver": driver_text(declarations, self._guest.hooks, functions, threading, self.moves_tables),
         }
@@ -106,7 +105,7 @@ class Compiled:
         return linker
 
     def _supplied(self, name: str, supplier: Supplier) -> Callable[..., int | None] | None:
-        if name.startswith("atomic_add.") and not self.module.declarations.memories:  # else it is WAT
+        if ATOMIC_ACCESS.fullmatch(name) and not self.module.declarations.memories:  # else it is WAT
             return _raiser(traps.MEMORY_BOUNDS)
         return supplier(name)
 

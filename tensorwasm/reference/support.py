@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 
 from .. import traps
-from ..declarations import PAGE_BYTES, Declarations, Function, Global
+from ..declarations import PAGE_BYTES, VALUE_BYTES, Declarations, Function, Global
 from . import layout, wat
-from .hooks import raise_trap
+from .hooks import Threading, raise_trap
 from .layout import Windows
 
 _CANONICAL_NAN = "(f32.const nan)"
 _ARGUMENT_BITS = "(i32.reinterpret_f32 (local.get 0))"
 _IS_NAN = "(f32.ne (local.get 0) (local.get 0))"
+
+ATOMIC_ACCESS = re.compile(r"atomic_(\w+)\.([iuf](?:32|64))")  # the import's name holds its operation and type
 
 _CONVERSIONS = {
     "f16.to_f32": (
@@ -60,13 +63,14 @@ _ROUND_OFF = """
         (local.get $count)))"""
 
 
-def support_text(declarations: Declarations, globals_: Mapping[int, int], shared: bool, windows: Windows | None) -> str:
+def support_text(declarations: Declarations, globals_: Mapping[int, int], threading: Threading | None) -> str:
     """The global "thread" counts through the whole grid, and "stack home" places this store's stack."""
+    shared, windows = threading is not None, threading.windows if threading else None
     from_host, defined = [], []
     for index, function in enumerate(declarations.functions):
         if function.imported:
             export, type_ = f'(export "function {index}")', wat.function_type(function.signature)
-            if body := _body(declarations, function, windows):
+            if body := _body(declarations, function, threading):
                 defined.append(f"(func {export} {type_} {body})")
             else:
                 from_host.append(f'(func {export} (import "host" "function {index}") {type_})')
@@ -78,6 +82,7 @@ def support_text(declarations: Declarations, globals_: Mapping[int, int], shared
             "(module $support",
             *from_host,
             '(func $trap (import "host" "trap") (param i32))',
+            '(func $give_way (import "host" "give way"))',
             wat.SCRATCH,
             *wat.memory_imports(declarations, shared),
             '(global $thread (export "thread") (mut i64) (i64.const 0))',
@@ -90,19 +95,19 @@ def support_text(declarations: Declarations, globals_: Mapping[int, int], shared
     )
 
 
-def _body(declarations: Declarations, function: Function, windows: Windows | None) -> str | None:
+def _body(declarations: Declarations, function: Function, threading: Threading | None) -> str | None:
     assert function.imported
     if function.imported.module != "tensorwasm":
         return None
     name = function.imported.name
-    operation, _, suffix = name.partition(".")
     if name in NUMBER_IMPORTS:
         signature, body = NUMBER_IMPORTS[name]
     elif name in _COORDINATES:
         signature, body = "() -> (i32)", f"(i32.wrap_i64 {_COORDINATES[name]})"
-    elif operation == "atomic_add" and suffix in ("f32", "f64") and declarations.memories:
-        pointer = layout.address_type(declarations)
-        signature, body = f"({pointer}, {suffix}) -> ({suffix})", _atomic_add(pointer, suffix, windows)
+    elif name == "atomic_fence":
+        signature, body = "() -> ()", "atomic.fence"
+    elif (access := ATOMIC_ACCESS.fullmatch(name)) and declarations.memories:
+        signature, body = _atomic(access[1], access[2], layout.address_type(declarations), threading)
     else:
         return None
     return body if signature == str(function.signature) else None
@@ -128,13 +133,29 @@ def number_text(name: str) -> str:
     return f'(module (func (export "{name}") (param {params}) (result {results}) {body}) {_ROUND_OFF})'
 
 
-def _atomic_add(pointer: str, type_: str, windows: Windows | None) -> str:
-    """Threads take turns, so only the load need be atomic, for the sake of its alignment trap."""
-    integer, size = "i" + type_[1:], f"(i64.const {int(type_[1:]) // 8})"
-    address = wat.located(pointer, "(local.get 0)", 0, size) if windows else "(local.get 0)"
+def _atomic(operation: str, named_type: str, pointer: str, threading: Threading | None) -> tuple[str, str]:
+    """The type and body of an import. It is Wasm's own instruction, where there is one."""
+    type_, address = named_type.replace("u", "i"), "(local.get 0)"
+    if threading and threading.windows:
+        address = wat.located(pointer, address, 0, f"(i64.const {VALUE_BYTES[type_]})")
+    count = {"load": 0, "cmpxchg": 2}.get(operation, 1)
+    params = ", ".join([pointer, *(type_ for _ in range(count))])
+    signature = f"({params}) -> ({'' if operation == 'store' else type_})"
+    if type_.startswith("f"):
+        return signature, _update(type_, address, f"({type_}.add (local.get $old) (local.get 1))")
+    instruction = operation if operation in ("load", "store") else f"rmw.{operation}"
+    operands = " ".join(f"(local.get {1 + number})" for number in range(count))
+    body = f"({type_}.atomic.{instruction} $m0 {address} {operands})"
+    may_spin = threading and threading.lockstep and operation in ("load", "xchg", "cmpxchg")
+    return signature, f"(call $give_way) {body}" if may_spin else body
+
+
+def _update(type_: str, address: str, new: str) -> str:
+    """Stores `new` and gives `$old`. Threads take turns, so the atomic load is there only for its alignment trap."""
     return f"""(local $old {type_})
-        (local.set $old ({type_}.reinterpret_{integer} ({integer}.atomic.load $m0 {address})))
-        ({type_}.store $m0 {address} ({type_}.add (local.get $old) (local.get 1)))
+        (drop (i{type_[1:]}.atomic.load $m0 {address}))
+        (local.set $old ({type_}.load $m0 {address}))
+        ({type_}.store $m0 {address} {new})
         (local.get $old)"""
 
 

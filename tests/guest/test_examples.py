@@ -31,6 +31,12 @@ def row_sums(function):
     return sums, x.sum(axis=1)
 
 
+def histogram(function):
+    data, bins = whole_numbers(1000, "u1"), np.full(256, 2**32 - 1, "u8")
+    function[3, 96](1000, data, bins)
+    return bins, np.bincount(data, minlength=256) + (2**32 - 1)
+
+
 def gemm(function):
     a, b, c = whole_numbers((32, 16), "f2"), whole_numbers((16, 48), "f2"), np.zeros((32, 48), "f4")
     function[(3, 2), 32](48, 16, a, b, c)

@@ -44,9 +44,9 @@ def host(text, **settings):
 def test_every_import_runs_or_says_that_it_is_per_thread():
     for name, op in custom_ops().items():
         signature = import_signature(ir.Module(), op)
-        sides = [[t if t in ("f32", "f64") else "i32" for t in map(str, side)] for side in signature]
+        sides = [[t if t in ("f32", "f64", "i64") else "i32" for t in map(str, side)] for side in signature]
         f = host(wrapper(name, *map(" ".join, sides))).f
-        zeros = [0 if type_ == "i32" else 0.0 for type_ in sides[0]]
+        zeros = [0 if type_.startswith("i") else 0.0 for type_ in sides[0]]
         if op.per_thread:
             with pytest.raises(wasmtime.Trap, match=f"tensorwasm.{name} is per-thread"):
                 f(*zeros)
