@@ -67,7 +67,10 @@ def _gpus() -> str:
     from ..runtime.devices import describe_device, why_no_gpu
 
     if reason := why_no_gpu():
-        cure = "The device cuda needs a card of sm_75 or later, and a driver under which `nvidia-smi` lists it"
+        cure = (
+            "The device cuda needs a card of sm_75 or later, and a driver for CUDA 12.2 or later "
+            "under which `nvidia-smi` lists it"
+        )
         hidden = os.environ.get("CUDA_VISIBLE_DEVICES")
         raise DeviceError(f"{reason}. {cure}" + ("" if hidden is None else f"; CUDA_VISIBLE_DEVICES is {hidden!r}"))
     ordinals = itertools.takewhile(lambda ordinal: not why_no_gpu(ordinal), itertools.count())

@@ -8,6 +8,15 @@ from typing import Any
 
 from ..errors import DeviceError, OutOfMemory
 
+# Versions are numbered as the driver does it: 12020 is CUDA 12.2.
+_OLDEST_DRIVER = 12020  # the first whose cuMemPrefetchAsync has the signature that both series of bindings offer
+_OLDEST_BINDINGS = 12090
+_DRIVER_NEEDED = "TensorWasm needs one for CUDA 12.2 (release 535) or later"
+
+# Calls are written as in CUDA 13, and these took other arguments before. cuEventElapsedTime changed too, but not its
+# arguments, and the older one is in every driver.
+_NAMES_IN_CUDA_12 = {"cuMemPrefetchAsync": "cuMemPrefetchAsync_v2"}
+
 # After one of these, every later call in the process fails.
 _RUINOUS = {
     "ILLEGAL_ADDRESS",
@@ -54,15 +63,18 @@ class Card:
     handle: Any
     name: str
     capability: int  # 86 for 8.6
-    driver_version: int  # 13000 for CUDA 13.0
+    driver_version: int
     has_managed_memory: bool
     can_prefetch: bool
     shared_bytes: int  # the most that one block can opt in to
     multiprocessors: int
 
     def __str__(self) -> str:
-        major, minor = divmod(self.driver_version // 10, 100)
-        return f"{self.name}, sm_{self.capability}, driver for CUDA {major}.{minor}"
+        return f"{self.name}, sm_{self.capability}, driver for CUDA {_dotted(self.driver_version)}"
+
+
+def _dotted(version: int) -> str:
+    return f"{version // 1000}.{version % 1000 // 10}"
 
 
 @functools.cache
@@ -71,23 +83,41 @@ def bindings() -> Any:
         from cuda.bindings import driver
     except ImportError as error:
         raise DeviceError(f"the cuda-bindings package is missing or broken: {error}") from None
+    if driver.CUDA_VERSION < _OLDEST_BINDINGS:
+        found, needed = _dotted(driver.CUDA_VERSION), _dotted(_OLDEST_BINDINGS)
+        raise DeviceError(f"cuda-bindings is version {found}, and TensorWasm needs {needed} or later")
     return driver
+
+
+def _binding_of(function: str) -> Any:
+    driver = bindings()
+    name = _NAMES_IN_CUDA_12.get(function, function) if driver.CUDA_VERSION < 13000 else function
+    return getattr(driver, name)
 
 
 def call(function: str, *args: Any) -> Any:
     """Calls the driver and gives what it returned: nothing, one value or several."""
     try:
-        result, *values = getattr(bindings(), function)(*args)
+        result, *values = _binding_of(function)(*args)
     except RuntimeError as error:  # the bindings found no such library or function
-        missing = "no NVIDIA driver is installed" if function == "cuInit" else f"the NVIDIA driver lacks {function}"
-        raise DeviceError(missing) from error
+        raise DeviceError(_why_missing(function, error)) from error
     if result:
         raise error_of(function, result)
     return values[0] if len(values) == 1 else tuple(values)
 
 
+def _why_missing(function: str, error: RuntimeError) -> str:
+    if function != "cuInit":
+        return f"the NVIDIA driver lacks {function}; update it, or run `pip install 'cuda-bindings<13'`"
+    if "cuGetProcAddress" in str(error):  # the bindings find every function through this one, which came with CUDA 12
+        return f"the NVIDIA driver is older than CUDA 12, and {_DRIVER_NEEDED}"
+    return "no NVIDIA driver is installed"
+
+
 def find_card(ordinal: int) -> Card:
     call("cuInit", 0)
+    if (version := call("cuDriverGetVersion")) < _OLDEST_DRIVER:
+        raise DeviceError(f"the NVIDIA driver is for CUDA {_dotted(version)}, and {_DRIVER_NEEDED}")
     count = call("cuDeviceGetCount")
     if ordinal >= count:
         raise DeviceError(f"the NVIDIA driver sees {count or 'no'} GPU{'s' * (count > 1)}")
@@ -102,7 +132,7 @@ def find_card(ordinal: int) -> Card:
         handle,
         name=call("cuDeviceGetName", 256, handle).partition(b"\0")[0].decode(errors="replace"),
         capability=10 * attribute("COMPUTE_CAPABILITY_MAJOR") + attribute("COMPUTE_CAPABILITY_MINOR"),
-        driver_version=call("cuDriverGetVersion"),
+        driver_version=version,
         has_managed_memory=bool(attribute("MANAGED_MEMORY")),
         can_prefetch=bool(attribute("CONCURRENT_MANAGED_ACCESS")),
         shared_bytes=attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),

@@ -17,6 +17,7 @@
 enum { OK, INVALID_VALUE, OUT_OF_MEMORY, NOT_INITIALIZED, NO_DEVICE = 100, INVALID_DEVICE, INVALID_CONTEXT = 201,
        INVALID_HANDLE = 400, NOT_FOUND = 500, NOT_READY = 600, OUT_OF_RESOURCES = 701, NOT_SUPPORTED = 801 };
 enum { SLOTS = 4096, PAGE = 4096, DEFAULT_SHARED = 48 << 10 };
+#define DRIVER_VERSION setting("STAND_IN_DRIVER", 13000)
 #define MOST_SHARED ((setting("STAND_IN_CAPABILITY", 86) == 90 ? 227 : 99) << 10)
 
 typedef struct { char *base; size_t size, managed, resident; } Allocation;
@@ -100,7 +101,7 @@ static int cuInit(unsigned flags) {
     return process == getpid() ? OK : NOT_INITIALIZED;
 }
 
-static int cuDriverGetVersion(int *version) { ENTER(NOTHING); *version = 13000; return OK; }
+static int cuDriverGetVersion(int *version) { ENTER(NOTHING); *version = DRIVER_VERSION; return OK; }
 static int cuDeviceGetCount(int *count) { ENTER(DRIVER); *count = 1; return OK; }
 static int cuDeviceGet(int *card, int ordinal) { ENTER(DRIVER); REQUIRE(ordinal == 0, INVALID_DEVICE); *card = 0; return OK; }
 
@@ -498,13 +499,15 @@ static const struct { const char *name; void *function; int version; } api[] = {
     API(cuMemPrefetchAsync, 12020), API(cuModuleLoadDataEx, 2010), API(cuModuleUnload, 2000),
     API(cuModuleGetFunction, 2000), API(cuFuncGetAttribute, 2020), API(cuFuncSetAttribute, 9000),
     API(cuLaunchKernel, 4000), API(cuStreamQuery, 2000), API(cuPointerGetAttribute, 4000),
-    API(cuEventCreate, 2000), API(cuEventRecord, 2000), API(cuEventElapsedTime, 12080), API(cuEventDestroy, 4000),
+    API(cuEventCreate, 2000), API(cuEventRecord, 2000), API(cuEventElapsedTime, 2000), API(cuEventDestroy, 4000),
     API(cuTensorMapEncodeTiled, 12000), {"cuGetProcAddress", cuGetProcAddress_v2, 12000},
     API(cuMemAllocHost, 3020), API(cuMemFreeHost, 2000), API(cuMemcpyDtoHAsync, 3020),
 };
 
 int cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t flags, int *status) {
     *function = NULL;
+    // cuda-bindings asks for each function as of the version that last changed it, which an older driver refuses.
+    if (version > DRIVER_VERSION) return INVALID_VALUE;
     for (size_t i = 0; i < sizeof api / sizeof *api; i++)
         if (!strcmp(api[i].name, name) && version >= api[i].version) *function = api[i].function;
     if (status) *status = !*function;

@@ -135,12 +135,31 @@ def a_view_follows_growth_or_warns_and_never_dangles(driver):
     assert instances("device")[0].array(lent).numpy().tolist() == numbers().tolist()
 
 
+def what_a_host_view_may_have_touched_is_prefetched(driver):
+    (instance,) = instances("managed")
+    array = instance.array(np.zeros(1 << 20, np.int32))
+
+    def prefetched():
+        return driver.bytes_prefetched_by(lambda: instance.exports.ramp(12, array, array))
+
+    view = np.asarray(array, copy=False)
+    for _ in range(2):
+        view[:] = 1
+        assert prefetched() >= array.nbytes
+    view[:] = 2
+    del view
+    assert prefetched() >= array.nbytes
+    assert prefetched() == 0
+    instance.close()
+
+
 @in_child()
 def test_exchange(driver):
     """One child for all, since starting it is most of the cost."""
     for check in (
         a_gpu_array_is_copied_on_the_card,
         views_are_offered_and_streams_waited_for,
+        what_a_host_view_may_have_touched_is_prefetched,
         a_view_follows_growth_or_warns_and_never_dangles,
     ):
         check(driver)
