@@ -12,6 +12,7 @@ from .. import abi, traps
 from ..errors import DeviceError, OutOfMemory, warn
 from ..manifest import Product, TiledKernel
 from .device import Buffer, Device
+from .engine_check import find_fault
 from .launcher import Launcher
 from .machine import MatmulCall
 from .product_maps import CHUNK, Boxed, ProductMaps
@@ -22,6 +23,7 @@ _ENOUGH_BLOCKS = 128
 _LEAST_SPLIT_STEPS = 8  # along K; fewer would not pay for filling the pipeline and adding up afterwards
 _LONGEST_MAPPED_SIDE = 1 << 30  # TMA's coordinates are i32s, and those of a box at the edge lie beyond it
 _C_BOX_ROWS = 16  # a warp's
+_CHECKING_BLOCKS = 2  # so few that each block of a wgmma kernel makes several tiles, even of a small product
 
 
 class _Matrix(NamedTuple):
@@ -96,6 +98,11 @@ def schedule(product: Product, m: int, n: int, k: int) -> Schedule:
     return Schedule(kernel, tiles, _parts(k, span), span)
 
 
+def _on_mma(product: Product) -> Product:
+    assert product.fallback
+    return replace(product, engine="mma", kernels=(product.fallback,), fallback=None)
+
+
 class _Job(NamedTuple):
     """A product whose operands the kernels can read. Each matrix is a pointer and a stride."""
 
@@ -128,20 +135,39 @@ class _Job(NamedTuple):
 class Multiplier:
     """Runs products. It keeps the buffers for repacked operands and partial sums from one to the next."""
 
-    def __init__(self, launcher: Launcher, device: Device) -> None:
+    def __init__(self, launcher: Launcher, device: Device, persistent_blocks: int | None = None) -> None:
         self._launcher = launcher
         self._device = device
         self._buffers: dict[str, Buffer] = {}
         self._maps = ProductMaps(device)
+        self._persistent_blocks = persistent_blocks or device.multiprocessors
+        self._checked: dict[str, Product] = {}
+
+    def checked(self, product: Product) -> Product:
+        """The product to run. On a GPU, the first use of a wgmma one checks its kernels, and takes mma if they fail."""
+        if not (product.fallback and self._device.model):
+            return product
+        if product.name not in self._checked:
+            multiply = Multiplier(self._launcher, self._device, _CHECKING_BLOCKS)._run
+            if fault := find_fault(product, self._device, multiply):
+                problem = f"{product.name}: the wgmma engine failed its check on the {self._device.model} ({fault})"
+                product = _on_mma(product)
+                if fault := find_fault(product, self._device, multiply):
+                    raise DeviceError(f"{problem}, and so did mma ({fault}); try --engine wmma")
+                warn(f"{problem}, so it runs on mma, which passed; --engine mma has larger tiles and needs no check")
+            self._checked[product.name] = product
+        return self._checked[product.name]
 
     def run(self, product: Product, call: MatmulCall, base: int = 0) -> None:
         """`base` plus each of the call's addresses is a device pointer. The caller has checked bounds and overlap."""
+        if call.m * call.n and (call.k or not call.accumulate):
+            self._run(self.checked(product), call, base)
+
+    def _run(self, product: Product, call: MatmulCall, base: int = 0) -> None:
         m, n, k = call.m, call.n, call.k
-        if not m * n or (call.accumulate and not k):
-            return
         if product.fallback and max(m, n, k) > _LONGEST_MAPPED_SIDE:
             warn(f"{product.name}: a side of {max(m, n, k):,} is too long for the wgmma engine, so it runs on mma")
-            product = replace(product, engine="mma", kernels=(product.fallback,))
+            product = _on_mma(product)
         c, accumulate = ((base + call.c) % 2**64, call.ldc), int(call.accumulate)
         if not k and product.engine == "wgmma":  # no map is empty, but the sum of no splits is zero
             assert product.reduce
@@ -165,7 +191,7 @@ class Multiplier:
         blocks = _parts(job.sizes[0], kernel.tile[0]) * _parts(job.sizes[1], kernel.tile[1])
         operands = [*job.a, *job.b]
         if kernel.has_maps:
-            blocks, matrices = min(blocks, self._device.multiprocessors), job.boxed(kernel)
+            blocks, matrices = min(blocks, self._persistent_blocks), job.boxed(kernel)
             operands = [self._maps.pointer_to(*matrices), len(matrices) - 2]
         args = [*job.sizes, *operands, *job.c, job.accumulate, job.span]
         self._launcher.launch(kernel.entry, (blocks, job.splits, 1), (kernel.threads, 1, 1), args)

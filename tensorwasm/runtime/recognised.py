@@ -50,12 +50,13 @@ class ProductRunner:
             return False
 
         ambients = {}
-        if not nest.is_direct:
-            try:
+        try:
+            product = self._multiplier.checked(product)  # here, since it may raise, and `nest.before` stores
+            if not nest.is_direct:
                 ambients[abi.PRODUCT] = self._multiplier.reserve("product", m * n * sizes["c"])
-            except OutOfMemory:
-                return False
-            call = replace(call, c=ambients[abi.PRODUCT] - memory.buffer.address, ldc=n)
+                call = replace(call, c=ambients[abi.PRODUCT] - memory.buffer.address, ldc=n)
+        except OutOfMemory:
+            return False
 
         def launch(part: tuple[int, int] | None) -> None:
             if part:

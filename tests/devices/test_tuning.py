@@ -41,7 +41,7 @@ for m in (50, 65):
 os.environ["TENSORWASM_TUNE"] = "off"
 multiply(64)
 """
-TRIALS = [[128, "scratch"], [64, "scratch"]] * 2
+CHECK, TRIALS = ([[128, "scratch"], [64, "scratch"]] * rounds for rounds in (4, 2))
 DEFAULT, FASTEST = [[64, "C"]], [[128, "C"]]
 
 
@@ -49,4 +49,4 @@ def test_a_class_of_shapes_is_tuned_once_beside_c_and_remembered(on_stand_in, tm
     child = on_stand_in("-c", SCRIPT, STAND_IN_CAPABILITY=90, TENSORWASM_CACHE=tmp_path / "cache", TENSORWASM_TUNE="")
     assert child.returncode == 0, child.stderr
     launches = [json.loads(line) for line in child.stdout.splitlines()]
-    assert launches == [DEFAULT, TRIALS + FASTEST, FASTEST, FASTEST, TRIALS + FASTEST, DEFAULT]
+    assert launches == [CHECK + DEFAULT, TRIALS + FASTEST, FASTEST, FASTEST, TRIALS + FASTEST, DEFAULT]
