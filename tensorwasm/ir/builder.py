@@ -268,6 +268,7 @@ def copy_blocks(blocks: Sequence[Block], values: dict[Value, Value]) -> dict[Blo
         return map(values.get, originals, originals)
 
     for block, copy in copies.items():
+        copy.termination = block.termination
         values.update(zip(block.params, copy.params, strict=True))
         for inst in block.insts:
             copy.insts.append(twin := Inst(inst.op, copied(inst.args), (), inst.offset))

@@ -77,6 +77,14 @@ class Dominators:
     def dominates(self, above: Block, below: Block) -> bool:
         return self._spans[below].start in self._spans[above]
 
+    def common_dominator(self, blocks: Iterable[Block]) -> Block:
+        """The nearest block that dominates them all."""
+        found, *others = blocks
+        for block in others:
+            while not self.dominates(found, block):
+                found = self.parents[found]
+        return found
+
 
 def post_dominators(function: Function) -> dict[Block, Block | None]:
     """For each block, the nearest other that every way to an end goes through, if there is one."""

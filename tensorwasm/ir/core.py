@@ -9,7 +9,7 @@ import functools
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import Enum, StrEnum, auto
 from itertools import chain
 from operator import attrgetter
 from typing import Any, ClassVar, Literal, Self, cast
@@ -130,12 +130,23 @@ class Inst:
         return self.args + [arg for edge in self.edges for arg in edge.args] if self.edges else self.args
 
 
+class Termination(StrEnum):
+    """What is known of a loop in the user's code, each time that it is entered."""
+
+    COUNTED = auto()  # it has one exit, whose counter reaches its bound with no overflow
+    FINITE = auto()  # it ends
+    UNKNOWN = auto()
+
+
 class Block:
-    __slots__ = ("insts", "params")
+    """From the pass `classify_loops` on, the header of each of the user's loops has a `termination`."""
+
+    __slots__ = ("insts", "params", "termination")
 
     def __init__(self, param_types: Iterable[ValueType] = ()) -> None:
         self.params = [Value(type) for type in param_types]
         self.insts: list[Inst] = []
+        self.termination: Termination | None = None
 
     @property
     def edges(self) -> Sequence[Edge]:

@@ -73,6 +73,26 @@ def split_constant(value: Value) -> tuple[Value, int]:
     return value, 0
 
 
+def implied_conditions(
+    condition: Value, holds: bool, most: int, is_whole: Callable[[Value], object] = lambda _: False
+) -> list[tuple[Value, bool]]:
+    """The parts of a predicate whose truth follows from its own, each with that truth. It looks at `most` values."""
+    found, pending = [], [(condition, holds)]
+    seen: set[tuple[Value, bool]] = set()
+    while pending and len(seen) < most:
+        if (part := pending.pop()) in seen:
+            continue
+        seen.add(part)
+        value, truth = part
+        if not isinstance(op := value.op, ops.Logic) or is_whole(value):
+            found.append(part)
+        elif op.kind == "not":
+            pending.append((value.args[0], not truth))
+        elif (op.kind == "and") == truth:
+            pending += [(arg, truth) for arg in value.args]
+    return found
+
+
 def _arithmetic(inst: Inst, op: ops.Lanewise) -> Value | None:
     left, right = inst.args
     if (left.bits is None and right.bits is None and left is not right) or op.lanes != 1 or op.elem.is_float:

@@ -12,14 +12,14 @@ from typing import Any
 from .. import records
 from ..declarations import Declarations
 from ..errors import InvalidModule, Unsupported, UsageError, printable
-from .core import Block, Edge, Function, Inst, Module, TensorWasmOp, Traits, Value, constant
+from .core import Block, Edge, Function, Inst, Module, TensorWasmOp, Termination, Traits, Value, constant
 from .printer import BARE_WORD, FORMAT_VERSION, HEADER
 from .types import I32, FragmentType, Type, ValueType, parse_type
 from .verifier import verify
 
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _FUNCTION = re.compile(rf"func ({BARE_WORD.pattern}) -> \((.*?)\)\s*(\{{.*)?")
-_BLOCK = re.compile(r"(\w+)\((.*)\):")
+_BLOCK = re.compile(r"(\w+)\((.*)\)(?: (\w+))?:")
 _INST = re.compile(
     rf"(?:(?P<results>%[^=]*)=\s*)?(?P<op>\w+)(?:\((?P<fields>(?:{_STRING}|[^\")])*)\))?"
     r"(?P<args>[^>@]*)(?:->(?P<edges>[^@]*))?(?:@(?P<offset>\w+))?"
@@ -82,6 +82,7 @@ class _Parser:
                 raise ValueError(f"{match[1]} is defined twice")
             self.defined.add(block)
             block.params = self.definitions(match[2], None)
+            block.termination = Termination(match[3]) if match[3] else None
             self.function.blocks.append(block)
         elif self.function and self.function.blocks and (match := _INST.fullmatch(line)):
             self.function.blocks[-1].insts.append(self.inst(match))

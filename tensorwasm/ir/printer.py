@@ -77,7 +77,8 @@ class FunctionPrinter:
         return " ".join(part for part in parts if isinstance(part, str) and part)
 
     def _header(self, block: Block) -> str:
-        return f"{self.labels[block]}({self._definitions(block.params)}):"
+        termination = f" {block.termination}" if block.termination else ""
+        return f"{self.labels[block]}({self._definitions(block.params)}){termination}:"
 
     def _definitions(self, values: Iterable[Value]) -> str:
         return ", ".join(f"{self._value(value)}: {value.type}" for value in values)

@@ -27,6 +27,7 @@ from .simplify import simplify_all
 from .spaces import trace_spaces
 from .stack import find_stack_pointer, size_stacks
 from .storage import lower_storage
+from .termination import classify_loops, restrict_unrolling
 from .thread_storage import set_up_threads
 
 PASSES = (
@@ -47,6 +48,7 @@ PASSES = (
     resolve_manual_queries,
     resolve_handles,
     trace_spaces,
+    classify_loops,
     prove_launches,
     mend_nans,
     parallelise_loops,
@@ -57,6 +59,7 @@ PASSES = (
     lower_atomics,
     lower_globals,
     lower_storage,
+    restrict_unrolling,
     add_polls,
     check_whole_warps,
     # Reshape control flow: no recursion, and serial code that can stop for the host.

@@ -8,7 +8,7 @@ from .. import traps
 from ..ir import ops
 from ..ir.builder import Builder, rewrite
 from ..ir.calls import CallGraph
-from ..ir.core import Function, Inst, Value, constant
+from ..ir.core import Function, Inst, Termination, Value, constant
 from ..ir.types import I32, I64, PRED, ElemType
 from .addresses import effective_address, locate
 from .state import Compilation
@@ -144,6 +144,7 @@ def _wait_or_notify(c: Compilation, b: Builder, op: ops.Atomic, address: Value, 
     b.leave_if(b.apply("ge_s", timeout, 0), done, [_TIMED_OUT])
     b.trap_if(constant(PRED, not b.function.traits.threaded), traps.ENDLESS_WAIT)
     with b.loop() as woken:
+        b.block.termination = Termination.UNKNOWN
         b.leave_if(changed(), woken)
     (result,) = b.fall_into(done, [_WOKEN])
     if b.function.traits.threaded:

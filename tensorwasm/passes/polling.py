@@ -1,6 +1,8 @@
 """Lets running code notice that it should stop: its time is up, or another thread has trapped.
 
-Without a timeout, only a thread's loops that can wait on another thread poll, since that thread may have trapped.
+A poll has a second job. Its volatile load is a side effect that PTX promises to keep, so the assembler cannot delete a
+loop that polls. Without a timeout, a loop therefore polls if it may not end, or if it can wait on a thread that may
+trap.
 """
 
 from __future__ import annotations
@@ -9,30 +11,72 @@ from .. import abi, traps
 from ..ir import ops
 from ..ir.builder import Builder, Variable, rewrite
 from ..ir.calls import CallGraph
-from ..ir.core import Effect, Function, Inst, TensorWasmOp, constant
+from ..ir.core import Block, Effect, Function, Inst, TensorWasmOp, Termination, constant
 from ..ir.loops import Loop, find_loops
 from ..ir.types import I32, ElemType
 from .flows import closure, forward_flows
 from .state import Compilation
+from .termination import marked_headers
 
 _ITERATIONS_PER_POLL = 64
+_ITERATIONS_PER_FENCE = 4096  # a fence empties the cache of every thread nearby
 _MAX_HEIGHT = 6  # of a nest that is looked into
+
+
+class Poller:
+    """Builds the polls of one function. It is made at the function's start."""
+
+    def __init__(self, c: Compilation, b: Builder, in_grid: bool) -> None:
+        self._b = b
+        self._is_timed = c.options.timeout is not None
+        self._in_grid = in_grid
+        self._ticks = Variable(b, constant(I32, 0))
+
+    def poll(self) -> None:
+        b = self._b
+        if self._is_timed:
+            b.trap_if(b.apply("gt_u", b.emit(ops.Clock()), b.ambient(abi.DEADLINE)), traps.TIMEOUT)
+        if self._in_grid or not self._is_timed:
+            code = b.emit(ops.RawLoad(ElemType.I32, offset=abi.TRAP_CODE, volatile=True), b.ambient(abi.CONTEXT))
+            with b.when(b.apply("ne", code, 0)):
+                b.end(ops.Exit())
+
+    def tick(self, may_spin: bool) -> None:
+        """Counts an iteration, and polls now and then.
+
+        A loop that `may_spin` on a plain load needs a fence too, or it could read a register or a stale cache for ever.
+        """
+        b = self._b
+        self._ticks.set(ticks := b.add(self._ticks.get(), 1))
+        with b.when(b.apply("eq", b.apply("and", ticks, _ITERATIONS_PER_POLL - 1), 0)):
+            self.poll()
+            if may_spin:
+                with b.when(b.apply("eq", b.apply("and", ticks, _ITERATIONS_PER_FENCE - 1), 0)):
+                    b.do(ops.Fence())
 
 
 def add_polls(c: Compilation) -> None:
     timed = c.options.timeout is not None
     graph = CallGraph(c.module)
     in_grid = set(graph.reachable(c.entries("launch", "map", "grid")))
+    in_threads = set(graph.reachable(c.entries("launch", "map")))
     atomic = graph.reaching_op(_is_atomic)  # how the elements of a map can wait on each other
     cooperating = set(graph.reachable([*filter(may_trap, c.entries("launch")), *atomic.intersection(c.entries("map"))]))
     for function in graph.functions:
-        is_users = function.traits.index is not None
-        if is_users and (timed or function in cooperating):
-            loops = find_loops(function)
+        marked = marked_headers(function)
+        if function.traits.index is None and not marked:  # the dispatcher of a table may have inlined a user's loop
+            continue
+        endless = {header for header in marked if header.termination is Termination.UNKNOWN}
+        heads, at_start = endless, function in graph.recursive and function in cooperating
+        if timed:
+            heads = {*marked, *(loop.header for loop in find_loops(function))}
             # A function that loops or calls may be called without end by one that never comes round its own loop.
-            at_start = timed and bool(loops or graph.callees[function] or function.traits.role != "function")
-            at_start |= function in graph.recursive and function in cooperating
-            _poll_in(c, function, loops if timed else _waiting(function, loops), at_start, function in in_grid)
+            at_start = bool(heads or graph.callees[function] or function.traits.role != "function")
+        elif function in cooperating:
+            heads = endless | {loop.header for loop in _waiting(function, find_loops(function))}
+        if heads or at_start:
+            spinning = endless if function in in_threads else set()
+            _poll_in(c, function, {head: head in spinning for head in heads}, at_start, function in in_grid)
 
 
 def may_trap(function: Function) -> bool:
@@ -45,32 +89,21 @@ def _is_atomic(inst: Inst) -> bool:
     return isinstance(inst.op, ops.RawAtomic) or (isinstance(inst.op, ops.RawAccess) and inst.op.volatile)
 
 
-def _poll_in(c: Compilation, function: Function, loops: list[Loop], at_start: bool, in_grid: bool) -> None:
-    if not loops and not at_start:
-        return
-    heads = {loop.header.insts[0] for loop in loops}
-    ticks: list[Variable] = []
-
-    def poll(b: Builder) -> None:
-        if c.options.timeout is not None:
-            b.trap_if(b.apply("gt_u", b.emit(ops.Clock()), b.ambient(abi.DEADLINE)), traps.TIMEOUT)
-        if in_grid:
-            code = b.emit(ops.RawLoad(ElemType.I32, offset=abi.TRAP_CODE, volatile=True), b.ambient(abi.CONTEXT))
-            with b.when(b.apply("ne", code, 0)):
-                b.end(ops.Exit())
+def _poll_in(c: Compilation, function: Function, may_spin: dict[Block, bool], at_start: bool, in_grid: bool) -> None:
+    """`may_spin` has the header of each loop that is to poll."""
+    heads = {next(i for i in header.insts if not isinstance(i.op, ops.KeepRolled)): header for header in may_spin}
+    pollers: list[Poller] = []
 
     def start(b: Builder) -> None:
-        assert function.traits.index is not None
-        b.offset = c.module.declarations.functions[function.traits.index].start or None
-        ticks.append(Variable(b, constant(I32, 0)))
+        if function.traits.index is not None:
+            b.offset = c.module.declarations.functions[function.traits.index].start or None
+        pollers.append(Poller(c, b, in_grid))
         if at_start:
-            poll(b)
+            pollers[0].poll()
 
     def tick(b: Builder, inst: Inst) -> None:
         if inst in heads:
-            ticks[0].set(b.add(ticks[0].get(), 1))
-            with b.when(b.apply("eq", b.apply("and", ticks[0].get(), _ITERATIONS_PER_POLL - 1), 0)):
-                poll(b)
+            pollers[0].tick(may_spin[heads[inst]])
 
     rewrite(c.module, function, TensorWasmOp, tick, start)
 

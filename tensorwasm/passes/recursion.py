@@ -21,6 +21,7 @@ from ..ir.core import Block, Edge, Function, Inst, Traits, Value, constant
 from ..ir.types import I32, I64, Type, ValueType
 from ..limits import SERIAL_CALL_DEPTH, THREAD_CALL_DEPTH
 from .frames import Frame, rewrite_with_frames
+from .polling import Poller
 from .state import Compilation, update_traits
 
 _TAG = -4  # the number of the call to return to, from the top of the stack; 0 leaves the group
@@ -83,6 +84,7 @@ class _Group:
         """Returns the bytes of stack that the group needs."""
         b = self.b
         self.top = Variable(b, constant(I64, abi.SLOT))  # an offset in the group's stack
+        self.poller = Poller(self.c, b, in_grid=self.threaded)
         if self.has_frames:
             b.store(constant(I32, 0), self.pointer(), _TAG, "generic")
         which, *args = b.function.params
@@ -115,7 +117,8 @@ class _Group:
         if not isinstance(inst.op, ops.Call) or inst.op.callee not in self.members:
             return None
         callee = self.members[inst.op.callee]
-        if inst.op.tail:
+        if inst.op.tail:  # no stack runs out to end a cycle of these
+            self.poller.tick(may_spin=self.threaded)
             b.jump(callee.entry, inst.args)
             return [constant(type, 0) for type in callee.results]  # for code that is now unreachable
 

@@ -15,6 +15,7 @@ from ..collectives import lower_in_whole_warp
 from ..simplify import simplify
 from ..state import KERNEL_VERDICT, Compilation, Verdict, update_traits
 from .accesses import ACCESSES, Accesses, Proof
+from .counters import prove_termination
 from .facts import Facts
 from .pointers import carry_pointers
 from .prover import Prover
@@ -43,6 +44,7 @@ def _add_proven_entry(c: Compilation, entry: Function, meets_elsewhere: bool) ->
     proofs = dict(accesses.prove())
     if not proofs and not warps:
         return
+    prove_termination(prover)
     for block in function.blocks:
         block.insts = [inst for inst in block.insts if not accesses.is_idle_trap(inst, block)]
     assert entry.traits.index is not None

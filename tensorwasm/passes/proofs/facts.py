@@ -13,7 +13,7 @@ from functools import cached_property
 from ...ir import ops
 from ...ir.cfg import Dominators
 from ...ir.core import Block, Edge, Value, signed
-from ...ir.folding import mirrored, opposite
+from ...ir.folding import implied_conditions, mirrored, opposite
 from ...ir.loops import Loop
 from ...ir.types import BITS, WARP
 from ..polynomial import EXACT, Polynomial
@@ -58,7 +58,7 @@ class Case:
 
 
 @dataclass(frozen=True)
-class _Relation:
+class Relation:
     kind: str  # never a "gt" or "ge"
     left: Polynomial
     right: Polynomial
@@ -82,7 +82,7 @@ class Facts:
         self.symbols = symbols
         self._dominators = Dominators(symbols.function)
         self._own: dict[int, Known] = {}
-        self._entering: defaultdict[Block, list[_Relation]] = defaultdict(list)
+        self._entering: defaultdict[Block, list[Relation]] = defaultdict(list)
         for block, edges in symbols.incoming.items():
             forward = [(source, edge) for source, edge in edges if not self._dominators.dominates(block, source)]
             if len(forward) == 1:
@@ -96,38 +96,31 @@ class Facts:
 
     # Branches
 
-    def _along(self, source: Block, edge: Edge) -> list[_Relation]:
+    def _along(self, source: Block, edge: Edge) -> list[Relation]:
         branch = source.insts[-1]
         return self._if(branch.args[0], edge is branch.edges[0]) if isinstance(branch.op, ops.Branch) else []
 
-    def _if(self, condition: Value, holds: bool) -> list[_Relation]:
-        found: list[_Relation] = []
-        pending = [(condition, holds)]
-        while pending and len(found) + len(pending) < _MOST_KNOWN:
-            condition, holds = pending.pop()
-            match condition.op:
-                case _ if truth := self.symbols.at_launch(condition):
-                    found.append(_Relation("le_s", ONE, truth if holds else ONE - truth, 1 << 31))
-                case ops.Logic("not"):
-                    pending.append((condition.args[0], not holds))
-                case ops.Logic(kind) if (kind == "and") == holds:
-                    pending += [(arg, holds) for arg in condition.args]
-                case ops.Compare(elem, 1, kind) if not elem.is_float:
-                    found.append(self._relation(kind if holds else opposite(kind), *condition.args))
+    def _if(self, condition: Value, holds: bool) -> list[Relation]:
+        found: list[Relation] = []
+        for part, is_true in implied_conditions(condition, holds, 2 * _MOST_KNOWN, self.symbols.at_launch):
+            if truth := self.symbols.at_launch(part):
+                found.append(Relation("le_s", ONE, truth if is_true else ONE - truth, 1 << 31))
+            elif isinstance(op := part.op, ops.Compare) and not op.elem.is_float:
+                found.append(self.relation(op.kind if is_true else opposite(op.kind), *part.args))
         return found
 
-    def _relation(self, kind: str, left: Value, right: Value) -> _Relation:
+    def relation(self, kind: str, left: Value, right: Value) -> Relation:
         if kind.startswith("g"):
             kind, left, right = mirrored(kind), right, left
         sides, half = (self.symbols[left], self.symbols[right]), half_of(left)
         # LLVM asks whether `a - b` is at most -4, unsigned. Such a test is of two negative numbers.
         is_negative = kind.endswith("_u") and any((side.as_number or 0) < 0 for side in sides)
         lift = number(2 * half * is_negative)
-        return _Relation(kind, sides[0] + lift, sides[1] + lift, half)
+        return Relation(kind, sides[0] + lift, sides[1] + lift, half)
 
     # Loops
 
-    def _passed(self, loop: Loop) -> list[_Relation]:
+    def _passed(self, loop: Loop) -> list[Relation]:
         """The last tests of a turn that another follows."""
         if len(loop.back_edges) > 1:
             return []
@@ -254,7 +247,7 @@ class Facts:
         value, block = unknown.value, unknown.block
         if not value or not block:
             return []
-        ways: list[tuple[Value, Known, list[_Relation]]] = []
+        ways: list[tuple[Value, Known, list[Relation]]] = []
         match value.op:
             case None if block not in self.symbols.loops:
                 position, edges = block.params.index(value), self.symbols.incoming[block]
@@ -264,7 +257,7 @@ class Facts:
                 ways = [(arm, known, self._if(condition, not position)) for position, arm in enumerate(arms)]
             case ops.Binary(kind=kind) if kind[:3] in ("min", "max"):
                 order = ("le" if kind.startswith("min") else "ge") + kind[3:]
-                ways = [(pair[0], known, [self._relation(order, *pair)]) for pair in (value.args, value.args[::-1])]
+                ways = [(pair[0], known, [self.relation(order, *pair)]) for pair in (value.args, value.args[::-1])]
         if len(ways) > _MOST_CASES:
             return []
         half = half_of(value)
@@ -287,13 +280,13 @@ def _ratio(polynomial: Polynomial, symbol: Polynomial) -> int:
     return factor if polynomial == symbol * number(factor) else 0
 
 
-def _unwrapped(relation: _Relation) -> tuple[Polynomial, ...]:
+def _unwrapped(relation: Relation) -> tuple[Polynomial, ...]:
     """The smaller side's polynomial is no more than its value, and the larger side's no less."""
     lowest = -relation.half if relation.kind.endswith("_s") else 0
     return number(lowest + 2 * relation.half - 1) - relation.left, relation.right - number(lowest)
 
 
-def _extended(known: Known, relations: list[_Relation]) -> Known:
+def _extended(known: Known, relations: list[Relation]) -> Known:
     for relation in relations:
         left, right, half = relation.left, relation.right, number(relation.half)
         if relation.kind == "ne":

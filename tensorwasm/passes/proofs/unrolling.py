@@ -63,6 +63,7 @@ class _Unroller:
         at_start = Scope(b, {value: value for value in outer} | dict(zip(block.params, start, strict=True)))
         ahead = [self._later(at_start(side), moves, _TURNS - 1) for side, moves in test.sides]
         unrolled = b.new_block(value.type for value in (*ahead, *start))
+        unrolled.termination = block.termination
 
         def repeat_or_leave(ahead: list[Value], state: list[Value]) -> None:
             b.end(ops.Branch(), [b.apply(test.kind, *ahead)], [Edge(unrolled, [*ahead, *state]), Edge(block, state)])
