@@ -1,7 +1,7 @@
 """Checks TensorWasm on a real GPU, and the simulator against that GPU, then prints a short table.
 
-It runs from a checkout that need not be installed, and honours TENSORWASM_MEMORY. The cases run in child processes,
-so one that crashes, hangs or ruins the CUDA context costs only itself.
+It runs from a checkout that need not be installed. The cases run in child processes, so one that crashes, hangs or
+ruins the CUDA context costs only itself. Correctness comes first, and speed gets the time that is left.
 """
 
 from __future__ import annotations
@@ -33,10 +33,12 @@ GROUPS = {
     "probes": ("simulator against GPU", 3),
     "workloads": ("workloads", 6),
     "edges": ("edge cases", 40),
+    "libraries": ("PyTorch and CuPy", 5),
     "tests": ("test files", 1),
+    "wgmma": ("wgmma kernels", 32),  # in one process, so that if they all hang they hold up no other
     "speed": ("speed beside CUDA", 5),
 }
-TIMED = "speed"  # it runs first and alone
+TIMED = "speed"  # it runs last and alone
 OUTCOMES = ("passed", "failed", "skipped", "not run")
 REMARKS_SHOWN = 25
 
@@ -124,12 +126,20 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("patterns", nargs="*", default=["*"], metavar="GROUP/CASE", help="such as 'workloads/*gemm'")
     parser.add_argument("--device", default="cuda", help="cuda or cuda:N")
+    parser.add_argument("--only", choices=("correctness", "speed"), help="run one half of the check")
+    parser.add_argument(
+        "--memory",
+        choices=("device", "managed"),
+        default=os.environ.get("TENSORWASM_MEMORY") or "device",
+        help="where linear memory lives (default: TENSORWASM_MEMORY, or else device, which is a plain allocation)",
+    )
     parser.add_argument("--jobs", type=int, default=min(os.cpu_count() or 1, 12), help="processes at once")
     parser.add_argument("--seconds", type=float, default=450, help="when to stop and report (default: 450)")
     parser.add_argument("--case-seconds", type=float, default=200, help="when to give up on a case (default: 200)")
     parser.add_argument("--log", type=Path, help="write every result here, with its full detail")
     arguments = parser.parse_args()
     os.environ["TENSORWASM_CACHE"] = "off"  # the check is of the compiler too
+    os.environ["TENSORWASM_MEMORY"] = arguments.memory
     if not arguments.device.startswith("cuda"):
         parser.error("the device must be a GPU: cuda or cuda:N")
 
@@ -139,15 +149,17 @@ def main() -> int:
         [survey] = runner.ask()
     except WorkerStopped as cause:
         parser.exit(2, f"gpu_check.py: {str(cause).splitlines()[0]}\n")
-    if not (batches := list(_batches(survey["cases"], arguments.patterns))):
+    batches = list(_batches(survey["cases"], arguments.patterns))
+    untimed = [batch for batch in batches if batch[0] != TIMED and arguments.only != "speed"]
+    timed = [batch for batch in batches if batch[0] == TIMED and arguments.only != "correctness"]
+    if not untimed and not timed:
         parser.error(f"no case matches; the groups are {', '.join(GROUPS)}")
     print(survey["title"], flush=True)
 
     signal.signal(signal.SIGINT, lambda *_: runner.cancelled.set())  # Ctrl-C still gets its table
-    results = [result for batch in batches if batch[0] == TIMED for result in runner.run_batch(*batch)]
-    others = [batch for batch in batches if batch[0] != TIMED]
     with ThreadPoolExecutor(max(arguments.jobs, 1)) as pool:
-        results += [result for batch in pool.map(lambda batch: runner.run_batch(*batch), others) for result in batch]
+        results = [result for batch in pool.map(lambda batch: runner.run_batch(*batch), untimed) for result in batch]
+    results += [result for batch in timed for result in runner.run_batch(*batch)]
     status = report(results, f"{survey['title']}; {time.monotonic() - start:.0f} s")
     if arguments.log:
         arguments.log.write_text("".join(f"{r.outcome}: {r.group}/{r.name}\n{r.detail}\n" for r in results), "utf-8")

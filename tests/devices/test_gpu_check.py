@@ -3,11 +3,12 @@
 import json
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-from scripts.gpu_check import Runner, report
+from scripts.gpu_check import GROUPS, Runner, report
 
 from .. import tools
 
@@ -18,11 +19,14 @@ ONE_OF_EACH = (
     "workloads/linear_i8",
     "edges/bounds:*",
     "tests/*/test_devices.py",
+    "wgmma/e5m2*",
 )
 
 # A worker whose cases do as they are named.
 UNRULY_WORKER = """
 import json, os, sys, time
+if len(sys.argv) == 2:
+    print(json.dumps({"title": os.environ["TENSORWASM_MEMORY"], "cases": json.loads(os.environ["CASES"])}))
 for name in sys.argv[3:]:
     {"crash": os.abort, "hang": lambda: time.sleep(60), "pass": int}[name]()
     print(json.dumps({"name": name, "outcome": "passed"}), flush=True)
@@ -32,16 +36,17 @@ for name in sys.argv[3:]:
 def table(done):
     """For each row: passed, failed, skipped and not run."""
     rows = re.findall(r"^(\w+)[a-zA-Z ]+((?: +\d+){4})$", done.stdout, re.MULTILINE)
-    assert len(rows) == 5, done.stdout + done.stderr
+    assert len(rows) == len(GROUPS), done.stdout + done.stderr
     return {word: tuple(map(int, counts.split())) for word, counts in rows if any(map(int, counts.split()))}
 
 
 def test_a_sound_card_passes_without_touching_managed_memory(on_stand_in):
-    card = {"STAND_IN_CAPABILITY": 90, "STAND_IN_MANAGED": 0, "TENSORWASM_MEMORY": "device"}
+    card = {"STAND_IN_CAPABILITY": 90, "STAND_IN_MANAGED": 0}
     done = on_stand_in(GPU_CHECK, *ONE_OF_EACH, **card)
     rows = table(done)
     assert rows.pop("edge")[1:] == (0, 0, 0), done.stdout
-    assert rows == {"simulator": (1, 0, 0, 0), "workloads": (2, 0, 0, 0), "test": (1, 0, 0, 0)}, done.stdout
+    one = (1, 0, 0, 0)
+    assert rows == {"simulator": one, "workloads": (2, 0, 0, 0), "test": one, "wgmma": one}, done.stdout
     assert "cuda:0 (Stand-in GPU, sm_90, driver for CUDA 13.0), device memory" in done.stdout
     assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "OK")
 
@@ -68,6 +73,13 @@ def test_twins_and_the_matmul_engines_are_timed(on_stand_in, stand_in_folder):
     done = on_stand_in(GPU_CHECK, "speed/wgmma_small", STAND_IN_CAPABILITY=90)
     assert table(done) == {"speed": (1, 0, 0, 0)}, done.stdout
     assert re.findall(r"^  (\S+) +[\d.]+ +\d+% of cuBLAS", done.stdout, re.M) == ["tuned", "cuBLAS", "64x128x64:4x1"]
+
+
+def test_a_wrong_wgmma_fails_although_the_runtime_falls_back(on_stand_in):
+    run = "from tests.gpu import worker; worker.main('cuda', 'wgmma', 'e5m2.f32.nt')"
+    wrong = json.dumps({"k32.f32.e5m2.e5m2": "k32.f32.e4m3.e4m3"})
+    answer = json.loads(on_stand_in("-c", run, STAND_IN_CAPABILITY=90, STAND_IN_REWRITE=wrong).stdout)
+    assert answer["outcome"] == "failed" and "so it runs on mma" in answer["detail"]
 
 
 def test_a_twin_that_disagrees_is_not_timed(on_stand_in):
@@ -97,10 +109,28 @@ def test_the_deadline_ends_the_run(unruly_worker):
     assert report(results, "") == 1
 
 
-def test_without_pytest_it_says_so(on_stand_in):
-    run = "import sys; sys.modules['pytest'] = None; from tests.gpu import worker; worker.main('cuda', 'tests', '.')"
-    answer = json.loads(on_stand_in("-c", run).stdout)
-    assert (answer["outcome"], answer["detail"]) == ("skipped", "pytest is not installed")
+@pytest.mark.parametrize(
+    ("flags", "memory", "expected"),
+    [
+        (["--seconds=3"], "device", {"workloads": (1, 0, 0, 0), "speed": (0, 0, 0, 1)}),
+        (["--only=correctness", "--memory=managed"], "managed", {"workloads": (1, 0, 0, 0)}),
+        (["--only=speed", "--case-seconds=2"], "device", {"speed": (0, 1, 0, 0)}),
+    ],
+)
+def test_a_hang_in_the_timings_costs_no_other_case(unruly_worker, monkeypatch, flags, memory, expected):
+    cases = {group: [] for group in GROUPS} | {"workloads": ["pass"], "speed": ["hang"]}
+    monkeypatch.setenv("CASES", json.dumps(cases))
+    monkeypatch.delenv("TENSORWASM_MEMORY", raising=False)
+    run = "from scripts import gpu_check; gpu_check.WORKER = 'unruly'; gpu_check.main()"
+    done = subprocess.run([sys.executable, "-c", run, *flags], cwd=GPU_CHECK.parents[1], capture_output=True, text=True)
+    assert (done.stdout.splitlines()[0], table(done)) == (memory, expected)
+
+
+@pytest.mark.parametrize(("package", "group", "case"), [("pytest", "tests", "."), ("cupy", "libraries", "cupy_views")])
+def test_without_a_package_it_says_so(on_stand_in, package, group, case):
+    run = f"import sys; sys.modules[{package!r}] = None; from tests.gpu import worker; worker.main(*sys.argv[1:])"
+    answer = json.loads(on_stand_in("-c", run, "cuda", group, case).stdout)
+    assert (answer["outcome"], answer["detail"]) == ("skipped", f"{package} is not installed")
 
 
 def test_without_a_gpu_it_says_so(on_stand_in):

@@ -11,6 +11,7 @@ import re
 import subprocess
 import sys
 import traceback
+import warnings
 from pathlib import Path
 
 from tensorwasm.errors import Error
@@ -18,14 +19,11 @@ from tensorwasm.runtime.devices import describe_device, open_device, resolve_dev
 
 from ..edges import check as edges
 from ..workloads import check as workloads
-from . import probes, speed
+from . import libraries, probes, speed, wgmma
+from .skipped import Skipped
 
 TESTS = Path(__file__).parent.parent
 GROUPS_OF_THEIR_OWN = {"test_workloads.py", "test_edges.py"}
-
-
-class Skipped(Exception):
-    pass
 
 
 def run_pytest(*arguments, device="sim"):
@@ -71,7 +69,9 @@ GROUPS = {
     "probes": (lambda: list(probes.GROUPS), probes.check),
     "workloads": (lambda: list(workloads.CASES), check_workload),
     "edges": (lambda: list(edges.CASES), check_edge),
+    "libraries": (lambda: list(libraries.CHECKS), libraries.check),
     "tests": (files_with_device_tests, run_test_file),
+    "wgmma": (lambda: wgmma.PRODUCTS, wgmma.check),
     "speed": (lambda: list(speed.CHECKS), speed.check),
 }
 
@@ -85,6 +85,8 @@ def still_works(device):
 
 
 def run_cases(answer, device, group, *names):
+    # The fallback gives right answers, and would be timed under wgmma's name.
+    warnings.filterwarnings("error", ".*the wgmma engine failed its check")
     for name in names:
         try:
             answer(name=name, outcome="passed", detail=GROUPS[group][1](name, device) or "")

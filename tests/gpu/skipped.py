@@ -1,0 +1,2 @@
+class Skipped(Exception):
+    """A case cannot run on this machine. The message says why."""
