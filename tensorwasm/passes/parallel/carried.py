@@ -8,7 +8,6 @@ from ...ir import ops
 from ...ir.builder import lanewise
 from ...ir.cfg import incoming_edges
 from ...ir.core import Inst, Value
-from ...ir.slices import backward_slice
 from ...ir.types import V128, ElemType
 from ..flows import closure, forward_flows
 from .contests import find_winner
@@ -23,6 +22,8 @@ _FOLDS = ("add", "and", "or", "xor", "min_s", "min_u", "max_s", "max_u", "min", 
 _MOST_SHARES = 2  # more than one is already wrong
 _LANE_MOVES = (ops.Splat, ops.ExtractLane, ops.ReplaceLane, ops.Permute, ops.Select)
 
+# A carried value's parameter, then every value that is computed from it within one iteration.
+Web = dict[Value, None]
 # For each lane of a value, the lanes of the carried value that have gone into it, with repeats.
 Shares = tuple[tuple[int, ...], ...]
 
@@ -38,29 +39,53 @@ def find_reductions(evolution: Evolution, fast_math: bool) -> list[Reduction]:
             users.setdefault(arg, []).append(inst)
     outputs = {iteration[held]: held for held in iteration.outputs()}
 
-    reductions: list[Reduction] = [*winners]
-    won = [carried for winner in winners for carried in winner.carried]
-    reduced = {iteration[carried.next] for carried in won}
-    for carried in (carried for carried in iteration.carried if carried not in won):
-        web = list(closure([carried.param], flows))
-        if carried in evolution.steps or (web == [carried.param] and carried.param not in {*users, *outputs}):
+    def users_of(web: Web) -> list[Inst]:
+        return list(dict.fromkeys(inst for value in web for inst in users.get(value, ())))
+
+    won = {carried for winner in winners for carried in winner.carried}
+    webs: dict[Carried, Web] = {}
+    taken: set[Value] = set()
+    for winner in winners:
+        _require_independent(iteration, winner.carried[0], closure((c.param for c in winner.carried), flows), taken)
+    for carried in iteration.carried:
+        is_read = carried.param in flows or carried.param in outputs
+        if not is_read or carried in won or carried in evolution.steps:
             continue
-        insts = list(dict.fromkeys(inst for value in web for inst in users.get(value, ())))
-        after = iteration[carried.next]
+        webs[carried] = web = closure([carried.param], flows)
+        insts, after = users_of(web), iteration[carried.next]
         if [value for value in web if value in outputs] != [after] or any(_steers(inst, web) for inst in insts):
             raise _carried(carried, insts, after)
+        _require_independent(iteration, carried, web, taken)
+
+    reductions: list[Reduction] = [*winners]
+    for carried, web in webs.items():
+        insts = users_of(web)
         if all(isinstance(inst.op, ops.Select) for inst in insts):
-            reductions.append(Latest(iteration, carried.next, carried, web))
+            reductions.append(Latest(iteration, carried.next, carried, list(web)))
         else:
             reductions.append(Fold(carried, _fold_op(iteration, carried, web, insts, fast_math)))
-        reduced.add(after)
 
-    stepping = {carried.param for carried in evolution.steps}
+    # One sweep finds what can be computed again after the loop, since outputs may share most of their operands.
+    computable = {carried.param for carried in evolution.steps}
+    for inst in iteration.function.insts():
+        if can_rebuild(inst) and all(arg in computable or evolution.is_invariant(arg) for arg in inst.args):
+            computable.update(inst.results)
     for value, held in outputs.items():
-        _, leaves = backward_slice([value], stepping, can_rebuild)
-        if value not in reduced and not all(map(evolution.is_invariant, leaves)) and not evolution.affine(value):
+        is_known = value in taken or value in computable or evolution.is_invariant(value)
+        if not is_known and not evolution.affine(value):
             reductions.append(Latest(iteration, held, None, ()))
     return reductions
+
+
+def _require_independent(iteration: Iteration, carried: Carried, web: Web, taken: set[Value]) -> None:
+    """Adds one reduction's web to those that are `taken`, which it must not meet.
+
+    Each recogniser takes whatever lies outside its web for data, the same in any order of the iterations. In
+    `x = y = x + y + v[i]` both values look like sums, but what is added to one is the running total of the other.
+    """
+    if not taken.isdisjoint(web):
+        raise _carried(carried, [], iteration[carried.next])
+    taken.update(web)
 
 
 def _find_winners(evolution: Evolution, fast_math: bool) -> list[Winner]:
@@ -73,7 +98,7 @@ def _find_winners(evolution: Evolution, fast_math: bool) -> list[Winner]:
     return winners
 
 
-def _steers(inst: Inst, web: list[Value]) -> bool:
+def _steers(inst: Inst, web: Web) -> bool:
     return not inst.results or (isinstance(inst.op, ops.Select) and inst.args[0] in web)
 
 
@@ -86,15 +111,13 @@ def _kind(op: ops.Lanewise) -> str:
     return {"sub": "add", "fma": "add", "pmin": "min", "pmax": "max"}.get(op.operation, op.operation)
 
 
-def _fold_op(
-    iteration: Iteration, carried: Carried, web: list[Value], insts: list[Inst], fast_math: bool
-) -> ops.Lanewise:
+def _fold_op(iteration: Iteration, carried: Carried, web: Web, insts: list[Inst], fast_math: bool) -> ops.Lanewise:
     arithmetic = [inst for inst in insts if not isinstance(inst.op, _LANE_MOVES) and not _is_mend(inst)]
     kinds = {(_kind(i.op), i.op.elem) if isinstance(i.op, ops.Lanewise) else ("", ElemType.I32) for i in arithmetic}
     kind, elem = kinds.pop() if len(kinds) == 1 else ("", ElemType.I32)
     op = lanewise(kind or "add", elem, 16 // elem.bytes if carried.param.type is V128 else 1)
     is_fold = kind in _FOLDS and op.type is carried.param.type
-    if not is_fold or not _Linearity(op, web).holds(iteration, carried):
+    if not is_fold or not _Linearity(op, carried, web).holds(iteration, carried):
         raise _carried(carried, insts, iteration[carried.next])
     # Wasm's own minimum and maximum are exact in any order. Where a path may skip them, a NaN's bits could survive.
     last = iteration[carried.next].inst
@@ -116,10 +139,10 @@ class _Linearity:
     The way there may lead through inner loops, and through the vector that LLVM sums them in.
     """
 
-    def __init__(self, op: ops.Lanewise, web: list[Value]) -> None:
-        self.elem, self.web = op.elem, set(web)
+    def __init__(self, op: ops.Lanewise, carried: Carried, web: Web) -> None:
+        self.elem, self.web = op.elem, web
         self.counts_repeats = op.operation in ("add", "xor")
-        self.shares: dict[Value, Shares | None] = {web[0]: tuple((lane,) for lane in range(op.lanes))}
+        self.shares: dict[Value, Shares | None] = {carried.param: tuple((lane,) for lane in range(op.lanes))}
 
     def holds(self, iteration: Iteration, carried: Carried) -> bool:
         blocks = iteration.function.blocks
