@@ -24,11 +24,11 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from fuzzing.case import Case
 from fuzzing.shrink import shrink
-from fuzzing.sources import SOURCES
+from fuzzing.sources import SOURCES, why_missing
 from fuzzing.tools import wasm_tools_path
 from fuzzing.trial import Tally, run_seed, symptom
 
-from tensorwasm.errors import Error
+from tensorwasm.errors import Error, UsageError
 from tensorwasm.runtime.devices import resolve_device
 
 PROGRESS_EVERY = 500
@@ -55,6 +55,7 @@ def main(argv: list[str] | None = None) -> int:
         if path := arguments.replay or arguments.shrink:
             return revisit(Case.parse(path.read_text(encoding="utf-8")), device, shrinks=bool(arguments.shrink))
         wasm_tools_path()
+        check_sources(arguments.source)
     except (Error, OSError, UnicodeError) as error:
         parser.exit(2, f"fuzz.py: {error}\n")
 
@@ -70,10 +71,20 @@ def main(argv: list[str] | None = None) -> int:
             print("FAILED", failure, flush=True)
         if total.counts["modules"] % PROGRESS_EVERY == 0:
             print("so far:", summary(total, started), flush=True)
-    if idle := too_little_work(total, expects_loops=device == "sim" and arguments.source in (None, "loops", "nests")):
+    expects_loops = device == "sim" and arguments.source in (None, "loops", "nests", "carried", "c")
+    if idle := too_little_work(total, expects_loops):
         print("FAILED:", idle)
     print(summary(total, started))
     return 1 if total.failures or idle else 0
+
+
+def check_sources(chosen: str | None) -> None:
+    """A source that lacks its tool is a visible skip, unless it was asked for by name or this is CI."""
+    for source in [chosen] if chosen else SOURCES:
+        if reason := why_missing(source):
+            if chosen or os.environ.get("CI") == "true":
+                raise UsageError(f"the source {source} cannot run, since {reason}")
+            print(f"SKIPPED: the source {source}, since {reason}", file=sys.stderr)
 
 
 def seeds(first: int, count: int | None, seconds: float | None) -> Iterator[int]:

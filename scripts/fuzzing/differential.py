@@ -10,12 +10,12 @@ from random import Random
 
 import numpy as np
 
-from tensorwasm import traps, wasm
+from tensorwasm import pipeline, traps, wasm
 from tensorwasm.declarations import VALUE_BYTES
 from tensorwasm.errors import Trap
 from tensorwasm.manifest import CompiledFunction
 from tensorwasm.options import Options
-from tensorwasm.program import Program, compile_module
+from tensorwasm.program import Program
 from tensorwasm.runtime.machine import Machine
 from tensorwasm.runtime.ptx_machine import PtxMachine
 
@@ -53,7 +53,7 @@ class Outcome:
 
 def check(case: Case, device: str = "sim") -> Outcome:
     """Raises Mismatch, or whatever the compiler or the device does."""
-    program = compile_module(wasm.load(case.module), Options(timeout=_AMPLE_SECONDS if case.timed else None))
+    program = _compile(case)
     outcome, proven = Outcome(program), list[Call]()
     timed = dataclasses.replace(program, options=Options(timeout=_REFERENCE_SECONDS))
     with contextlib.ExitStack() as owned:
@@ -76,6 +76,13 @@ def check(case: Case, device: str = "sim") -> Outcome:
     outcome.proven = len(proven)
     outcome.edges = _check_edges(program, device, case, proven) if proven else 0
     return outcome
+
+
+def _compile(case: Case) -> Program:
+    """Verifies the IR after each pass, so that a pass which breaks it is named even if the results come out right."""
+    module, options = wasm.load(case.module), Options(timeout=_AMPLE_SECONDS if case.timed else None)
+    compiled = pipeline.build(pipeline.lower_module(module), options, verify=True)
+    return Program(compiled.ptx, compiled.manifest, options, module)
 
 
 def _check_edges(program: Program, device: str, case: Case, starts: list[Call]) -> int:

@@ -6,10 +6,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from random import Random
 
-from . import idioms, loops, nests, products, proofs, smith
+from . import c_nests, carried, idioms, loops, nests, products, proofs, smith
 from .case import Case
 from .programs import Program, Theme
 from .threads import Kernel, Mapped, WithStack
+from .tools import why_no_clang
 
 Source = Callable[[Random], Case]
 
@@ -26,6 +27,8 @@ SOURCES: dict[str, Source] = {
     "products": products.generate,
     "proofs": proofs.generate,
     "idioms": idioms.generate,
+    "carried": carried.generate,
+    "c": c_nests.generate,
     "smith": smith.generate,
     "memory": _themed(Program, _ALL, "load load load store store store bulk grow assign branch loop"),
     "simd": _themed(Program, "v128 v128 v128 v128 i32 i64", "assign assign assign assign load store branch loop"),
@@ -39,11 +42,18 @@ SOURCES: dict[str, Source] = {
     "kernel": _themed(Kernel, _ALL, "meet meet meet load store set_global call branch loop leave", helpers=1),
 }
 _ROUND = (*(source for source in SOURCES if source != "products"), "loops", "smith", "loops")
-_TURNS = (*_ROUND * 3, "products")  # its kernels are large
+TURNS = (*_ROUND * 3, "products")  # its kernels are large
+
+
+def why_missing(source: str) -> str | None:
+    """Why this machine cannot make the source's modules, if it cannot."""
+    return why_no_clang() if source == "c" else None
 
 
 def source_of(seed: int) -> str:
-    return _TURNS[seed % len(_TURNS)]
+    """A missing source gives its seeds to the nests written in WAT, so that every other seed keeps its module."""
+    source = TURNS[seed % len(TURNS)]
+    return "nests" if why_missing(source) else source
 
 
 def generate(seed: int, source: str) -> Case:

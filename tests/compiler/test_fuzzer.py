@@ -2,8 +2,10 @@
 
 import re
 from random import Random
+from typing import NamedTuple
 
 import fuzz
+import fuzzing.tools
 import pytest
 from fuzzing import damage, sources
 from fuzzing.case import Case
@@ -18,10 +20,13 @@ from tensorwasm.ir import parser
 from tensorwasm.ir.core import constant
 from tensorwasm.ir.types import PRED
 from tensorwasm.passes import nans
-from tensorwasm.passes.parallel import footprints
+from tensorwasm.passes.parallel import carried, footprints
 from tensorwasm.passes.proofs.claims import ALWAYS
 from tensorwasm.passes.proofs.prover import Prover
 from tensorwasm.passes.state import Compilation
+
+from .. import tools
+from .corpus import each_source, generate
 
 pytestmark = pytest.mark.no_assemble
 
@@ -45,10 +50,10 @@ def test_a_short_run(run, tmp_path):
     assert int(counts[2]) >= 1
 
 
-@pytest.mark.parametrize("source", sources.SOURCES)
+@each_source
 def test_a_seed_gives_one_module_and_its_file_reads_back(source):
-    case = sources.generate(5, source)
-    assert case == sources.generate(5, source) != sources.generate(6, source)
+    case = generate(5, source)
+    assert case == generate(5, source) != generate(6, source)
     assert Case.parse(str(case)) == Case(case.wat().strip(), case.calls, case.timed, case.order)
 
 
@@ -60,25 +65,46 @@ def test_the_generators_know_the_type_of_every_instruction():
     assert len(module.declarations.functions) > 470
 
 
+class Breakage(NamedTuple):
+    source: str
+    owner: object
+    name: str
+    broken: object
+    message: str
+    first_seed: int = 0
+
+
+def take_for_independent(iteration, value, web, taken):
+    taken.update(web)
+
+
+def forget_last_block(function):
+    function.blocks[-1].insts.pop()
+
+
+TWINS_PASS = carried, "_require_independent", take_for_independent, "Mismatch"
 BREAKAGES = {
-    "NaNs are not mended": ("floats", nans, "_mend", lambda *_: None, "Mismatch"),
-    "overlap is not tested": (
-        "loops",
-        footprints,
-        "_are_independent",
-        lambda *_: constant(PRED, 1),
-        "Mismatch: memory 0",
+    "NaNs are not mended": Breakage("floats", nans, "_mend", lambda *_: None, "Mismatch"),
+    "overlap is not tested": Breakage(
+        "loops", footprints, "_are_independent", lambda *_: constant(PRED, 1), "Mismatch: memory 0"
     ),
-    "premises are ignored": ("proofs", Prover, "_validity", lambda *_: ALWAYS, "DeviceError"),
-    "the compiler crashes": ("simd", Compilation, "functions", None, "TypeError"),
+    "premises are ignored": Breakage("proofs", Prover, "_validity", lambda *_: ALWAYS, "DeviceError"),
+    "the compiler crashes": Breakage("simd", Compilation, "functions", None, "TypeError"),
+    "a pass leaves invalid IR": Breakage(
+        "floats", nans, "mend_function", forget_last_block, "InvalidModule: invalid IR after the pass mend_nans"
+    ),
+    # One module in thirty shows this, and one C nest in a hundred, so each search starts near some that do.
+    "entangled values pass for reductions": Breakage("carried", *TWINS_PASS, first_seed=8),
+    "entangled values in C pass for reductions": Breakage("c", *TWINS_PASS, first_seed=305),
 }
 
 
-@pytest.mark.parametrize(("source", "owner", "name", "broken", "message"), BREAKAGES.values(), ids=BREAKAGES)
-def test_a_broken_compiler_is_caught(run, tmp_path, monkeypatch, source, owner, name, broken, message):
+@pytest.mark.parametrize(Breakage._fields, BREAKAGES.values(), ids=BREAKAGES)
+def test_a_broken_compiler_is_caught(run, tmp_path, monkeypatch, source, owner, name, broken, message, first_seed):
+    tools.require(sources.why_missing(source))
     with monkeypatch.context() as patch:
         patch.setattr(owner, name, broken)
-        runs = (run("--source", source, "--seed", seed, "--modules", 1) for seed in range(60))
+        runs = (run("--source", source, "--seed", first_seed + n, "--modules", 1) for n in range(60))
         status, output = next(result for result in runs if result[0])
         (saved,) = tmp_path.glob("*.wat")
         assert status == 1
@@ -130,3 +156,23 @@ def test_a_run_that_shows_nothing_fails(run, monkeypatch, counts, message):
     status, output = run("--modules", 1)
     assert status == 1
     assert re.search(f"FAILED: .*{message}", output)
+
+
+@pytest.fixture
+def no_clang(monkeypatch):
+    monkeypatch.setattr(fuzzing.tools, "_clang_path", lambda: None)
+    monkeypatch.delenv("CI", raising=False)
+
+
+def test_with_no_clang_the_c_source_is_a_visible_skip(no_clang, tmp_path, capsys):
+    seed = sources.TURNS.index("c")
+    assert fuzz.main(["--seed", str(seed), "--modules", "1", "--failures", str(tmp_path)]) == 0
+    assert "SKIPPED: the source c, since no clang" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("ci", "arguments"), [("true", []), ("", ["--source", "c"])])
+def test_with_no_clang_ci_fails_and_so_does_asking_for_c(no_clang, monkeypatch, capsys, ci, arguments):
+    monkeypatch.setenv("CI", ci)
+    with pytest.raises(SystemExit, match="2"):
+        fuzz.main([*arguments, "--modules", "1"])
+    assert "the source c cannot run, since no clang" in capsys.readouterr().err

@@ -1,14 +1,13 @@
 """The IR's text form reads back as what was printed, and bad text is refused."""
 
 import pytest
-from fuzzing import sources
 
 import tensorwasm as tw
 from tensorwasm.options import Options
 from tensorwasm.passes import PASSES
 from tensorwasm.passes.state import Compilation
 
-from .corpus import each_file
+from .corpus import each_file, each_source, generate
 
 
 def contents(module):
@@ -41,10 +40,10 @@ def test_round_trip(path):
     assert_round_trip(tw.lower(path))
 
 
-@pytest.mark.parametrize("source", sources.SOURCES)
+@each_source
 def test_every_pass_leaves_valid_ir_that_reads_back(source):
     for seed in range(4):
-        module = tw.lower(sources.generate(seed, source).module)
+        module = tw.lower(generate(seed, source).module)
         compilation = Compilation(module, Options(timeout=1 if seed == 0 else None))
         for run in PASSES:
             run(compilation)

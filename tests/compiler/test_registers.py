@@ -5,7 +5,6 @@ from dataclasses import replace
 from random import Random
 
 import pytest
-from fuzzing import sources
 
 import tensorwasm as tw
 from tensorwasm.ir.cfg import sort_blocks
@@ -13,7 +12,7 @@ from tensorwasm.ptx import registers
 from tensorwasm.ptx.registers import Allocation, allocate, sequence_moves
 
 from .allocation_checker import AllocationError, check_allocation
-from .corpus import each_file
+from .corpus import each_file, each_source, generate
 from .graphs import random_function
 
 # test_workloads.py and test_edges.py give the assembler these modules.
@@ -41,10 +40,10 @@ def test_real_modules(path, checked):
     assert len(checked) == ptx.count("\n.func ") + ptx.count("\n.visible .entry ") > 0
 
 
-@pytest.mark.parametrize("source", sources.SOURCES)
+@each_source
 def test_random_modules(source, checked):
     for seed in range(10):
-        tw.compile(sources.generate(seed, source).module)
+        tw.compile(generate(seed, source).module)
     assert len(checked) >= 10
 
 
