@@ -4,6 +4,7 @@ from .addresses import add_slow_paths
 from .atomics import lower_atomics
 from .casts import select_guarded_casts
 from .collectives import check_whole_warps, lower_collectives
+from .counted_loops import make_loops_counted
 from .dispatch import dispatch_indirect_calls
 from .entries import make_entries
 from .fragments import lower_fragments
@@ -27,7 +28,7 @@ from .simplify import simplify_all
 from .spaces import trace_spaces
 from .stack import find_stack_pointer, size_stacks
 from .storage import lower_storage
-from .termination import classify_loops, restrict_unrolling
+from .termination import classify_loops
 from .thread_storage import set_up_threads
 
 PASSES = (
@@ -59,7 +60,7 @@ PASSES = (
     lower_atomics,
     lower_globals,
     lower_storage,
-    restrict_unrolling,
+    make_loops_counted,
     add_polls,
     check_whole_warps,
     # Reshape control flow: no recursion, and serial code that can stop for the host.

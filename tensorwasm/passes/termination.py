@@ -2,8 +2,8 @@
 
 NVIDIA's assembler takes C's view of a loop. It assumes that the loop ends, so it deletes one that has no side effect.
 When it unrolls one, it also assumes that neither the counter nor its distance from the bound overflows. Wasm promises
-none of this, so only a loop that is shown to be that regular is left to the assembler. The others are kept rolled,
-and `add_polls` gives a side effect to those that may not end.
+none of this, so only a loop that is shown to be that regular is left to the assembler. `make_loops_counted` and
+`add_polls` protect the others.
 
 The marks are made once, before code is copied into kernels. The compiler's own loops come later, and have none.
 """
@@ -15,9 +15,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ..ir import ops
-from ..ir.builder import Builder
 from ..ir.cfg import Dominators, defining_blocks, incoming_edges
-from ..ir.core import Block, Edge, Effect, Function, Inst, Termination, Value
+from ..ir.core import Block, Edge, Effect, Function, Termination, Value
 from ..ir.folding import implied_conditions, mirrored, opposite, split_constant
 from ..ir.loops import Loop, find_loops
 from ..ir.ranges import Range, Ranges
@@ -34,12 +33,22 @@ _FEW_ITERATIONS = 65  # enough to shift out every bit
 
 @dataclass(frozen=True)
 class ExitTest:
-    """Every iteration that another follows has found `left kind right` to hold, on its way through `branch`."""
+    """Every iteration that another follows has found `left kind right` to hold, and gone `onward` from `block`."""
 
     kind: str
     left: Value
     right: Value
-    branch: Inst
+    block: Block
+    onward: Edge
+
+
+@dataclass(frozen=True)
+class Counter:
+    """The left side of a loop's only test is a parameter plus a constant, and the right side is from outside."""
+
+    test: ExitTest
+    step: int
+    meets_bound: bool  # for certain, and without wrapping if the test is ordered
 
 
 def classify_loops(c: Compilation) -> None:
@@ -65,34 +74,6 @@ def marked_headers(function: Function) -> list[Block]:
     return [block for block in marked if len(incoming[block]) > 1]
 
 
-def restrict_unrolling(c: Compilation) -> None:
-    """Gives each loop that is not counted an exit test that makes it so, or else asks that it stays rolled."""
-    for function in c.functions():
-        headers = marked_headers(function)
-        if any(header.termination is Termination.FINITE for header in headers):
-            analysis = LoopAnalysis(function)
-            for loop in analysis.loops:
-                if loop.header.termination is Termination.FINITE and (test := analysis.replaceable_test(loop)):
-                    _replace_test(Builder(c.module, function), analysis, loop, test)
-                    loop.header.termination = Termination.COUNTED
-        for header in headers:
-            if header.termination is not Termination.COUNTED:
-                header.insts.insert(0, Inst(ops.KeepRolled(), offset=header.insts[0].offset))
-
-
-def _replace_test(b: Builder, analysis: LoopAnalysis, loop: Loop, test: ExitTest) -> None:
-    """Linear function test replacement: `i < n` becomes `i != max(first i, n)`, which the assembler unrolls rightly."""
-    (way_in,), (counter, offset) = loop.entry_edges, split_constant(test.left)
-    b.offset, rises = test.branch.offset, test.kind.startswith("l")
-    with b.before_the_end_of(analysis.sources[way_in]):
-        first = b.add(way_in.args[loop.header.params.index(counter)], offset)
-        bound = b.add(test.right, 1 if rises else -1) if test.kind[1] == "e" else test.right
-        last = b.apply(("max" if rises else "min") + test.kind[2:], first, bound)
-    with b.before_the_end_of(analysis.sources[test.branch.edges[0]]):
-        stays_if_taken = test.branch.edges[0].target in _inside(loop)
-        test.branch.args = [b.apply("ne" if stays_if_taken else "eq", test.left, last)]
-
-
 def _inside(loop: Loop) -> set[Block]:
     """Where an edge from one of the loop's own blocks may lead without leaving it."""
     return {*loop.own_blocks, *(child.header for child in loop.children)}
@@ -106,7 +87,7 @@ class LoopAnalysis:
         self._dominators = Dominators(function)
         self._home = defining_blocks(function.blocks)
         self.loops = find_loops(function)
-        self.sources: dict[Edge, Block] = {edge: block for block in function.blocks for edge in block.edges}
+        self._sources = {edge: block for block in function.blocks for edge in block.edges}
 
     @cached_property
     def _ranges(self) -> Ranges:
@@ -115,7 +96,7 @@ class LoopAnalysis:
     def cycle_heads(self) -> list[Block]:
         """Every cycle passes through one of these."""
         order = {block: position for position, block in enumerate(self._dominators.reverse_postorder)}
-        return [edge.target for edge, source in self.sources.items() if order[edge.target] <= order[source]]
+        return [edge.target for edge, source in self._sources.items() if order[edge.target] <= order[source]]
 
     def classify(self, loop: Loop) -> Termination:
         tests, evolution = self.exit_tests(loop), _Evolution(self, loop)
@@ -126,15 +107,17 @@ class LoopAnalysis:
             return Termination.FINITE
         return Termination.UNKNOWN
 
-    def replaceable_test(self, loop: Loop) -> ExitTest | None:
-        """The only exit's test, if it is of a counter that moves by one towards a bound from outside the loop."""
+    def counter(self, loop: Loop) -> Counter | None:
+        """Only if its number of iterations can be found without a division."""
         if len(loop.entry_edges) > 1 or not self.has_one_exit(loop):
             return None
         evolution = _Evolution(self, loop)
         for test in self.exit_tests(loop):
             is_plain = split_constant(test.left)[0] in loop.header.params and self.is_outside(loop, test.right)
-            if is_plain and "_" in test.kind and self._by_counter(evolution, test) is Termination.FINITE:
-                return test if evolution.step_of(test.left) in (1, -1) else None
+            if is_plain and (step := evolution.step_of(test.left)) and abs(step) <= MAX_STEP:
+                is_ordered = test.kind.startswith("l" if step > 0 else "g") and abs(step).bit_count() == 1
+                if test.kind == "ne" or is_ordered:
+                    return Counter(test, step, self._by_counter(evolution, test) is not Termination.UNKNOWN)
         return None
 
     def is_outside(self, loop: Loop, value: Value) -> bool:
@@ -155,15 +138,17 @@ class LoopAnalysis:
     def exit_tests(self, loop: Loop) -> list[ExitTest]:
         """Each comes twice, once with either side on the left."""
         inside, tests = _inside(loop), []
-        last = self._dominators.common_dominator(self.sources[edge] for edge in loop.back_edges)
+        last = self._dominators.common_dominator(self._sources[edge] for edge in loop.back_edges)
         for block in self._exits(loop):
             branch = block.insts[-1]
             if isinstance(branch.op, ops.Branch) and self._dominators.dominates(block, last):
                 stays_if_taken = branch.edges[0].target in inside
+                onward = branch.edges[0 if stays_if_taken else 1]
                 for condition, holds in implied_conditions(branch.args[0], stays_if_taken, _MAX_CONDITIONS):
                     if isinstance(op := condition.op, ops.Compare) and not op.elem.is_float:
                         kind, (left, right) = op.kind if holds else opposite(op.kind), condition.args
-                        tests += [ExitTest(kind, left, right, branch), ExitTest(mirrored(kind), right, left, branch)]
+                        tests.append(ExitTest(kind, left, right, block, onward))
+                        tests.append(ExitTest(mirrored(kind), right, left, block, onward))
         return tests
 
     # Counters that move by a constant

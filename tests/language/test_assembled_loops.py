@@ -1,7 +1,7 @@
 """Loops keep their meaning in machine code, although the assembler assumes that they end and that nothing overflows."""
 
 import functools
-import re
+import itertools
 import struct
 
 import pytest
@@ -270,19 +270,33 @@ def test_a_loop_that_surely_ends_does_not_poll(name):
     assert ("nounroll" not in text) == may_unroll
 
 
-@pytest.mark.parametrize("test", ["lt_s", "lt_u", "le_s", "gt_s", "gt_u", "ge_s"])
-def test_a_replaced_exit_test_gives_the_same_iterations(device, test):
-    rises = test.startswith("l")
-    bound = B if test[1] == "t" else f"(i32.shr_s {B} (i32.const 1))"
-    wat = module(f"""(func (export "f") {PARAMS} (result i32) (local $i i32) (local $hash i32) (local $n i32)
-        (local.set $n {bound}) {counted(f"(i32.{test} {step(1 if rises else -1)} (local.get $n))")}
-        (local.get $hash))""")
+@pytest.mark.parametrize("kind", ["ne", "lt_s", "lt_u", "le_s", "le_u", "gt_s", "gt_u", "ge_s", "ge_u"])
+def test_a_replaced_exit_test_gives_the_same_iterations(device, kind):
+    sign = -1 if kind.startswith("g") else 1
+    # A trap is no exit, and it ends the loops that would go on.
+    fuel = f"(drop (i32.div_u (i32.const 1) (i32.sub {step(1, '$turns')} (i32.const 50))))"
+    steps = [sign * size for size in (1, 4, 12 if kind == "ne" else 16)]
+    wat = module(
+        "".join(
+            f"""(func (export "{amount}") {PARAMS} (result i32) (local $i i32) (local $hash i32) (local $turns i32)
+                  {counted(f"(i32.{kind} {step(amount)} {B})", body=fuel)} (local.get $hash))"""
+            for amount in steps
+        )
+    )
     program, store = tw.compile(wat, serial=True), wasmtime.Store()
-    assert not re.search(r"setp\.[lg]", entry_text(program, "call"))
-    reference = wasmtime.Instance(store, wasmtime.Module(store.engine, wat), []).exports(store)["f"]
-    f = program.instantiate(device).exports.f
-    for args in ((3, 20), (20, 3), (5, 5), (4, 5), (6, 5), (-9, -2), (-2, -9)):
-        assert f(*args) == reference(store, *args), args
+    reference = wasmtime.Instance(store, wasmtime.Module(store.engine, wat), []).exports(store)
+    exports = program.instantiate(device).exports
+    assert program.ptx.count("nounroll") == program.ptx.count("ld.volatile")  # only the loops that start them again
+
+    def outcome(function, *args):
+        try:
+            return function(*args)
+        except (tw.Trap, wasmtime.Trap):
+            return "trap"
+
+    numbers = [(edge + near - LOWEST) % 2**32 + LOWEST for edge in (0, LOWEST) for near in (-24, -5, -4, -1, 0, 1, 12)]
+    for name, a, b in itertools.product(map(str, steps), numbers, numbers):
+        assert outcome(exports[name], a, b) == outcome(reference[name], store, a, b), (name, a, b)
 
 
 def test_a_launchs_test_shows_that_a_grid_stride_loop_ends():

@@ -18,8 +18,9 @@ def prove_termination(prover: Prover) -> None:
     analysis = LoopAnalysis(prover.symbols.function)
     for loop in loops:
         best = Termination.COUNTED if analysis.has_one_exit(loop) else Termination.FINITE
-        can_improve = loop.header.termination is not best and not analysis.replaceable_test(loop)
-        if can_improve and any(_is_regular(prover, loop, test) for test in analysis.exit_tests(loop)):
+        if loop.header.termination is best or ((counter := analysis.counter(loop)) and counter.meets_bound):
+            continue  # a test would gain nothing, and a launch might fail it
+        if any(_is_regular(prover, loop, test) for test in analysis.exit_tests(loop)):
             loop.header.termination = best
 
 

@@ -1,0 +1,78 @@
+"""Rewrites loops into the one form that the assembler unrolls rightly, or else asks it to leave them rolled.
+
+That form is `i != last`, with a `last` that the counter is sure to reach (linear function test replacement). Where the
+counter might skip its bound or wrap, the loop runs as far as is sure. The original test then decides whether to start
+it again, and only that outer loop has to poll.
+"""
+
+from __future__ import annotations
+
+from ..ir import ops
+from ..ir.builder import Builder
+from ..ir.cfg import sort_blocks
+from ..ir.core import Block, Edge, Function, Inst, Module, Termination, Value
+from ..ir.folding import split_constant
+from ..ir.loops import Loop
+from .simplify import remove_dead_code
+from .state import Compilation
+from .termination import Counter, LoopAnalysis, marked_headers
+
+_UNCOUNTED = (Termination.FINITE, Termination.UNKNOWN)
+
+
+def make_loops_counted(c: Compilation) -> None:
+    for function in c.functions():
+        if _uncounted(function):
+            _replace_tests(c.module, function)
+            for header in _uncounted(function):
+                header.insts.insert(0, Inst(ops.KeepRolled(), offset=header.insts[0].offset))
+
+
+def _uncounted(function: Function) -> list[Block]:
+    return [header for header in marked_headers(function) if header.termination in _UNCOUNTED]
+
+
+def _replace_tests(module: Module, function: Function) -> None:
+    b, analysis = Builder(module, function), LoopAnalysis(function)
+    open_loops = [loop for loop in analysis.loops if loop.header.termination in _UNCOUNTED]
+    counters = {loop: counter for loop in open_loops if (counter := analysis.counter(loop))}
+    for loop, counter in counters.items():
+        if counter.meets_bound or counter.test.onward in loop.back_edges:
+            _replace_test(b, loop, counter)
+    sort_blocks(function)
+    remove_dead_code(function)
+
+
+def _replace_test(b: Builder, loop: Loop, counter: Counter) -> None:
+    header, test, (way_in,) = loop.header, counter.test, loop.entry_edges
+    branch = test.block.insts.pop()
+    (way_out,) = (edge for edge in branch.edges if edge is not test.onward)
+
+    b.offset = branch.offset
+    b.block = way_in.target = start = b.new_block(param.type for param in header.params)
+    param, offset = split_constant(test.left)
+    last = _last_value(b, counter, b.add(start.params[header.params.index(param)], offset))
+    b.jump(header, start.params)
+    header.termination = Termination.COUNTED
+
+    if not counter.meets_bound:
+        b.block = test_again = b.new_block()
+        b.end(ops.Branch(), [b.apply(test.kind, test.left, test.right)], [Edge(start, test.onward.args), way_out])
+        start.termination, way_out = Termination.UNKNOWN, Edge(test_again)
+    b.block = test.block
+    b.end(ops.Branch(), [b.apply("ne", test.left, last)], [test.onward, way_out])
+
+
+def _last_value(b: Builder, counter: Counter, first: Value) -> Value:
+    """A value that the counter comes to from `first`. All those before it pass the test."""
+    kind, bound, step = counter.test.kind, counter.test.right, counter.step
+    grain = step & -step
+    if kind == "ne":
+        return b.add(first, b.apply("and", b.sub(bound, first), -grain))
+    if kind[1] == "e":
+        bound = b.add(bound, 1 if step > 0 else -1)
+    end = b.apply(("max" if step > 0 else "min") + kind[2:], first, bound)
+    if grain == 1:
+        return end
+    rounding = grain - 1 if step > 0 else 0  # away from `first`
+    return b.add(first, b.apply("and", b.add(b.sub(end, first), rounding), -grain))
