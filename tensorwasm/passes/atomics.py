@@ -9,12 +9,13 @@ from ..ir import ops
 from ..ir.builder import Builder, rewrite
 from ..ir.calls import CallGraph
 from ..ir.core import Function, Inst, Termination, Value, constant
-from ..ir.types import I32, I64, PRED, ElemType
+from ..ir.types import F32, I32, I64, PRED, ElemType
 from .addresses import effective_address, locate
 from .state import Compilation
 
 _PTX_KINDS = {"add": "add", "and": "and", "or": "or", "xor": "xor", "xchg": "exch", "cmpxchg": "cas"}
 _WOKEN, _NOT_EQUAL, _TIMED_OUT = (constant(I32, code) for code in range(3))
+_HIGH_EXPONENT = 0x7000_0000  # an f32 with any of these bits is at least 2**-95 in size
 
 
 def lower_atomics(c: Compilation) -> None:
@@ -39,6 +40,8 @@ def lower_atomics(c: Compilation) -> None:
 
     for function in c.functions():
         rewrite(c.module, function, (ops.Atomic, ops.Fence), lower)
+    for function in c.functions():  # now with the slow paths, and for the sums of parallel loops too
+        rewrite(c.module, function, ops.RawAtomic, _keep_subnormals)
 
 
 def _observes_an_atomic(function: Function) -> bool:
@@ -126,6 +129,32 @@ def _within_word(b: Builder, elem: ElemType, pointer: Value, space: str, update:
     found = b.emit(ops.RawAtomic("cas", ElemType.I32, space), word_pointer, word, b.apply("xor", word, change))
     b.leave_if(b.apply("ne", found, word), retry, [found])
     return old
+
+
+def _keep_subnormals(b: Builder, inst: Inst) -> list[Value] | None:
+    """Outside shared memory, PTX's atomic f32 addition flushes subnormal operands and results to zero.
+
+    That cannot matter if the addend is 2**-101 or more in size: a subnormal is then less than half of its last place,
+    and whatever it nearly cancels leaves zero or a normal number. Smaller addends use compare-and-swap.
+    """
+    op, (pointer, addend, *_) = inst.op, inst.args
+    assert isinstance(op, ops.RawAtomic)
+    if op.elem is not ElemType.F32 or op.space == "shared":
+        return None
+
+    def by_swapping() -> list[Value]:
+        retry, done = b.new_block([I32]), b.new_block()
+        (old,) = b.fall_into(retry, [b.emit(ops.RawLoad(ElemType.I32, space=op.space, volatile=True), pointer)])
+        total = b.emit(ops.Unary(ElemType.F32, 1, "canonicalize"), b.add(b.bitcast(old, F32), addend))
+        new = b.bitcast(total, I32)
+        b.leave_if(b.apply("eq", new, old), done)  # so zeros, and terms too small to count, never contend
+        found = b.emit(ops.RawAtomic("cas", ElemType.I32, op.space), pointer, old, new)
+        b.leave_if(b.apply("ne", found, old), retry, [found])
+        b.fall_into(done)
+        return [b.bitcast(old, F32)]
+
+    is_large = b.apply("ne", b.apply("and", b.bitcast(addend, I32), _HIGH_EXPONENT), 0)
+    return b.either(is_large, lambda: [b.emit(op, pointer, addend)], by_swapping)
 
 
 def _wait_or_notify(c: Compilation, b: Builder, op: ops.Atomic, address: Value, operands: Sequence[Value]) -> Value:

@@ -213,3 +213,61 @@ def test_atomics_are_atomic_in_a_map(instance):
     tickets = instance.exports.count.map(bins, values)
     assert bins.numpy().tolist() == np.bincount(values, minlength=7).tolist()
     assert sorted(tickets[values == 1]) == list(range((values == 1).sum()))
+
+
+# The `xor` with a zero from memory hides where a pointer leads, so it takes the slow path and a generic address.
+PLACES = {
+    "linear": "(local.get $sums)",
+    "shared": "(call $shared (i32.const 0) (i32.const 2048))",
+    "generic": "(i32.xor (call $shared (i32.const 0) (i32.const 2048)) (i32.load (i32.const 0)))",
+}
+
+
+@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize("type_", ["f32", "f64"])
+def test_a_float_sum_is_exact_among_subnormals(device, type_, place):
+    dtype = np.dtype(f"f{int(type_[1:]) // 8}")
+    own = f"(i32.add (local.get {{}}) (i32.mul (call $thread) (i32.const {dtype.itemsize})))".format
+    wat = module(f"""(func (export "add") (param $sums i32) (param $terms i32) (local $copy i32)
+        (local.set $copy {PLACES[place]})
+        ({type_}.store {own("$copy")} ({type_}.load {own("$sums")}))
+        ({type_}.store {own("$terms")} (call $atomic_add.{type_} {own("$copy")} ({type_}.load {own("$terms")})))
+        ({type_}.store {own("$sums")} ({type_}.load {own("$copy")})))""")
+    add = instantiate(wat, device).exports.add
+    # Each side of the smallest normal number, and of the sizes from which an f32's flush is harmless or is allowed.
+    edges = np.finfo(dtype).tiny * np.array([1, 2**23, 2**24, 2**25, 2**31], dtype)
+    sizes = np.concatenate([np.array([0, np.finfo(dtype).smallest_subnormal], dtype), edges, np.nextafter(edges, 0)])
+    numbers = np.concatenate([sizes, -sizes])
+    for start in numbers:
+        sums, terms = np.full_like(numbers, start), numbers.copy()
+        add[1, len(numbers)](sums, terms)
+        assert_same_bits(sums, start + numbers)
+        assert_same_bits(terms, np.full_like(numbers, start))
+
+
+def test_threads_that_contend_with_subnormal_terms_lose_nothing(device, sass):
+    program = tw.compile(
+        module("""(func (export "total") (param $terms i32) (param $sum i32)
+          (drop (call $atomic_add.f32 (local.get $sum) (f32.load (call $word (local.get $terms) (call $thread))))))""")
+    )
+    terms, total = np.arange(1000, 1256, dtype=np.uint32).view(np.float32), np.zeros(1, np.float32)
+    program.instantiate(device).exports.total[3, 256](terms, total)
+    assert total.view(np.uint32) == 3 * terms.view(np.uint32).sum()
+    assert "RED.E.ADD.F32" in sass(program.ptx)  # ordinary terms still take one instruction that waits for nothing
+
+
+def test_a_parallel_loops_float_sums_keep_subnormals(device):
+    wat = module("""(func (export "sum") (param $n i32) (param $x i32) (param $keys i32) (param $bins i32) (result f32)
+        (local $i i32) (local $bin i32) (local $term f32) (local $total f32)
+        (loop
+          (local.set $term (f32.load (call $word (local.get $x) (local.get $i))))
+          (local.set $bin (call $word (local.get $bins) (i32.load (call $word (local.get $keys) (local.get $i)))))
+          (f32.store (local.get $bin) (f32.add (f32.load (local.get $bin)) (local.get $term)))
+          (local.set $total (f32.add (local.get $total) (local.get $term)))
+          (br_if 0 (i32.lt_u (local.tee $i (i32.add (local.get $i) (i32.const 1))) (local.get $n))))
+        (local.get $total))""")
+    program = tw.compile(wat, fast_math=True)
+    assert "atom.global.add.f32" in program.ptx
+    x, bins = np.ones(5000, np.uint32).view(np.float32), np.zeros(4, np.float32)
+    total = program.instantiate(device).exports.sum(len(x), x, np.arange(len(x), dtype=np.int32) % 4, bins)
+    assert (np.float32(total).view(np.uint32), bins.view(np.uint32).tolist()) == (5000, [1250] * 4)
