@@ -46,6 +46,12 @@ WINDOW_PLACES = {False: (0x7D5A_0000, 0xFD5A_0000), True: (0x7D5A_0000_0000_0000
 WINDOW_GAP = 1 << 16
 MAX_STACK_BYTES = 16 << 20
 
+
+def below_windows(place: int) -> int:
+    """The size of the largest memory that leaves room for the windows at this place."""
+    return place - WINDOW_GAP - 2 * MAX_STACK_BYTES
+
+
 GRID_LIMITS = (2**31 - 1, 65535, 65535)  # of every CUDA device
 BLOCK_LIMITS = (1024, 1024, 64)
 GRID_THREADS = 256  # in each block of a map or a parallel loop
@@ -122,7 +128,9 @@ class ContextLayout:
         self.tables = self.globals + SLOT * len(declarations.globals)
         self.data = self.tables + SLOT * len(declarations.tables)
         self.elements = self.data + SLOT * len(declarations.data)
-        self.frames = self.elements + SLOT * len(declarations.elements)  # of functions that wait for the host
+        # What `memory.size` takes off the size of memory 0, so that an allocator does not see the pages of arrays.
+        self.hidden_bytes = self.elements + SLOT * len(declarations.elements)
+        self.frames = self.hidden_bytes + SLOT  # of functions that wait for the host
 
 
 def round_up(size: int, multiple: int) -> int:

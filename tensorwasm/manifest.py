@@ -12,7 +12,8 @@ from .errors import InvalidModule, Unsupported
 from .launch_tests import LaunchTests
 from .records import Record
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 1  # of the kernel ABI, which other hosts read
+PROTOCOL = 2  # of all that only this runtime reads
 _MARKER = "// tensorwasm-manifest "
 
 Glue = tuple[tuple[str, ...], ...]  # blocks of steps: see `runtime/glue.py`
@@ -37,6 +38,23 @@ class LoopVerdict(Record):
     reason: str
 
 
+class Access(Record):
+    """A way in which code uses what a pointer points to."""
+
+    type: str  # a float's name; "i32" and the like for integer arithmetic; "b32" and the like for bitwise uses
+    offsets: tuple[int, ...]  # from the pointer, modulo 8, at which such a value may start
+    is_stored: bool = False
+
+
+class Parameter(Record):
+    """What an export does with a parameter that has the type of an address. See `passes/pointees.py`."""
+
+    position: int
+    role: Literal["number", "address", "either"] = "number"
+    may_be_stored_through: bool = False
+    accesses: tuple[Access, ...] = ()
+
+
 class CompiledFunction(Record):
     """The entries of an exported or start function. A kernel has `launch`; the rest `call`, and maybe `map`."""
 
@@ -52,6 +70,7 @@ class CompiledFunction(Record):
     proven: Entry | None = None  # like `launch`, without the checks that `launch_tests` make up for
     launch_tests: LaunchTests | None = None
     glue: Glue = ()  # the start of a call, which the host runs to spare a launch
+    parameters: tuple[Parameter, ...] = ()  # nothing is known of one that is left out
 
 
 class TiledKernel(Record):
@@ -168,8 +187,16 @@ class Manifest(Record):
     memory: str | None = None
     max_memory: int | None = None
     tf32: bool = False
-    reads_memory_size: bool = False  # as an allocator does that takes all of memory for its heap
+    reads_memory_size: bool = False  # of memory 0, less the hidden bytes in the context record
     products: tuple[Product, ...] = ()
+    heap_size: int | None = None
+    protocol: int = 1
+    no_arrays_reason: str | None = None  # why arrays cannot be hidden from its allocator
+
+    @property
+    def grows_memory(self) -> bool:
+        """Whether any code can grow memory 0."""
+        return any(request.kind == "grow_memory" and request.index == 0 for request in self.requests)
 
     def exported_functions(self) -> dict[str, CompiledFunction]:
         """The exports that were compiled, by name."""
@@ -197,16 +224,48 @@ class Manifest(Record):
         version, _, rest = rest.partition("\n")[0].partition(" ")
         checksum, _, body = rest.strip().partition(" ")
         try:
-            if int(version) > FORMAT_VERSION:
-                raise Unsupported(
-                    f"this PTX has format version {version}, and this TensorWasm reads up to {FORMAT_VERSION}; "
-                    "upgrade TensorWasm, or compile the module again with this one"
-                )
+            _check_known("format version", int(version), FORMAT_VERSION)
             if checksum != _checksum(body):
                 raise ValueError("its checksum is wrong")
-            return records.from_plain(Manifest, json.loads(body))
+            plain = json.loads(body)
+            if isinstance(plain, dict) and isinstance(plain.get("protocol"), int):  # a later one has other fields
+                _check_known("protocol", plain["protocol"], PROTOCOL)
+            return _migrated(records.from_plain(Manifest, plain))
         except (ValueError, RecursionError) as error:
             raise InvalidModule(f"the manifest of this PTX is damaged: {error}") from None
+
+    def check_complete(self, ptx: str) -> None:
+        """A function is written before those that call it, so a file is whole if all its entries are."""
+        _, *definitions = ptx.split(".entry ")
+        whole = {text.partition("(")[0].strip() for text in definitions if "\n}" in text}
+        entries = [entry for f in self.functions for entry in (f.call, f.launch, f.map, f.proven) if entry]
+        entries += [entry for request in self.requests for entry in request.entries]
+        entries += [entry for product in self.products for entry in product.entries]
+        is_cut = len(whole) < len(definitions) or any(entry.name not in whole for entry in entries)
+        if is_cut or ".address_size 64" not in ptx:
+            raise InvalidModule("this PTX is truncated: some of its code is missing; copy it or compile it again")
+
+
+def _check_known(what: str, version: int, newest: int) -> None:
+    if version > newest:
+        raise Unsupported(
+            f"this PTX has {what} {version}, and this TensorWasm reads up to {newest}; "
+            "upgrade TensorWasm, or compile the module again with this one"
+        )
+
+
+def _migrated(manifest: Manifest) -> Manifest:
+    """In protocol 1, a proven entry may lack a check that its machine code needs, and `memory.size` hides nothing."""
+    if manifest.protocol == PROTOCOL:
+        return manifest
+    reason = "this PTX is from a release that shows them to the module's allocator; compile the module again"
+    return records.changed(
+        manifest,
+        functions=tuple(records.changed(function, proven=None, launch_tests=None) for function in manifest.functions),
+        no_arrays_reason=reason if manifest.reads_memory_size and manifest.grows_memory else None,
+        reads_memory_size=False,  # it has no slot for the hidden bytes
+        protocol=PROTOCOL,
+    )
 
 
 def _checksum(text: str) -> str:

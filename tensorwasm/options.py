@@ -33,6 +33,7 @@ class Options:
     engine: str = "auto"
     tile: WmmaTile | None = None
     max_memory: int | None = None
+    heap_size: int | None = None
     stack_size: int | None = None
     stack_pointer: str | int | None = None
     exports: Sequence[str] | None = None
@@ -43,7 +44,7 @@ class Options:
         known = [field.name for field in dataclasses.fields(Options)]
         if unknown := [name for name in keywords if name not in known]:
             raise UsageError(f"unknown option {unknown[0]!r}; the options are {', '.join(known)}")
-        readers = {"max_memory": parse_size, "stack_size": parse_size, "tile": WmmaTile.parse}
+        readers = {"max_memory": parse_size, "heap_size": parse_size, "stack_size": parse_size, "tile": WmmaTile.parse}
         for name, read in readers.items():
             if isinstance(keywords.get(name), str):
                 keywords[name] = read(keywords[name])
@@ -68,6 +69,8 @@ class Options:
             raise UsageError(f"a tile is a WmmaTile or text such as '128x128x32:2x4', not {self.tile!r}")
         if self.max_memory is not None and not (type(self.max_memory) is int and self.max_memory >= 0):
             raise UsageError(f"the memory limit is a number of bytes, not {self.max_memory!r}")
+        if self.heap_size is not None and not (type(self.heap_size) is int and self.heap_size >= 0):
+            raise UsageError(f"the heap size is a number of bytes, not {self.heap_size!r}")
         size = self.stack_size
         if size is not None and not (type(size) is int and 0 < size <= _MAX_STACK_SIZE):
             raise UsageError(f"the stack size is between 1 byte and {_MAX_STACK_SIZE >> 20} MiB, not {size!r}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 from . import frontend, ir, traps, wasm
@@ -14,10 +14,11 @@ from .errors import InvalidModule, Unsupported, UsageError
 from .ir import ops
 from .ir.builder import copy_function
 from .ir.cfg import sort_blocks
-from .manifest import CompiledFunction, Entry, Manifest, Request
+from .manifest import PROTOCOL, CompiledFunction, Entry, Manifest, Parameter, Request
 from .options import Options
 from .passes import PASSES
 from .passes.parallel.verdicts import serial_exports
+from .passes.pointees import describe_parameters
 from .passes.simplify import simplify
 from .passes.state import KERNEL_VERDICT, Compilation, Verdict
 from .ptx import emitter
@@ -130,6 +131,7 @@ def _run_passes(c: Compilation, verify: bool) -> Iterator[str]:
 def build(module: ir.Module, options: Options, passes: Sequence[Pass] = (), verify: bool = False) -> Compiled:
     """Uses the module up. With `verify`, the IR is checked after each pass."""
     module = run_user_passes(module, passes)
+    parameters = describe_parameters(module, options.exports)
     c = Compilation(module, options)
     for _ in _run_passes(c, verify):
         pass
@@ -137,12 +139,12 @@ def build(module: ir.Module, options: Options, passes: Sequence[Pass] = (), veri
     if serial and options.require_parallel:
         raise Unsupported(f"--require-parallel was given, and {serial[0]}")
     emitted = emitter.emit_module(module, options)
-    manifest = _describe(c, emitted)
+    manifest = _describe(c, emitted, parameters)
     comments = [f"// Written by TensorWasm {__version__}", manifest.to_comment()]
     return Compiled("\n".join([*comments, "", emitted.ptx]), manifest, (*_warnings(manifest), *serial))
 
 
-def _describe(c: Compilation, emitted: emitter.Emitted) -> Manifest:
+def _describe(c: Compilation, emitted: emitter.Emitted, parameters: Mapping[int, tuple[Parameter, ...]]) -> Manifest:
     declarations = c.module.declarations
 
     def entry(function: ir.Function) -> Entry:
@@ -168,6 +170,7 @@ def _describe(c: Compilation, emitted: emitter.Emitted) -> Manifest:
             verdict=verdict.summary,
             loops=verdict.loops,
             glue=c.glue.get(index, ()),
+            parameters=parameters.get(index, ()),
         )
 
     def request(op: ops.HostRequest, offset: int | None) -> Request:
@@ -196,6 +199,8 @@ def _describe(c: Compilation, emitted: emitter.Emitted) -> Manifest:
         tf32=c.options.tf32,
         reads_memory_size=c.reads_memory_size,
         products=tuple(c.products),
+        heap_size=c.options.heap_size,
+        protocol=PROTOCOL,
     )
 
 

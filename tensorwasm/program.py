@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 Pass = Callable[["ir.Module"], Any]
 
 REACTOR_ENTRY = "_initialize"
-RUN_TIME_OPTIONS = ("timeout", "memory", "max_memory")
+RUN_TIME_OPTIONS = ("timeout", "memory", "max_memory", "heap_size")
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def instantiate(
     except BaseException:
         machine.close()  # or the traceback would hold its memory
         raise
-    return Instance(program.manifest, machine)
+    return Instance(program.manifest, machine, program.options.heap_size)
 
 
 def _machine(program: Program, device: str, linkage: Linkage, memory: str, profile: bool, seed: int) -> Machine:
@@ -156,18 +156,24 @@ def compile_for_export(
 
 
 def load(
-    source: wasm.Source, *, timeout: float | None = None, memory: str | None = None, max_memory: int | str | None = None
+    source: wasm.Source,
+    *,
+    timeout: float | None = None,
+    memory: str | None = None,
+    max_memory: int | str | None = None,
+    heap_size: int | str | None = None,
 ) -> Program:
     """The program in PTX that `compile` wrote: a path, bytes or text. Options replace those that it has."""
     content = read_source(source)
     if content.startswith(MAGIC):
         raise UsageError("load takes PTX, and this is Wasm; give it to compile")
-    options = Options.of(timeout=timeout, memory=memory, max_memory=max_memory)
+    options = Options.of(timeout=timeout, memory=memory, max_memory=max_memory, heap_size=heap_size)
     return load_ptx(content.decode("utf-8-sig", errors="replace"), options)
 
 
 def load_ptx(ptx: str, options: Options) -> Program:
     manifest = Manifest.from_ptx(ptx)
+    manifest.check_complete(ptx)
     if options.timeout is not None and manifest.timeout is None:
         raise UsageError("this PTX does not watch the clock; to use a timeout, compile it with one")
     kept = {name: getattr(manifest, name) for name in RUN_TIME_OPTIONS if getattr(options, name) is None}

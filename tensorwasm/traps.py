@@ -18,6 +18,7 @@ UNALIGNED_ATOMIC = "unaligned atomic"
 UNSHARED_WAIT = "expected shared memory"
 
 TIMEOUT = "timeout"
+UNRESOLVED_IMPORT = "call to unresolved import"  # and then its name
 SURVEY = "survey given up"  # the user never sees it: the loop runs serially
 ENDLESS_WAIT = "atomic wait that no other thread can end"
 MATMUL_OVERLAP = "matmul output overlaps an input"
@@ -32,4 +33,4 @@ MATRIX_ROW_SPACE = "matrix row is not in shared memory"
 
 
 def unresolved_import(module: str, name: str) -> str:
-    return f"call to unresolved import {printable(module)}.{printable(name)}"
+    return f"{UNRESOLVED_IMPORT} {printable(module)}.{printable(name)}"

@@ -24,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
         return status
     except Trap as trap:
-        return _fail(FAILED, f"trap: {trap}")
+        return _fail(FAILED, "; ".join([f"trap: {trap}", *getattr(trap, "__notes__", ())]))
     except Error as error:
         return _fail(BAD_INPUT, f"error: {error}")
     except MemoryError as error:

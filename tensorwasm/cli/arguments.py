@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..declarations import Signature
+from ..declarations import Declarations, Signature
 from ..errors import UsageError, printable
 from ..runtime.arrays import AddressOf
 from ..runtime.values import DTYPES, NDArray, float_limits, is_float, to_bits
@@ -33,15 +33,44 @@ def parse_arguments(texts: Sequence[str], signature: Signature, seed: int, mappe
     return args
 
 
-def _argument(text: str, type_: str, random: np.random.Generator) -> Any:
+def parse_globals(texts: Sequence[str], declarations: Declarations) -> dict[str, dict[str, Any]]:
+    """The imports that `--global` gives. Either part of a name may hold dots, so it is looked up whole."""
+    imported = {
+        f"{g.imported.module}.{g.imported.name}": (g.imported, g.type) for g in declarations.globals if g.imported
+    }
+    imports: dict[str, dict[str, Any]] = {}
+    for text in texts:
+        name, equals, value = (part.strip() for part in text.rpartition("="))
+        try:
+            if not equals:
+                raise UsageError("it is written MODULE.NAME=VALUE")
+            if name not in imported:
+                there_are = printable(", ".join(imported)) or "none"
+                raise UsageError(f"the module imports no such global; it imports {there_are:.400}")
+            source, type_ = imported[name]
+            if source.name in imports.setdefault(source.module, {}):
+                raise UsageError("this global is given twice")
+            imports[source.module][source.name] = _value(value, type_)
+        except UsageError as error:
+            raise UsageError(f"--global '{printable(text):.80}': {error}") from None
+    return imports
+
+
+def _value(text: str, type_: str) -> Any:
     if type_.endswith("ref"):
         if text != "null":
             raise UsageError(f"the only {type_} that can be typed is null")
         return None
-    if (number := _number(text)) is not None:
-        value = _typed(number, text, type_)
-        to_bits(type_, value)  # so that one that does not fit is refused before anything runs
-        return value
+    if (number := _number(text)) is None:
+        raise UsageError("the value is not a number")
+    value = _typed(number, text, type_)
+    to_bits(type_, value)  # so that one that does not fit is refused before anything runs
+    return value
+
+
+def _argument(text: str, type_: str, random: np.random.Generator) -> Any:
+    if type_.endswith("ref") or _number(text) is not None:
+        return _value(text, type_)
     if (address := _ADDRESS.fullmatch(text)) and isinstance(offset := _number(address[2] or "0"), int):
         return AddressOf(int(address[1]), offset)
     if text.lower().endswith(".npy") or os.path.exists(text):

@@ -37,7 +37,7 @@ def bench_command(request: Namespace) -> bool:
     compile_seconds = time.perf_counter() - start
     device, args = prepare(request, program)
 
-    how = {name: getattr(request, name) for name in ("grid", "block", "map", "rtol", "atol", "seed")}
+    how = {name: getattr(request, name) for name in ("grid", "block", "map", "imports", "rtol", "atol", "seed")}
     with show_progress(f"comparing {device} with wasmtime"):
         check = compare(program, request.export, *args, device=device, **how)
     save_outputs(request, args, check)
@@ -59,7 +59,7 @@ def bench_command(request: Namespace) -> bool:
 
 
 def _count(program: Program, request: Namespace, args: list[Any], shape: LaunchShape | None) -> dict[str, int]:
-    with program.instantiate("sim", profile=True, seed=request.seed) as instance:
+    with program.instantiate("sim", request.imports, profile=True, seed=request.seed) as instance:
         _run_once(instance.function(request.export), args, shape, request.map, None)
         assert instance.stats
         return {name: count or 0 for name, count in dataclasses.asdict(instance.stats).items()}
@@ -69,7 +69,7 @@ def _time(
     program: Program, device: str, request: Namespace, args: list[Any], shape: LaunchShape | None
 ) -> dict[str, Any]:
     start = time.perf_counter()
-    with program.instantiate(device) as instance:
+    with program.instantiate(device, request.imports) as instance:
         loaded = time.perf_counter()
         function, context = instance.function(request.export), CudaContext.named(device)
         samples: list[Sample] = []

@@ -14,7 +14,7 @@ from .help import ARGUMENTS, OVERVIEW, examples
 # The fields of `Options`, as flags.
 _OPTIONS: dict[str, dict[str, Any]] = {
     "arch": {"metavar": "sm_80", "help": "the target; by default sm_80, or when running on a GPU, its own"},
-    "fast_math": {"action": "store_true", "help": "let floats differ from Wasm's in their last bits"},
+    "fast_math": {"action": "store_true", "help": "let floats differ from Wasm's, and long fp8 sums lose bits"},
     "unchecked": {"action": "store_true", "help": "drop the bounds checks, and with them the sandbox"},
     "serial": {"action": "store_true", "help": "keep every loop of a call on one thread"},
     "require_parallel": {"action": "store_true", "help": "refuse an export whose main work would be serial"},
@@ -24,6 +24,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "engine": {"choices": ["auto", "wmma", "mma", "wgmma"], "help": "the tensor instructions of a matmul"},
     "tile": {"metavar": "BMxBNxBK:WARPS_MxWARPS_N", "help": "the work of one block of a matmul; :STAGES may follow"},
     "max_memory": {"metavar": "SIZE", "help": "how far each memory may grow, as in 512MiB"},
+    "heap_size": {"metavar": "SIZE", "help": "how far a module may grow its memory while arrays lie in it"},
     "stack_size": {"metavar": "SIZE", "help": "the C stack of each thread in a launch or map"},
     "stack_pointer": {"metavar": "GLOBAL", "help": "the name or index of the C stack pointer, if it is not found"},
 }
@@ -99,6 +100,14 @@ def _add_run_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--grid", metavar="X[,Y[,Z]]", type=_sizes, help="launch a kernel on so many blocks")
     parser.add_argument("--block", metavar="X[,Y[,Z]]", type=_sizes, help="of so many threads")
     parser.add_argument("--map", action="store_true", help="apply it to each element of its array arguments")
+    parser.add_argument(
+        "--global",
+        dest="globals",
+        metavar="MODULE.NAME=VALUE",
+        action="append",
+        default=[],
+        help="the value of an imported global; may be repeated",
+    )
     parser.add_argument("--device", metavar="D", help="auto (the default), cuda, cuda:N, sim or wasmtime")
     parser.add_argument("--seed", metavar="N", type=_seed, default=0, help="for made arrays, and thread order on sim")
     parser.add_argument("--save", metavar="DIR", help="write the arrays and results there, as argN.npy and resultN.npy")

@@ -20,9 +20,10 @@ from ..reference.report import Report
 from ..reference.tolerance import check_given
 from ..runtime.devices import describe_device, is_auto, resolve_device
 from ..runtime.function import check_use
+from ..runtime.linking import link
 from ..runtime.shapes import LaunchShape
 from ..runtime.values import DTYPES, NDArray, describe_array
-from .arguments import parse_arguments
+from .arguments import parse_arguments, parse_globals
 from .files import load_saved, ptx_in, read_input, write_file
 from .progress import say, show_progress
 
@@ -34,7 +35,10 @@ def run_command(request: Namespace) -> None:
     program = program_for(request)
     device, args = prepare(request, program)
     arrays = _arrays_among(args)
-    with show_progress(f"running on {device}"), program.instantiate(device, seed=request.seed) as instance:
+    with (
+        show_progress(f"running on {device}"),
+        program.instantiate(device, request.imports, seed=request.seed) as instance,
+    ):
         function = instance.function(request.export)
         try:
             results = function.map_columns(args) if request.map else function.run(args, shape)
@@ -53,7 +57,7 @@ def compare_command(request: Namespace) -> bool:
     check_given(rtol=request.rtol, atol=request.atol)
     program = program_for(request)
     device, args = prepare(request, program)
-    how = {name: getattr(request, name) for name in ("grid", "block", "map", "rtol", "atol", "seed")}
+    how = {name: getattr(request, name) for name in ("grid", "block", "map", "imports", "rtol", "atol", "seed")}
     with show_progress(f"comparing {device} with wasmtime"):
         report = compare(program, request.export, *args, device=device, **how)
     save_outputs(request, args, report)
@@ -66,7 +70,10 @@ def save_outputs(request: Namespace, args: list[Any], report: Report) -> None:
 
 
 def prepare(request: Namespace, program: Program) -> tuple[str, list[Any]]:
-    """The device is announced last, so that what is wrong with the input is the only message."""
+    """The device is announced last, so that what is wrong with the input is the only message.
+
+    It also gives the request its `imports`.
+    """
     shape = LaunchShape.if_given(request.grid, request.block, request.map)
     functions = program.manifest.exported_functions()
     if request.export not in functions:
@@ -75,6 +82,8 @@ def prepare(request: Namespace, program: Program) -> tuple[str, list[Any]]:
     hinted = function.launch is not None and bool(program.manifest.declarations.functions[function.index].launch_hint)
     check_use(request.export, function, len(request.args), launching=shape is not None or hinted)
     args = parse_arguments(request.args, function.signature, request.seed, request.map)
+    request.imports = parse_globals(request.globals, program.manifest.declarations)
+    link(program.manifest.declarations, request.imports, program.options)
 
     device = choose_device(request.device)
     if device.startswith("cuda") and is_auto(request.device):

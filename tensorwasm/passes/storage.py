@@ -43,8 +43,11 @@ def _grow(b: Builder, op: ops.StorageOp, inst: Inst) -> Value:
 
 def _memory(c: Compilation, b: Builder, op: ops.StorageOp, args: list[Value]) -> Value | None:
     if op.kind == "size":
-        c.reads_memory_size |= op.index == 0
-        return b.apply("shr_u", memory_size(b, op.index), PAGE_BYTES.bit_length() - 1)
+        size = memory_size(b, op.index)
+        if op.index == 0:
+            c.reads_memory_size = True
+            size = b.sub(size, b.load(I64, b.ambient(abi.CONTEXT), c.layout.hidden_bytes))
+        return b.apply("shr_u", size, PAGE_BYTES.bit_length() - 1)
     to, source, length = args
     target = locate(c, b, op.index, to, length, b.site())
     if op.kind == "fill":

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -31,6 +31,7 @@ class _Outcome:
     trap: Trap | None = None
     results: list[NDArray] = field(default_factory=list)
     arrays: Mapping[int, Array] = field(default_factory=dict)
+    overrun: str | None = None
 
 
 def compare(
@@ -64,7 +65,7 @@ def compare(
         program = source
 
     report = Report(export, device)
-    products = Products(report)
+    products = Products(report, program.manifest)
     with contextlib.ExitStack() as owned:
         sides: list[Instance | Trap] = []
         for name, prepare in ((device, products.keep_from), ("wasmtime", products.settle_on)):
@@ -78,14 +79,19 @@ def compare(
             report.notes.append("the trap came while instantiating, so the export was not run")
             return report
 
-        run = functools.partial(_run, export=export, args=args, shape=shape, mapped=map)
+        run = functools.partial(_run, owned, export=export, args=args, shape=shape, mapped=map)
         got = run(ours)
         report.stats = copy.copy(ours.stats)
         report.outputs = {f"arg{position}": array.numpy() for position, array in got.arrays.items()}
         report.outputs |= {f"result{index}": result for index, result in enumerate(got.results)}
+        if got.arrays and ours.memory.hidden:  # where they start depends on the room that the device has
+            theirs.hide_arrays_from(ours.memory.hidden.start)
         expected = run(theirs)
 
-        reached = cast(WasmtimeMachine, theirs.machine).graph.reach(ours.function(export).index).imports
+        reference = cast(WasmtimeMachine, theirs.machine)
+        if not expected.trap:
+            report.faults += _faults_of_placement(reference, expected)
+        reached = reference.graph.reach(ours.function(export).index).imports
         tolerance = Tolerance.of(
             reached | {name for name in (FAST_MATH, TF32) if getattr(program.manifest, name)}, rtol, atol
         )
@@ -106,25 +112,47 @@ def compare(
     return report
 
 
-def _run(instance: Instance, export: str, args: Sequence[Any], shape: LaunchShape | None, mapped: bool) -> _Outcome:
+def _run(
+    owned: contextlib.ExitStack,
+    instance: Instance,
+    export: str,
+    args: Sequence[Any],
+    shape: LaunchShape | None,
+    mapped: bool,
+) -> _Outcome:
+    """The arrays stay in linear memory for as long as `owned` lasts."""
     function, outcome = instance.function(export), _Outcome()
     try:
         if mapped:
             outcome.results = function.map_columns(args)
         else:
-            with function.staged(args, shape) as (staging, run_for_bits):
-                outcome.arrays = staging.arrays
-                typed = zip(function.signature.results, run_for_bits(), strict=False)
-                outcome.results = [as_array(type_, bits) for type_, bits in typed]
+            staging, run_for_bits = owned.enter_context(function.staged(args, shape))
+            outcome.arrays = staging.arrays
+            typed = zip(function.signature.results, run_for_bits(), strict=False)
+            outcome.results = [as_array(type_, bits) for type_, bits in typed]
+            outcome.overrun = staging.overrun()
     except Trap as trap:
         outcome.trap = trap
     return outcome
+
+
+def _faults_of_placement(reference: WasmtimeMachine, outcome: _Outcome) -> Iterator[str]:
+    """Both sides lay out the arrays alike, so they would agree on what a module did to arrays that were in its way."""
+    if outcome.overrun:
+        yield f"under wasmtime, {outcome.overrun}"
+    for position, array in outcome.arrays.items():
+        if reference.has_measured and array.ptr < reference.memory_size(0):
+            yield f"argument {position} lies in memory that the module was told is its own, where its heap may be"
+    if reference.hidden and (address := reference.stray_store()) is not None:
+        yield f"under wasmtime, it stored at {address:#x}, which is past the size of its memory and in no array"
 
 
 def _compare_traps(report: Report, ours: Trap | None = None, theirs: Trap | None = None) -> bool:
     report.trap = ours
     kinds = [trap.kind if trap else None for trap in (ours, theirs)]
     if kinds[0] == kinds[1]:
+        if ours and ours.kind.startswith(traps.UNRESOLVED_IMPORT):
+            report.faults.append(f"both sides only stopped at an import that was not supplied: {ours}")
         return True
     report.mismatches.append(Mismatch("the trap", str(ours or "none"), str(theirs or "none")))
     if not set(kinds).isdisjoint(_RESOURCE_TRAPS):

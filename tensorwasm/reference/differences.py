@@ -48,9 +48,10 @@ class Differences:
             self.arrays(f"argument {position}, {describe_array(array.dtype, array.shape)}", *contents)
 
         first, count = None, 0
-        common = min(device.size, reference.size)
-        for start in range(0, common, _CHUNK_BYTES):
-            shape = (min(_CHUNK_BYTES, common - start),)
+        hidden = range(max(device.hidden.start, reference.hidden.start), min(device.hidden.stop, reference.hidden.stop))
+        parts = (range(min(device.size, reference.size)), hidden)
+        for start, end in ((start, part.stop) for part in parts for start in part[::_CHUNK_BYTES]):
+            shape = (min(_CHUNK_BYTES, end - start),)
             ours, theirs = (memory.read_array(start, _BYTE, shape) for memory in (device, reference))
             wrong = ours != theirs
             for array in distinct:

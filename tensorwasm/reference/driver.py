@@ -36,6 +36,8 @@ def driver_text(
 ) -> str:
     """With `threading` it exports "launch" and "map", and otherwise "call N" for each of `functions`."""
     parts = ["(module $driver", _IMPORTS, *wat.memory_imports(declarations, shared=threading is not None)]
+    if not threading:
+        parts.append('(func $grow (import "host" "grow") (param i64) (result i64))')
     if threading and threading.windows:
         parts.append('(func $locate (import "support" "locate") (param i64 i64 i64) (result i64))')
     for index, declared in enumerate(declarations.globals):

@@ -44,6 +44,8 @@ class Snapshot:
     """The instance as every thread finds it. `memories` are views, which the run's stores go back to."""
 
     memories: list[NDArray]
+    shown_bytes: int  # of memory 0
+    hidden: range
     globals: list[int]
     tables: list[list[int]]
 
@@ -71,6 +73,7 @@ class Grid:
         self._linear_bytes = snapshot.memories[0].size if snapshot.memories else 0
         self._area_sizes = self._scratch_array(layout.AREA_SIZES, "u4", layout.AREAS)
         self._scratch_array(layout.LINEAR_BYTES, "u8", 1)[:] = self._linear_bytes
+        self._scratch_array(layout.SHOWN_PAGES, "u8", 1)[:] = snapshot.shown_bytes // PAGE_BYTES
         write_slots(self._scratch.bytes, layout.GLOBALS, snapshot.globals)
 
     def launch(self, grid: Shape, block: Shape, args: Sequence[int]) -> None:
@@ -142,6 +145,9 @@ class Grid:
                 guests[-1].set_tables(self._snapshot.tables)
             # Only now, since each instantiation has applied the data segments again.
             copies = [(view, self._memories[i].bytes[: view.size]) for i, view in enumerate(self._snapshot.memories)]
+            if hidden := self._snapshot.hidden:  # what lies between the two parts is large, and unused
+                parts = slice(self._snapshot.shown_bytes), slice(hidden.start, hidden.stop)
+                copies[:1] = [(copies[0][0][part], copies[0][1][part]) for part in parts]
             for view, copy in copies:
                 copy[:] = view
             try:

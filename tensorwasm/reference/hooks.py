@@ -1,7 +1,8 @@
 """The few instructions that cannot run as they are, and the WAT function that runs before or instead of each.
 
-In a call these are only `memory.atomic.wait`, which would block, and the dropping of a segment, which a later launch
-must know of. In a launch or map, growing fails, and where there are windows each address goes through `$locate`.
+In a call these are `memory.atomic.wait`, which would block, the dropping of a segment, which a later launch must know
+of, and the measuring and growing of memory 0, which must not show the pages of arrays. In a launch or map, growing
+fails, and where there are windows each address goes through `$locate`.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .. import traps
-from ..declarations import PAGE_BYTES, VALUE_BYTES, Declarations, Signature, ValueType
+from ..declarations import VALUE_BYTES, Declarations, Signature, ValueType
 from . import layout
 from .layout import Windows, address_type
 from .wat import located, narrowed, widened
@@ -20,7 +21,9 @@ from .wat import located, narrowed, widened
 RAISED = (traps.MEMORY_BOUNDS, traps.TABLE_BOUNDS, traps.UNSHARED_WAIT, traps.STACK_EXHAUSTED)
 
 _ACCESS = re.compile(r"\.(load|store|rmw|notify)(\d*)(?:x(\d+))?")
-_CALL_HOOKS = {"memory.atomic.wait32", "memory.atomic.wait64", "data.drop", "elem.drop"}
+_DROPS = ("data.drop", "elem.drop")
+_CALL_HOOKS = {"memory.atomic.wait32", "memory.atomic.wait64", "memory.size", "memory.grow", *_DROPS}
+_NOTE_MEASURED = f"(i32.store $scratch (i32.const {layout.HAS_MEASURED}) (i32.const 1))"
 
 
 class Hook(NamedTuple):
@@ -62,8 +65,12 @@ class Hooks:
     def for_instruction(self, name: str, immediate: Any) -> list[Hook]:
         if name.startswith("memory.atomic.wait"):
             return [self._wait(int(name[-2:]), immediate.memory, immediate.offset)]
+        if name == "memory.size" and immediate == 0:
+            return [self._size()]
         if self._threading is None:
-            drop = f"(call $dropped (i32.const {segment_key(name, immediate)}))" if name in _CALL_HOOKS else None
+            if name == "memory.grow" and immediate == 0:
+                return [self._growth()]
+            drop = f"(call $dropped (i32.const {segment_key(name, immediate)}))" if name in _DROPS else None
             return [_hook([], [], drop)] if drop else []
         hooks = []
         if name in ("memory.init", "table.init") and segment_key(name, immediate[0]) in self._threading.dropped:
@@ -80,6 +87,15 @@ class Hooks:
         operand = f"(local.get {local})"
         return located(self._type(0), operand, offset, size) if memory == 0 and self._has_windows else operand
 
+    def _size(self) -> Hook:
+        pages = narrowed(self._type(0), f"(i64.load $scratch (i32.const {layout.SHOWN_PAGES}))")
+        return _hook([], [self._type(0)], f"{_NOTE_MEASURED} {pages}", replaces=True)
+
+    def _growth(self) -> Hook:
+        pointer = self._type(0)
+        before = narrowed(pointer, f"(call $grow {widened(pointer, '(local.get 0)')})")
+        return _hook([pointer], [pointer], f"{_NOTE_MEASURED} {before}", replaces=True)
+
     def _failed_growth(self, name: str, index: Any) -> Hook | None:
         if name == "memory.grow":
             return _hook([self._type(index)], [self._type(index)], f"{self._type(index)}.const -1", replaces=True)
@@ -91,9 +107,6 @@ class Hooks:
 
     def _through_windows(self, name: str, immediate: Any) -> Hook | None:
         pointer = self._type(0)
-        if name == "memory.size" and immediate == 0:
-            pages = f"(i64.div_u (i64.load $scratch (i32.const {layout.LINEAR_BYTES})) (i64.const {PAGE_BYTES}))"
-            return _hook([], [pointer], narrowed(pointer, pages), replaces=True)
         if name == "memory.copy":
             length = "i64" if all(self._type(memory) == "i64" for memory in immediate) else "i32"
             return self._bulk(immediate, [*map(self._type, immediate), length])

@@ -10,6 +10,8 @@ from ..declarations import PAGE_BYTES, Declarations, ValueType
 GRID = 0  # three i32
 BLOCK = 12  # three i32
 LINEAR_BYTES = 24  # i64: the size of memory 0 without the windows
+SHOWN_PAGES = 32  # i64: what `memory.size` gives for memory 0, which leaves out the hidden pages
+HAS_MEASURED = 40  # i32: whether the module has been told that size
 AREA_SIZES = 1024  # an i32 for each shared area
 VALUES = 4096  # a slot for each argument or result
 COLUMNS = 1 << 15  # a batch of a map: its arguments, then its results, 8 bytes an element

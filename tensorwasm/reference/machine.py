@@ -10,17 +10,17 @@ from dataclasses import replace
 import numpy as np
 import wasmtime
 
-from ..declarations import PAGE_BYTES, Memory
-from ..errors import Unsupported
+from ..declarations import PAGE_BYTES, Memory, Signature
+from ..errors import OutOfMemory, Unsupported
 from ..manifest import Manifest
-from ..runtime.device import Pin, Shape
+from ..runtime.device import Device, Pin, Shape
 from ..runtime.gpu_array import GpuArray, on_host
-from ..runtime.machine import Column, Linkage, MatmulCall
-from ..runtime.values import NDArray
+from ..runtime.machine import Column, Linkage, MatmulCall, heap_meets_arrays
+from ..runtime.values import NDArray, clear
 from ..wasm import Module
 from . import layout, matmul
 from .approximations import APPROXIMATIONS
-from .engine import Engine, SharedMemory, memory_bytes, new_memory
+from .engine import Engine, HostFunction, SharedMemory, memory_bytes, new_memory
 from .grid import Grid, Snapshot, needs_lockstep
 from .hooks import Threading
 from .layout import Windows
@@ -32,12 +32,14 @@ _CALL_STACK_BYTES = 64 << 20
 _THREAD_STACK_BYTES = 4 << 20
 # A memory must never move under its views. wasmtime reserves all of a 32-bit one anyway; a 64-bit one gets this much.
 _MEMORY64_BYTES = 256 << 30
+_SEARCHED_BYTES = 64 << 20  # past the size of memory, for stores; to search a whole gigabyte takes too long
 
 
 class WasmtimeMachine:
     """It takes only facts about the module from the manifest: what is exported, and where the C stack is."""
 
     device = "wasmtime"
+    backend: Device | None = None
     stats = None
 
     def __init__(self, module: Module, manifest: Manifest, linkage: Linkage) -> None:
@@ -47,7 +49,8 @@ class WasmtimeMachine:
         self._module = module
         self._declarations = declarations = module.declarations
         self._manifest = manifest
-        self._linkage = linkage
+        self.linkage = linkage
+        self.hidden = range(0)
         self._dropped: set[int] = set()
         self._threaded: dict[Threading, Compiled] = {}
         self._pins: weakref.WeakSet[Pin] = weakref.WeakSet()
@@ -60,18 +63,28 @@ class WasmtimeMachine:
         self._store = compiled.new_store()
         self._scratch = SharedMemory(compiled.engine, layout.scratch_pages(declarations))
         self._memories = [new_memory(self._store, self._limits(index)) for index in range(len(declarations.memories))]
+        self._shown_pages = np.frombuffer(self._scratch.bytes, "u8", 1, layout.SHOWN_PAGES)
+        self._shown_pages[0] = self._memories[0].size(self._store) if self._memories else 0
         for index, given in linkage.memories.items():
             self.write(index, 0, given.data)
         linker = compiled.linker(self._supply, dropped=self._dropped.add)
+        grow = HostFunction(Signature(("i64",), ("i64",)), self._grow_for_module)
+        linker.define_host_functions(compiled.modules["driver"], {"grow": grow})
         self._guest = compiled.link(linker, self._store, self._scratch, self._memories)
 
     def _limits(self, index: int) -> Memory:
+        """Hidden pages may lie beyond the module's maximum, so `grow_memory` keeps that."""
         declared = self._declarations.memories[index]
-        given = self._linkage.memories.get(index, declared)
-        allowed = None if self._linkage.max_memory is None else self._linkage.max_memory // PAGE_BYTES
+        pages = self.linkage.memories.get(index, declared).pages
+        most = self._most_pages(index) if index else None
+        return replace(declared, pages=pages, max_pages=most)
+
+    def _most_pages(self, index: int) -> int | None:
+        declared = self._declarations.memories[index]
+        allowed = None if self.linkage.max_memory is None else self.linkage.max_memory // PAGE_BYTES
+        limits = (self.linkage.memories.get(index, declared).max_pages, allowed)
         addressable = (1 << 48) - 1 if declared.is_64 else 1 << 16
-        most = min(limit for limit in (given.max_pages, allowed, addressable) if limit is not None)
-        return replace(declared, pages=given.pages, max_pages=None if most == addressable else most)
+        return min((limit for limit in limits if limit is not None and limit < addressable), default=None)
 
     def _supply(self, name: str) -> Callable[..., int | None] | None:
         return functools.partial(self._matmul, name) if matmul.is_matmul(name) else APPROXIMATIONS.get(name)
@@ -87,7 +100,24 @@ class WasmtimeMachine:
         return memory_bytes(self._store, self._memories[memory])
 
     def memory_size(self, memory: int) -> int:
-        return self._memories[memory].data_len(self._store)
+        return self._memories[memory].data_len(self._store) if memory else int(self._shown_pages[0]) * PAGE_BYTES
+
+    @property
+    def has_measured(self) -> bool:
+        """Whether a call has told the module the size of memory 0, all of which it may then take for its own."""
+        return bool(self._scratch.bytes[layout.HAS_MEASURED])
+
+    def stray_store(self) -> int | None:
+        """An address between the size of memory 0 and its hidden pages that is not zero, if there is one."""
+        start = self.memory_size(0)
+        between = self._bytes(0)[start : min(self.hidden.start, start + _SEARCHED_BYTES)]
+        return start + int((between != 0).argmax()) if between.any() else None
+
+    def hide(self, hidden: range) -> None:
+        """wasmtime's memory cannot shrink, so what was hidden once stays in reach."""
+        if not self._extend(0, hidden.stop // PAGE_BYTES):
+            raise OutOfMemory(f"wasmtime cannot grow the memory to {hidden.stop:,} bytes")
+        self.hidden = hidden
 
     def memory_base(self, memory: int) -> int:
         return self._bytes(memory).ctypes.data
@@ -98,10 +128,32 @@ class WasmtimeMachine:
         return pin
 
     def grow_memory(self, memory: int, pages: int) -> bool:
+        before, most = self.memory_size(memory), self._most_pages(memory)
+        pages += before // PAGE_BYTES
+        if most is not None and pages > most:
+            return False
+        if memory:
+            return self._extend(memory, pages)
+        size = pages * PAGE_BYTES
+        if self.hidden and self.hidden.start < size <= self.linkage.memory_ceiling(self._declarations, 0):
+            raise heap_meets_arrays(size, self.hidden)
+        used_before = self._bytes(0)[before:size]
+        if not self._extend(0, pages):
+            return False
+        clear(used_before)
+        self._shown_pages[0] = pages
+        return True
+
+    def _grow_for_module(self, pages: int) -> int:
+        before = int(self._shown_pages[0])
+        return before if self.grow_memory(0, pages) else 2**64 - 1
+
+    def _extend(self, memory: int, pages: int) -> bool:
+        """Grows wasmtime's memory to at least so many pages."""
         if pages >> 48:  # ctypes would wrap it
             return False
         try:
-            self._memories[memory].grow(self._store, pages)
+            self._memories[memory].grow(self._store, max(pages - self._memories[memory].size(self._store), 0))
         except wasmtime.WasmtimeError:
             return False
         return True
@@ -130,11 +182,12 @@ class WasmtimeMachine:
     def call(self, function: int, args: Sequence[int]) -> list[int]:
         write_slots(self._scratch.bytes, layout.VALUES, args)
         work = functools.partial(self._guest.invoke, f"call {function}")
-        self._guest.compiled.engine.supervise(work, self._linkage.timeout)
+        self._guest.compiled.engine.supervise(work, self.linkage.timeout)
         return read_slots(self._scratch.bytes, layout.VALUES, self._declarations.functions[function].signature.results)
 
     def launch(self, function: int, grid: Shape, block: Shape, args: Sequence[int]) -> None:
-        self._grid(function, launching=True).launch(grid, block, args)
+        if 0 not in grid:
+            self._grid(function, launching=True).launch(grid, block, args)
 
     def map(self, function: int, count: int, columns: Sequence[Column | GpuArray]) -> list[Column]:
         return self._grid(function, launching=False).map(count, [on_host(column) for column in columns])
@@ -160,10 +213,11 @@ class WasmtimeMachine:
         threading = Threading(function, windows if has_windows else None, lockstep, sizes, frozenset(self._dropped))
         if threading not in self._threaded:
             engine = Engine(_THREAD_STACK_BYTES)
-            self._threaded[threading] = Compiled(engine, self._module, self.graph, self._linkage, (), threading)
-        snapshot = Snapshot([self._bytes(index) for index in range(len(self._memories))], globals_, tables)
+            self._threaded[threading] = Compiled(engine, self._module, self.graph, self.linkage, (), threading)
+        memories = [self._bytes(index) for index in range(len(self._memories))]
+        snapshot = Snapshot(memories, self.memory_size(0), self.hidden, globals_, tables)
         keep_tables = self._guest.set_tables if writes_tables else None
-        return Grid(self._threaded[threading], threading, snapshot, keep_tables, self._linkage.timeout)
+        return Grid(self._threaded[threading], threading, snapshot, keep_tables, self.linkage.timeout)
 
     def close(self) -> None:
         if not self._pins:  # or else it is collected with the last of them

@@ -12,6 +12,7 @@ import functools
 
 import numpy as np
 
+from ..manifest import Manifest
 from ..runtime.machine import Machine, MatmulCall
 from ..runtime.values import NDArray, is_float
 from .differences import differing, first_mismatch
@@ -21,8 +22,9 @@ from .report import Mismatch, Report
 
 
 class Products:
-    def __init__(self, report: Report) -> None:
+    def __init__(self, report: Report, manifest: Manifest) -> None:
         self._report = report
+        self._promise = Promise(manifest.arch, manifest.fast_math)
         self._kept: collections.deque[tuple[MatmulCall, NDArray]] = collections.deque()
         self._seen = 0
         self._rounded_otherwise = 0
@@ -33,8 +35,7 @@ class Products:
 
     def settle_on(self, reference: Machine) -> None:
         assert isinstance(reference, WasmtimeMachine)
-        promise = Promise(reference._manifest.arch, reference._manifest.fast_math)
-        reference.settle_matmul = functools.partial(self._settle, promise)
+        reference.settle_matmul = functools.partial(self._settle, self._promise)
 
     def _keep(self, machine: Machine, call: MatmulCall) -> None:
         """This reads past the instance's lock, which the caller of the export holds, maybe on another thread."""

@@ -30,6 +30,7 @@ class Report:
     export: str
     device: str
     mismatches: list[Mismatch] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)  # why it shows nothing that the two sides agree
     tolerated: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     trap: Trap | None = None
@@ -38,7 +39,7 @@ class Report:
 
     @property
     def match(self) -> bool:
-        return not self.mismatches
+        return not self.mismatches and not self.faults
 
     @property
     def exact(self) -> bool:
@@ -49,8 +50,10 @@ class Report:
 
     def __str__(self) -> str:
         subject = f"{printable(self.export)} on {self.device}"
-        if not self.match:
+        if self.mismatches:
             lines = [f"MISMATCH: {subject} differs from wasmtime"]
+        elif self.faults:
+            lines = [f"NO MATCH: {subject} cannot be checked against wasmtime"]
         elif self.trap:
             lines = [f"match: {subject} traps as it does under wasmtime: {self.trap}"]
         else:
@@ -62,7 +65,7 @@ class Report:
             lines.append(f"    {self.device + ':':{width}} {mismatch.device}")
             lines.append(f"    {'wasmtime:':{width}} {mismatch.reference}")
             lines += [f"    {'allowed:':{width}} {mismatch.allowed}"] if mismatch.allowed else []
-        return "\n".join([*lines, *(f"  {line}" for line in (*self.tolerated, *self.notes))])
+        return "\n".join([*lines, *(f"  {line}" for line in (*self.faults, *self.tolerated, *self.notes))])
 
     def to_plain(self) -> dict[str, Any]:
         """For JSON."""
@@ -73,6 +76,7 @@ class Report:
             "export": self.export,
             "trap": vars(self.trap) if self.trap else None,
             "mismatches": [dataclasses.asdict(mismatch) for mismatch in self.mismatches],
+            "faults": self.faults,
             "tolerated": self.tolerated,
             "notes": self.notes,
         }

@@ -1,91 +1,119 @@
-"""Finds room for arrays, in pages that it adds to the end of linear memory.
+"""Finds room for arrays in linear memory, where no allocator of the module reaches them.
 
-First fit over a sorted free list. Nothing here depends on the device, so every device gives the same addresses.
+An allocator learns what is its own from `memory.size` and `memory.grow`, and many take all that lies below that size.
+So a module that uses either instruction is never shown the pages of its arrays. They are hidden far beyond its size,
+and its heap grows towards them. A module that uses neither cannot tell, and its memory simply grows for them.
 """
 
 from __future__ import annotations
 
-import bisect
 from collections import deque
 
-from ..declarations import PAGE_BYTES, Signature
-from ..errors import UsageError, warn
-from ..manifest import Manifest
+from .. import abi
+from ..declarations import PAGE_BYTES
+from ..errors import Unsupported, UsageError
+from .free_list import FreeList
 from .memory import Memory
 
 ALIGNMENT = 256
 
+# Where hidden pages end by default, by whether the memory is 64-bit. Under 2 GiB, an address is positive as an i32.
+_TOPS = {False: abi.below_windows(abi.WINDOW_PLACES[False][0]), True: 16 << 30}
+_LEAST_HEAP_BYTES = 16 << 20
 _CURE = "reserve room through the module and place the array there with instance.array(x, at=address)"
 
 
 class Arena:
-    def __init__(self, memory: Memory) -> None:
+    def __init__(self, memory: Memory, heap_size: int | None = None) -> None:
         self.memory = memory
-        self._free: list[tuple[int, int]] = []  # (start, end), in order and never adjacent
+        self.heap_size = heap_size  # where hidden pages start, if that has been chosen
+        self._floor = 0  # the heap keeps the addresses below it, while there are others
+        self._free = FreeList()
         # (address, size) of freed arrays. A collection may add one at any moment, so it cannot touch the list itself.
         self.returned: deque[tuple[int, int]] = deque()
 
     def allocate(self, size: int) -> int:
-        while self.returned:
-            self.release(*self.returned.popleft())
-        size = _rounded(size)
-        if not any(end - start >= size for start, end in self._free):
-            self._add_pages(size)
-        position, (start, end) = next((i, gap) for i, gap in enumerate(self._free) if gap[1] - gap[0] >= size)
-        self._free[position : position + 1] = [(start + size, end)] if start + size < end else []
-        return start
+        self.take_back()
+        size = rounded(size)
+        if not self._free.fits(size):
+            manifest = self.memory.store.manifest
+            if manifest.reads_memory_size or manifest.grows_memory:
+                self._hide_pages(size)
+            else:
+                self._add_pages(size)
+        return self._free.take(size)
 
     def release(self, address: int, size: int) -> None:
-        start, end = address, address + _rounded(size)
-        first = last = bisect.bisect(self._free, (start, end))
-        if first > 0 and self._free[first - 1][1] == start:
-            first -= 1
-            start = self._free[first][0]
-        if last < len(self._free) and self._free[last][0] == end:
-            end = self._free[last][1]
-            last += 1
-        self._free[first:last] = [(start, end)]
+        self._free.release(address, rounded(size))
+        machine = self.memory.store.machine
+        if machine.hidden and self._free.total == len(machine.hidden):  # the heap need not stop short of them any more
+            machine.hide(range(0))
+            self._free = FreeList()
+
+    def take_back(self) -> None:
+        while self.returned:
+            self.release(*self.returned.popleft())
 
     def _add_pages(self, size: int) -> None:
         old_end = self.memory.size
-        new_start = max(old_end, ALIGNMENT)  # address 0 would be a null pointer
-        # The last gap reaches the end of memory unless the module has grown it since.
-        start = self._free[-1][0] if self._free and self._free[-1][1] == old_end else new_start
-        if self.memory.grow(-((old_end - start - size) // PAGE_BYTES)) < 0:
+        start = max(old_end, ALIGNMENT)  # address 0 would be a null pointer
+        missing = start + size - self._free.size_until(old_end) - old_end
+        if self.memory.grow(_whole_pages(missing) // PAGE_BYTES) < 0:
             raise UsageError(
                 f"the memory cannot grow from {old_end:,} bytes to hold {size:,} more for an array; "
                 f"raise its limit, or {_CURE}"
             )
-        self.release(new_start, self.memory.size - new_start)
-        if _has_assemblyscript_allocator(self.memory.store.manifest):
-            warn(
-                "this module seems to have AssemblyScript's allocator, which claims all of memory and may overwrite "
-                f"arrays in the pages added for them; {_CURE}"
+        self._free.release(start, self.memory.size - start)
+
+    def _hide_pages(self, size: int) -> None:
+        """Later pages go below the first, where nothing need move for them, until the heap's room is halved."""
+        store = self.memory.store
+        if reason := store.manifest.no_arrays_reason:
+            raise Unsupported(f"arrays cannot be placed safely, since {reason}, or {_CURE}")
+        machine = store.ready()
+        hidden, ceiling = machine.hidden, self._ceiling()
+        below = range(hidden.start - _whole_pages(size - self._free.size_from(hidden.start)), hidden.start)
+        above = range(hidden.stop, hidden.stop + _whole_pages(size - self._free.size_until(hidden.stop)))
+        if not hidden:
+            start = min(self._heap_end(len(above)), ceiling - len(above))
+            added = range(start, start + len(above))
+            self._floor = start // 2 if self.heap_size is None else start
+        elif below.start >= max(self._floor, 2 * self.memory.size) or above.stop > ceiling:
+            added = below
+        else:
+            added = above
+        if added.start < max(self.memory.size, PAGE_BYTES):
+            raise UsageError(
+                f"the memory cannot grow past {ceiling:,} bytes, which leaves no room for {size:,} more for an array; "
+                f"raise its limit, or {_CURE}"
             )
-        elif _may_claim_all_memory(self.memory.store.manifest):
-            warn(
-                "this module measures and grows its memory, so its allocator may take the pages added for arrays as "
-                f"its heap, as older versions of wasi-libc's malloc do; if so, {_CURE}"
-            )
+        machine.hide(range(min(added.start, hidden.start), max(added.stop, hidden.stop)) if hidden else added)
+        self._free.release(added.start, len(added))
+
+    def _ceiling(self) -> int:
+        """The module's own maximum does not count, so that one whose memory is fixed takes arrays too."""
+        store = self.memory.store
+        addressable = abi.below_windows(abi.WINDOW_PLACES[self.memory.address_type == "i64"][-1])
+        limit = store.machine.linkage.max_memory
+        return min(addressable, addressable if limit is None else limit) // PAGE_BYTES * PAGE_BYTES
+
+    def _heap_end(self, array_bytes: int) -> int:
+        """How far the module's memory may grow beside the first arrays."""
+        store, size = self.memory.store, self.memory.size
+        end = self.heap_size
+        if end is None:
+            top = _TOPS[self.memory.address_type == "i64"]
+            end = max(top - array_bytes, top // 2, 2 * size)
+            if device := store.machine.backend:  # a GPU has to allocate all of it
+                end = min(end, max(device.room_to_grow(size + array_bytes) - array_bytes, size + _LEAST_HEAP_BYTES))
+        end = min(end, store.machine.linkage.memory_limit(store.manifest.declarations, 0))
+        return _whole_pages(max(end, size, 1))
 
 
-def _rounded(size: int) -> int:
+def rounded(size: int) -> int:
     """An empty array takes room too, so that it has an address of its own."""
-    return max(1, -(-size // ALIGNMENT)) * ALIGNMENT
+    return abi.round_up(max(size, 1), ALIGNMENT)
 
 
-def _has_assemblyscript_allocator(manifest: Manifest) -> bool:
-    """By its names or, in a stripped module, by its `abort` together with code that grows memory."""
-    functions = manifest.declarations.functions
-    if any(function.name == "__new" or function.name.startswith("~lib/rt/") for function in functions):
-        return True
-    aborts = any(
-        function.imported and function.imported.name == "abort" and function.signature == Signature(("i32",) * 4, ())
-        for function in functions
-    )
-    return aborts and any(request.kind == "grow_memory" for request in manifest.requests)
-
-
-def _may_claim_all_memory(manifest: Manifest) -> bool:
-    """An allocator that only takes what `memory.grow` gives it, as Rust's and Zig's do, never asks for the size."""
-    return manifest.reads_memory_size and any(r.kind == "grow_memory" and not r.index for r in manifest.requests)
+def _whole_pages(size: int) -> int:
+    return abi.round_up(size, PAGE_BYTES)

@@ -47,9 +47,10 @@ class Array:
 
     @staticmethod
     def place(memory: Memory, address: int, content: AnyArray) -> Array:
-        memory.copy_in(address, content)
         layout = layout_of(content)
-        return Array(int(address), packed_dtype(layout.dtype), layout.shape, memory)
+        address = memory.checked(address, layout.nbytes)
+        memory.copy_in(address, content)
+        return Array(address, packed_dtype(layout.dtype), layout.shape, memory)
 
     @staticmethod
     def allocate(arena: Arena, content: AnyArray) -> Array:
@@ -81,6 +82,9 @@ class Array:
             lease, self._tenure.lease = self._tenure.lease, None
             if lease and self._tenure.arena:
                 weakref.finalize(lease, self._tenure.arena.returned.append, (self.ptr, self.nbytes))
+                del lease
+                if self.memory.store.is_open:
+                    self._tenure.arena.take_back()
 
     def is_live_in(self, store: Store) -> bool:
         return self.memory.store is store and self._tenure.lease is not None
@@ -141,7 +145,7 @@ class Array:
         with self.memory.store.lock:
             self.check_live()
             twin = GpuArray.empty(gpu, self.dtype, self.shape, self.nbytes)
-            self.memory.copy_out(self.ptr, twin)
+            twin.copy_from(self.memory.store.ready().memory_base(self.memory.index) + self.ptr)
         return twin.outline
 
     @property

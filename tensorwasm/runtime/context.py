@@ -2,79 +2,21 @@
 
 from __future__ import annotations
 
-import contextlib
 import operator
 import struct
-import weakref
 from collections.abc import Iterable
 
 from .. import abi, traps
-from ..declarations import PAGE_BYTES, VALUE_BYTES, ConstantExpression, Memory
-from ..errors import OutOfMemory, Trap, warn
+from ..declarations import PAGE_BYTES, VALUE_BYTES, ConstantExpression, Declarations
 from ..limits import TABLE_ELEMENTS
 from ..manifest import Manifest
-from .device import Buffer, Device, Pin
-from .machine import ImportedMemory, Linkage
+from .device import Device
+from .growable import Growable
+from .machine import Linkage
 
 _REFERENCE = struct.Struct("<I")
 _RECORD = struct.Struct("<QQ")  # of a table or segment: a pointer and a length
 _ARITHMETIC = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
-
-
-class Growable:
-    """Zeroed bytes that move to a buffer twice as large when they outgrow theirs."""
-
-    def __init__(self, device: Device, size: int, limit: int, linear: bool) -> None:
-        self._device = device
-        self._linear = linear
-        self.size = size
-        self.limit = limit
-        self.buffer = device.allocate(max(size, 1), linear)
-        self._pins: weakref.WeakSet[Pin] = weakref.WeakSet()
-        self._has_made_room = False
-
-    def grow(self, extra: int) -> bool:
-        size = self.size + extra
-        if size > self.limit:
-            return False
-        if size > self.buffer.size:
-            roomy = max(size, min(2 * self.buffer.size, self.limit, self._device.free_bytes() // 2))
-            try:
-                moved = self._device.allocate(roomy, self._linear)
-            except OutOfMemory as error:
-                warn(f"growing to {size:,} bytes failed: {error}")
-                return False
-            if self._pins:
-                warn(
-                    f"growing to {size:,} bytes moves linear memory: views of its arrays keep their old contents and "
-                    "no longer follow it; take them again, or place arrays and grow memory before taking views"
-                )
-            self._move_to(moved)
-            self._has_made_room = False
-        self.size = size
-        return True
-
-    def pin(self) -> Pin:
-        """The first pin moves the bytes to where they have room to grow, while nothing can see them move."""
-        if not self._has_made_room:
-            roomy = min(self._device.room_to_grow(self.size), self.limit)
-            if roomy > self.buffer.size:
-                with contextlib.suppress(OutOfMemory):
-                    self._move_to(self._device.allocate(roomy, self._linear))
-            self._has_made_room = True
-        pin = self.buffer.pin()
-        self._pins.add(pin)
-        return pin
-
-    def _move_to(self, buffer: Buffer) -> None:
-        buffer.copy_from(self.buffer, self.size)
-        self.buffer = buffer
-        self._pins = weakref.WeakSet()
-
-    def initialise(self, start: int, content: bytes, trap: str) -> None:
-        if start + len(content) > self.size:
-            raise Trap(trap)
-        self.buffer.write(start, content)
 
 
 class Context:
@@ -90,14 +32,16 @@ class Context:
         self.record.write(self.layout.globals, b"".join(b.to_bytes(abi.SLOT, "little") for b in self._initial_globals))
 
         self.memories = [
-            _new_memory(device, memory, linkage.memories.get(index), linkage.max_memory)
-            for index, memory in enumerate(declarations.memories)
+            _new_memory(device, declarations, index, linkage) for index in range(len(declarations.memories))
         ]
+        self._reads_memory_size = manifest.reads_memory_size
+        self._hidden_bytes = 0
         self._tables = []
         for index, table in enumerate(declarations.tables):
             given = linkage.tables.get(index, table)
             limit = TABLE_ELEMENTS if given.max_size is None else min(given.max_size, TABLE_ELEMENTS)
-            self._tables.append(Growable(device, given.size * _REFERENCE.size, limit * _REFERENCE.size, linear=False))
+            limit *= _REFERENCE.size
+            self._tables.append(Growable(device, given.size * _REFERENCE.size, limit, limit, linear=False))
             self._publish_table(index)
         self._apply_segments(device)
 
@@ -146,8 +90,21 @@ class Context:
 
     def grow_memory(self, index: int, pages: int) -> int:
         """The size before, or -1, as for `grow_table`."""
-        before = self.memories[index].size // PAGE_BYTES
-        return before if self.memories[index].grow(pages * PAGE_BYTES) else -1
+        before = self.memories[index].shown // PAGE_BYTES
+        if not self.memories[index].grow(pages * PAGE_BYTES):
+            return -1
+        self._publish_hidden_bytes()
+        return before
+
+    def hide(self, hidden: range) -> None:
+        self.memories[0].hide(hidden)
+        self._publish_hidden_bytes()
+
+    def _publish_hidden_bytes(self) -> None:
+        count = self.memories[0].size - self.memories[0].shown
+        if self._reads_memory_size and count != self._hidden_bytes:
+            self.record.write(self.layout.hidden_bytes, count.to_bytes(8, "little"))
+            self._hidden_bytes = count
 
     def grow_table(self, index: int, reference: int, count: int) -> int:
         table = self._tables[index]
@@ -167,10 +124,11 @@ class Context:
         self.record.write(self.layout.globals + index * abi.SLOT, bits.to_bytes(abi.SLOT, "little"))
 
 
-def _new_memory(device: Device, declared: Memory, given: ImportedMemory | None, max_memory: int | None) -> Growable:
-    sizes = given or declared
-    limits = (2 ** (64 if declared.is_64 else 32), sizes.max_pages and sizes.max_pages * PAGE_BYTES, max_memory)
-    memory = Growable(device, sizes.pages * PAGE_BYTES, min(n for n in limits if n is not None), linear=True)
+def _new_memory(device: Device, declarations: Declarations, index: int, linkage: Linkage) -> Growable:
+    given = linkage.memories.get(index)
+    size = (given or declarations.memories[index]).pages * PAGE_BYTES
+    limits = linkage.memory_limit(declarations, index), linkage.memory_ceiling(declarations, index)
+    memory = Growable(device, size, *limits, linear=True)
     if given:
         memory.buffer.write(0, given.data)
     return memory

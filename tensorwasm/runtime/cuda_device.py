@@ -12,7 +12,8 @@ from .cuda_module import CudaModule
 from .cuda_tensor_maps import encode_tiled
 from .device import Stats, TiledTensor
 
-_ROOM_TO_GROW_BYTES = 64 << 20  # unlike the host's, a card's spare room is taken whether it is used or not
+# Room to grow. Unlike the host's, a card's is taken whether it is used or not.
+_USUAL_ROOM_BYTES, _LEAST_ROOM_BYTES = 1 << 30, 64 << 20
 
 
 class CudaDevice:
@@ -50,7 +51,9 @@ class CudaDevice:
         return self._context.free_bytes()
 
     def room_to_grow(self, size: int) -> int:
-        return min(size + _ROOM_TO_GROW_BYTES, self.free_bytes() // 2)
+        free = self.free_bytes()
+        room = min(max(size, _USUAL_ROOM_BYTES), free // 8)
+        return min(size + max(room, _LEAST_ROOM_BYTES), free // 2)
 
     def close(self) -> None:
         for resource in list(self._owned):

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import os
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 Shape = tuple[int, int, int]
+
+
+def host_memory_bytes() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else sys.maxsize
 
 
 @dataclass
@@ -61,7 +67,8 @@ class Buffer(Protocol):
     def copy_from(self, source: Buffer, size: int, start: int = 0, to: int = 0) -> None:
         """Copies `size` bytes from `start` in another buffer of this device, to the offset `to` in this one."""
 
-    def zero(self) -> None: ...
+    def zero(self, offset: int = 0, size: int | None = None) -> None:
+        """By default, to its end."""
 
     def prefetch(self) -> None:
         """A hint that kernels are about to use what the host has touched."""

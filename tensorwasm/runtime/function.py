@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ..declarations import ValueType
 from ..errors import Trap, Unsupported, UsageError, printable
-from ..manifest import CompiledFunction
+from ..manifest import CompiledFunction, Parameter
 from . import maps
 from .arena import Arena
 from .arguments import address_bits, check_address, number_bits
 from .arrays import AddressOf, Array
+from .element_types import check_element_type
 from .foreign import adopt
-from .gpu_array import AnyArray, on_host
+from .gpu_array import AnyArray, layout_of, on_host
 from .shapes import LaunchShape
 from .staging import Staging
 from .store import Store
@@ -69,11 +71,11 @@ class Function:
         if len(args) != len(self._usual):
             return None
         bits = []
-        for value, (type_, modulus, takes_address) in zip(args, self._usual):  # noqa: B905 - a keyword is slow
+        for value, (type_, modulus, checked) in zip(args, self._usual):  # noqa: B905 - a keyword is slow
             kind = type(value)
             if kind is int and 0 <= value < modulus:
                 bits.append(value)
-            elif kind is Array and takes_address and value.is_live_in(self._store):
+            elif kind is Array and value.dtype in checked and value.is_live_in(self._store):
                 bits.append(value.ptr)
             elif kind is float and (found := usual_float_bits(type_, value)) is not None:
                 bits.append(found)
@@ -82,9 +84,13 @@ class Function:
         return bits
 
     @functools.cached_property
-    def _usual(self) -> list[tuple[ValueType, int, bool]]:
-        address_type = self._arena.memory.address_type if self._store.manifest.declarations.memories else None
-        return [(type_, INTEGER_MODULI.get(type_, 0), type_ == address_type) for type_ in self.signature.params]
+    def _usual(self) -> list[tuple[ValueType, int, set[Any]]]:
+        """For each parameter: its type, its modulus, and the dtypes of the resident arrays that it has accepted."""
+        return [(type_, INTEGER_MODULI.get(type_, 0), set()) for type_ in self.signature.params]
+
+    @functools.cached_property
+    def _parameters(self) -> dict[int, Parameter]:
+        return {parameter.position: parameter for parameter in self._compiled.parameters}
 
     @functools.cached_property
     def is_kernel(self) -> bool:
@@ -111,8 +117,9 @@ class Function:
             with self._staged(args, shape, bits, originals) as (staging, run_for_bits):
                 try:
                     results = run_for_bits()
-                except Trap:
-                    staging.copy_out()
+                except Trap as trap:
+                    if complaint := staging.copy_out(has_trapped=True):
+                        trap.add_note(complaint)
                     raise
                 if complaint := staging.copy_out():
                     raise UsageError(f"{self!r}: {complaint}")
@@ -137,20 +144,49 @@ class Function:
             try:
                 is_plain = isinstance(value, _PLAIN) or type_ not in NUMBER_TYPES
                 array = None if is_plain else adopt(value, self._store.device)
-                if array is not None and type_ in ("i32", "i64"):
+                if array is not None and self._is_address(position, layout := layout_of(array)):
                     check_address(self._store, type_)
+                    check_element_type(self._parameters.get(position), layout.dtype, layout.size)
                     originals[position] = array
                 elif not isinstance(value, AddressOf):
                     bits[position] = encode(self._store, type_, value if array is None else on_host(array))
+                    self._check_resident(position, value)
             except UsageError as error:
                 raise self._blame(position, error) from None
         return bits, originals
+
+    def _is_address(self, position: int, layout: NDArray) -> bool:
+        """A 0-d array of an integer, which is what a reduction gives in PyTorch and JAX, may stand for its value."""
+        type_ = self.signature.params[position]
+        if type_ not in INTEGER_MODULI:
+            return False
+        if not self._store.manifest.declarations.memories or type_ != self._arena.memory.address_type:
+            return layout.ndim > 0
+        role = self._parameters[position].role if position in self._parameters else "either"
+        if layout.ndim == 0 and role == "either" and layout.dtype.kind in "biu":
+            raise UsageError(
+                "a 0-d integer array could stand for its value or for its address; "
+                "pass int(x) for the value, or x.reshape(1) for the address"
+            )
+        return layout.ndim > 0 or role != "number"
+
+    def _check_resident(self, position: int, value: Any) -> None:
+        if isinstance(value, Array) and self.signature.params[position] in INTEGER_MODULI:
+            check_element_type(self._parameters.get(position), value.dtype, size := math.prod(value.shape))
+            if size:
+                self._usual[position][2].add(value.dtype)
+
+    def _never_stored_to(self, args: Sequence[Any]) -> set[int]:
+        """The positions of the arrays that no parameter could store to, not even one that points into them."""
+        positions = {position for position, known in self._parameters.items() if not known.may_be_stored_through}
+        inside = ((position, arg.argument) for position, arg in enumerate(args) if isinstance(arg, AddressOf))
+        return positions - {array for position, array in inside if position not in positions}
 
     @contextlib.contextmanager
     def _staged(
         self, args: Sequence[Any], shape: LaunchShape | None, bits: dict[int, int], originals: dict[int, AnyArray]
     ) -> Iterator[tuple[Staging, Callable[[], list[int]]]]:
-        staging = Staging(self._arena, originals)
+        staging = Staging(self._arena, originals, self._never_stored_to(args))
         with self._store.lock, contextlib.ExitStack() as afterwards:
             afterwards.callback(staging.release)
             staging.copy_in()
@@ -183,6 +219,7 @@ class Function:
         for position, (type_, value) in enumerate(zip(self.signature.params, args, strict=True)):
             with self._blaming(position):
                 operands.append(maps.operand(self._store, type_, value))
+                self._check_resident(position, value)
         return maps.apply(self._store, self._compiled, operands, shown=repr(self))
 
     @contextlib.contextmanager

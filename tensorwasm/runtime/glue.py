@@ -22,7 +22,7 @@ from typing import Any, cast
 
 from ..errors import InvalidModule
 from ..manifest import Glue
-from .context import Growable
+from .growable import Growable
 
 Serve = Callable[[int, Sequence[int]], int]
 # It gives whether the call has ended, and the reply to the request that was served, if one was.

@@ -43,9 +43,9 @@ class GpuArray:
     def read(self) -> NDArray:
         return self._download()[1]
 
-    def write(self, content: NDArray) -> None:
+    def write(self, content: NDArray, where: NDArray) -> None:
         span, view = self._download()  # for what lies between its elements
-        view[...] = content
+        np.copyto(view, content, where=where)
         if span.size:
             self.context.call("cuMemcpyHtoD", byte_bounds(self.outline)[0], span.data, span.size)
             self.context.wait()

@@ -21,9 +21,9 @@ from .values import as_numpy
 class Instance:
     """Made by `Program.instantiate`. It frees its device memory on `close`, after a `with`, or when collected."""
 
-    def __init__(self, manifest: Manifest, machine: Machine) -> None:
+    def __init__(self, manifest: Manifest, machine: Machine, heap_size: int | None) -> None:
         self._store = Store(manifest, machine)
-        self._arena = Arena(Memory(self._store, 0))
+        self._arena = Arena(Memory(self._store, 0), heap_size)
         self.device = machine.device
         self.memories = tuple(Memory(self._store, index) for index in range(len(manifest.declarations.memories)))
         self.exports = Exports(self._arena)
@@ -55,6 +55,10 @@ class Instance:
     def machine(self) -> Machine:
         """The instance as raw bits, with no checks on arguments."""
         return self._store.machine
+
+    def hide_arrays_from(self, address: int) -> None:
+        """Makes the next hidden pages start there, as another instance's do."""
+        self._arena.heap_size = address
 
     def function(self, name: str) -> Function:
         """The export of that name, which must be a function."""

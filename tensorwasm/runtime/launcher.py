@@ -145,7 +145,7 @@ class Launcher:
         memories = self._manifest.declarations.memories
         size = self._context.memories[0].size if memories else 0
         for place in abi.WINDOW_PLACES[bool(memories) and memories[0].is_64]:
-            if size <= place - abi.WINDOW_GAP - 2 * abi.MAX_STACK_BYTES:
+            if size <= abi.below_windows(place):
                 return place
         raise DeviceError(f"a memory of {size:,} bytes leaves no addresses for shared memory and stacks; use memory64")
 

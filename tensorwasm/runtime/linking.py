@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
+import difflib
+import numbers
 from collections.abc import Mapping
 from typing import Any
 
 from ..declarations import PAGE_BYTES, Declarations, Global, Import, Memory, Table
-from ..errors import Unsupported, UsageError, printable, warn
+from ..errors import Unsupported, UsageError, printable
 from ..limits import TABLE_ELEMENTS
 from ..options import Options
 from .machine import ImportedMemory, ImportedTable, Linkage
 from .values import to_bits
 
 Imports = Mapping[str, Mapping[str, Any]]
+
+_KINDS: dict[type, tuple[str, type]] = {
+    Global: ("global", numbers.Number),
+    Memory: ("memory", ImportedMemory),
+    Table: ("table", ImportedTable),
+}
 
 
 def link(declarations: Declarations, imports: Imports, options: Options) -> Linkage:
@@ -26,6 +34,7 @@ def link(declarations: Declarations, imports: Imports, options: Options) -> Link
                 f"a host function cannot be supplied for {_name(function.imported)}: a GPU cannot call it"
             )
 
+    _check_complete(declarations, given)
     linkage = Linkage(
         {i: _memory(m, m.imported, given) for i, m in enumerate(declarations.memories) if m.imported},
         {i: _table(t, t.imported, given) for i, t in enumerate(declarations.tables) if t.imported},
@@ -41,6 +50,30 @@ def link(declarations: Declarations, imports: Imports, options: Options) -> Link
         if (size := linkage.tables.get(index, table).size) > TABLE_ELEMENTS:
             raise Unsupported(f"table {index} starts with {size:,} elements, and the limit is {TABLE_ELEMENTS:,}")
     return linkage
+
+
+def _check_complete(declarations: Declarations, given: Mapping[Import, Any]) -> None:
+    """A global must be supplied. A memory or table need not, unless one was supplied under another name."""
+    declared: list[Global | Memory | Table] = [*declarations.globals, *declarations.memories, *declarations.tables]
+    imported = {item.imported: item for item in declared if item.imported}
+    for source, item in imported.items():
+        if source in given:
+            continue
+        kind, value_class = _KINDS[type(item)]
+        unused = [
+            _name(name) for name, value in given.items() if name not in imported and isinstance(value, value_class)
+        ]
+        missing = f"the imported {kind} {_name(source)} was not supplied"
+        if unused:
+            missing += f", and the module does not import {difflib.get_close_matches(_name(source), unused, 1, 0)[0]}"
+        if isinstance(item, Global):
+            value = "None" if _is_ref(item) else "VALUE"
+            raise UsageError(
+                f"{missing}; give its {item.type} with imports={{{source.module!r}: {{{source.name!r}: {value}}}}}, "
+                f"or with --global {_name(source)}={'null' if _is_ref(item) else value}"
+            )
+        if unused:
+            raise UsageError(missing)
 
 
 def _memory(declared: Memory, source: Import, given: Mapping[Import, Any]) -> ImportedMemory:
@@ -81,9 +114,6 @@ def _limit(
 
 
 def _global(declared: Global, source: Import, given: Mapping[Import, Any]) -> int:
-    if source not in given:
-        warn(f"the imported global {_name(source)} was not supplied, so it is {'null' if _is_ref(declared) else 0}")
-        return 0
     if _is_ref(declared):
         if given[source] is not None:
             raise Unsupported(f"import {_name(source)}: an imported {declared.type} can only be None")

@@ -12,7 +12,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from .device import Pin, Shape, Stats
+from ..declarations import PAGE_BYTES, Declarations
+from ..errors import OutOfMemory
+from .device import Device, Pin, Shape, Stats
 from .gpu_array import GpuArray
 
 Column = np.ndarray[Any, Any]
@@ -45,6 +47,17 @@ class Linkage:
     max_memory: int | None = None  # bytes, for each memory
     timeout: float | None = None  # seconds, for each call, launch or map
 
+    def memory_ceiling(self, declarations: Declarations, memory: int) -> int:
+        """The bytes that a memory may span, with its hidden pages."""
+        addressable: int = 2 ** (64 if declarations.memories[memory].is_64 else 32)
+        return addressable if self.max_memory is None else min(addressable, self.max_memory)
+
+    def memory_limit(self, declarations: Declarations, memory: int) -> int:
+        """The bytes to which a memory may grow, as the module sees it."""
+        ceiling = self.memory_ceiling(declarations, memory)
+        pages = self.memories.get(memory, declarations.memories[memory]).max_pages
+        return ceiling if pages is None else min(ceiling, pages * PAGE_BYTES)
+
 
 @dataclass(frozen=True)
 class MatmulCall:
@@ -67,20 +80,30 @@ class Machine(Protocol):
     """Making one applies the active segments, and runs no code. `function` is an index in the module."""
 
     device: str  # "sim", "cuda:N" or "wasmtime"
+    backend: Device | None  # what runs the PTX
+    linkage: Linkage
     after_matmul: Callable[[MatmulCall], None] | None  # called when a product has been stored
 
     @property
     def stats(self) -> Stats | None: ...
 
     def memory_size(self, memory: int) -> int:
-        """In bytes."""
+        """In bytes, as `memory.size` shows it."""
+
+    @property
+    def hidden(self) -> range:
+        """The addresses of whole pages beyond the size of memory 0, which code can reach but is not shown."""
+
+    def hide(self, hidden: range) -> None:
+        """Replaces `hidden`. Pages that were hidden and still are keep their contents."""
 
     def memory_base(self, memory: int) -> int:
         """Where it lies in the device's address space, until it grows or is pinned."""
 
     def pin_memory(self, memory: int) -> Pin: ...
 
-    def grow_memory(self, memory: int, pages: int) -> bool: ...
+    def grow_memory(self, memory: int, pages: int) -> bool:
+        """It raises OutOfMemory where only hidden pages or views are in the way, and so does `memory.grow`."""
 
     def read(self, memory: int, address: int, into: memoryview) -> None:
         """The caller has checked the range, as for `write`."""
@@ -102,3 +125,11 @@ class Machine(Protocol):
         """
 
     def close(self) -> None: ...
+
+
+def heap_meets_arrays(size: int, hidden: range) -> OutOfMemory:
+    """This is no -1 from `memory.grow`, since an allocator that overlooked that would hand out the arrays."""
+    return OutOfMemory(
+        f"the module's memory cannot grow to {size:,} bytes, since arrays lie at {hidden.start:,}; "
+        "free them, or leave it more room with heap_size (--heap-size)"
+    )

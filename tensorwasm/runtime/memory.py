@@ -13,7 +13,7 @@ from ..errors import UsageError
 from .device import Pin
 from .gpu_array import AnyArray, GpuArray, on_host
 from .store import Store
-from .values import NDArray, is_packed, packed, packed_dtype
+from .values import INTEGER_MODULI, NDArray, packed
 
 
 class Memory:
@@ -23,7 +23,7 @@ class Memory:
 
     @property
     def size(self) -> int:
-        """In bytes."""
+        """In bytes, as the module sees it. Arrays may lie beyond."""
         with self.store.lock:
             return self.store.machine.memory_size(self.index)
 
@@ -40,7 +40,7 @@ class Memory:
             return before if self.store.ready().grow_memory(self.index, int(pages)) else -1
 
     def read(self, address: int, size: int) -> bytes:
-        self.check_range(address, size)
+        address = self.checked(address, size)
         return self.read_array(address, np.dtype(np.uint8), (int(size),)).tobytes()
 
     def write(self, address: int, data: bytes | bytearray | memoryview | NDArray) -> None:
@@ -48,52 +48,32 @@ class Memory:
             raise UsageError(f"memory takes bytes or a NumPy array, not {type(data).__name__}")
         content = _bytes_of(packed(data if isinstance(data, np.ndarray) else np.asarray(memoryview(data))))
         with self.store.lock:
-            self.check_range(address, len(content))
+            address = self.checked(address, len(content))
             if len(content):
-                self.store.ready().write(self.index, int(address), content)
+                self.store.ready().write(self.index, address, content)
 
     def read_array(self, address: int, dtype: np.dtype[Any], shape: tuple[int, ...]) -> NDArray:
         """A copy of the row-major array at `address`."""
         array = np.empty(shape, dtype)
-        self.read_into(address, array)
-        return array
-
-    def read_into(self, address: int, array: NDArray) -> None:
-        """Fills an array that `is_packed`."""
         with self.store.lock:
-            self.check_range(address, array.nbytes)
+            address = self.checked(address, array.nbytes)
             if array.nbytes:
-                self.store.ready().read(self.index, int(address), _bytes_of(array))
+                self.store.ready().read(self.index, address, _bytes_of(array))
+        return array
 
     def copy_in(self, address: int, array: AnyArray) -> None:
         with self.store.lock:
             machine = self.store.ready()
             if isinstance(array, GpuArray) and array.is_direct(machine.device):
-                self.check_range(address, array.outline.nbytes)
-                array.copy_to(machine.memory_base(self.index) + int(address))
+                array.copy_to(machine.memory_base(self.index) + self.checked(address, array.outline.nbytes))
             else:
                 self.write(address, on_host(array))
-
-    def copy_out(self, address: int, array: AnyArray) -> None:
-        """Fills an array of any layout from the row-major one at `address`."""
-        with self.store.lock:
-            machine = self.store.ready()
-            if not isinstance(array, GpuArray):
-                if is_packed(array):
-                    self.read_into(address, array)
-                else:
-                    array[...] = self.read_array(address, packed_dtype(array.dtype), array.shape)
-            elif array.is_direct(machine.device):
-                self.check_range(address, array.outline.nbytes)
-                array.copy_from(machine.memory_base(self.index) + address)
-            else:
-                array.write(self.read_array(address, packed_dtype(array.outline.dtype), array.outline.shape))
 
     def address_of(self, view: NDArray) -> int | None:
         """Where the lowest byte of a view lies in this memory, if it is a view of it."""
         with self.store.lock:
             base, (start, end) = self.store.machine.memory_base(self.index), byte_bounds(view)
-            return start - base if base <= start < end <= base + self.size else None
+            return start - base if start < end and self._holds(start - base, end - base) else None
 
     def pin(self) -> Pin:
         """For a view, which may be used at once on any stream."""
@@ -103,11 +83,25 @@ class Memory:
                 self.store.gpu.wait()  # a copy to the card may return before it has landed
             return pin
 
-    def check_range(self, address: int, size: int) -> None:
-        if not (_is_count(address) and _is_count(size)):
-            raise UsageError(f"an address and a size are integers from 0 up, not {address!r} and {size!r}")
-        if int(address) + int(size) > self.size:
-            raise UsageError(f"{size:,} bytes at {address:#x} are out of bounds: the memory has {self.size:,} bytes")
+    def checked(self, address: int, size: int) -> int:
+        """The address, unsigned: an export gives one in the upper half of memory as a negative number."""
+        if not (isinstance(address, numbers.Integral) and _is_count(size)):
+            raise UsageError(f"an address is an integer, and a size one from 0 up, not {address!r} and {size!r}")
+        start, modulus = int(address), INTEGER_MODULI[self.address_type]
+        if -modulus // 2 <= start < 0:
+            start += modulus
+        if not self._holds(start, start + int(size)):
+            raise UsageError(f"{size:,} bytes at {start:#x} are out of bounds: the memory has {self.size:,} bytes")
+        return start
+
+    @property
+    def hidden(self) -> range:
+        """The addresses of the pages that hold arrays beyond `size`."""
+        return self.store.machine.hidden if self.index == 0 else range(0)
+
+    def _holds(self, start: int, end: int) -> bool:
+        hidden = self.hidden
+        return (start >= 0 and end <= self.size) or (hidden.start <= start and end <= hidden.stop)
 
     def __repr__(self) -> str:
         return f"<memory {self.index}>"

@@ -31,13 +31,14 @@ _REQUEST_AND_FALLBACK = struct.Struct("<II")
 class PtxMachine:
     def __init__(self, ptx: str, manifest: Manifest, device: Device, linkage: Linkage) -> None:
         self.device = device.name
+        self.backend: Device | None = device
+        self.linkage = linkage
         self.after_matmul: Callable[[MatmulCall], None] | None = None
         self._manifest = manifest
         self._functions = {function.index: function for function in manifest.functions}
         self._glue: dict[int, Runner] = {}
         self._testers: dict[int, Callable[[Sequence[int]], bool]] = {}
         self._device = device
-        self._timeout = linkage.timeout
         self._mover = Mover(device)
         try:
             self._context = Context(manifest, device, linkage)
@@ -53,7 +54,14 @@ class PtxMachine:
         return self._device.stats
 
     def memory_size(self, memory: int) -> int:
-        return self._context.memories[memory].size
+        return self._context.memories[memory].shown
+
+    @property
+    def hidden(self) -> range:
+        return self._context.memories[0].hidden
+
+    def hide(self, hidden: range) -> None:
+        self._context.hide(hidden)
 
     def memory_base(self, memory: int) -> int:
         return self._context.memories[memory].buffer.address
@@ -86,7 +94,7 @@ class PtxMachine:
             self._device.stats = Stats()
         for memory in self._context.memories:
             memory.buffer.prefetch()
-        self._launcher.start_run(self._timeout)
+        self._launcher.start_run(self.linkage.timeout)
         return entry
 
     def call(self, function: int, args: Sequence[int]) -> list[int]:
@@ -167,6 +175,9 @@ class PtxMachine:
         return kernel.proven if passes(values) else kernel.launch
 
     def launch(self, function: int, grid: Shape, block: Shape, args: Sequence[int]) -> None:
+        if 0 in grid:
+            self._begin(self._functions[function].launch)
+            return
         entry = self._begin(self.entry_for(self._functions[function], grid, block, args))
         if not entry.scratch_bytes:
             self._launcher.launch(entry, grid, block, args)

@@ -19,7 +19,8 @@ class LaunchShape(NamedTuple):
 
     @staticmethod
     def of(grid: Any, block: Any) -> LaunchShape:
-        shape = LaunchShape(_shape("grid", grid, abi.GRID_LIMITS), _shape("block", block, abi.BLOCK_LIMITS))
+        """A grid may be empty, as it is for an empty array, and then nothing runs."""
+        shape = LaunchShape(_shape("grid", grid, 0, abi.GRID_LIMITS), _shape("block", block, 1, abi.BLOCK_LIMITS))
         if (threads := math.prod(shape.block)) > _BLOCK_THREADS:
             raise UsageError(f"a block has at most {_BLOCK_THREADS} threads, and {shape.block} makes {threads}")
         return shape
@@ -41,12 +42,12 @@ class LaunchShape(NamedTuple):
         return LaunchShape.of(grid, block)
 
 
-def _shape(what: str, given: Any, limits: Shape) -> Shape:
+def _shape(what: str, given: Any, least: int, limits: Shape) -> Shape:
     sizes = tuple(given) if isinstance(given, tuple | list) else (given,)
     if not 1 <= len(sizes) <= 3 or not all(isinstance(size, numbers.Integral) for size in sizes):
         raise UsageError(f"a {what} is an integer or up to three of them, not {given!r}")
     x, y, z = (*map(int, sizes), 1, 1)[:3]
     for axis, size, limit in zip("xyz", (x, y, z), limits, strict=True):
-        if not 1 <= size <= limit:
-            raise UsageError(f"a {what}'s {axis} is from 1 to {limit}, not {size}")
+        if not least <= size <= limit:
+            raise UsageError(f"a {what}'s {axis} is from {least} to {limit}, not {size}")
     return x, y, z

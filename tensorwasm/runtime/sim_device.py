@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import os
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
+
 from ..errors import DeviceError, OutOfMemory, warn
 from ..sim import Allocation, LaunchStats, Module, SimError, Simulator, tensor_map
-from .device import Buffer, Pin, Shape, Stats, TiledTensor
+from .device import Buffer, Pin, Shape, Stats, TiledTensor, host_memory_bytes
+from .values import clear
 
 
 class SimDevice:
@@ -43,7 +45,7 @@ class SimDevice:
 
     def free_bytes(self) -> int:
         """All of the host's memory, since a page costs nothing until it is touched."""
-        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        return host_memory_bytes()
 
     def room_to_grow(self, size: int) -> int:
         return self.free_bytes()
@@ -82,9 +84,12 @@ class SimBuffer:
     def copy_from(self, source: Buffer, size: int, start: int = 0, to: int = 0) -> None:
         source.read(start, self._window(to, size))
 
-    def zero(self) -> None:
-        self._check(0, self.size)
-        self._allocation.zero()
+    def zero(self, offset: int = 0, size: int | None = None) -> None:
+        window = self._window(offset, self.size - offset if size is None else size)
+        if len(window) == self.size:
+            self._allocation.zero()
+        else:
+            clear(np.frombuffer(window, np.uint8))
 
     def prefetch(self) -> None:
         """There is only one memory."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 from typing import Any
 
@@ -9,6 +10,7 @@ from ..errors import UsageError
 from ..manifest import Manifest
 from .cuda_context import CudaContext
 from .machine import Machine
+from .merger import Merger
 
 
 class Store:
@@ -30,12 +32,21 @@ class Store:
             raise UsageError("this instance is closed")
         return self._machine
 
+    @property
+    def is_open(self) -> bool:
+        return self._machine is not None
+
     def ready(self) -> Machine:
         """The machine, once what was queued on the user's stream has ended."""
         machine, stream = self.machine, self.stream
         if stream and self.gpu:
             self.gpu.wait(stream[1])
         return machine
+
+    @functools.cached_property
+    def merger(self) -> Merger:
+        assert self.machine.backend, "only arrays on the instance's own GPU are merged"
+        return Merger(self.machine.backend)
 
     def handle_of(self, host_object: Any) -> int:
         """The externref that stands for a Python object, which then lives as long as the store."""

@@ -31,6 +31,7 @@ NUMBER_TYPES = ("i32", "i64", "f32", "f64")
 INTEGER_MODULI = {"i32": 1 << 32, "i64": 1 << 64}
 _FLOAT_FORMATS = {"f32": struct.Struct("<f"), "f64": struct.Struct("<d")}
 _SURELY_FITS = 1e38
+_CLEARED_AT_ONCE = 1 << 20
 
 
 def is_float(dtype: np.dtype[Any]) -> bool:
@@ -67,6 +68,13 @@ def packed_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 def packed(array: NDArray) -> NDArray:
     return np.asarray(array, packed_dtype(array.dtype), order="C")
+
+
+def clear(content: NDArray) -> None:
+    """Zeroes bytes. It does not store to what is zero already, so untouched pages go on costing no memory."""
+    for start in range(0, content.size, _CLEARED_AT_ONCE):
+        if (part := content[start : start + _CLEARED_AT_ONCE]).max():
+            part[:] = 0
 
 
 def array_at(

@@ -58,6 +58,8 @@ BAD_LINES = {
     "run m.wat number 0 --grid 1": "both a grid and a block",
     "run m.wat number 0 --grid 2x2 --block 1": "is not X, X,Y or X,Y,Z",
     "run m.wat number 0 --grid 1 --block 1025": "from 1 to 1024",
+    "run m.wat square 1 --global env.x=1": "the module imports no such global; it imports none",
+    "run m.wat square 1 --global 3": "it is written MODULE.NAME=VALUE",
     "run foreign.ptx f": "no TensorWasm manifest",
     "compare foreign.ptx f": "compare needs the Wasm module",
     "compile foreign.ptx -o out": "this is already PTX",
@@ -106,7 +108,9 @@ def test_compiled_ptx_cannot_be_compiled_otherwise(cli):
     assert_refused(cli, "run m.ptx square 1 --device wasmtime", "wasmtime runs Wasm, not PTX")
 
 
-@pytest.mark.parametrize(("kept", "message"), [(200, "manifest of this PTX is damaged"), (-20, "never closed")])
+@pytest.mark.parametrize(
+    ("kept", "message"), [(200, "manifest of this PTX is damaged"), (-20, "this PTX is truncated")]
+)
 def test_ptx_that_was_cut_short(cli, kept, message):
     Path("m.ptx").write_text(cli("compile m.wat --export square").out[:kept])
     assert_refused(cli, "run m.ptx square 1", message)

@@ -85,7 +85,29 @@ def test_made_arrays_follow_the_seed_and_each_has_its_own_draw(cli):
 def test_save_writes_arrays_and_results(cli, command):
     assert cli(f"{command} m.wat mix bf16:2:ones 1.5 -2 --save new/folder").status == 0
     saved = {path.name: np.load(path).tolist() for path in Path("new/folder").iterdir()}
-    assert saved == {"arg0.npy": [0x3F80] * 2, "result0.npy": 65536, "result1.npy": 1.5, "result2.npy": -2}
+    assert 65536 <= saved.pop("result0.npy") < 2 * 65536  # the array's address
+    assert saved == {"arg0.npy": [0x3F80] * 2, "result1.npy": 1.5, "result2.npy": -2}
+
+
+@pytest.mark.parametrize("command", ["run", "compare", "bench --runs 1"])
+def test_a_global_is_supplied_by_its_whole_name(cli, command):
+    Path("g.wat").write_text("""(module (import "GOT.mem" "a=b" (global i32)) (import "env" "scale" (global f32))
+        (func (export "f") (result f32) (f32.mul (f32.convert_i32_s (global.get 0)) (global.get 1))))""")
+    line = f"{command} g.wat f --save out --global GOT.mem.a=b=-0x10"
+    assert cli(line, "--global", "env.scale = 1.5").status == 0
+    assert np.load("out/result0.npy") == -24
+    for more, message in {"": "env.scale was not supplied", "--global env.scale=x": "is not a number"}.items():
+        done = cli(f"{line} {more}")
+        assert done.status == 2 and message in done.err
+
+
+@pytest.mark.parametrize("content", [["1.5", "2"], [b"1.5", b"2"], [1.5, 2.0]])
+def test_a_file_of_the_wrong_type_is_refused(cli, content):
+    np.save("x.npy", content)
+    done = cli(
+        "run", str(Path(__file__).parents[2] / "wat_samples/vector_add.wat"), "add", "2", "x.npy", "f32:2", "f32:2"
+    )
+    assert done.status == 2 and "reads it as f32" in done.err
 
 
 def test_a_trap_is_status_1_for_run_and_a_match_for_compare(cli):

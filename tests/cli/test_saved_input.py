@@ -39,6 +39,7 @@ HOSTILE_MODULE = f"""(module
   (func $"{SPELT}" (export "{SPELT}") (param i32) (result i32)
     (if (i32.eqz (local.get 0)) (then (call $foreign)))
     (i32.const 1)))"""
+ITS_GLOBAL = ["--global", f"{HOSTILE}.g{HOSTILE}=1"]
 
 
 @pytest.mark.parametrize("name", FORMS)
@@ -64,9 +65,11 @@ def test_an_array(cli, lay_out):
         (["compile", "--export", "absent"], 2),
         (["run", "absent"], 2),
         (["run", HOSTILE], 2),
-        (["run", HOSTILE, "0"], 1),
-        (["compare", HOSTILE, "0"], 0),
-        (["compare", HOSTILE, "0", "--json"], 0),
+        (["run", HOSTILE, "0"], 2),
+        (["run", HOSTILE, "0", "--global", "absent=1"], 2),
+        (["run", HOSTILE, "0", *ITS_GLOBAL], 1),
+        (["compare", HOSTILE, "0", *ITS_GLOBAL], 1),
+        (["compare", HOSTILE, "1", "--json", *ITS_GLOBAL], 0),
     ],
 )
 def test_names_cannot_steer_the_terminal(cli, line, status):
@@ -79,6 +82,6 @@ def test_names_cannot_steer_the_terminal(cli, line, status):
 
 def test_names_never_become_file_names(cli):
     Path("h.wat").write_text(HOSTILE_MODULE)
-    done = cli("compare h.wat --save out --json", HOSTILE, "u8:1")
+    done = cli("compare h.wat --save out --json", HOSTILE, "u8:1", *ITS_GLOBAL)
     assert json.loads(done.out)["export"] == HOSTILE
     assert sorted(map(str, Path().rglob("*"))) == ["h.wat", "m.wat", "out", "out/arg0.npy", "out/result0.npy"]

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import tensorwasm as tw
-from tensorwasm.manifest import FORMAT_VERSION
+from tensorwasm.manifest import FORMAT_VERSION, PROTOCOL
+from tensorwasm.records import changed
 
 ROOT = Path(__file__).parents[2]
 MODULE = """(module
@@ -112,3 +113,16 @@ def test_the_manual_s_examples_run(tmp_path, monkeypatch):
     examples = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs/deploying.md").read_text("utf-8"), re.M | re.S)
     assert any("assert" in example for example in examples)
     exec("\n".join(examples), {})
+
+
+def test_a_newer_protocol_is_named_as_such(ptx):
+    manifest = tw.load(ptx).manifest
+    newer = ptx.replace(manifest.to_comment(), changed(manifest, protocol=PROTOCOL + 1).to_comment())
+    with pytest.raises(tw.Unsupported, match=f"protocol {PROTOCOL + 1}, .* upgrade TensorWasm"):
+        tw.load(newer)
+
+
+def test_a_file_that_is_cut_after_any_line_is_refused(ptx):
+    for end in re.finditer("\n(?=.)", ptx[ptx.index("\n.version") - 1 :]):
+        with pytest.raises(tw.InvalidModule, match="truncated"):
+            tw.load(ptx[: ptx.index("\n.version") + end.start()])

@@ -3,23 +3,26 @@
 import ctypes
 import gc
 import warnings
+from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import ml_dtypes
 import numpy as np
 import pytest
 
 import tensorwasm as tw
+from tensorwasm.runtime.function import Function
 
 from ..host.producers import CudaArray, LegacyTensor, Tensor
-from ..host.test_arrays import MODULE, numbers
+from ..host.test_arrays import MODULE, WITHOUT_GROWTH, numbers
 from .test_cuda import in_child
 
 RAMPED = list(range(100, 124, 2))
 
 
 def instances(*memories):
-    program = tw.compile(MODULE)
+    program = tw.compile(MODULE, exports=WITHOUT_GROWTH)
     return [program.instantiate("cuda", memory=memory) for memory in memories]
 
 
@@ -36,7 +39,7 @@ def a_gpu_array_is_copied_on_the_card(driver):
     for producer in (Tensor, LegacyTensor, CudaArray):
         source, target = theirs.array(numbers()), theirs.array(0 * numbers())
         arguments = producer(source), producer(target)
-        uploads = driver.calls("cuMemcpyHtoD")
+        uploads = driver.calls("cuMemcpyHtoD") + 3 + 2  # of the guard zones around two arrays, and then around one
         ours.exports.ramp(12, *arguments)
         assert not driver.library.stand_in_copying()
         placed, mapped = ours.array(arguments[1]), ours.exports.distance.map(*arguments)
@@ -109,21 +112,43 @@ def views_are_offered_and_streams_waited_for(driver):
         assert far.numpy().ravel().tolist() == list(range(-1, 11))
 
 
-def a_view_follows_growth_or_warns_and_never_dangles(driver):
+def only_stores_come_back_to_a_gpu_array(driver):
+    ours, theirs = instances("device", "device")
+    run = Function._run_for_bits
+    for dtype, overrides in [("i4", {}), ("u1", {}), ("i4", {"shape": (4, 3), "strides": (4, 16)})]:
+        target = theirs.array(numbers().view(dtype))
+
+        def run_while_another_stores(*args, target=target):
+            theirs.memory.write(target.ptr + 44, np.int32([-1]))
+            return run(*args)
+
+        with mock.patch.object(Function, "_run_for_bits", run_while_another_stores):
+            ours.exports.ramp(1, np.int32([7]), CudaArray(target, **overrides))
+        assert target.numpy().view("i4").ravel().tolist() == [7, *range(101, 111), -1]
+
+    source = theirs.array(numbers())
+    with pytest.raises(tw.UsageError, match="past the end of argument 2"):
+        ours.exports.ramp(100, np.arange(100, dtype=np.int32), CudaArray(source))
+    assert source.numpy().tolist() == numbers().tolist()
+
+
+def a_view_never_goes_stale_or_dangles(driver):
     warnings.simplefilter("error", tw.TensorWasmWarning)
     (instance,) = instances("managed")
     array = instance.array(numbers())
-    old = np.asarray(array, copy=False)
+    view = np.asarray(array, copy=False)
     assert instance.memory.grow(1024) > 0
-    instance.exports.ramp(12, numbers(), array)
-    assert old.ravel().tolist() == RAMPED
-    with pytest.warns(tw.TensorWasmWarning, match="no longer follow"):
-        assert instance.exports.grow() > 0
-    new = np.asarray(array, copy=False)
-    instance.memory.write(array.ptr, numbers())
+    for grow in (lambda: instance.memory.grow(1024), lambda: instance.array(np.zeros(64 << 20, np.uint8))):
+        with pytest.raises(tw.OutOfMemory, match="while views of its arrays exist"):
+            grow()
+    instance.exports.ramp(12, array, array)
+    assert view.ravel().tolist() == RAMPED
+    del view
+    assert instance.memory.grow(1024) > 0
+    view = np.asarray(array, copy=False)
     instance.close()
-    assert (old.ravel().tolist(), new.tolist(), driver.holdings()) == (RAMPED, numbers().tolist(), 2)
-    del old, new
+    assert (view.ravel().tolist(), driver.holdings()) == (RAMPED, 1)
+    del view
     gc.collect()
     assert driver.holdings() == 0
 
@@ -153,14 +178,27 @@ def what_a_host_view_may_have_touched_is_prefetched(driver):
     instance.close()
 
 
-@in_child()
+def a_heap_has_a_share_of_the_card(driver):
+    module = Path(__file__).parents[1] / "host/modules/mirror_assemblyscript_stub.wasm"
+    with warnings.catch_warnings(action="ignore"):
+        program = tw.compile(module)
+    x, y = np.arange(50_000, dtype=np.float32), np.zeros(50_000, np.float32)
+    with program.instantiate("cuda", memory="device") as instance:
+        instance.exports.mirror(x.size, x, y)
+        assert (y == x.size - 1).all() and 64 << 20 <= instance.array(x).ptr < 66 << 20
+    assert tw.compare(program, "mirror", x.size, x, y, device="cuda").exact
+
+
+@in_child(STAND_IN_MIB="512")
 def test_exchange(driver):
     """One child for all, since starting it is most of the cost."""
     for check in (
         a_gpu_array_is_copied_on_the_card,
         views_are_offered_and_streams_waited_for,
         what_a_host_view_may_have_touched_is_prefetched,
-        a_view_follows_growth_or_warns_and_never_dangles,
+        only_stores_come_back_to_a_gpu_array,
+        a_view_never_goes_stale_or_dangles,
+        a_heap_has_a_share_of_the_card,
     ):
         check(driver)
         gc.collect()

@@ -1,5 +1,8 @@
 """Arrays, as they are copied in and out of linear memory or left there."""
 
+import time
+import timeit
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -19,6 +22,7 @@ TEMPLATE = """(module
         (i32.add (local.get $i) (i32.load (i32.add (local.get $from) (i32.shl (local.get $i) (i32.const 2))))))
       (br_if $each (i32.lt_u (local.tee $i (i32.add (local.get $i) (i32.const 1))) (local.get $n))))))"""
 MODULE = TEMPLATE.format(limits="1")
+WITHOUT_GROWTH = ("address", "distance", "poke then trap", "ramp")  # then it can have no allocator
 
 LAYOUTS = {
     "plain": lambda array: array.copy(),
@@ -73,21 +77,24 @@ def test_a_store_to_an_overlap_that_cannot_be_kept_is_an_error(start):
 
 
 def test_arrays_lie_in_added_pages_which_later_calls_reuse(start):
-    instance = start(MODULE)
+    instance = start(MODULE, exports=WITHOUT_GROWTH)
     assert (instance.exports.address(1), instance.memory.size) == (1, 65536)
-    assert [instance.exports.address(np.zeros(9000)) for _ in range(3)] == [65536] * 3
-    assert instance.exports.distance(np.zeros(1, np.uint8), np.zeros(0)) == 256
+    [address] = {instance.exports.address(np.zeros(9000)) for _ in range(3)}
+    assert 65536 <= address < 2 * 65536 and address % 256 == 0
+    assert instance.exports.distance(np.zeros(1, np.uint8), np.zeros(0)) > 0
     assert instance.memory.size == 3 * 65536
 
 
-def test_no_array_lies_at_address_0(start):
-    assert start(TEMPLATE.format(limits="0")).exports.address(numbers()) == 256
+@pytest.mark.parametrize("exports", [None, WITHOUT_GROWTH])
+@pytest.mark.parametrize("limits", ["0", "0 2"])
+def test_no_array_lies_at_address_0(start, limits, exports):
+    assert start(TEMPLATE.format(limits=limits), exports=exports).array(numbers()).ptr >= 256
 
 
-def test_pages_that_the_module_adds_are_left_to_it(start):
-    instance = start(MODULE)
+def test_pages_that_the_host_adds_are_left_to_it(start):
+    instance = start(MODULE, exports=WITHOUT_GROWTH)
     instance.array(numbers())
-    assert instance.exports.grow() == 2
+    assert instance.memory.grow(1) == 2
     assert instance.array(np.zeros(65536, np.uint8)).ptr == 3 * 65536
 
 
@@ -109,7 +116,7 @@ def test_narrow_floats_keep_their_type(start):
 
 
 def test_where_memory_cannot_grow_the_error_gives_the_cure(start):
-    instance = start(TEMPLATE.format(limits="1 1"))
+    instance = start(TEMPLATE.format(limits="1 1"), exports=WITHOUT_GROWTH)
     with pytest.raises(tw.UsageError, match=r"cannot grow.*at=address"):
         instance.exports.address(numbers())
     assert instance.exports.address(instance.array(numbers(), at=64)) == 64
@@ -117,17 +124,25 @@ def test_where_memory_cannot_grow_the_error_gives_the_cure(start):
         instance.array(numbers(), at=65536 - 47)
 
 
-def test_an_allocator_that_would_claim_the_pages_is_warned_of(start):
-    instance = start('(module (memory 1) (func (export "__new")))')
-    with pytest.warns(tw.TensorWasmWarning, match=r"AssemblyScript.*at=address"):
-        instance.array(numbers())
+def test_an_address_that_an_export_gives_as_negative_can_be_used(start):
+    instance = start(TEMPLATE.format(limits="32770"))
+    address = instance.exports.address(2**31 + 256)
+    placed = instance.array(numbers(), at=address)
+    assert address < 0 and placed.ptr == 2**31 + 256
+    instance.memory.write(address, b"\7")
+    assert instance.memory.read(address, 5) == b"\7\0\0\0e" and placed.numpy()[0, 0] == 7
+    with pytest.raises(tw.UsageError, match="out of bounds"):
+        instance.memory.read(-4, 4)
 
 
-def test_a_warning_about_an_argument_names_the_caller_s_line(start):
-    new = start('(module (memory 1) (func (export "__new") (param i32)))').exports["__new"]
-    with pytest.warns(tw.TensorWasmWarning, match="AssemblyScript") as caught:
-        new(numbers())
-    assert [warning.filename for warning in caught] == [__file__]
+def test_placing_arrays_does_not_slow_down_with_the_gaps_between_them():
+    def seconds(count):
+        instance, small, large = tw.compile("(module (memory 1))").instantiate("sim"), np.ones(1), np.ones(40)
+        for array in [instance.array(small) for _ in range(2 * count)][::2]:
+            array.free()
+        return min(timeit.repeat(lambda: instance.array(large), timer=time.process_time, number=200))
+
+    assert seconds(4000) < 4 * seconds(10)
 
 
 def test_stores_before_a_trap_are_copied_back(start):
@@ -147,10 +162,3 @@ def test_objects_are_refused(start):
 def test_a_64_bit_memory_passes_64_bit_addresses(start):
     load = '(module (memory i64 1) (func (export "load") (param i64) (result i32) (i32.load offset=4 (local.get 0))))'
     assert start(load).exports.load(numbers()) == 101
-
-
-def test_an_allocator_that_starts_from_the_memory_size_is_warned_of():
-    program = tw.compile("""(module (memory 1)
-        (func (export "malloc") (param i32) (result i32) (drop (memory.grow (local.get 0))) (memory.size)))""")
-    with pytest.warns(tw.TensorWasmWarning, match=r"wasi-libc.*at=address"):
-        program.instantiate("sim").array(np.zeros(4))

@@ -12,7 +12,7 @@ import tensorwasm as tw
 from tensorwasm.runtime.values import DTYPES
 
 from .producers import LegacyTensor, Tensor
-from .test_arrays import LAYOUTS, MODULE, numbers, read_only
+from .test_arrays import LAYOUTS, MODULE, WITHOUT_GROWTH, numbers, read_only
 
 RAMPED = list(range(100, 124, 2))
 
@@ -162,12 +162,12 @@ def test_freed_room_is_reused_once_no_view_is_left(instance):
 
 def test_room_that_was_given_by_address_is_not_reused(instance):
     instance.array(numbers(), at=256).free()
-    assert instance.array(numbers()).ptr == 65536
+    assert instance.array(numbers()).ptr >= 65536
 
 
 def test_repeated_calls_do_not_grow_memory(start):
-    instance = start(MODULE)
-    for size in range(8000, 0, -200):
+    instance = start(MODULE, exports=WITHOUT_GROWTH)
+    for size in range(7000, 0, -200):
         instance.exports.distance(np.zeros(size, np.int32), Tensor(np.zeros(size, np.int32)))
         instance.array(np.zeros(size)).free()
         with pytest.raises(tw.Trap):

@@ -35,10 +35,23 @@ def test_what_is_supplied_is_used(start):
         exports.call(4)
 
 
-def test_what_is_not_supplied_is_fresh(start):
-    with pytest.warns(tw.TensorWasmWarning, match="env.base was not supplied, so it is 0"):
-        exports = start(MODULE, {"env": {"scale": 1}}).exports
-    assert (exports.sizes(), exports.byte(0)) == ((1, 2), 7)
+def test_a_memory_or_table_that_is_not_supplied_is_fresh(start):
+    exports = start(MODULE, {"env": GLOBALS}).exports
+    assert (exports.sizes(), exports.byte(2)) == ((1, 2), 7)
+
+
+@pytest.mark.parametrize(
+    ("supplied", "message"),
+    [
+        ({"base": 1}, "global env.scale was not supplied; give its f64 with imports=.* --global env.scale=VALUE"),
+        ({"base": 1, "scael": 2.0}, "env.scale was not supplied, and the module does not import env.scael"),
+        (GLOBALS | {"memroy": tw.ImportedMemory(1)}, "memory env.memory was not supplied, .* import env.memroy"),
+        (GLOBALS | {"tabel": tw.ImportedTable(2)}, "table env.table was not supplied, .* import env.tabel"),
+    ],
+)
+def test_a_missing_or_misspelt_import_is_refused(start, supplied, message):
+    with pytest.raises(tw.UsageError, match=message):
+        start(MODULE, {"env": supplied})
 
 
 def test_compare_gives_the_imports_to_both_sides(device):
@@ -71,6 +84,7 @@ def test_a_foreign_function_is_harmless_until_it_is_reached(device):
         program = tw.compile(source, "sm_75")
     assert program.instantiate(device).exports.f(0) == 1
     report = tw.compare(program, "f", 1, device=device)
-    assert report.match and report.trap.kind == "call to unresolved import env.abort"
+    assert report.trap.kind == "call to unresolved import env.abort"
+    assert not report.match and "both sides only stopped at an import" in str(report)
     with pytest.raises(tw.Unsupported, match="a GPU cannot call it"):
         program.instantiate(device, {"env": {"abort": print}})

@@ -60,6 +60,25 @@ def test_a_long_map_gives_an_array_for_each_result(start):
     assert np.array_equal([quotients, remainders], divmod(numbers, 7))
 
 
+def test_a_map_takes_integers_signed_or_unsigned(start):
+    assert start(MODULE).exports.divide.map([-(2**31), 2**32 - 1], 1)[0].tolist() == [-(2**31), -1]
+
+
+@pytest.mark.parametrize("side", [10**6, 10**10])
+def test_a_map_that_cannot_fit_says_so(start, side):
+    column, row = np.broadcast_to(np.int64(1), (side, 1)), np.broadcast_to(np.int64(1), side)
+    with pytest.raises(tw.OutOfMemory, match=f"shape \\({side}, {side}\\) .* map it in parts"):
+        start(MODULE).exports.divide.map(column, row)
+
+
+@pytest.mark.parametrize("grid", [0, (3, 0), (2, 2, 0)])
+def test_an_empty_grid_runs_nothing(start, grid):
+    instance, out = start(MODULE), np.full(64, -1, np.int32)
+    instance.exports.number[grid, 32](out)
+    instance.exports.number[grid, 32](2**31)
+    assert (out == -1).all()
+
+
 def test_a_trap_in_a_map_names_its_element(start):
     with pytest.raises(tw.Trap, match="divide by zero") as caught:
         start(MODULE).exports.divide.map(1, np.arange(70_001) - 69_000)
@@ -84,7 +103,13 @@ def test_each_element_has_its_own_globals_and_cannot_grow_memory(start):
         (lambda exports: exports.number(0), "launch it with f[grid, block]"),
         (lambda exports: exports.number.map([0]), "is a kernel"),
         (lambda exports: exports.number[4](0), "a launch is written f[grid, block]"),
-        (lambda exports: exports.number[0, 1](0), "a grid's x is from 1"),
+        (lambda exports: exports.number[-1, 1](0), "a grid's x is from 0 to 2147483647"),
+        (lambda exports: exports.number[(1, 65536), 1](0), "a grid's y is from 0 to 65535"),
+        (lambda exports: exports.number[1, 0](0), "a block's x is from 1"),
+        (lambda exports: exports.divide.map([1, 2**32], 1), "argument 0: 4294967296 does not fit in an i32"),
+        (lambda exports: exports.divide.map(1, np.array([-(2**31) - 1])), "-2147483649 does not fit in an i32"),
+        (lambda exports: exports.divide.map(np.uint64([2**63]), 1), "does not fit in an i32"),
+        (lambda exports: exports.scale.map([np.inf, -1e39], 1), "1e+39 does not fit in an f32"),
         (lambda exports: exports.number[1.0, 1](0), "a grid is an integer"),
         (lambda exports: exports.number[1, (64, 32)](0), "at most 1024 threads"),
         (lambda exports: exports.scale[1, 1](0, 0), "is not a kernel"),

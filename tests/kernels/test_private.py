@@ -99,7 +99,7 @@ def test_a_stack_shows_nothing_that_other_threads_left(stacks, size):
 
 
 def test_another_threads_stack_pointer_leads_to_ones_own_stack(stacks):
-    assert per_thread(stacks.exports.escape, 1, 40, np.zeros(40, np.int64)) == list(range(40))
+    assert per_thread(stacks.exports.escape, 1, 40, np.zeros(320, np.uint8)) == list(range(40))
 
 
 @pytest.mark.parametrize("size", SIZES)

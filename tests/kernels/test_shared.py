@@ -134,7 +134,7 @@ def test_barriers_pair_up_across_depths_of_recursion(kernels):
 
 
 def test_a_pointer_that_went_through_memory_still_works(kernels):
-    assert per_thread(kernels.escaped, 2, 50, np.zeros(100, np.int64)) == reversed_blocks(2, 50)
+    assert per_thread(kernels.escaped, 2, 50, np.zeros(800, np.uint8)) == reversed_blocks(2, 50)
 
 
 def test_one_load_may_reach_shared_or_linear_memory(kernels):

@@ -59,7 +59,7 @@ def test_a_mismatch_names_the_array_the_index_and_both_values(device):
         ("result", [0], "result 0", "12345 (0x00003039)"),
         ("global", [], "global 0 (total)", "12345 (0x00003039)"),
         ("store", [0], "memory 0, the byte at 0x14", "57 (0x39)"),
-        ("store", [np.zeros(5, np.int32)], "memory 0, the byte at 0x10014", "57 (0x39)"),
+        ("store", [np.zeros(5, np.int32)], "memory 0, the byte at 0x10414", "57 (0x39)"),
         ("store then trap", [], "memory 0, the byte at 0x4", "57 (0x39)"),
         ("trap", [12344], "the trap", "none"),
         ("trap", [12345], "the trap", "unreachable"),

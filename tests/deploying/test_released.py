@@ -1,0 +1,41 @@
+"""What the release wrote still loads and runs."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tensorwasm as tw
+from tensorwasm.runtime.launcher import Launcher
+
+FOLDER = Path(__file__).parent / "released"
+READERS = {"plain.ptx": tw.load, "plain.ir": lambda path: tw.compile(tw.parse_ir(path.read_text()))}
+
+
+@pytest.mark.parametrize("name", READERS)
+def test_every_way_to_run_works(name, device):
+    exports = READERS[name](FOLDER / name).instantiate(device).exports
+    x, a, c = np.arange(50_000, dtype=np.int32), np.arange(9, dtype="f4").reshape(3, 3), np.zeros((3, 3), "f4")
+    assert exports.sum(x.size, x) == x.sum() + 42
+    assert (exports.grow(2), exports.gain.value, exports.scale.map([1, 2]).tolist()) == (1, 2, [2, 4])
+    exports.square(3, a, c)
+    assert (c == a @ a).all()
+    exports.mark[1, 2](np.int32([3, 1]), 4, marks := np.zeros(4, np.int32))
+    assert marks.tolist() == [0, 1, 0, 1]
+    with pytest.raises(tw.Trap, match="out of bounds"):
+        exports.sum(x.size, 2**31)
+
+
+def test_its_proven_entries_are_never_used(monkeypatch):
+    program, launched, launch = tw.load(FOLDER / "plain.ptx"), [], Launcher.launch
+    monkeypatch.setattr(Launcher, "launch", lambda *args: (launched.append(args[1].name), launch(*args)))
+    program.instantiate("sim").exports.mark[1, 2](np.int32([3, 1]), 4, np.zeros(4, np.int32))
+    assert "mark$7$launch$proven" in program.ptx and launched[-1] == "mark$7$launch"
+
+
+def test_arrays_are_not_put_where_its_allocator_would_see_them(device):
+    instance = tw.load(FOLDER / "measuring.ptx").instantiate(device)
+    with pytest.raises(tw.Unsupported, match="compile the module again"):
+        instance.exports.first(np.int32([7]))
+    assert instance.exports.reserve(1) == 2
+    assert instance.exports.first(instance.array(np.int32([7]), at=65536)) == 7
