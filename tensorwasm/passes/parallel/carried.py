@@ -10,13 +10,12 @@ from ...ir.cfg import incoming_edges
 from ...ir.core import Inst, Value
 from ...ir.types import V128, ElemType
 from ..flows import closure, forward_flows
-from .contests import find_winner
+from .contests import find_winners
 from .evolution import Evolution, can_rebuild
 from .iteration import Carried, Iteration
 from .reasons import StaysSerial, place
 from .reductions import Fold, Latest
 from .totals import Reduction
-from .winners import Winner
 
 _FOLDS = ("add", "and", "or", "xor", "min_s", "min_u", "max_s", "max_u", "min", "max")
 _MOST_SHARES = 2  # more than one is already wrong
@@ -31,7 +30,7 @@ Shares = tuple[tuple[int, ...], ...]
 def find_reductions(evolution: Evolution, fast_math: bool) -> list[Reduction]:
     """Every other output moves by a step, or is a pure function of values that do."""
     iteration = evolution.iteration
-    winners = _find_winners(evolution, fast_math)
+    winners = find_winners(iteration, [c for c in iteration.carried if c not in evolution.steps], fast_math)
     flows = forward_flows(iteration.function)
     users: dict[Value, list[Inst]] = {}
     for inst in iteration.function.insts():
@@ -86,16 +85,6 @@ def _require_independent(iteration: Iteration, carried: Carried, web: Web, taken
     if not taken.isdisjoint(web):
         raise _carried(carried, [], iteration[carried.next])
     taken.update(web)
-
-
-def _find_winners(evolution: Evolution, fast_math: bool) -> list[Winner]:
-    iteration = evolution.iteration
-    winners: list[Winner] = []
-    for carried in iteration.carried if iteration.function.has(ops.Select) else ():
-        if carried not in evolution.steps and all(carried not in winner.carried for winner in winners):
-            outputs = {iteration[held] for held in iteration.outputs()}
-            winners += filter(None, [find_winner(iteration, carried, outputs, fast_math)])
-    return winners
 
 
 def _steers(inst: Inst, web: Web) -> bool:

@@ -20,7 +20,7 @@ from .footprints import accesses_of
 from .iteration import SURVEYED_STOP
 from .plan import Level, Plan
 from .reasons import StaysSerial
-from .trips import MAX_TRIPS, Comparison, conditions_to_stay
+from .trips import MAX_TRIPS, Comparison, ConditionsToStay
 
 _FEWEST_TRIPS = 4
 
@@ -69,8 +69,10 @@ class _Row:
         self.evolution = Evolution(inner)
         stops = [inst.args[0] for inst in inner.function.entry.insts if isinstance(inst.op, ops.TrapIf)]
         test = inner[inner.last_test.goes_on] if inner.last_test else [*stops, constant(PRED, 0)][0]
-        match list(conditions_to_stay(self.evolution, test, inner.last_test is not None)):
-            case [Comparison() as counter] if counter.kind != "eq" and len(self.evolution.steps) == len(inner.carried):
+        found = ConditionsToStay(self.evolution, [(test, inner.last_test is not None)])
+        is_plain = not found.uncounted and len(self.evolution.steps) == len(inner.carried)
+        match found.conditions:
+            case [Comparison() as counter] if is_plain and counter.kind != "eq":
                 self.counter = counter
                 if self.counter.looks_below(self.evolution, _FEWEST_TRIPS):
                     raise StaysSerial("its inner loop is short")

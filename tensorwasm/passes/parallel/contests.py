@@ -7,7 +7,7 @@ steps must give the same answers. Values that the same conditions choose, such a
 from __future__ import annotations
 
 import itertools
-from collections.abc import Container
+from collections.abc import Iterable
 from contextlib import suppress
 
 from ...ir import ops
@@ -36,14 +36,34 @@ class _NoContest(Exception):
     pass
 
 
-def find_winner(iteration: Iteration, carried: Carried, outputs: Container[Value], fast_math: bool) -> Winner | None:
-    """Gives None for a plain integer minimum or maximum too. `outputs` are the values that outlive an iteration."""
-    if carried.param.type not in (F32, F64, I32, I64):
-        return None
-    try:
-        return _Contest(iteration, carried).prove(outputs, fast_math)
-    except _NoContest:
-        return None
+def find_winners(iteration: Iteration, candidates: Iterable[Carried], fast_math: bool) -> list[Winner]:
+    """Leaves out a plain integer minimum or maximum, which is an ordinary fold."""
+    winners: list[Winner] = []
+    if not iteration.function.has(ops.Select):
+        return winners
+    flows = _Flows(iteration)
+    for carried in candidates:
+        if carried.param.type in (F32, F64, I32, I64) and all(carried not in winner.carried for winner in winners):
+            with suppress(_NoContest):
+                winners.append(_Contest(iteration, flows, carried).prove(fast_math))
+                flows = _Flows(iteration)  # a winner changes the iteration
+    return winners
+
+
+class _Flows:
+    """What all the contests that are tried need to know about the iteration."""
+
+    def __init__(self, iteration: Iteration) -> None:
+        function = iteration.function
+        self.incoming = incoming_edges(function.blocks)
+        self.outputs = {iteration[held] for held in iteration.outputs()}
+        self.all = forward_flows(function)
+        choices = forward_flows(function, lambda inst: isinstance(inst.op, ops.Select) or _extreme(inst) is not None)
+        self._choices = {value: [to for to in results if to.type is value.type] for value, results in choices.items()}
+
+    def chain(self, param: Value) -> list[Value]:
+        """The values that may be the parameter's own, starting with itself."""
+        return list(closure([param], self._choices))
 
 
 def _unmended(value: Value) -> Value:
@@ -52,34 +72,31 @@ def _unmended(value: Value) -> Value:
 
 
 class _Contest:
-    def __init__(self, iteration: Iteration, carried: Carried) -> None:
-        self.iteration, self.carried, self.function = iteration, carried, iteration.function
+    def __init__(self, iteration: Iteration, flows: _Flows, carried: Carried) -> None:
+        self.iteration, self.flows, self.carried, self.function = iteration, flows, carried, iteration.function
         self.is_float = carried.param.type in (F32, F64)
-        self.bests = self._chain(carried.param)
-        flows = forward_flows(self.function)
-        reached = closure([carried.param], flows)
-        self.prizes = {
-            c: self._chain(c.param) for c in iteration.carried if c != carried and iteration[c.next] in reached
-        }
-        self.affected = closure((c.param for c in (carried, *self.prizes)), flows)
-        self.incoming = incoming_edges(self.function.blocks)
+        self.bests = flows.chain(carried.param)
+        self.own = set(self.bests)  # with the prizes' values
+        self.prizes: dict[Carried, list[Value]] = {}
+        reached = closure([carried.param], flows.all)
+        for other in iteration.carried:
+            if other is not carried and iteration[other.next] in reached:
+                self.prizes[other] = chain = flows.chain(other.param)
+                if not self.own.isdisjoint(chain):
+                    raise _NoContest
+                self.own.update(chain)
+        self.affected = closure((c.param for c in (carried, *self.prizes)), flows.all)
         self.steps: dict[Value, tuple[Value, Value]] = {}  # for each result: the best before, and the offer
         self.rules: set[Rule] = set()
 
-    def _chain(self, param: Value) -> list[Value]:
-        """The values that may be the parameter's own, starting with itself."""
-        flows = forward_flows(self.function, lambda inst: isinstance(inst.op, ops.Select) or _extreme(inst) is not None)
-        flows = {value: [to for to in results if to.type is param.type] for value, results in flows.items()}
-        return list(closure([param], flows))
-
-    def prove(self, outputs: Container[Value], fast_math: bool) -> Winner:
+    def prove(self, fast_math: bool) -> Winner:
         iteration, carried, prizes = self.iteration, self.carried, self.prizes
         for value in self.bests:
             if value.inst:
                 self._note_step(value.inst)
         if not self.steps or not (self.is_float or prizes) or any(prize.param.type is PRED for prize in prizes):
             raise _NoContest
-        self._require_sealed({carried: self.bests, **prizes}, outputs)
+        self._require_sealed({carried: self.bests, **prizes})
         for prize, chain in prizes.items():
             self._require_in_step(prize, chain)
         if len(self.rules) != 1:
@@ -141,12 +158,9 @@ class _Contest:
             return tuple(case for case in _CASES if (case in nans) == (kind == "ne"))
         return None
 
-    def _require_sealed(self, chains: dict[Carried, list[Value]], outputs: Container[Value]) -> None:
+    def _require_sealed(self, chains: dict[Carried, list[Value]]) -> None:
         """Nothing else sees the best or its prizes, and no path starts them afresh."""
-        own = {value for chain in chains.values() for value in chain}
-        if len(own) < sum(map(len, chains.values())):
-            raise _NoContest
-        seen = self.affected
+        own, seen, outputs = self.own, self.affected, self.flows.outputs
         for inst in self.function.insts():
             is_inside = bool(inst.results) and (inst.result in own or isinstance(inst.op, ops.Compare | ops.Logic))
             if not is_inside and not self.iteration.is_end(inst) and any(arg in seen for arg in inst.args):
@@ -161,7 +175,7 @@ class _Contest:
 
     def _sources(self, param: Value) -> list[Value]:
         block = next(block for block in self.function.blocks if param in block.params)
-        return [edge.args[block.params.index(param)] for _, edge in self.incoming[block]]
+        return [edge.args[block.params.index(param)] for _, edge in self.flows.incoming[block]]
 
     def _require_in_step(self, prize: Carried, chain: list[Value]) -> None:
         """Each of its values belongs to one of the best's, and changes just when that does."""

@@ -7,6 +7,7 @@ and what is left of a step beside the other pieces is one piece's share.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Hashable
 from itertools import accumulate
 
@@ -55,12 +56,17 @@ def find_pieces(plan: Plan, may_be_whole: bool = False) -> Pieces | None:
 
 
 def _addends(plan: Plan, fold: Fold) -> list[Value]:
-    """The leaves of its tree of operations. The fold's own value among them matches no other, so it spoils a split."""
-    leaves, pending = [], [plan.iteration[fold.outputs[0]]]
+    """The leaves of its tree of operations. A value with several uses is a leaf, so that none is visited twice.
+
+    A leaf that depends on the fold's own value matches no other, so it spoils a split.
+    """
+    uses = Counter(arg for inst in plan.iteration.function.insts() for arg in inst.args)
+    root = plan.iteration[fold.outputs[0]]
+    leaves, pending = [], [root]
     while pending:
         value = pending.pop()
-        if value.inst and value.op == fold.op:
-            pending += value.inst.args
+        if value.op == fold.op and (value is root or uses[value] == 1):
+            pending += value.args
         elif value is not fold.carried[0].param:
             leaves.append(value)
     return leaves

@@ -5,8 +5,6 @@ LLVM turns `x[i - 1] + x[i]` into one load and a carried value. Loading both aga
 
 from __future__ import annotations
 
-from functools import partial
-
 from ...ir import ops
 from ...ir.builder import Builder
 from ...ir.core import Inst, Value, constant
@@ -44,21 +42,35 @@ def recompute_recurrences(evolution: Evolution) -> bool:
     number = iteration.new_param(constant(I64, 0))
     fixed = {param: param for param in iteration.function.params if param not in by_param}
 
-    def earlier(b: Builder, carried: Carried, back: int) -> Value:
-        """Its value at the start of the iteration so many before this one."""
-        if carried in evolution.steps:
-            return evolution.moved(Scope(b, dict(fixed)), carried, carried.param, constant(I64, -back))
+    def earlier(b: Builder, wanted: list[Carried], back: int) -> dict[Value, Value]:
+        """Their values at the start of the iteration so many before this one.
+
+        Each iteration back is built once for all that need it, so this recurses at most `_MAX_DEPTH` times.
+        """
+        scope, recomputed = Scope(b, dict(fixed)), [carried for carried in wanted if carried not in evolution.steps]
+        values = {
+            carried.param: evolution.moved(scope, carried, carried.param, constant(I64, -back))
+            for carried in wanted
+            if carried in evolution.steps
+        }
+
+        def from_the_start() -> list[Value]:
+            first = scope.extended()
+            return [first(iteration[carried.start]) for carried in recomputed]
 
         def from_the_one_before() -> list[Value]:
-            known = {other.param: earlier(b, other, back + 1) for other in needs[carried]}
-            return [Scope(b, fixed | known)(iteration[carried.next])]
+            needed = dict.fromkeys(other for carried in recomputed for other in needs[carried])
+            before = Scope(b, fixed | earlier(b, list(needed), back + 1))
+            return [before(iteration[carried.next]) for carried in recomputed]
 
-        from_the_start = partial(Scope(b, dict(fixed)), iteration[carried.start])
-        return b.either(b.apply("eq", number, back), lambda: [from_the_start()], from_the_one_before)[0]
+        if recomputed:
+            results = b.either(b.apply("eq", number, back), from_the_start, from_the_one_before)
+            values.update(zip((carried.param for carried in recomputed), results, strict=True))
+        return values
 
     def prologue(b: Builder) -> None:
         b.offset = iteration.offset
-        b.replacements.update({carried.param: earlier(b, carried, 0) for carried in chosen})
+        b.replacements.update(earlier(b, chosen, 0))
         iteration.carried.append(Carried(number, iteration.hold(constant(I64, 0)), iteration.hold(b.add(number, 1))))
 
     iteration.rewrite((), lambda *_: None, prologue)

@@ -6,7 +6,7 @@ surely pass it, and anything doubtful, such as a counter that wraps, gives zero.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 from ...ir import ops
 from ...ir.builder import Builder
@@ -15,6 +15,7 @@ from ...ir.folding import mirrored, opposite
 from ...ir.slices import Scope
 from ...ir.types import I32, I64, PRED, ElemType
 from ...records import Record
+from ..flows import closure
 from ..polynomial import Polynomial
 from .evolution import Evolution
 from .iteration import SURVEYED_STOP
@@ -82,24 +83,52 @@ class Unchanging(Record):
 
 
 Condition = Comparison | Unchanging
+Goal = tuple[Value, bool]  # a predicate, and what it must be for the loop to go on
 
 
-def conditions_to_stay(evolution: Evolution, condition: Value, holds: bool) -> Iterator[Condition | None]:
-    """Conditions that together make sure that `condition` is `holds`, with None for one that depends on data."""
-    pending = [(condition, holds)]
-    while pending:
-        condition, holds = pending.pop()
-        inst, op = condition.inst, condition.op
-        if evolution.is_invariant(condition):
-            yield Unchanging(condition, holds)
-        elif inst and isinstance(op, ops.Logic) and op.kind == "not":
-            pending.append((inst.args[0], not holds))
-        elif inst and isinstance(op, ops.Logic):
-            # Where one operand would do, a fixed one is chosen: that is how a division's overflow test looks.
-            fixed = [arg for arg in inst.args if evolution.is_invariant(arg) and (op.kind == "or") == holds]
-            pending += [(arg, holds) for arg in fixed or inst.args]
-        else:
-            yield _comparison(evolution, inst, op, holds) if inst and isinstance(op, ops.Compare) else None
+class ConditionsToStay:
+    """The `conditions` together make sure of every goal, apart from the parts of those that are `uncounted`.
+
+    Predicates share their operands, within one goal and between goals, so each is visited once.
+    """
+
+    def __init__(self, evolution: Evolution, goals: Sequence[Goal]) -> None:
+        self.conditions: list[Condition] = []
+        on_data: list[Goal] = []
+        wholes: dict[Goal, list[Goal]] = {}  # for each goal, those that it is a part of
+        seen: set[Goal] = set()
+        pending = list(reversed(goals))
+        while pending:
+            if (goal := pending.pop()) in seen:
+                continue
+            seen.add(goal)
+            if parts := _parts(evolution, *goal):
+                for part in parts:
+                    wholes.setdefault(part, []).append(goal)
+                pending += parts
+            elif condition := _condition(evolution, *goal):
+                self.conditions.append(condition)
+            else:
+                on_data.append(goal)
+        self.uncounted = closure(on_data, wholes)
+
+
+def _parts(evolution: Evolution, predicate: Value, holds: bool) -> list[Goal]:
+    op, args = predicate.op, predicate.args
+    if not isinstance(op, ops.Logic) or evolution.is_invariant(predicate):
+        return []
+    if op.kind == "not":
+        return [(args[0], not holds)]
+    # Where one operand would do, a fixed one is chosen: that is how a division's overflow test looks.
+    fixed = [arg for arg in args if evolution.is_invariant(arg) and (op.kind == "or") == holds]
+    return [(arg, holds) for arg in fixed or args]
+
+
+def _condition(evolution: Evolution, predicate: Value, holds: bool) -> Condition | None:
+    if evolution.is_invariant(predicate):
+        return Unchanging(predicate, holds)
+    inst = predicate.inst
+    return _comparison(evolution, inst, inst.op, holds) if inst and isinstance(inst.op, ops.Compare) else None
 
 
 def _comparison(evolution: Evolution, inst: Inst, op: ops.Compare, holds: bool) -> Comparison | None:
@@ -135,19 +164,17 @@ class Trips:
     def __init__(self, evolution: Evolution) -> None:
         iteration = evolution.iteration
         self._evolution = evolution
-        self.stops: list[Condition] = []
-        self.unsettled: list[Inst] = []
         always = iteration.always_run()
-        for inst in iteration.function.insts():
-            if isinstance(inst.op, ops.TrapIf):
-                is_plain = inst in always and inst.op.kind != SURVEYED_STOP
-                found = list(conditions_to_stay(evolution, inst.args[0], False)) if is_plain else [None]
-                self.stops += filter(None, found)
-                self.unsettled += [inst] * (None in found)
+        stops = {inst: inst.op.kind for inst in iteration.function.insts() if isinstance(inst.op, ops.TrapIf)}
+        goals = {inst: (inst.args[0], False) for inst in stops if inst in always and stops[inst] != SURVEYED_STOP}
+        found = ConditionsToStay(evolution, list(goals.values()))
+        self.stops = found.conditions
+        self.unsettled = [inst for inst in stops if inst not in goals or goals[inst] in found.uncounted]
+
         goes_on = iteration[iteration.last_test.goes_on] if iteration.last_test else constant(PRED, 1)
-        found = list(conditions_to_stay(evolution, goes_on, True))
-        self.last_test = list(filter(None, found))
-        self.last_test_is_counted = None not in found
+        found = ConditionsToStay(evolution, [(goes_on, True)])
+        self.last_test = found.conditions
+        self.last_test_is_counted = not found.uncounted
 
     @property
     def counters(self) -> list[Comparison]:

@@ -16,6 +16,7 @@ from .terms import Term, terms, without_mend
 
 _Lane = tuple[Value, int]
 _Lanes = frozenset[_Lane]
+_Places = dict[Inst, tuple[Block, int]]
 
 
 class _NotASum(Exception):
@@ -32,21 +33,24 @@ class Sum:
 def find_sum(function: Function, uses: list[tuple[Value, Block]]) -> Sum | None:
     """The first value that is such a sum where it is used. Every path runs that block once."""
     flows, webs = forward_flows(function), {}
-    for value, block in uses:
+    places = {inst: (block, index) for block in function.blocks for index, inst in enumerate(block.insts)}
+    for value, block in dict.fromkeys(uses):
         if (elem := ElemType(str(value.type))) not in webs:
             products = (inst.result for inst in function.insts() if inst.results and terms(inst.result, elem, 0))
             webs[elem] = closure(products, flows)
         if value in (web := webs[elem]):
             try:
-                return _Proof(function, value, elem, web).run(block)
+                return _Proof(function, places, value, elem, web).run(block)
             except _NotASum:
                 continue
     return None
 
 
 class _Proof:
-    def __init__(self, function: Function, value: Value, elem: ElemType, web: dict[Value, None]) -> None:
-        self.function, self.value, self.elem, self.web = function, value, elem, web
+    def __init__(
+        self, function: Function, places: _Places, value: Value, elem: ElemType, web: dict[Value, None]
+    ) -> None:
+        self.function, self.places, self.value, self.elem, self.web = function, places, value, elem, web
         self.at_start: dict[Block, _Lanes] = {}  # in terms of the block's parameters
         self.terms: dict[Block, list[Term]] = {}
 
@@ -75,16 +79,24 @@ class _Proof:
         """Zeros drop out. For floats that is +0.0, where an ordered product starts too."""
         bits = self.elem.bits
         kept = [(without_mend(v), lane) for v, lane in lanes if v.bits is None or (v.bits >> lane * bits) % 2**bits]
-        if len(set(kept)) < len(kept):
+        firsts = [v for v, _ in kept if v not in self.web and not isinstance(v.op, ops.ExtractLane | ops.ReplaceLane)]
+        if len(set(kept)) < len(kept) or len(firsts) > 1:
             raise _NotASum
         return frozenset(kept)
 
     def _through(self, block: Block, lanes: _Lanes) -> _Lanes:
+        """Visits only the instructions that the lanes come from, the last first, since many values may be tried."""
         found: list[Term] = []
-        for inst in reversed(block.insts):
-            if own := sorted((lane for value, lane in lanes if value.inst is inst), reverse=True):
-                others = [(value, lane) for value, lane in lanes if value.inst is not inst]
-                lanes = self._gathered(others + [source for lane in own for source in self._sources(inst, lane, found)])
+        end = len(block.insts)
+        while True:
+            places = (self.places[value.inst] for value, _ in lanes if value.inst)
+            end = max((index for home, index in places if home is block and index < end), default=-1)
+            if end < 0:
+                break
+            inst = block.insts[end]
+            own = sorted((lane for value, lane in lanes if value.inst is inst), reverse=True)
+            others = [(value, lane) for value, lane in lanes if value.inst is not inst]
+            lanes = self._gathered(others + [source for lane in own for source in self._sources(inst, lane, found)])
         self.terms[block] = found[::-1]
         return lanes
 

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 from ....ir import ops
 from ....ir.core import Inst, Value, constant
-from ....ir.types import BITS, I64, ElemType
+from ....ir.types import I64, ElemType
 from ..footprints import Access
 
 _ZERO = "zero"
 _MAX_DEPTH = 24
+_VECTOR = 16  # bytes
 
 Byte = tuple[Inst, int, bool] | str | None  # a load's byte, or with True its sign; or zero; or anything
 
@@ -32,58 +33,58 @@ class Element:
 Term = tuple[Element, Element]
 
 
-def _widened(own: list[Byte], size: int, signed: bool) -> list[Byte]:
-    top = own[-1]
-    sign = (top[0], top[1], True) if isinstance(top, tuple) else top
-    return own + [sign if signed else _ZERO] * (size - len(own))
-
-
-def _bytes(value: Value, depth: int = 0) -> list[Byte]:
-    size, inst = BITS[value.type] // 8, value.inst
-    if value.bits is not None:
-        return [None if byte else _ZERO for byte in value.bits.to_bytes(size, "little")]
-    if not inst or depth > _MAX_DEPTH:
-        return [None] * size
-
-    def operand(index: int) -> list[Byte]:
-        return _bytes(inst.args[index], depth + 1)
-
-    match op := inst.op:
-        case ops.LoadUnified():
-            return _widened([(inst, at, False) for at in range(op.size)], size, op.signed)
-        case ops.Bitcast():
-            return operand(0)
-        case ops.Splat(elem):
-            return operand(0)[: elem.bytes] * (size // elem.bytes)
-        case ops.ExtractLane(elem, lane):
-            return _widened(operand(0)[lane * elem.bytes :][: elem.bytes], size, op.signed)
-        case ops.ReplaceLane(elem, lane):
-            old = operand(0)
-            return old[: lane * elem.bytes] + operand(1)[: elem.bytes] + old[(lane + 1) * elem.bytes :]
-        case ops.Permute(picks):
-            pool = operand(0) + (operand(1) if inst.args[1] is not inst.args[0] else [None] * size)
-            return [pool[pick % (size if inst.args[1] is inst.args[0] else 2 * size)] for pick in picks]
-        case ops.Convert(to, source) if not to.is_float and not source.is_float:
-            old, kept = operand(0), min(to.bytes, source.bytes)
-            lanes = (old[(op.first + lane) * source.bytes :][:kept] for lane in range(op.lanes))
-            new = [byte for lane in lanes for byte in _widened(lane, to.bytes, op.signed)]
-            return new + [_ZERO] * (size - len(new))
-        case ops.Binary(kind="and") if (mask := inst.args[1].bits) is not None:
-            pairs = zip(operand(0), mask.to_bytes(size, "little"), strict=True)
-            return [byte if bits == 0xFF else None if bits else _ZERO for byte, bits in pairs]
-    return [None] * size
+def _byte(value: Value, at: int) -> Byte:
+    """Follows one byte back to a load. It has one source at each step, however many operands a shuffle has."""
+    is_sign = False  # it only repeats the sign of the byte that is now followed
+    for _ in range(_MAX_DEPTH):
+        if value.bits is not None:
+            return None if (value.bits >> 8 * at) & 0xFF else _ZERO
+        args = value.args
+        match op := value.op:
+            case ops.LoadUnified() if value.inst:
+                if at >= op.size and not op.signed:
+                    return _ZERO
+                return value.inst, min(at, op.size - 1), is_sign or at >= op.size
+            case ops.Bitcast():
+                value = args[0]
+            case ops.Splat(elem):
+                value, at = args[0], at % elem.bytes
+            case ops.ExtractLane(elem, lane):
+                if at >= elem.bytes and not op.signed:
+                    return _ZERO
+                is_sign |= at >= elem.bytes
+                value, at = args[0], lane * elem.bytes + min(at, elem.bytes - 1)
+            case ops.ReplaceLane(elem, lane):
+                value, at = (args[1], at % elem.bytes) if at // elem.bytes == lane else (args[0], at)
+            case ops.Permute(picks):
+                value, at = args[picks[at] // _VECTOR], picks[at] % _VECTOR
+            case ops.Convert(to, source) if not to.is_float and not source.is_float:
+                lane, at = divmod(at, to.bytes)
+                if lane >= op.lanes or (at >= source.bytes and not op.signed):
+                    return _ZERO
+                is_sign |= at >= source.bytes
+                value, at = args[0], (op.first + lane) * source.bytes + min(at, source.bytes - 1)
+            case ops.Binary(kind="and") if (mask := args[1].bits) is not None:
+                if (kept := (mask >> 8 * at) & 0xFF) != 0xFF:
+                    return None if kept else _ZERO
+                value = args[0]
+            case _:
+                return None
+    return None
 
 
 def element(value: Value, elem: ElemType, lane: int) -> Element | None:
     """A lane that is all one loaded number, or an integer lane that is one loaded byte, widened."""
-    own = _bytes(value)[lane * elem.bytes :][: elem.bytes]
+    own = [_byte(value, lane * elem.bytes + at) for at in range(elem.bytes)]
     if not isinstance(first := own[0], tuple) or first[2]:
         return None
     load, at, _ = first
     if own == [(load, at + byte, False) for byte in range(elem.bytes)]:
         return Element(load, at, elem)
-    types = (type for type in (ElemType.I8, ElemType.U8) if own == _widened([first], elem.bytes, type is ElemType.I8))
-    return next((Element(load, at, type) for type in types if not elem.is_float), None)
+    for type, filler in ((ElemType.I8, (load, at, True)), (ElemType.U8, _ZERO)):
+        if not elem.is_float and all(byte == filler for byte in own[1:]):
+            return Element(load, at, type)
+    return None
 
 
 def terms(value: Value, elem: ElemType, lane: int) -> list[Term] | None:
