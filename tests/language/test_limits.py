@@ -125,3 +125,28 @@ def test_a_module_past_a_limit_is_refused_quickly(name):
 def test_a_memory_that_no_device_has_is_refused(device):
     with pytest.raises(tw.OutOfMemory):
         instantiate("(module (memory i64 0x10000000000))", device)
+
+
+# Each level uses the one before it twice, so a walk that takes the values for a tree has 2**levels paths.
+FLOAT_TEST = "(f32.lt (f32.convert_i32_s (local.get $i)) (f32.const {}))"
+SHARED_VALUES = {
+    "conditions": (22, FLOAT_TEST.format(-1), f"(i32.and (i32.and {FLOAT_TEST} (local.get $x)) (local.get $x))"),
+    "sums": (60, "(local.get $i)", "(i32.add (i32.add (local.get $x) (local.get $p)) (local.get $x))"),
+    "products": (60, "(local.get $i)", "(i32.mul (i32.add (local.get $x) (local.get $p)) (local.get $x))"),
+    "selects": (60, "(local.get $i)", "(select (local.get $x) (i32.add (local.get $x) (i32.const 4)) (local.get $p))"),
+}
+
+
+@pytest.mark.no_assemble
+@pytest.mark.parametrize("name", SHARED_VALUES)
+def test_a_kernel_whose_values_are_each_used_twice_compiles_quickly(name):
+    levels, first, following = SHARED_VALUES[name]
+    chain = "".join(f"(local.set $x {following.format(level)})" for level in range(levels))
+    wat = module(f"""(func (export "f") (param $p i32) (local $x i32) (local $i i32)
+        (local.set $i (call $thread_id.x))
+        (loop (local.set $x {first}) {chain}
+          (i32.store (local.get $x) (local.tee $i (i32.add (local.get $i) (i32.const 2))))
+          (br_if 0 (local.get $x))))""")
+    start = time.process_time()
+    tw.compile(wat)
+    assert time.process_time() - start < 3
