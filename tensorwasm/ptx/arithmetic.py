@@ -9,7 +9,7 @@ import functools
 
 from ..ir import ops
 from ..ir.core import Inst
-from ..ir.types import ElemType
+from ..ir.types import F32, ElemType
 from .code import Code, Operand, Words, selects
 from .division import by_constant
 from .lanes import read_lane, writing_lane
@@ -82,6 +82,12 @@ _BY_TYPE = {
     },
     ElemType.F64: {},
 }
+# From sm_80 on, the assembler takes `x > 1 ? 1 : x` for a minimum, which changes the bits of a NaN in x. It cannot
+# do that if the condition also depends on `o`, which is `Code.opaque_true`.
+_EXACT_F32 = {
+    "pmin": "setp.lt.and.f32 p, b, a, o; selp.b32 d, b, a, p",
+    "pmax": "setp.lt.and.f32 p, a, b, o; selp.b32 d, b, a, p",
+}
 _FAST_MATH = {kind: f"{kind}.f# d, a, b" for kind in ("add", "sub", "mul")}
 _FAST_MATH_F32 = {"div": "div.full.f32 d, a, b", "sqrt": "sqrt.approx.f32 d, a"}
 _SM_80_F32 = {kind: f"{kind}.NaN.f32 d, a, b" for kind in ("min", "max")}
@@ -104,6 +110,8 @@ def _template(kind: str, elem: ElemType, gives_mask: bool, fast_math: bool, capa
         table |= _SM_80_F32
     if elem.is_float and fast_math:
         table |= _FAST_MATH | (_FAST_MATH_F32 if elem is ElemType.F32 else {})
+    elif elem is ElemType.F32:
+        table |= _EXACT_F32
     template = table[kind].replace(" d,", " p,") + "; selp.b# d, -1, 0, p" if gives_mask else table[kind]
     return _spelt_out(template, elem.bits)
 
@@ -123,6 +131,8 @@ def _lanewise(code: Code, op: ops.Lanewise, inst: Inst) -> None:
         named["b"] = count % elem.bits if isinstance(count, int) else code.compute("and.b32", count, elem.bits - 1)
     if kind == "tanh":
         code.require(inst, "tanh", version=(7, 0))
+    if kind in _EXACT_F32 and elem is ElemType.F32:
+        named["o"] = code.opaque_true()
     if op.lanes > 1:
         _vector(code, op, code.words(inst.result), dict(zip("abc", map(code.words, args), strict=False)), named)
         return
@@ -157,11 +167,23 @@ def _logic(code: Code, op: ops.Logic, inst: Inst) -> None:
 @selects(ops.Select)
 def _select(code: Code, op: ops.Select, inst: Inst) -> None:
     kind, condition = shape_of(op.type)[0], code.one(inst.args[0])
+    if _may_pass_for_a_clamp(inst) and not code.unit.options.fast_math:  # see `_EXACT_F32`
+        condition = code.compute("and.pred", condition, code.opaque_true(), kind="pred")
     for d, a, b in zip(code.words(inst.result), *map(code.words, inst.args[1:]), strict=True):
         if kind == "pred":
             code.run("and.pred p, c, a; not.pred q, c; and.pred q, q, b; or.pred d, p, q", d=d, a=a, b=b, c=condition)
         else:
             code.op(f"selp.{kind}", d, a, b, condition)
+
+
+def _may_pass_for_a_clamp(select: Inst) -> bool:
+    """Whether it might choose an f32 that its condition has found to be a NaN."""
+    condition, chosen, otherwise = select.args
+    if condition.op == ops.Logic("not"):
+        condition, otherwise = condition.args[0], chosen
+    if isinstance(condition.op, ops.Compare):
+        return condition.op.elem is ElemType.F32 and (otherwise.bits is None or condition.op.kind == "ne")
+    return select.result.type is F32
 
 
 @selects(ops.Bitcast, ops.FragmentFromWords, ops.FragmentToWords)

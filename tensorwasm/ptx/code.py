@@ -141,6 +141,14 @@ class Code:
                 self.start += derivation
         return register
 
+    def opaque_true(self) -> str:
+        """A predicate that always holds, which the assembler cannot know."""
+        register = "%opaque_true"
+        if register not in self.named:
+            self.named |= {register: "pred", "%opaque": "b32"}
+            self.start += ["\tmov.u32 %opaque, %dynamic_smem_size;", f"\tsetp.ne.s32 {register}, %opaque, -1;"]
+        return register
+
     def require(self, inst: Inst, what: str, capability: int = 0, version: tuple[int, int] = (0, 0)) -> None:
         target = self.unit.target
         if target.capability < capability:

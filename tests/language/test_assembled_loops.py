@@ -237,6 +237,26 @@ def test_the_assembler_does_not_miscount_a_loop_that_it_unrolls(sass, arch):
             assert [got] == bits(reference[name](store, *args)), (name, args)
 
 
+@pytest.mark.parametrize("arch", ARCHS)
+def test_a_miscounted_inner_loop_cannot_take_a_parallel_kernel_out_of_memory(sass, arch):
+    """The inner loop runs once, at the end of memory. Its store has no check, since the host has measured it."""
+    wat = module(f"""(func (export "f") (param $n i32) (local $row i32) (local $i i32) (local $p i32)
+        (local $a i32)
+        (loop
+          (local.set $a (i32.const 0))
+          (local.set $p (i32.sub (i32.const {PAGE}) (i32.shl {step(1, "$row")} (i32.const 2))))
+          (local.set $i (i32.xor (local.get $n) (i32.const {2 * 10**9})))
+          (loop
+            (i32.store (local.get $p) (local.tee $a (i32.xor (i32.mul {A} {A}) (i32.const 7))))
+            (drop {step(4, "$p")})
+            (br_if 0 (i32.lt_s {step(1)} (i32.xor (local.get $n) (i32.const {-2 * 10**9})))))
+          (br_if 0 (i32.lt_u (local.get $row) (local.get $n)))))""")
+    program, memory = tw.compile(wat, arch), bytearray(PAGE)
+    kernel = min(program.manifest.requests, key=lambda request: request.offset).entries[abi.ALIGNED]
+    machine_code.run(program, sass(program.ptx), kernel, [1] * len(kernel.params), memory)
+    assert memory[-4] == 7
+
+
 def counted(test, start=A, body=""):
     hashed = f"(local.set $hash (i32.xor (i32.mul (local.get $hash) (i32.const 31)) {I}))"
     return f"(local.set $i {start}) (loop {hashed} {body} (br_if 0 {test}))"
