@@ -55,11 +55,10 @@ def classify_loops(c: Compilation) -> None:
     for function in c.functions():
         if _has_a_cycle(function):
             analysis = LoopAnalysis(function)
-            # This covers the cycles that are no natural loops, which only IR that a user has built can have.
-            for block in analysis.cycle_heads():
-                block.termination = Termination.UNKNOWN
             for loop in analysis.loops:
                 loop.header.termination = analysis.classify(loop)
+            for block in analysis.irreducible_heads():
+                block.termination = Termination.UNKNOWN
 
 
 def _has_a_cycle(function: Function) -> bool:
@@ -93,10 +92,11 @@ class LoopAnalysis:
     def _ranges(self) -> Ranges:
         return Ranges(self._function)
 
-    def cycle_heads(self) -> list[Block]:
-        """Every cycle passes through one of these."""
+    def irreducible_heads(self) -> list[Block]:
+        """A block on each cycle that is no natural loop. Only IR that a user has built can have those."""
         order = {block: position for position, block in enumerate(self._dominators.reverse_postorder)}
-        return [edge.target for edge, source in self._sources.items() if order[edge.target] <= order[source]]
+        backward = ((edge.target, block) for edge, block in self._sources.items() if order[edge.target] <= order[block])
+        return [target for target, block in backward if not self._dominators.dominates(target, block)]
 
     def classify(self, loop: Loop) -> Termination:
         tests, evolution = self.exit_tests(loop), _Evolution(self, loop)
