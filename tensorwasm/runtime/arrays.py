@@ -102,6 +102,8 @@ class Array:
     def _view(self, on_host: bool) -> NDArray | None:
         """None if the host is to read it, and cannot."""
         pin, _ = hold = self._hold()
+        if on_host and self.nbytes:
+            pin.host_views.append(range(self.ptr, self.ptr + self.nbytes))
         return array_at(pin.address + self.ptr, self.dtype, self.shape, hold) if pin.on_host or not on_host else None
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:

@@ -27,7 +27,7 @@ class CudaBuffer:
         self._touched: set[int] = set()  # the managed pages that may have left the card since the last prefetch
         self._touch(0, max(size, 1))
         self._pins: weakref.WeakSet[Pin] = weakref.WeakSet()
-        self._was_pinned = False  # at some time since the last prefetch
+        self._host_views: list[tuple[weakref.ref[Pin], list[range]]] = []  # of each pin alive since the last prefetch
         self._release = context.release_with(self, functools.partial(context.free, self.address))
 
     def read(self, offset: int, into: memoryview) -> None:
@@ -51,9 +51,10 @@ class CudaBuffer:
             self._context.call("cuMemsetD8", self.address + offset, 0, size)
 
     def prefetch(self) -> None:
-        if self._was_pinned:  # the host may have used a view, which moves pages without a word to us
-            self._was_pinned = bool(self._pins)
-            self._touch(0, max(self.size, 1))
+        for _, views in self._host_views:  # using one moves pages without a word to us
+            for view in views:
+                self._touch(view.start, len(view))
+        self._host_views = [(pin, views) for pin, views in self._host_views if views and pin()]
         if not self._touched or not self._release.alive:
             return
         for pages in _consecutive(self._touched):
@@ -69,7 +70,7 @@ class CudaBuffer:
         self.check(0, 0)
         pin = Pin(self.address, self, on_host=self._prefetches)  # that is, managed and with concurrent access
         self._pins.add(pin)
-        self._was_pinned = True
+        self._host_views.append((weakref.ref(pin), pin.host_views))
         return pin
 
     def free(self) -> None:

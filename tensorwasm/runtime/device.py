@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 Shape = tuple[int, int, int]
@@ -34,6 +34,7 @@ class Pin:
     address: int
     owner: object
     on_host: bool  # whether the host may touch that memory directly
+    host_views: list[range] = field(default_factory=list)  # the bytes that it has been given a view of
 
 
 class TiledTensor(NamedTuple):

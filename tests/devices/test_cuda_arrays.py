@@ -167,10 +167,15 @@ def what_a_host_view_may_have_touched_is_prefetched(driver):
     def prefetched():
         return driver.bytes_prefetched_by(lambda: instance.exports.ramp(12, array, array))
 
+    instance.array(np.zeros(16 << 20, np.uint8))
+    on_gpu = array.__dlpack__()
+    prefetched()
+    assert on_gpu and prefetched() == 0
+
     view = np.asarray(array, copy=False)
     for _ in range(2):
         view[:] = 1
-        assert prefetched() >= array.nbytes
+        assert array.nbytes <= prefetched() <= array.nbytes + (2 << 20)
     view[:] = 2
     del view
     assert prefetched() >= array.nbytes
