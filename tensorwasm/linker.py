@@ -38,6 +38,8 @@ _UPDATES: dict[str, Callable[..., Any]] = {
     "and": operator.and_,
     "or": operator.or_,
     "xor": operator.xor,
+    "min": np.minimum,
+    "max": np.maximum,
     "xchg": lambda old, value: value,
     "cmpxchg": lambda old, expected, value: value if old == expected else old,
     "load": lambda old: old,

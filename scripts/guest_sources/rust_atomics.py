@@ -5,7 +5,7 @@ from __future__ import annotations
 # The methods that take a value and give the old one, with the operation of their import.
 _UPDATES = {
     "swap": "xchg",
-    **{f"fetch_{operation}": operation for operation in ("add", "sub", "and", "or", "xor")},
+    **{f"fetch_{operation}": operation for operation in ("add", "sub", "and", "or", "xor", "min", "max")},
 }
 # Each type, what it holds, and the type of its imports. The last two are for wasm32, which is Rust's stable target.
 _TYPES = (

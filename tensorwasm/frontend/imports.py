@@ -58,6 +58,9 @@ def _atomic_rows() -> Iterator[_Row]:
     yield from ((f"atomic_add.{elem}", ops.Atomic("add", elem)) for elem in (ElemType.F32, ElemType.F64))
     for kind in ("add", "sub", "and", "or", "xor", "xchg", "cmpxchg", "load", "store"):
         yield from ((f"atomic_{kind}.{name}", ops.Atomic(kind, elem)) for name, elem in integers.items())
+    for kind in ("min", "max"):
+        for name, elem in integers.items():
+            yield f"atomic_{kind}.{name}", ops.Atomic(f"{kind}_{'u' if name.startswith('u') else 's'}", elem)
     yield "atomic_fence", ops.Fence()
 
 

@@ -172,6 +172,16 @@ TW_IMPORT("atomic_store.u32") void tw_atomic_store_u32(uint32_t *address, uint32
 TW_IMPORT("atomic_store.i64") void tw_atomic_store_i64(int64_t *address, int64_t value);
 TW_IMPORT("atomic_store.u64") void tw_atomic_store_u64(uint64_t *address, uint64_t value);
 
+TW_IMPORT("atomic_min.i32") int32_t tw_atomic_min_i32(int32_t *address, int32_t value);
+TW_IMPORT("atomic_min.u32") uint32_t tw_atomic_min_u32(uint32_t *address, uint32_t value);
+TW_IMPORT("atomic_min.i64") int64_t tw_atomic_min_i64(int64_t *address, int64_t value);
+TW_IMPORT("atomic_min.u64") uint64_t tw_atomic_min_u64(uint64_t *address, uint64_t value);
+
+TW_IMPORT("atomic_max.i32") int32_t tw_atomic_max_i32(int32_t *address, int32_t value);
+TW_IMPORT("atomic_max.u32") uint32_t tw_atomic_max_u32(uint32_t *address, uint32_t value);
+TW_IMPORT("atomic_max.i64") int64_t tw_atomic_max_i64(int64_t *address, int64_t value);
+TW_IMPORT("atomic_max.u64") uint64_t tw_atomic_max_u64(uint64_t *address, uint64_t value);
+
 TW_IMPORT("atomic_fence") void tw_atomic_fence(void);
 
 TW_MATMUL(tw_matmul_f16_f32_nn, "matmul.f16.f32.nn", tw_f16, float);

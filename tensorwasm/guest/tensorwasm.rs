@@ -233,6 +233,24 @@ unsafe extern "C" {
     #[link_name = "atomic_store.u64"]
     pub unsafe fn atomic_store_u64(address: *mut u64, value: u64);
 
+    #[link_name = "atomic_min.i32"]
+    pub unsafe fn atomic_min_i32(address: *mut i32, value: i32) -> i32;
+    #[link_name = "atomic_min.u32"]
+    pub unsafe fn atomic_min_u32(address: *mut u32, value: u32) -> u32;
+    #[link_name = "atomic_min.i64"]
+    pub unsafe fn atomic_min_i64(address: *mut i64, value: i64) -> i64;
+    #[link_name = "atomic_min.u64"]
+    pub unsafe fn atomic_min_u64(address: *mut u64, value: u64) -> u64;
+
+    #[link_name = "atomic_max.i32"]
+    pub unsafe fn atomic_max_i32(address: *mut i32, value: i32) -> i32;
+    #[link_name = "atomic_max.u32"]
+    pub unsafe fn atomic_max_u32(address: *mut u32, value: u32) -> u32;
+    #[link_name = "atomic_max.i64"]
+    pub unsafe fn atomic_max_i64(address: *mut i64, value: i64) -> i64;
+    #[link_name = "atomic_max.u64"]
+    pub unsafe fn atomic_max_u64(address: *mut u64, value: u64) -> u64;
+
     #[link_name = "atomic_fence"]
     pub safe fn atomic_fence();
 
@@ -1411,6 +1429,8 @@ pub mod atomic {
         fetch_and = atomic_and_i32,
         fetch_or = atomic_or_i32,
         fetch_xor = atomic_xor_i32,
+        fetch_min = atomic_min_i32,
+        fetch_max = atomic_max_i32,
     }
     atomic! {
         AtomicU32(u32): atomic_load_u32, atomic_store_u32, atomic_cmpxchg_u32;
@@ -1420,6 +1440,8 @@ pub mod atomic {
         fetch_and = atomic_and_u32,
         fetch_or = atomic_or_u32,
         fetch_xor = atomic_xor_u32,
+        fetch_min = atomic_min_u32,
+        fetch_max = atomic_max_u32,
     }
     atomic! {
         AtomicI64(i64): atomic_load_i64, atomic_store_i64, atomic_cmpxchg_i64;
@@ -1429,6 +1451,8 @@ pub mod atomic {
         fetch_and = atomic_and_i64,
         fetch_or = atomic_or_i64,
         fetch_xor = atomic_xor_i64,
+        fetch_min = atomic_min_i64,
+        fetch_max = atomic_max_i64,
     }
     atomic! {
         AtomicU64(u64): atomic_load_u64, atomic_store_u64, atomic_cmpxchg_u64;
@@ -1438,6 +1462,8 @@ pub mod atomic {
         fetch_and = atomic_and_u64,
         fetch_or = atomic_or_u64,
         fetch_xor = atomic_xor_u64,
+        fetch_min = atomic_min_u64,
+        fetch_max = atomic_max_u64,
     }
     #[cfg(target_pointer_width = "32")]
     atomic! {
@@ -1448,6 +1474,8 @@ pub mod atomic {
         fetch_and = atomic_and_i32,
         fetch_or = atomic_or_i32,
         fetch_xor = atomic_xor_i32,
+        fetch_min = atomic_min_i32,
+        fetch_max = atomic_max_i32,
     }
     #[cfg(target_pointer_width = "32")]
     atomic! {
@@ -1458,6 +1486,8 @@ pub mod atomic {
         fetch_and = atomic_and_u32,
         fetch_or = atomic_or_u32,
         fetch_xor = atomic_xor_u32,
+        fetch_min = atomic_min_u32,
+        fetch_max = atomic_max_u32,
     }
 }
 

@@ -59,10 +59,14 @@ class StoreUnified(MemoryAccess):
 
 
 class Atomic(Action):
-    """One of Wasm's atomic instructions, or a float "add". A narrow result is zero-extended to i32."""
+    """One of Wasm's atomic instructions, a float "add", or a minimum or maximum.
 
+    A narrow result is zero-extended to i32.
+    """
+
+    EXTREMES: ClassVar[tuple[str, ...]] = ("min_s", "min_u", "max_s", "max_u")
     _OPERANDS: ClassVar[dict[str, int]] = {"load": 0, "cmpxchg": 2} | dict.fromkeys(
-        ("store", "add", "sub", "and", "or", "xor", "xchg", "wait", "notify"), 1
+        ("store", "add", "sub", "and", "or", "xor", "xchg", "wait", "notify", *EXTREMES), 1
     )
 
     kind: str
@@ -79,8 +83,11 @@ class Atomic(Action):
         return operands, () if self.kind == "store" else (self.elem.scalar,)
 
     def problem(self) -> str | None:
-        kinds = self._OPERANDS if not self.elem.is_float else ("add",) if self.elem.bits >= 32 else ()
-        return None if self.kind in kinds else f"there is no atomic {self.kind} of {self.elem}"
+        if self.elem.is_float:
+            exists = self.kind == "add" and self.elem.bits >= 32
+        else:
+            exists = self.kind in self._OPERANDS and (self.elem.bits >= 32 or self.kind not in self.EXTREMES)
+        return None if exists else f"there is no atomic {self.kind} of {self.elem}"
 
 
 class Fence(Action):

@@ -13,7 +13,7 @@ from ..ir.types import F32, I32, I64, PRED, ElemType
 from .addresses import effective_address, locate
 from .state import Compilation
 
-_PTX_KINDS = {"add": "add", "and": "and", "or": "or", "xor": "xor", "xchg": "exch", "cmpxchg": "cas"}
+_PTX_KINDS = {"xchg": "exch", "cmpxchg": "cas"}  # the others keep their names
 _WOKEN, _NOT_EQUAL, _TIMED_OUT = (constant(I32, code) for code in range(3))
 _HIGH_EXPONENT = 0x7000_0000  # an f32 with any of these bits is at least 2**-95 in size
 
@@ -114,7 +114,7 @@ def _atomically(b: Builder, op: ops.Atomic, pointer: Value, space: str, operands
         return _within_word(b, op.elem, pointer, space, lambda old: _updated(b, op, old, operands))
     if op.kind == "sub":
         return b.emit(ops.RawAtomic("add", op.elem, space), pointer, b.sub(constant(op.elem.scalar, 0), operands[0]))
-    return b.emit(ops.RawAtomic(_PTX_KINDS[op.kind], op.elem, space), pointer, *operands)
+    return b.emit(ops.RawAtomic(_PTX_KINDS.get(op.kind, op.kind), op.elem, space), pointer, *operands)
 
 
 def _within_word(b: Builder, elem: ElemType, pointer: Value, space: str, update: Callable[[Value], Value]) -> Value:

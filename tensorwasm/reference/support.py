@@ -143,6 +143,10 @@ def _atomic(operation: str, named_type: str, pointer: str, threading: Threading 
     signature = f"({params}) -> ({'' if operation == 'store' else type_})"
     if type_.startswith("f"):
         return signature, _update(type_, address, f"({type_}.add (local.get $old) (local.get 1))")
+    if operation in ("min", "max"):
+        both, sign = "(local.get $old) (local.get 1)", "u" if named_type.startswith("u") else "s"
+        keeps_old = f"({type_}.{'lt' if operation == 'min' else 'gt'}_{sign} {both})"
+        return signature, _update(type_, address, f"(select {both} {keeps_old})")
     instruction = operation if operation in ("load", "store") else f"rmw.{operation}"
     operands = " ".join(f"(local.get {1 + number})" for number in range(count))
     body = f"({type_}.atomic.{instruction} $m0 {address} {operands})"

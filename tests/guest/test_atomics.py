@@ -22,6 +22,8 @@ UPDATES = {
     "and": operator.and_,
     "or": operator.or_,
     "xor": operator.xor,
+    "min": min,
+    "max": max,
     "xchg": lambda old, value: value,
     "cmpxchg": lambda old, value: value if old == 5 else old,
     "load": lambda old, value: old,
@@ -194,7 +196,7 @@ macro_rules! export {
 export!(ours, atomic);
 export!(standard, core::sync::atomic);
 """
-METHODS = ["fetch_add", "fetch_xor", "fetch_sub", "fetch_or", "fetch_and", "swap"]
+METHODS = ["fetch_add", "fetch_max", "fetch_xor", "fetch_min", "fetch_sub", "fetch_or", "fetch_and", "swap"]
 
 
 def test_the_rust_types_act_as_the_standard_ones(rustc, tmp_path):
