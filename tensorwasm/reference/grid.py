@@ -28,7 +28,17 @@ from .reach import Reach
 from .warp import warp_operation
 
 _MOST_THREADS = 1 << 62  # the driver counts them in an i64; no one will wait for more
-_WAITING_IMPORTS = ("barrier", "shared", "shuffle.", "ballot", "frag.", "mma.", "ldmatrix.", "stmatrix.")
+_WAITING_IMPORTS = (
+    "barrier",
+    "shared",
+    "shuffle.",
+    "ballot",
+    "frag.",
+    "mma.",
+    "ldmatrix.",
+    "stmatrix.",
+    "atomic_load.",
+)
 _WAITING_INSTRUCTIONS = ("atomic.load", "atomic.wait")
 
 

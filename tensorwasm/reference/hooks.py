@@ -20,6 +20,7 @@ from .wat import located, narrowed, widened
 # The kinds that WAT raises through the host function "trap", by position.
 RAISED = (traps.MEMORY_BOUNDS, traps.TABLE_BOUNDS, traps.UNSHARED_WAIT, traps.STACK_EXHAUSTED)
 
+_MAY_SPIN = re.compile(r"\.atomic\.load|xchg")
 _ACCESS = re.compile(r"\.(load|store|rmw|notify)(\d*)(?:x(\d+))?")
 _DROPS = ("data.drop", "elem.drop")
 _CALL_HOOKS = {"memory.atomic.wait32", "memory.atomic.wait64", "memory.size", "memory.grow", *_DROPS}
@@ -75,7 +76,7 @@ class Hooks:
         hooks = []
         if name in ("memory.init", "table.init") and segment_key(name, immediate[0]) in self._threading.dropped:
             hooks.append(_dropped_segment(traps.MEMORY_BOUNDS if name == "memory.init" else traps.TABLE_BOUNDS))
-        if ".atomic.load" in name and self._threading.lockstep:  # it may be spinning until another thread stores
+        if _MAY_SPIN.search(name) and self._threading.lockstep:  # it may be spinning until another thread stores
             hooks.append(_hook([], [], "(call $give_way)"))
         hook = self._failed_growth(name, immediate) or (self._has_windows and self._through_windows(name, immediate))
         return [*hooks, hook] if hook else hooks

@@ -139,6 +139,28 @@ def test_threads_may_spin_on_a_lock(device):
     assert report.exact and not report.trap and report.outputs["arg1"].tolist() == [80], str(report)
 
 
+def test_a_thread_may_wait_for_a_later_one(device):
+    text = f"""(module {"".join(declared(kind, "u32") for kind in ("load", "store"))}
+      (import "tensorwasm" "thread_id.x" (func $thread (result i32))) (memory 1)
+      (func (export "relay") (param $flag i32)
+        (if (i32.eq (call $thread) (i32.const 32)) (then (call $store (local.get $flag) (i32.const 1))))
+        (loop (br_if 0 (i32.eqz (call $load (local.get $flag)))))))"""
+    report = tw.compare(text, "relay", np.zeros(1, np.uint32), grid=1, block=33, device=device, timeout=5)
+    assert report.exact and not report.trap, str(report)
+
+
+def test_threads_may_spin_on_a_lock_made_of_instructions(device):
+    text = """(module (import "tensorwasm" "barrier" (func $barrier)) (memory 1)
+      (func (export "count") (param $lock i32) (param $count i32)
+        (call $barrier)
+        (loop (br_if 0 (i32.atomic.rmw.cmpxchg (local.get $lock) (i32.const 0) (i32.const 1))))
+        (i32.store (local.get $count) (i32.add (i32.atomic.load (local.get $count)) (i32.const 1)))
+        (i32.atomic.store (local.get $lock) (i32.const 0))))"""
+    lock, count = np.zeros((2, 1), np.uint32)
+    report = tw.compare(text, "count", lock, count, grid=2, block=40, device=device, timeout=5)
+    assert report.exact and not report.trap and report.outputs["arg1"].tolist() == [80], str(report)
+
+
 C_ATOMICS = """#include <tensorwasm.h>
 #include <stdatomic.h>
 static _Thread_local int one = 1;
