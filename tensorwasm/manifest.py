@@ -15,6 +15,7 @@ from .records import Record
 FORMAT_VERSION = 1  # of the kernel ABI, which other hosts read
 PROTOCOL = 2  # of all that only this runtime reads
 _MARKER = "// tensorwasm-manifest "
+_LAST_HEADER = "\n.address_size 64"
 
 Glue = tuple[tuple[str, ...], ...]  # blocks of steps: see `runtime/glue.py`
 
@@ -192,6 +193,7 @@ class Manifest(Record):
     heap_size: int | None = None
     protocol: int = 1
     no_arrays_reason: str | None = None  # why arrays cannot be hidden from its allocator
+    forbids_unrolling: bool = False
 
     @property
     def grows_memory(self) -> bool:
@@ -234,6 +236,12 @@ class Manifest(Record):
         except (ValueError, RecursionError) as error:
             raise InvalidModule(f"the manifest of this PTX is damaged: {error}") from None
 
+    def for_loading(self, ptx: str) -> str:
+        """The text that a device is to be given."""
+        if not self.forbids_unrolling:
+            return ptx
+        return ptx.replace(_LAST_HEADER, f'{_LAST_HEADER}\n.pragma "nounroll";', 1)
+
     def check_complete(self, ptx: str) -> None:
         """A function is written before those that call it, so a file is whole if all its entries are."""
         _, *definitions = ptx.split(".entry ")
@@ -242,7 +250,7 @@ class Manifest(Record):
         entries += [entry for request in self.requests for entry in request.entries]
         entries += [entry for product in self.products for entry in product.entries]
         is_cut = len(whole) < len(definitions) or any(entry.name not in whole for entry in entries)
-        if is_cut or ".address_size 64" not in ptx:
+        if is_cut or _LAST_HEADER not in ptx:
             raise InvalidModule("this PTX is truncated: some of its code is missing; copy it or compile it again")
 
 
@@ -255,7 +263,10 @@ def _check_known(what: str, version: int, newest: int) -> None:
 
 
 def _migrated(manifest: Manifest) -> Manifest:
-    """In protocol 1, a proven entry may lack a check that its machine code needs, and `memory.size` hides nothing."""
+    """Code of protocol 1 is not proof against the assembler, and its `memory.size` hides nothing.
+
+    The assembler may delete a loop that a proven entry relies on, or miscount one that it unrolls.
+    """
     if manifest.protocol == PROTOCOL:
         return manifest
     reason = "this PTX is from a release that shows them to the module's allocator; compile the module again"
@@ -264,6 +275,7 @@ def _migrated(manifest: Manifest) -> Manifest:
         functions=tuple(records.changed(function, proven=None, launch_tests=None) for function in manifest.functions),
         no_arrays_reason=reason if manifest.reads_memory_size and manifest.grows_memory else None,
         reads_memory_size=False,  # it has no slot for the hidden bytes
+        forbids_unrolling=True,
         protocol=PROTOCOL,
     )
 

@@ -89,7 +89,8 @@ def _machine(program: Program, device: str, linkage: Linkage, memory: str, profi
     from .runtime.devices import open_device
     from .runtime.ptx_machine import PtxMachine
 
-    return PtxMachine(program.ptx, program.manifest, open_device(device, memory, profile, seed), linkage)
+    ptx = program.manifest.for_loading(program.ptx)
+    return PtxMachine(ptx, program.manifest, open_device(device, memory, profile, seed), linkage)
 
 
 def _start_up(machine: Machine, manifest: Manifest) -> None:

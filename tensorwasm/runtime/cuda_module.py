@@ -10,12 +10,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import DeviceError, printable, warn
+from ..targets import TARGETS
 from .cuda_buffers import CudaBuffer, ParameterBuffer, PinnedBuffer
 from .cuda_context import CudaContext
 from .cuda_driver import Card, ContextRuined, CudaError, bindings
 from .device import Buffer, Shape
 
 _TARGET = re.compile(r"^\s*\.target\s+(sm_(\d+)(a?))", re.MULTILINE)
+_PLAIN_HEADER = re.compile(r"^\.version (\d+)\.(\d+)\s+\.target sm_(\d+)\b", re.MULTILINE)
+# The first PTX version that knows each card's own target.
+_FIRST_VERSIONS = {target.capability: target.ptx_version for target in TARGETS.values() if target.name[-1] != "a"}
+_FIRST_VERSIONS |= {87: (7, 4), 88: (7, 3), 103: (8, 8), 110: (9, 0), 121: (8, 8)}
 _JIT_LOG_BYTES = 16 << 10
 
 
@@ -32,7 +37,7 @@ class CudaModule:
     def __init__(self, context: CudaContext, ptx: str) -> None:
         _check_target(ptx, context.card)
         self._context = context
-        self._ptx = ptx
+        self._ptx = ptx = _for_own_clock(ptx, context.card)
         self._handle = _load(context, ptx)
         self._kernels: dict[str, _Kernel] = {}
         self._refitted: dict[tuple[str, int], CudaModule] = {}
@@ -124,6 +129,20 @@ def _check_target(ptx: str, card: Card) -> None:
                 f"this PTX is for {name}, which the {card.name} (sm_{card.capability}) cannot run; "
                 "compile it again with that card's --arch"
             )
+
+
+def _for_own_clock(ptx: str, card: Card) -> str:
+    """The clock that a timeout reads is specified only for PTX whose target is the card's own, so it is given that."""
+    header = _PLAIN_HEADER.search(ptx)
+    if "%globaltimer" not in ptx or not header or int(header[3]) == card.capability:
+        return ptx
+    if card.capability not in _FIRST_VERSIONS:
+        raise DeviceError(
+            f"a timeout needs PTX for the {card.name}'s own target, and this TensorWasm does not know "
+            f"sm_{card.capability}; compile without a timeout"
+        )
+    major, minor = max((int(header[1]), int(header[2])), _FIRST_VERSIONS[card.capability])
+    return f"{ptx[: header.start()]}.version {major}.{minor}\n.target sm_{card.capability}{ptx[header.end() :]}"
 
 
 def _load(context: CudaContext, ptx: str) -> Any:

@@ -7,6 +7,7 @@ import pytest
 
 import tensorwasm as tw
 from tensorwasm.runtime.launcher import Launcher
+from tensorwasm.runtime.sim_device import SimDevice
 
 FOLDER = Path(__file__).parent / "released"
 READERS = {"plain.ptx": tw.load, "plain.ir": lambda path: tw.compile(tw.parse_ir(path.read_text()))}
@@ -31,6 +32,13 @@ def test_its_proven_entries_are_never_used(monkeypatch):
     monkeypatch.setattr(Launcher, "launch", lambda *args: (launched.append(args[1].name), launch(*args)))
     program.instantiate("sim").exports.mark[1, 2](np.int32([3, 1]), 4, np.zeros(4, np.int32))
     assert "mark$7$launch$proven" in program.ptx and launched[-1] == "mark$7$launch"
+
+
+def test_the_assembler_is_kept_from_unrolling_its_loops(monkeypatch, sass):
+    program, loaded, load = tw.load(FOLDER / "plain.ptx"), [], SimDevice.load
+    monkeypatch.setattr(SimDevice, "load", lambda device, ptx: loaded.append(ptx) or load(device, ptx))
+    program.instantiate("sim")
+    assert sass(loaded[0]).count("LDG") < sass(program.ptx).count("LDG")
 
 
 def test_arrays_are_not_put_where_its_allocator_would_see_them(device):

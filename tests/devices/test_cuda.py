@@ -10,12 +10,14 @@ import struct
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pytest
 
+import tensorwasm as tw
 from tensorwasm.errors import DeviceError, OutOfMemory, TensorWasmWarning, Trap
-from tensorwasm.runtime import cuda_driver
+from tensorwasm.runtime import cuda_driver, cuda_module
 from tensorwasm.runtime.devices import describe_device, native_arch, open_device, resolve_device, why_no_gpu
 
 from ..workloads.check import CASES, compiled
@@ -86,6 +88,27 @@ def test_only_auto_falls_back_when_there_is_no_card(driver):
 @in_child(STAND_IN_CAPABILITY=70)
 def test_a_card_older_than_every_target_is_no_gpu(driver):
     assert why_no_gpu() == "the Stand-in GPU is sm_70, and the oldest target is sm_75"
+
+
+SPINNING = '(module (func (export "spin") (loop (br 0))) (func (export "one") (result i32) (i32.const 1)))'
+
+
+@in_child(STAND_IN_CAPABILITY=89)
+def test_ptx_that_reads_the_clock_is_loaded_for_the_card_s_own_target(driver):
+    loaded, load = [], cuda_module._load
+    with mock.patch.object(cuda_module, "_load", lambda context, ptx: loaded.append(ptx) or load(context, ptx)):
+        tw.compile(SPINNING, "sm_75").instantiate("cuda")
+        timed = tw.load(tw.compile(SPINNING, "sm_75", timeout=0.2).ptx.replace("\n", "\r\n")).instantiate("cuda")
+    assert ".target sm_75" in loaded[0] and ".version 7.8\n.target sm_89" in loaded[1]
+    with pytest.raises(tw.Trap, match="timeout"):
+        timed.exports.spin()
+
+
+@in_child(STAND_IN_CAPABILITY=130)
+def test_a_timeout_is_refused_on_a_card_whose_target_is_unknown(driver):
+    assert tw.compile(SPINNING).instantiate("cuda").exports.one() == 1
+    with pytest.raises(tw.DeviceError, match="does not know sm_130; compile without a timeout"):
+        tw.compile(SPINNING, timeout=1).instantiate("cuda")
 
 
 @in_child()
