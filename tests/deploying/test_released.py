@@ -1,5 +1,6 @@
 """What the release wrote still loads and runs."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -35,10 +36,12 @@ def test_its_proven_entries_are_never_used(monkeypatch):
 
 
 def test_the_assembler_is_kept_from_unrolling_its_loops(monkeypatch, sass):
-    program, loaded, load = tw.load(FOLDER / "plain.ptx"), [], SimDevice.load
+    program, loaded, load = tw.load(FOLDER / "nest.ptx"), [], SimDevice.load
     monkeypatch.setattr(SimDevice, "load", lambda device, ptx: loaded.append(ptx) or load(device, ptx))
-    program.instantiate("sim")
-    assert sass(loaded[0]).count("LDG") < sass(program.ptx).count("LDG")
+    program.instantiate("sim").exports.fill(100, 5, 6, out := np.zeros(100, np.int32))
+    assert (out == np.arange(100) * 31 ^ 5).all()
+    multiplications = [len(re.findall(r"IMAD \S+ \S+ 0x1f,", sass(ptx))) for ptx in (loaded[0], program.ptx)]
+    assert 0 < multiplications[0] < multiplications[1] / 2
 
 
 def test_arrays_are_not_put_where_its_allocator_would_see_them(device):

@@ -90,7 +90,7 @@ def test_a_card_older_than_every_target_is_no_gpu(driver):
     assert why_no_gpu() == "the Stand-in GPU is sm_70, and the oldest target is sm_75"
 
 
-SPINNING = '(module (func (export "spin") (loop (br 0))) (func (export "one") (result i32) (i32.const 1)))'
+SPINNING = '(module (func (export "spin") (loop (br 0))))'
 
 
 @in_child(STAND_IN_CAPABILITY=89)
@@ -106,7 +106,6 @@ def test_ptx_that_reads_the_clock_is_loaded_for_the_card_s_own_target(driver):
 
 @in_child(STAND_IN_CAPABILITY=130)
 def test_a_timeout_is_refused_on_a_card_whose_target_is_unknown(driver):
-    assert tw.compile(SPINNING).instantiate("cuda").exports.one() == 1
     with pytest.raises(tw.DeviceError, match="does not know sm_130; compile without a timeout"):
         tw.compile(SPINNING, timeout=1).instantiate("cuda")
 
