@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .errors import (
         DeviceError,
         Error,
+        Exit,
         InvalidModule,
         OutOfMemory,
         TensorWasmWarning,
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from .runtime.arrays import Array
     from .runtime.instance import Instance
     from .runtime.machine import ImportedMemory, ImportedTable
+    from .wasi import Wasi
 
 __all__ = [
     "Array",
@@ -45,6 +47,7 @@ __all__ = [
     "DeviceError",
     "ElemType",
     "Error",
+    "Exit",
     "ImportedMemory",
     "ImportedTable",
     "Instance",
@@ -65,6 +68,7 @@ __all__ = [
     "VecAdd",
     "VecFma",
     "VecMul",
+    "Wasi",
     "WmmaTile",
     "__version__",
     "compare",
@@ -80,7 +84,7 @@ __all__ = [
 
 _NAMES_BY_MODULE = {
     "blueprint": "Blueprint",
-    "errors": "DeviceError Error InvalidModule OutOfMemory TensorWasmWarning Trap Unsupported UsageError",
+    "errors": "DeviceError Error Exit InvalidModule OutOfMemory TensorWasmWarning Trap Unsupported UsageError",
     "guest": "get_include",
     "ir": "Barrier ElemType LoadUnified MatMul StoreUnified TensorWasmOp VecAdd VecFma VecMul parse_ir",
     "linker": "define_imports",
@@ -94,6 +98,7 @@ _NAMES_BY_MODULE = {
     "runtime.arrays": "Array",
     "runtime.instance": "Instance",
     "runtime.machine": "ImportedMemory ImportedTable",
+    "wasi": "Wasi",
 }
 
 if not TYPE_CHECKING:  # or a type checker would accept every misspelt name

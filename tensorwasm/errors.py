@@ -81,6 +81,18 @@ class Trap(Error):
         return text
 
 
+class Exit(Trap):
+    """The module ended itself through WASI, with this exit `status`."""
+
+    def __init__(self, status: int) -> None:
+        super().__init__("exit")
+        self.args = (status,)
+        self.status = status
+
+    def __str__(self) -> str:
+        return f"the module exited with status {self.status}"
+
+
 class TensorWasmWarning(UserWarning):
     """Something works, but maybe not as the user expects."""
 

@@ -18,6 +18,7 @@ from .device import Device, Pin, Shape, Stats
 from .gpu_array import GpuArray
 
 Column = np.ndarray[Any, Any]
+HostFunction = Callable[["Machine", Sequence[int]], Sequence[int]]  # from the bits of arguments to those of results
 
 
 @dataclass(frozen=True)
@@ -39,13 +40,14 @@ class ImportedTable:
 
 @dataclass(frozen=True)
 class Linkage:
-    """Every imported memory, table and global by its index, already checked, and the limits on a run."""
+    """Every imported memory, table, global and function by its index, already checked, and the limits on a run."""
 
     memories: Mapping[int, ImportedMemory] = field(default_factory=dict)
     tables: Mapping[int, ImportedTable] = field(default_factory=dict)
     globals: Mapping[int, int] = field(default_factory=dict)
     max_memory: int | None = None  # bytes, for each memory
     timeout: float | None = None  # seconds, for each call, launch or map
+    functions: Mapping[int, HostFunction] = field(default_factory=dict)  # an import that has none traps
 
     def memory_ceiling(self, declarations: Declarations, memory: int) -> int:
         """The bytes that a memory may span, with its hidden pages."""

@@ -15,7 +15,7 @@ PACKAGE = Path(tensorwasm.__file__).parent
 # Facts and plain records, which any room but the simulator may use.
 COMMON = {
     *("_version", "abi", "declarations", "errors", "launch_tests", "limits"),
-    *("manifest", "options", "records", "targets", "traps"),
+    *("manifest", "options", "records", "targets", "traps", "wasi", "emscripten"),
 }
 MAY_IMPORT = {
     "sim": set(),  # two copies of one mistake would agree
