@@ -28,8 +28,6 @@ from tensorwasm.passes.state import Compilation
 from .. import tools
 from .corpus import each_source, generate
 
-pytestmark = pytest.mark.no_assemble
-
 
 @pytest.fixture
 def run(tmp_path, capsys):
@@ -99,6 +97,7 @@ BREAKAGES = {
 }
 
 
+@pytest.mark.no_assemble  # a broken compiler may emit anything
 @pytest.mark.parametrize(Breakage._fields, BREAKAGES.values(), ids=BREAKAGES)
 def test_a_broken_compiler_is_caught(run, tmp_path, monkeypatch, source, owner, name, broken, message, first_seed):
     tools.require(sources.why_missing(source))

@@ -15,7 +15,7 @@ from .allocation_checker import AllocationError, check_allocation
 from .corpus import each_file, each_source, generate
 from .graphs import random_function
 
-# test_workloads.py and test_edges.py give the assembler these modules.
+# test_workloads.py and test_edges.py give the assembler the real modules, and CI's fuzzer gives it random ones.
 pytestmark = [pytest.mark.no_assemble, pytest.mark.filterwarnings("ignore::tensorwasm.TensorWasmWarning")]
 
 

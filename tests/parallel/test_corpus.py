@@ -11,7 +11,8 @@ SERIAL = {"atax": "partly serial: ", "bicg": "serial: ", "trisolv": "serial: "}
 PRODUCTS = {*CASES["products"], "batched_product", "indexed_product"}
 ON_TENSOR_CORES = {name for name, args in CASES["products"].items() if " i8:" in args or " u8:" in args}
 
-# The whole corpus takes two minutes with the assembler. By default, costly near relatives of other cases are left out.
+# The whole corpus takes over a minute with the assembler, so `.ci/run` does that after the other tests.
+# By default nothing is assembled, and costly near relatives of other cases are left out.
 EVERYTHING = bool(os.environ.get("TENSORWASM_ALL_LOOPS"))
 COSTLY = {
     "gemver",

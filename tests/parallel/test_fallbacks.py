@@ -50,7 +50,6 @@ def test_a_trap_in_the_middle_leaves_only_the_earlier_stores(module, name, posit
     assert device != "sim" or done.parallelism > 100
 
 
-@pytest.mark.no_assemble
 def test_a_panic_in_the_middle_of_a_nest(device):
     done = run_checked("slices", "laplacian", "101 131 9000 f32:101x131 f32:101x131:zeros", device)
     assert done.outcome == "unreachable"

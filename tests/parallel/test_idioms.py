@@ -7,8 +7,6 @@ import tensorwasm as tw
 
 from .check import FOLDER, arguments_of, compiled, run, run_checked
 
-pytestmark = pytest.mark.no_assemble
-
 COUNT = 20_001
 OVERLAP = "may write what another reads or writes"
 

@@ -29,7 +29,6 @@ def test_products_and_near_misses(device):
     assert device != "sim" or sum(outcome.multiplied for outcome in found) >= 3
 
 
-@pytest.mark.no_assemble
 def test_idioms_and_near_misses(device):
     found = list(outcomes("idioms", range(8), device))
     assert not any(outcome.cut_short for outcome in found)

@@ -196,7 +196,6 @@ def test_calls_that_share_callees_are_measured_before_they_are_inlined():
 
 
 @pytest.mark.parametrize("name", ["addends", "a counted exit", "a product's shuffles"])
-@pytest.mark.no_assemble
 def test_a_chain_may_be_deeper_than_the_python_stack(name):
     body, _, _ = SHAPES[name]
     program = tw.compile(module_of(body(sys.getrecursionlimit())))

@@ -8,8 +8,6 @@ from tensorwasm.runtime.surveyor import Surveyor
 
 from .check import CASES, arguments_of, compiled, run_checked
 
-pytestmark = pytest.mark.no_assemble
-
 
 def test_a_survey_of_arguments_alone_is_made_once():
     name = "few_long_rows"
