@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from .reference.compare import compare
     from .reference.report import Report
     from .runtime.arrays import Array
+    from .runtime.host_functions import caller
     from .runtime.instance import Instance
     from .runtime.machine import ImportedMemory, ImportedTable
     from .wasi import Wasi
@@ -71,6 +72,7 @@ __all__ = [
     "Wasi",
     "WmmaTile",
     "__version__",
+    "caller",
     "compare",
     "compile",
     "define_imports",
@@ -96,6 +98,7 @@ _NAMES_BY_MODULE = {
     "reference.compare": "compare",
     "reference.report": "Report",
     "runtime.arrays": "Array",
+    "runtime.host_functions": "caller",
     "runtime.instance": "Instance",
     "runtime.machine": "ImportedMemory ImportedTable",
     "wasi": "Wasi",

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import cache, wasm
 from .collector import collecting_seldom
-from .errors import UsageError, missing_export, warn
+from .errors import Unsupported, UsageError, missing_export, warn
 from .manifest import Manifest
 from .options import Options
 from .wasm.source import MAGIC, read_source
@@ -66,16 +66,23 @@ def instantiate(
     if not isinstance(seed, numbers.Integral):
         raise UsageError(f"a seed is an integer, not {seed!r:.60}")
     linkage = link(program.manifest.declarations, {} if imports is None else imports, program.options)
+    for source in filter(None, (function.imported for function in program.manifest.declarations.functions)):
+        if source.name in (imports or {}).get(source.module, ()):
+            raise Unsupported(
+                f"a host function cannot be supplied for {source.module}.{source.name}: a GPU cannot call it"
+            )
+    linkage = replace(linkage, functions={})
     memory = resolve_memory(memory or program.options.memory)
     machine = _machine(program, choose_device(device), linkage, memory, profile, int(seed))
     try:
         if prepare:
             prepare(machine)
+        instance = Instance(program.manifest, machine, program.options.heap_size)  # host functions may need it now
         _start_up(machine, program.manifest)
     except BaseException:
         machine.close()  # or the traceback would hold its memory
         raise
-    return Instance(program.manifest, machine, program.options.heap_size)
+    return instance
 
 
 def _machine(program: Program, device: str, linkage: Linkage, memory: str, profile: bool, seed: int) -> Machine:

@@ -2,17 +2,21 @@
 
 An allocator learns what is its own from `memory.size` and `memory.grow`, and many take all that lies below that size.
 So a module that uses either instruction is never shown the pages of its arrays. They are hidden far beyond its size,
-and its heap grows towards them. A module that uses neither cannot tell, and its memory simply grows for them.
+and its heap grows towards them. The same goes for a module with a host function that could measure or grow the memory
+on its behalf. Any other module cannot tell, and its memory simply grows for them.
 """
 
 from __future__ import annotations
 
+import weakref
 from collections import deque
 
-from .. import abi
+from .. import abi, wasi
 from ..declarations import PAGE_BYTES
+from ..emscripten import is_memory_copy
 from ..errors import Unsupported, UsageError
 from .free_list import FreeList
+from .machine import Machine
 from .memory import Memory
 
 ALIGNMENT = 256
@@ -21,6 +25,8 @@ ALIGNMENT = 256
 _TOPS = {False: abi.below_windows(abi.WINDOW_PLACES[False][0]), True: 16 << 30}
 _LEAST_HEAP_BYTES = 16 << 20
 _CURE = "reserve room through the module and place the array there with instance.array(x, at=address)"
+
+_by_machine: weakref.WeakKeyDictionary[Machine, weakref.ref[Arena]] = weakref.WeakKeyDictionary()
 
 
 class Arena:
@@ -31,13 +37,20 @@ class Arena:
         self._free = FreeList()
         # (address, size) of freed arrays. A collection may add one at any moment, so it cannot touch the list itself.
         self.returned: deque[tuple[int, int]] = deque()
+        _by_machine[memory.store.machine] = weakref.ref(self)
+
+    @staticmethod
+    def of(machine: Machine) -> Arena:
+        """The way from the machine that a host function is given to the rest of its instance."""
+        arena = _by_machine[machine]()
+        assert arena, "the function that is running holds it"
+        return arena
 
     def allocate(self, size: int) -> int:
         self.take_back()
         size = rounded(size)
         if not self._free.fits(size):
-            manifest = self.memory.store.manifest
-            if manifest.reads_memory_size or manifest.grows_memory:
+            if self._may_have_heap():
                 self._hide_pages(size)
             else:
                 self._add_pages(size)
@@ -53,6 +66,14 @@ class Arena:
     def take_back(self) -> None:
         while self.returned:
             self.release(*self.returned.popleft())
+
+    def _may_have_heap(self) -> bool:
+        """A minified name says nothing, so any host function counts but those of WASI and Emscripten's copies."""
+        manifest, linkage = self.memory.store.manifest, self.memory.store.machine.linkage
+        if manifest.reads_memory_size or manifest.grows_memory:
+            return True
+        served = (manifest.declarations.functions[index] for index in linkage.functions)
+        return any(f.imported and f.imported.module not in wasi.MODULES and not is_memory_copy(f) for f in served)
 
     def _add_pages(self, size: int) -> None:
         old_end = self.memory.size

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ..declarations import ValueType
-from ..errors import Trap, Unsupported, UsageError, printable
+from ..errors import DeviceError, Exit, Unsupported, UsageError, printable
 from ..manifest import CompiledFunction, Parameter
 from . import maps
 from .arena import Arena
@@ -24,6 +24,7 @@ from .store import Store
 from .values import INTEGER_MODULI, NUMBER_TYPES, NDArray, from_bits, usual_float_bits
 
 _PLAIN = (int, float, Array)  # arguments that need no copy
+_COMMAND_ENTRY = "_start"  # for which an exit with status 0 is one more way to return
 
 
 class Function:
@@ -51,8 +52,16 @@ class Function:
         if self.is_kernel or (bits := self._usual_bits(args)) is None:
             return _one_or_tuple(self.run(args))
         with self._store.lock:
-            results = self._store.ready().call(self.index, bits)
+            results = self._call(bits)
         return _one_or_tuple(self._decode(results)) if results else None
+
+    def _call(self, bits: list[int]) -> list[int]:
+        try:
+            return self._store.ready().call(self.index, bits)
+        except Exit as exit_:
+            if exit_.status or self.name != _COMMAND_ENTRY or self.signature.results:
+                raise
+            return []
 
     def __getitem__(self, shape: Any) -> Callable[..., None]:
         if not isinstance(shape, tuple) or len(shape) != 2:
@@ -108,7 +117,7 @@ class Function:
         raise UsageError(f"{self!r} was not compiled as an export")
 
     def run(self, args: Sequence[Any], shape: LaunchShape | None = None) -> list[Any]:
-        """A call, or a launch if there is a shape. Arrays are copied back, after a trap too."""
+        """A call, or a launch if there is a shape. Arrays are copied back, after a trap or a host's error too."""
         bits, originals = self._encode(args, shape)
         if len(bits) == len(args):
             with self._store.lock:
@@ -117,9 +126,11 @@ class Function:
             with self._staged(args, shape, bits, originals) as (staging, run_for_bits):
                 try:
                     results = run_for_bits()
-                except Trap as trap:
+                except DeviceError:
+                    raise
+                except Exception as error:
                     if complaint := staging.copy_out(has_trapped=True):
-                        trap.add_note(complaint)
+                        error.add_note(complaint)
                     raise
                 if complaint := staging.copy_out():
                     raise UsageError(f"{self!r}: {complaint}")
@@ -201,7 +212,7 @@ class Function:
         if shape is None and self._launches_itself:
             shape = LaunchShape.hinted(bits[0], *self._launch_hint)
         if shape is None:
-            return self._store.ready().call(self.index, bits)
+            return self._call(bits)
         self._store.ready().launch(self.index, shape.grid, shape.block, bits)
         return []
 

@@ -1,4 +1,4 @@
-"""Matches what the user supplies against the memories, tables and globals that a module imports."""
+"""Matches what the user supplies against the functions, memories, tables and globals that a module imports."""
 
 from __future__ import annotations
 
@@ -8,10 +8,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..declarations import PAGE_BYTES, Declarations, Global, Import, Memory, Table
+from ..emscripten import is_memory_copy
 from ..errors import Unsupported, UsageError, printable
 from ..limits import TABLE_ELEMENTS
 from ..options import Options
-from .machine import ImportedMemory, ImportedTable, Linkage
+from .emscripten import emscripten_functions
+from .host_functions import from_python
+from .machine import HostFunction, ImportedMemory, ImportedTable, Linkage
 from .values import to_bits
 
 Imports = Mapping[str, Mapping[str, Any]]
@@ -28,12 +31,6 @@ def link(declarations: Declarations, imports: Imports, options: Options) -> Link
     if not isinstance(imports, Mapping) or not all(isinstance(names, Mapping) for names in imports.values()):
         raise UsageError('imports are given by module and name, as in {"env": {"memory": tw.ImportedMemory(16)}}')
     given = {Import(module, name): value for module, names in imports.items() for name, value in names.items()}
-    for function in declarations.functions:
-        if function.imported and function.imported in given:
-            raise Unsupported(
-                f"a host function cannot be supplied for {_name(function.imported)}: a GPU cannot call it"
-            )
-
     _check_complete(declarations, given)
     linkage = Linkage(
         {i: _memory(m, m.imported, given) for i, m in enumerate(declarations.memories) if m.imported},
@@ -41,6 +38,7 @@ def link(declarations: Declarations, imports: Imports, options: Options) -> Link
         {i: _global(g, g.imported, given) for i, g in enumerate(declarations.globals) if g.imported},
         options.max_memory,
         options.timeout,
+        emscripten_functions(declarations) | _supplied_functions(declarations, given),
     )
     for index, memory in enumerate(declarations.memories):
         size = linkage.memories.get(index, memory).pages * PAGE_BYTES
@@ -74,6 +72,21 @@ def _check_complete(declarations: Declarations, given: Mapping[Import, Any]) -> 
             )
         if unused:
             raise UsageError(missing)
+
+
+def _supplied_functions(declarations: Declarations, given: Mapping[Import, Any]) -> dict[int, HostFunction]:
+    """Emscripten's copies are compiled as `memory.copy`, so what is supplied for one is checked and not called."""
+    functions = {}
+    for index, declared in enumerate(declarations.functions):
+        if (source := declared.imported) is None or source not in given:
+            continue
+        if source.module == "tensorwasm":
+            raise UsageError(f"import {_name(source)} is a custom op, and no host function can take its place")
+        if not callable(given[source]):
+            raise UsageError(f"import {_name(source)} is a function: supply a callable, not {given[source]!r:.60}")
+        if not is_memory_copy(declared):
+            functions[index] = from_python(_name(source), declared.signature, given[source])
+    return functions
 
 
 def _memory(declared: Memory, source: Import, given: Mapping[Import, Any]) -> ImportedMemory:

@@ -129,6 +129,12 @@ class Machine(Protocol):
     def close(self) -> None: ...
 
 
+def is_in_reach(machine: Machine, address: int, size: int) -> bool:
+    """Whether these bytes of memory 0 are the module's own or lie among the arrays."""
+    end, hidden = address + size, machine.hidden
+    return end <= machine.memory_size(0) or (hidden.start <= address and end <= hidden.stop)
+
+
 def heap_meets_arrays(size: int, hidden: range) -> OutOfMemory:
     """This is no -1 from `memory.grow`, since an allocator that overlooked that would hand out the arrays."""
     return OutOfMemory(
