@@ -22,8 +22,11 @@ _CALLS = 4
 _INTEGERS = ("unsigned", "unsigned", "int", "int", "unsigned long long", "long long")
 _NARROW = ("signed char", "unsigned char", "short", "unsigned short")
 _FLOATS = ("float", "float", "double")
+# LLVM calls __multi3 for the closed form of a 64-bit sum of counters, and no runtime library is linked.
 _PRELUDE = """#define MIN(x, y) ((x) < (y) ? (x) : (y))
-#define MAX(x, y) ((x) > (y) ? (x) : (y))"""
+#define MAX(x, y) ((x) > (y) ? (x) : (y))
+typedef unsigned __int128 Wide;
+Wide __multi3(Wide x, Wide y) { Wide r = 0; for (; y; y >>= 1, x += x) if (y & 1) r += x; return r; }"""
 
 
 def generate(rng: Random) -> Case:
