@@ -75,7 +75,7 @@ OUT_OF_BOUNDS, OVERLAP, RARE_PATH, UNMEASURED, NOT_A_PRODUCT, FALLBACK_REASONS =
 ALIGNED, IN_WORDS, UNALIGNED, SURVEY_FIRST, PRODUCT_CHECK = range(5)
 APART = 64  # added to the lanes of a team if its survey has done most of the tests of the loops inside
 
-# Room for a parallel loop, in 64-bit cells. A mailbox full of results may cover it, since the call is over by then.
+# Room for a parallel loop, in 64-bit cells. A full mailbox may cover it, since no loop is running then.
 TOTALS = MAILBOX + SLOT * MIN_MAILBOX_SLOTS  # of reductions
 TOTALS_BYTES = 1024
 SURVEY = TOTALS + TOTALS_BYTES  # its totals, then the fields of each stream
@@ -123,7 +123,8 @@ class ContextLayout:
 
     def __init__(self, declarations: Declarations) -> None:
         results = (len(function.signature.results) for function in declarations.functions)
-        self.mailbox_end = MAILBOX + SLOT * max(MIN_MAILBOX_SLOTS, *results, 0)
+        arguments = (len(function.signature.params) for function in declarations.functions if function.imported)
+        self.mailbox_end = MAILBOX + SLOT * max(MIN_MAILBOX_SLOTS, *results, *arguments, 0)
         self.globals = round_up(max(self.mailbox_end, WINNERS + WINNERS_BYTES), SLOT)
         self.tables = self.globals + SLOT * len(declarations.globals)
         self.data = self.tables + SLOT * len(declarations.tables)

@@ -163,10 +163,10 @@ class Spreading(Record):
 class Request(Record):
     """Work that serial code stops to ask of the host. Its arguments are in the mailbox."""
 
-    kind: Literal["grow_memory", "grow_table", "loop", "matmul", "move"]
+    kind: Literal["grow_memory", "grow_table", "loop", "matmul", "move", "import"]
     params: tuple[ValueType, ...]
     offset: int | None = None
-    index: int = 0  # of the memory, table or product
+    index: int = 0  # of the memory, table, product or imported function
     entries: tuple[
         Entry, ...
     ] = ()  # a loop's kernel for each alignment, then its survey, those of its product, and its trace
@@ -194,6 +194,7 @@ class Manifest(Record):
     protocol: int = 1
     no_arrays_reason: str | None = None  # why arrays cannot be hidden from its allocator
     forbids_unrolling: bool = False
+    trapping_imports: tuple[int, ...] = ()  # functions whose calls were compiled as traps, even in serial code
 
     @property
     def grows_memory(self) -> bool:
@@ -263,7 +264,7 @@ def _check_known(what: str, version: int, newest: int) -> None:
 
 
 def _migrated(manifest: Manifest) -> Manifest:
-    """Code of protocol 1 is not proof against the assembler, and its `memory.size` hides nothing.
+    """Code of protocol 1 is not proof against the assembler, its `memory.size` hides nothing, and it calls no host.
 
     The assembler may delete a loop that a proven entry relies on, or miscount one that it unrolls.
     """
@@ -276,6 +277,7 @@ def _migrated(manifest: Manifest) -> Manifest:
         no_arrays_reason=reason if manifest.reads_memory_size and manifest.grows_memory else None,
         reads_memory_size=False,  # it has no slot for the hidden bytes
         forbids_unrolling=True,
+        trapping_imports=tuple(i for i, function in enumerate(manifest.declarations.functions) if function.imported),
         protocol=PROTOCOL,
     )
 

@@ -6,13 +6,15 @@ import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
-from . import frontend, ir, traps, wasm
+from . import emscripten, frontend, ir, traps, wasi, wasm
 from ._version import __version__
 from .collector import collecting_seldom
 from .declarations import ValueType
-from .errors import InvalidModule, Unsupported, UsageError
+from .errors import InvalidModule, Unsupported, UsageError, printable
+from .frontend.imports import MODULE as CUSTOM_OPS
 from .ir import ops
 from .ir.builder import copy_function
+from .ir.calls import CallGraph
 from .ir.cfg import sort_blocks
 from .manifest import PROTOCOL, CompiledFunction, Entry, Manifest, Parameter, Request
 from .options import Options
@@ -141,7 +143,7 @@ def build(module: ir.Module, options: Options, passes: Sequence[Pass] = (), veri
     emitted = emitter.emit_module(module, options)
     manifest = _describe(c, emitted, parameters)
     comments = [f"// Written by TensorWasm {__version__}", manifest.to_comment()]
-    return Compiled("\n".join([*comments, "", emitted.ptx]), manifest, (*_warnings(manifest), *serial))
+    return Compiled("\n".join([*comments, "", emitted.ptx]), manifest, (*_warnings(c, manifest), *serial))
 
 
 def _describe(c: Compilation, emitted: emitter.Emitted, parameters: Mapping[int, tuple[Parameter, ...]]) -> Manifest:
@@ -201,6 +203,7 @@ def _describe(c: Compilation, emitted: emitter.Emitted, parameters: Mapping[int,
         products=tuple(c.products),
         heap_size=c.options.heap_size,
         protocol=PROTOCOL,
+        trapping_imports=tuple(_trapping_imports(c, "call")),
     )
 
 
@@ -208,9 +211,28 @@ def _wasm_types(types: Iterable[object]) -> tuple[ValueType, ...]:
     return tuple(cast(ValueType, str(type)) for type in types)
 
 
-def _warnings(manifest: Manifest) -> Iterator[str]:
+def _trapping_imports(c: Compilation, role: str) -> list[int]:
+    """Those whose calls are traps under the entries of one role. For "call", that takes IR text of an older release."""
+    kinds = {
+        index: traps.unresolved_import(function.imported.module, function.imported.name)
+        for index, function in enumerate(c.module.declarations.functions)
+        if function.imported and function.imported.module != CUSTOM_OPS
+    }
+    functions = CallGraph(c.module, c.entries(role)).functions if kinds else []
+    raised = {inst.op.kind for f in functions for inst in f.insts() if isinstance(inst.op, ops.Trap | ops.TrapIf)}
+    return [index for index, kind in kinds.items() if kind in raised]
+
+
+def _warnings(c: Compilation, manifest: Manifest) -> Iterator[str]:
     yield from (f"{product.name}: {product.note}" for product in manifest.products if product.note)
-    imports = dict.fromkeys(function.imported for function in manifest.declarations.functions if function.imported)
-    for source in imports:
-        if (kind := traps.unresolved_import(source.module, source.name)) in manifest.traps:
-            yield f"a GPU cannot call the host: a {kind} will trap if it is reached"
+    functions = manifest.declarations.functions
+    called = sorted({request.index for request in manifest.requests if request.kind == "import"})
+    wanting = [i for i in called if not (wasi.is_function(functions[i]) or emscripten.heap_import(functions[i]))]
+    for problem, indices in (
+        ("a call of these imports traps unless a host function is supplied", wanting),
+        ("a kernel cannot call the host, so it traps if it reaches these imports", _trapping_imports(c, "launch")),
+        ("this IR has traps in place of these imports; lower the module again", manifest.trapping_imports),
+    ):
+        sources = filter(None, (functions[index].imported for index in indices))
+        if names := dict.fromkeys(printable(f"{source.module}.{source.name}") for source in sources):
+            yield f"{problem}: {', '.join(names)}"

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import cache, wasm
 from .collector import collecting_seldom
-from .errors import Unsupported, UsageError, missing_export, warn
+from .errors import UsageError, missing_export, warn
 from .manifest import Manifest
 from .options import Options
 from .wasm.source import MAGIC, read_source
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .runtime.instance import Instance
     from .runtime.linking import Imports
     from .runtime.machine import Linkage, Machine
+    from .wasi import Wasi
 
 Pass = Callable[["ir.Module"], Any]
 
@@ -43,9 +44,10 @@ class Program:
         memory: str | None = None,
         profile: bool = False,
         seed: int = 0,
+        wasi: Wasi | None = None,
     ) -> Instance:
         """Runs the start function, and a reactor's `_initialize`. `profile` and `seed` are the simulator's."""
-        return instantiate(self, device, imports, memory, profile, seed)
+        return instantiate(self, device, imports, memory, profile, seed, wasi)
 
 
 def instantiate(
@@ -55,28 +57,23 @@ def instantiate(
     memory: str | None = None,
     profile: bool = False,
     seed: int = 0,
-    prepare: Callable[[Machine], None] | None = None,
+    wasi: Wasi | None = None,
+    prepare: Callable[[Machine], Machine] | None = None,
 ) -> Instance:
-    """`prepare` sees the machine before any code has run on it."""
+    """`prepare` sees the machine before any code has run on it, and gives the one that the instance is to use."""
     # The runtime needs NumPy, which compiling does not.
     from .runtime.devices import resolve_memory
     from .runtime.instance import Instance
-    from .runtime.linking import link
+    from .runtime.linking import link_compiled
 
     if not isinstance(seed, numbers.Integral):
         raise UsageError(f"a seed is an integer, not {seed!r:.60}")
-    linkage = link(program.manifest.declarations, {} if imports is None else imports, program.options)
-    for source in filter(None, (function.imported for function in program.manifest.declarations.functions)):
-        if source.name in (imports or {}).get(source.module, ()):
-            raise Unsupported(
-                f"a host function cannot be supplied for {source.module}.{source.name}: a GPU cannot call it"
-            )
-    linkage = replace(linkage, functions={})
+    linkage = link_compiled(program.manifest, {} if imports is None else imports, program.options, wasi)
     memory = resolve_memory(memory or program.options.memory)
     machine = _machine(program, choose_device(device), linkage, memory, profile, int(seed))
     try:
         if prepare:
-            prepare(machine)
+            machine = prepare(machine)
         instance = Instance(program.manifest, machine, program.options.heap_size)  # host functions may need it now
         _start_up(machine, program.manifest)
     except BaseException:

@@ -6,9 +6,44 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from .declarations import Function
 from .errors import UsageError, printable
 
 MODULES = ("wasi_snapshot_preview1", "wasi_unstable")
+
+# The parameters of each function: "i" is an i32, and "I" an i64. All but `proc_exit` give an error number.
+PARAMETERS = {
+    **dict.fromkeys(["fd_close", "fd_datasync", "fd_sync", "proc_exit", "proc_raise"], "i"),
+    **dict.fromkeys(["args_get", "args_sizes_get", "environ_get", "environ_sizes_get", "clock_res_get"], "ii"),
+    **dict.fromkeys(["fd_fdstat_get", "fd_fdstat_set_flags", "fd_filestat_get", "fd_prestat_get"], "ii"),
+    **dict.fromkeys(["fd_renumber", "fd_tell", "random_get", "sock_shutdown"], "ii"),
+    **dict.fromkeys(["fd_prestat_dir_name", "sock_accept"], "iii"),
+    **dict.fromkeys(["path_create_directory", "path_remove_directory", "path_unlink_file"], "iii"),
+    **dict.fromkeys(["fd_read", "fd_write", "poll_oneoff"], "iiii"),
+    **dict.fromkeys(["path_filestat_get", "path_symlink", "sock_send"], "iiiii"),
+    **dict.fromkeys(["path_readlink", "path_rename", "sock_recv"], "iiiiii"),
+    **dict.fromkeys(["fd_pread", "fd_pwrite", "fd_readdir"], "iiiIi"),
+    **dict.fromkeys(["fd_allocate", "fd_fdstat_set_rights"], "iII"),
+    **dict.fromkeys(["fd_advise", "fd_filestat_set_times"], "iIIi"),
+    "clock_time_get": "iIi",
+    "fd_filestat_set_size": "iI",
+    "fd_seek": "iIii",
+    "path_filestat_set_times": "iiiiIIi",
+    "path_link": "iiiiiii",
+    "path_open": "iiiiiIIii",
+    "sched_yield": "",
+}
+
+
+def is_function(function: Function) -> bool:
+    """Whether it is an import of WASI's, with its right type. Emscripten may pass each i64 as two i32."""
+    source = function.imported
+    if not source or source.module not in MODULES or source.name not in PARAMETERS:
+        return False
+    wanted = PARAMETERS[source.name]
+    letters = "".join({"i32": "i", "i64": "I"}.get(type_, "?") for type_ in function.signature.params)
+    results = () if source.name == "proc_exit" else ("i32",)
+    return letters in (wanted, wanted.replace("I", "ii")) and function.signature.results == results
 
 
 @dataclass(frozen=True)

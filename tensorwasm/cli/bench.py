@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import os
 import statistics
 import time
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout
 from typing import Any
 
 from ..errors import printable
 from ..program import Program
-from ..reference.compare import compare
 from ..reference.tolerance import check_given
 from ..runtime.cuda_context import CudaContext
 from ..runtime.cuda_events import Stopwatch
@@ -21,7 +21,7 @@ from ..runtime.devices import describe_device
 from ..runtime.function import Function
 from ..runtime.shapes import LaunchShape
 from .progress import show_progress
-from .run import prepare, program_for, save_outputs
+from .run import compare_as_asked, prepare, program_for, save_outputs
 
 _WARM_UPS = 2
 _PATIENCE_SECONDS = 5  # after so long on one device, the runs so far must do
@@ -37,9 +37,7 @@ def bench_command(request: Namespace) -> bool:
     compile_seconds = time.perf_counter() - start
     device, args = prepare(request, program)
 
-    how = {name: getattr(request, name) for name in ("grid", "block", "map", "imports", "rtol", "atol", "seed")}
-    with show_progress(f"comparing {device} with wasmtime"):
-        check = compare(program, request.export, *args, device=device, **how)
+    check = compare_as_asked(request, program, device, args)
     save_outputs(request, args, check)
     report = {name: value for name, value in check.to_plain().items() if name != "stats"}
     if not check.match or check.trap:
@@ -47,7 +45,7 @@ def bench_command(request: Namespace) -> bool:
         return False
 
     report["compile_seconds"] = compile_seconds
-    with show_progress(f"measuring on {device}"):
+    with show_progress(f"measuring on {device}"), _silenced():
         if device == "sim":
             report["stats"] = _count(program, request, args, shape)
         elif device != "wasmtime":
@@ -56,6 +54,13 @@ def bench_command(request: Namespace) -> bool:
     is_kernel = program.manifest.exported_functions()[request.export].launch is not None
     print(json.dumps(report) if request.json else "\n".join([str(check), *_lines(report, is_kernel)]))
     return True
+
+
+@contextmanager
+def _silenced() -> Iterator[None]:
+    """The comparison has shown what the module prints, and the timed runs would only repeat it."""
+    with open(os.devnull, "w") as nowhere, redirect_stdout(nowhere), redirect_stderr(nowhere):
+        yield
 
 
 def _count(program: Program, request: Namespace, args: list[Any], shape: LaunchShape | None) -> dict[str, int]:

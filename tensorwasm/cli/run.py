@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import io
 import json
+import sys
 from argparse import Namespace
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +38,7 @@ def run_command(request: Namespace) -> None:
     device, args = prepare(request, program)
     arrays = _arrays_among(args)
     with (
-        show_progress(f"running on {device}"),
+        progress_of(program, f"running on {device}"),
         program.instantiate(device, request.imports, seed=request.seed) as instance,
     ):
         function = instance.function(request.export)
@@ -57,12 +59,28 @@ def compare_command(request: Namespace) -> bool:
     check_given(rtol=request.rtol, atol=request.atol)
     program = program_for(request)
     device, args = prepare(request, program)
-    how = {name: getattr(request, name) for name in ("grid", "block", "map", "imports", "rtol", "atol", "seed")}
-    with show_progress(f"comparing {device} with wasmtime"):
-        report = compare(program, request.export, *args, device=device, **how)
+    report = compare_as_asked(request, program, device, args)
     save_outputs(request, args, report)
     print(json.dumps(report.to_plain()) if request.json else report)
     return report.match
+
+
+def compare_as_asked(request: Namespace, program: Program, device: str, args: list[Any]) -> Report:
+    """With --json, what the module prints goes to standard error, so that standard output is one object."""
+    how = {name: getattr(request, name) for name in ("grid", "block", "map", "imports", "rtol", "atol", "seed")}
+    with (
+        progress_of(program, f"comparing {device} with wasmtime"),
+        redirect_stdout(sys.stderr if request.json else sys.stdout),
+    ):
+        return compare(program, request.export, *args, device=device, **how)
+
+
+def progress_of(program: Program, activity: str) -> AbstractContextManager[None]:
+    """There is none for a module that uses the standard streams, since the line would run into its text."""
+    functions = program.manifest.declarations.functions
+    called = (functions[request.index].imported for request in program.manifest.requests if request.kind == "import")
+    uses_streams = any(source and source.name in ("fd_read", "fd_write") for source in called)
+    return nullcontext() if uses_streams else show_progress(activity)
 
 
 def save_outputs(request: Namespace, args: list[Any], report: Report) -> None:

@@ -57,7 +57,7 @@ def _lower_function(
     assert function.traits.index is not None
     declared = source.declarations.functions[function.traits.index]
     if declared.imported:
-        lower_import(module, function, declared)
+        lower_import(module, function, function.traits.index)
     else:
         FunctionLowering(source, module, functions, function).run(declared)
     if any(inst.op.per_thread for inst in function.insts()):

@@ -184,7 +184,7 @@ class FunctionLowering:
         declared = self.source.declarations.functions[index]
         args = self.pop(len(declared.signature.params))
         if declared.imported:
-            self.stack += call_import(self.b, declared, args)
+            self.stack += call_import(self.b, index, args)
         else:
             self.stack += self.b.emit_all(ops.Call(self.functions[index].name, tail), *args)
         if tail:

@@ -1,4 +1,4 @@
-"""The custom ops: what each import from the module "tensorwasm" lowers to. Any other import lowers to a trap."""
+"""The custom ops: what each import from the module "tensorwasm" lowers to. Any other import is a host call."""
 
 from __future__ import annotations
 
@@ -6,13 +6,14 @@ import difflib
 import functools
 from collections.abc import Callable, Iterator, Sequence
 
-from .. import declarations, ir, traps
+from .. import declarations, ir
+from ..emscripten import is_memory_copy
 from ..errors import InvalidModule, Unsupported, printable
 from ..ir import ops
 from ..ir.builder import Builder
-from ..ir.core import Signature, TensorWasmOp, Value, constant
+from ..ir.core import Signature, TensorWasmOp, Value
 from ..ir.tensor_forms import MATRIX_COUNTS, forms, lane_operands, operands
-from ..ir.types import F32, F64, I32, PRED, ElemType, FragmentType, Type, type_of
+from ..ir.types import F32, F64, I32, PRED, ElemType, FragmentType, Type
 
 MODULE = "tensorwasm"
 
@@ -105,18 +106,21 @@ def _manual_rows() -> Iterator[_Row]:
 _FAMILIES = (_thread_rows, _number_rows, _atomic_rows, _matrix_rows, _fragment_rows, _manual_rows)
 
 
-def lower_import(module: ir.Module, function: ir.Function, declared: declarations.Function) -> None:
+def lower_import(module: ir.Module, function: ir.Function, index: int) -> None:
     """Gives an import a body, for when it is exported or put in a table."""
     b = Builder(module, function)
-    b.return_(*call_import(b, declared, function.params))
+    b.return_(*call_import(b, index, function.params))
     b.finish()
 
 
-def call_import(b: Builder, declared: declarations.Function, args: Sequence[Value]) -> list[Value]:
+def call_import(b: Builder, index: int, args: Sequence[Value]) -> list[Value]:
+    declared, memories = b.module.declarations.functions[index], b.module.declarations.memories
     assert declared.imported
+    if is_memory_copy(declared) and memories and not memories[0].is_64:
+        b.do(ops.MemoryOp("copy"), *args)
+        return list(args[: len(declared.signature.results)])
     if declared.imported.module != MODULE:
-        b.trap_if(constant(PRED, 1), traps.unresolved_import(declared.imported.module, declared.imported.name))
-        return [constant(type_of(type), 0) for type in declared.signature.results]
+        return b.emit_all(ops.HostCall(index), *args)
     op = find_custom_op(b.module, declared.imported.name, declared.signature, b.offset)
     inputs = []
     for arg, type in zip(args, op.signature(b.module)[0], strict=True):

@@ -18,10 +18,14 @@ class Action(TensorWasmOp, abstract=True):
 
 
 class Call(Action):
-    """After a `tail` call the caller only returns its results, so it needs no frame."""
+    """After a `tail` call the caller only returns its results, so it needs no frame.
+
+    A call that `exits` is expected to end the program, and not as a failure. That only guides what is optimised.
+    """
 
     callee: str
     tail: bool = False
+    exits: bool = False
 
     def signature(self, module: Module) -> Signature:
         callee = module.functions[self.callee]
@@ -39,6 +43,19 @@ class CallIndirect(Action):
     def signature(self, module: Module) -> Signature:
         slot = address_type(module.declarations.tables[self.table].is_64)
         return [*map(type_of, self.params), slot], [*map(type_of, self.results)]
+
+
+class HostCall(Action):
+    """A call of the imported function of that `index`. The host may change any memory or global meanwhile."""
+
+    index: int
+    exits: bool = False  # as for a `Call`
+
+    def signature(self, module: Module) -> Signature:
+        declared = module.declarations.functions[self.index]
+        if not declared.imported:
+            raise LookupError(f"function {self.index} is no import")
+        return [*map(type_of, declared.signature.params)], [*map(type_of, declared.signature.results)]
 
 
 class TrapIf(Action):

@@ -1,8 +1,8 @@
 """Gives each export its entries: `call` and maybe `map`, or `launch` for a kernel.
 
 Code that runs in a launch or map means something else than in a call: globals are private, pointers may lead to a
-window, and memory cannot grow. So a function that could tell the difference gets a threaded copy. So does one
-whose loops are spread later, since a thread cannot stop for the host. Calls and threads share the rest.
+window, memory cannot grow, and a host call traps. So a function that could tell the difference gets a threaded copy.
+So does one whose loops are spread later, since a thread cannot stop for the host. Calls and threads share the rest.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from ..ir.builder import Builder, copy_function
 from ..ir.calls import CallGraph, drop_unreachable
 from ..ir.core import Function, Inst, Traits, Value
 from ..ir.types import I64, LANES
+from .host_calls import trap_in_threads
 from .state import Compilation, contains, update_traits
 
 _MAPPABLE = {"i32", "i64", "f32", "f64"}
@@ -54,6 +55,7 @@ def make_entries(c: Compilation) -> None:
             b.finish()
     graph = CallGraph(c.module, c.entries("launch", "map"))
     copy_for_threads(c, graph, lambda f: f in graph.recursive or any(_differs_in_threads(c, i) for i in f.insts()))
+    trap_in_threads(c)
     drop_unreachable(c.module)
 
 
@@ -128,7 +130,7 @@ def _differs_in_threads(c: Compilation, inst: Inst) -> bool:
         return True
     if isinstance(op, ops.MemoryOp):  # there are windows, or it becomes a loop that may stop for the host
         return c.has_windows or not c.options.serial
-    return op.per_thread or isinstance(op, (ops.Atomic, ops.Fence))
+    return op.per_thread or isinstance(op, (ops.Atomic, ops.Fence, ops.HostCall))
 
 
 def copy_for_threads(c: Compilation, graph: CallGraph, differs: Callable[[Function], bool]) -> None:

@@ -252,7 +252,7 @@ class _Pointer:
                 self.role = "address"
             elif self.role == "number":
                 self.role = "either"  # it may be an index into bytes
-        elif isinstance(op, (ops.StoreUnified, ops.GlobalSet, ops.CallIndirect)):
+        elif isinstance(op, (ops.StoreUnified, ops.GlobalSet, ops.CallIndirect, ops.HostCall)):
             if self.role == "number":
                 self.role = "either"
             if isinstance(op, ops.StoreUnified):  # unoptimised code keeps every variable in a stack slot

@@ -19,6 +19,7 @@ from ..ir.core import Block, Edge, Function, Inst, Value, constant
 from ..ir.types import I32, PRED
 from .frames import Frame, rewrite_with_frames
 from .glue import find_glue
+from .host_calls import request_host_calls
 from .state import Compilation, contains
 
 _NO, _YES = constant(I32, 0), constant(I32, 1)
@@ -26,6 +27,7 @@ _IS_BEHIND = "is_behind"  # a variable: the host has served the next request alr
 
 
 def make_resumable(c: Compilation) -> None:
+    request_host_calls(c)
     graph = CallGraph(c.module)
     stopping = {function.name for function in graph.reaching(lambda function: contains(function, ops.HostRequest))}
     for function in graph.functions:  # callees first, so that their new signatures are known
@@ -99,6 +101,9 @@ class _Resumable:
         if op.kind == "loop":  # the host queues this launch behind the loop's, without looking for a trap
             with b.when(b.apply("ne", b.load(I32, b.ambient(abi.CONTEXT), abi.TRAP_CODE), 0)):
                 b.end(ops.Exit())
+        if op.kind == "import":  # it may have several results, of any type
+            context = b.ambient(abi.CONTEXT)
+            return [b.load(type, context, abi.MAILBOX + slot * abi.SLOT) for slot, type in enumerate(op.results)]
         return [b.ambient(abi.REPLY, type) for type in op.results]
 
     def call(self, inst: Inst, frame: Frame) -> list[Value]:

@@ -106,7 +106,7 @@ class _Frame:
             self._sets.append(inst.args[0])
         elif isinstance(op, (ops.MemoryAccess, ops.Atomic)):
             self.uses_room |= inst.args[0] in self._derived
-        elif isinstance(op, (ops.Call, ops.CallIndirect, ops.MemoryOp)):
+        elif isinstance(op, (ops.Call, ops.CallIndirect, ops.HostCall, ops.MemoryOp)):
             self.uses_room |= not self._derived.isdisjoint(inst.args)
         elif isinstance(op, (ops.VecAdd, ops.VecSub, ops.Binary, ops.Select)):
             if not self._derived.isdisjoint(inst.args):

@@ -15,11 +15,14 @@ from ..program import Pass, Program, choose_device, compile_for_export, instanti
 from ..runtime.arrays import Array
 from ..runtime.instance import Instance
 from ..runtime.linking import Imports
+from ..runtime.machine import Machine
 from ..runtime.shapes import LaunchShape
 from ..runtime.values import NDArray, as_array
+from ..wasi import Wasi
 from .differences import Differences
 from .machine import WasmtimeMachine
 from .products import Products
+from .replay import Diverged, Replay
 from .report import Mismatch, Report
 from .tolerance import FAST_MATH, TF32, Tolerance, check_given
 
@@ -48,9 +51,10 @@ def compare(
     atol: float | None = None,
     seed: int = 0,
     passes: Sequence[Pass] = (),
+    wasi: Wasi | None = None,
     **options: Any,
 ) -> Report:
-    """Checks results, traps, globals and memory. The arrays among `args` are left as they are.
+    """Checks results, traps, host calls, globals and memory. The arrays among `args` are left as they are.
 
     `options` are those of `compile`. On a GPU, the architecture defaults to its own.
     """
@@ -65,12 +69,22 @@ def compare(
         program = source
 
     report = Report(export, device)
-    products = Products(report, program.manifest)
-    with contextlib.ExitStack() as owned:
+    products, replay = Products(report, program.manifest), Replay(report, program.manifest.declarations)
+
+    def prepare_device(machine: Machine) -> Machine:
+        products.keep_from(machine)
+        return replay.record_on(machine)
+
+    def prepare_reference(machine: Machine) -> Machine:
+        products.settle_on(machine)
+        return replay.replay_on(machine)
+
+    with contextlib.ExitStack() as owned, _noting_divergence(report):
         sides: list[Instance | Trap] = []
-        for name, prepare in ((device, products.keep_from), ("wasmtime", products.settle_on)):
+        for name, prepare in ((device, prepare_device), ("wasmtime", prepare_reference)):
             try:
-                sides.append(owned.enter_context(instantiate(program, name, imports, seed=seed, prepare=prepare)))
+                instance = instantiate(program, name, imports, seed=seed, wasi=wasi, prepare=prepare)
+                sides.append(owned.enter_context(instance))
             except Trap as trap:
                 sides.append(trap)
         ours, theirs = sides
@@ -81,6 +95,7 @@ def compare(
 
         run = functools.partial(_run, owned, export=export, args=args, shape=shape, mapped=map)
         got = run(ours)
+        report.trap = got.trap
         report.stats = copy.copy(ours.stats)
         report.outputs = {f"arg{position}": array.numpy() for position, array in got.arrays.items()}
         report.outputs |= {f"result{index}": result for index, result in enumerate(got.results)}
@@ -100,6 +115,8 @@ def compare(
         differences = Differences(report, tolerance)
         if not _compare_traps(report, got.trap, expected.trap):
             return report
+        if not (got.trap and got.trap.kind in _RESOURCE_TRAPS):
+            replay.conclude()
         threaded = map or ours.function(export).is_kernel
         if got.trap and (exception := _exception_after(got.trap, threaded)):
             report.notes.append(f"memory and globals were not compared: {exception}")
@@ -110,6 +127,16 @@ def compare(
             differences.arrays(f"result {index}", *results)
         _compare_state(differences, program, ours, theirs, got.arrays)
     return report
+
+
+@contextlib.contextmanager
+def _noting_divergence(report: Report) -> Iterator[None]:
+    try:
+        yield
+    except Diverged:
+        report.notes.append("nothing after that call was compared: the host had answered only the device's calls")
+        if report.trap and report.trap.kind in _RESOURCE_TRAPS:
+            report.notes.append(f"the device stopped at a limit that wasmtime reaches elsewhere: {report.trap}")
 
 
 def _run(
@@ -152,7 +179,9 @@ def _compare_traps(report: Report, ours: Trap | None = None, theirs: Trap | None
     kinds = [trap.kind if trap else None for trap in (ours, theirs)]
     if kinds[0] == kinds[1]:
         if ours and ours.kind.startswith(traps.UNRESOLVED_IMPORT):
-            report.faults.append(f"both sides only stopped at an import that was not supplied: {ours}")
+            report.faults.append(
+                f"both sides only stopped at an import that was not supplied, or that a thread cannot call: {ours}"
+            )
         return True
     report.mismatches.append(Mismatch("the trap", str(ours or "none"), str(theirs or "none")))
     if not set(kinds).isdisjoint(_RESOURCE_TRAPS):

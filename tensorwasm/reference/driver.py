@@ -31,13 +31,19 @@ def driver_text(
     declarations: Declarations,
     hooks: Sequence[Hook],
     functions: Iterable[int],
+    served: Sequence[int],
     threading: Threading | None,
     moves_tables: bool,
 ) -> str:
-    """With `threading` it exports "launch" and "map", and otherwise "call N" for each of `functions`."""
+    """With `threading` it exports "launch" and "map", and otherwise "call N" for each of `functions`.
+
+    It also has the code of the `served` imports, which the support module calls through a table.
+    """
     parts = ["(module $driver", _IMPORTS, *wat.memory_imports(declarations, shared=threading is not None)]
     if not threading:
         parts.append('(func $grow (import "host" "grow") (param i64) (result i64))')
+        parts.append('(func $serve (import "host" "serve") (param i32))')
+        parts.append('(table $served (import "support" "served") 0 funcref)')
     if threading and threading.windows:
         parts.append('(func $locate (import "support" "locate") (param i64 i64 i64) (result i64))')
     for index, declared in enumerate(declarations.globals):
@@ -58,6 +64,7 @@ def driver_text(
         ]
     else:
         parts += [_call(declarations, function) for function in functions]
+        parts += [_import(declarations, function) for function in served]
     return "\n".join([*parts, ")"])
 
 
@@ -95,6 +102,17 @@ def _call(declarations: Declarations, function: int) -> str:
     signature = declarations.functions[function].signature
     locals_, code = _invocation(declarations, function, _slots(len(signature.params)), _slots(len(signature.results)))
     return f'(func (export "call {function}") {locals_} {code})'
+
+
+def _import(declarations: Declarations, function: int) -> str:
+    """The arguments and results of a host function pass through the same slots as those of an export."""
+    signature = declarations.functions[function].signature
+    code = [_store(type_, _slot(layout.VALUES, i), f"(local.get {i})") for i, type_ in enumerate(signature.params)]
+    code.append(f"(call $serve (i32.const {function}))")
+    code += [_load(type_, _slot(layout.VALUES, i)) for i, type_ in enumerate(signature.results)]
+    return f"""
+    (func $import{function} {wat.function_type(signature)} {" ".join(code)})
+    (elem (table $served) (i32.const {function}) func $import{function})"""
 
 
 def _begin_thread(declarations: Declarations, threading: Threading) -> str:

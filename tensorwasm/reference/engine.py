@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 import ctypes
+import queue
+import sys
 import threading
+import time
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import wasmtime
 from wasmtime import _ffi as ffi
 
+from .. import traps
 from ..declarations import Memory, Signature
-from ..errors import OutOfMemory
+from ..errors import OutOfMemory, Trap
 from ..runtime.values import NDArray
 from ..wasm.validation import supported_config
 
 _T = TypeVar("_T")
 
 _HOST_STACK_BYTES = 4 << 20  # for Python and NumPy, under the deepest Wasm frame
+_FRAMES_PER_NESTING = 16  # of Python, at most, on the thread of Wasm for each host function that calls an export
 _RAW_VALUE_BYTES = ctypes.sizeof(ffi.wasmtime_val_raw_t)
 _RAW_WIDTHS = {"i32": 4, "f32": 4, "externref": 4, "i64": 8, "f64": 8, "funcref": 8, "v128": 16}
 _RawCallback = ctypes.CFUNCTYPE(ctypes.c_size_t, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
@@ -35,12 +40,42 @@ class HostFunction(NamedTuple):
     run: Callable[..., int | None]
 
 
+class _Job(Generic[_T]):
+    """Work that one thread does for another."""
+
+    def __init__(self, work: Callable[[], _T]) -> None:
+        self.done = threading.Event()
+        self.requests: queue.SimpleQueue[_Job[Any] | None] = queue.SimpleQueue()  # that it makes; None at its end
+        self.errors: list[BaseException] = []
+        self.is_answered = self.is_cancelled = False
+        self._work = work
+        self._results: list[_T] = []
+
+    def run(self) -> None:
+        try:
+            self._results.append(self._work())
+        except BaseException as error:
+            self.errors.append(error)
+        finally:
+            self.done.set()
+            self.requests.put(None)
+
+    def outcome(self) -> _T:
+        if self.errors:
+            raise self.errors.pop()  # or the traceback would hold itself
+        return self._results[0]
+
+
 class Engine(wasmtime.Engine):
     """Deterministic and interruptible. Interrupting stops all its stores, so no two machines share one."""
 
     def __init__(self, wasm_stack_bytes: int, memory_bytes: int | None = None) -> None:
         """With `memory_bytes`, each memory has that much address space, and never grows out of it."""
         self._stack_bytes = wasm_stack_bytes + _HOST_STACK_BYTES
+        self._running: list[_Job[Any]] = []  # each but the last waits for a host function
+        self._orders: queue.SimpleQueue[_Job[Any] | None] = queue.SimpleQueue()  # None only wakes the thread
+        self._supervisor: threading.Thread | None = None
+        self._deadline: float | None = None
         config = supported_config()
         config.cranelift_nan_canonicalization = True
         config.wasm_relaxed_simd_deterministic = True
@@ -68,29 +103,65 @@ class Engine(wasmtime.Engine):
         return thread
 
     def supervise(self, work: Callable[[], _T], timeout: float | None) -> _T:
-        """Runs Wasm on another thread, so that this one can interrupt it at the timeout or on Ctrl-C."""
-        results: list[_T] = []
-        errors: list[BaseException] = []
-        done = threading.Event()
+        """Runs Wasm on another thread, so that this one can interrupt it at the timeout or on Ctrl-C.
 
-        def run() -> None:
-            try:
-                results.append(work())
-            except BaseException as error:
-                errors.append(error)
-            finally:
-                done.set()
-
-        self.start_thread(run)
+        Meanwhile this thread does what that one `ask`s. If that includes more Wasm, it goes to the same thread, since
+        wasmtime keeps the bounds of one stack for a store, and it has the first deadline.
+        """
+        if len(self._running) * _FRAMES_PER_NESTING > sys.getrecursionlimit():  # ctypes cannot pass that error on
+            raise RecursionError("host functions and exports have called each other too deeply")
+        job = _Job(work)
+        if not self._running:
+            self._deadline = None if timeout is None else time.monotonic() + timeout
+            self._orders, self._supervisor = queue.SimpleQueue(), threading.current_thread()
+        self._running.append(job)
         try:
-            done.wait(None if timeout is None else min(timeout, threading.TIMEOUT_MAX))
+            if len(self._running) == 1:
+                self.start_thread(job.run)
+            else:
+                self._orders.put(job)
+            self._serve(job)
         finally:
-            while not done.is_set():  # again and again, since the work may only now be setting its deadline
+            self._running.pop()
+        return job.outcome()
+
+    def _serve(self, job: _Job[Any]) -> None:
+        try:
+            while not job.done.is_set() and (request := job.requests.get(timeout=self._time_left())):
+                request.run()
+                if self._time_left() == 0 and not request.errors:
+                    request.errors.append(Trap(traps.TIMEOUT))
+                request.is_answered = True
+                self._orders.put(None)
+        except queue.Empty:
+            pass
+        finally:
+            job.is_cancelled = True
+            while not job.done.is_set():  # again and again, since the work may only now be setting its deadline
                 self.increment_epoch()
-                done.wait(0.01)
-        if errors:
-            raise errors.pop()
-        return results[0]
+                self._orders.put(None)
+                job.done.wait(0.01)
+
+    def _time_left(self) -> float | None:
+        if self._deadline is None:
+            return None
+        return min(max(self._deadline - time.monotonic(), 0), threading.TIMEOUT_MAX)
+
+    def ask(self, work: Callable[[], _T]) -> _T:
+        """Has the supervising thread run a host function. That thread holds the instance's lock, and gets signals."""
+        job, request = self._running[-1], _Job(work)
+        job.requests.put(request)
+        while not request.is_answered:
+            if job.is_cancelled:
+                raise Trap(traps.TIMEOUT)
+            if nested := self._orders.get():
+                nested.run()
+        return request.outcome()
+
+    def enter(self, work: Callable[[], _T]) -> _T:
+        """Runs Wasm in the store of calls, on the thread that it has to be."""
+        is_host_function = self._running and threading.current_thread() is self._supervisor
+        return self.supervise(work, None) if is_host_function else work()
 
 
 class SharedMemory(wasmtime.SharedMemory):

@@ -155,7 +155,8 @@ class Grid:
                 guests[-1].set_tables(self._snapshot.tables)
             # Only now, since each instantiation has applied the data segments again.
             copies = [(view, self._memories[i].bytes[: view.size]) for i, view in enumerate(self._snapshot.memories)]
-            if hidden := self._snapshot.hidden:  # what lies between the two parts is large, and unused
+            if copies:  # the rest of memory 0 is large, and unused
+                hidden = self._snapshot.hidden
                 parts = slice(self._snapshot.shown_bytes), slice(hidden.start, hidden.stop)
                 copies[:1] = [(copies[0][0][part], copies[0][1][part]) for part in parts]
             for view, copy in copies:

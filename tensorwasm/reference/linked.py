@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
@@ -44,6 +45,13 @@ _INDIRECT_CALLS = (0x11, 0x13)  # wasmtime reports their "undefined element" as 
 Supplier = Callable[[str], Callable[..., int | None] | None]  # from the name of a "tensorwasm" import to its code
 
 
+class PassThrough(Exception):
+    """Carries out of Wasm, unchanged, what one of the instance's host functions raised. That may be a trap."""
+
+    def __init__(self, error: BaseException) -> None:
+        self.errors = [error]
+
+
 class Compiled:
     """The three modules, for calls or else for the launch or map that `threading` describes."""
 
@@ -67,10 +75,11 @@ class Compiled:
             tables[index] = replace(tables[index], size=size)
 
         self._guest = rewrite(module, graph, Hooks(declarations, threading), tables, shared=threading is not None)
+        served = [] if threading else sorted(linkage.functions)
         sources: dict[str, str | bytes] = {
-            "support": support_text(declarations, linkage.globals, threading),
+            "support": support_text(declarations, linkage.globals, served, threading),
             "guest": self._guest.binary,
-            "driver": driver_text(declarations, self._guest.hooks, functions, threading, self.moves_tables),
+            "driver": driver_text(declarations, self._guest.hooks, functions, served, threading, self.moves_tables),
         }
         try:
             self.modules = {name: wasmtime.Module(engine, source) for name, source in sources.items()}
@@ -78,7 +87,7 @@ class Compiled:
             raise DeviceError(f"wasmtime cannot compile this module: {printable(error):.400}") from None
 
     def linker(self, supplier: Supplier, **runtime: Callable[..., int | None]) -> Linker:
-        """`runtime` has what the hooks call: `dropped`, `wait`, `give_way` and `leave`."""
+        """`runtime` has what the hooks call: `dropped`, `wait`, `give_way` and `leave`, and for imports `serve`."""
         numbers = {0: 0}  # of funcrefs, by address
         no_values = Signature((), ())
         functions = {
@@ -87,6 +96,7 @@ class Compiled:
             "wait": HostFunction(no_values, runtime.get("wait", lambda: _raise(traps.ENDLESS_WAIT))),
             "give way": HostFunction(no_values, runtime.get("give_way", _nothing)),
             "leave": HostFunction(no_values, runtime.get("leave", _nothing)),
+            "serve": HostFunction(Signature(("i32",), ()), runtime.get("serve", _nothing)),
             "name funcref": HostFunction(Signature(("funcref", "i32"), ()), numbers.__setitem__),
             "from funcref": HostFunction(Signature(("funcref",), ("i32",)), numbers.__getitem__),
         }
@@ -135,6 +145,8 @@ class Compiled:
     def translate(self, error: wasmtime.Trap) -> Trap:
         """Raises instead what a host function raised, if that was no trap."""
         from_host = take_host_error()
+        if isinstance(from_host, PassThrough):
+            raise from_host.errors.pop()
         if from_host is not None and not isinstance(from_host, Trap):
             raise from_host
         kind = from_host.kind if from_host else _TRAP_KINDS.get(error.trap_code)
@@ -157,6 +169,9 @@ class LinkedGuest:
     linker: Linker  # it keeps the host functions alive
 
     def invoke(self, name: str, *args: int) -> Any:
+        return self.compiled.engine.enter(functools.partial(self._invoke, name, args))
+
+    def _invoke(self, name: str, args: Sequence[int]) -> Any:
         self.store.set_epoch_deadline(1)
         try:
             return self.exports[name](self.store, *args)

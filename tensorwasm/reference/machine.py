@@ -24,7 +24,7 @@ from .engine import Engine, HostFunction, SharedMemory, memory_bytes, new_memory
 from .grid import Grid, Snapshot, needs_lockstep
 from .hooks import Threading
 from .layout import Windows
-from .linked import TABLE_WRITES, Compiled, read_slots, write_slots
+from .linked import TABLE_WRITES, Compiled, PassThrough, read_slots, write_slots
 from .reach import CallGraph
 
 # Room for the call depths in `limits`, at a generous 2 to 4 KiB a frame.
@@ -67,7 +67,7 @@ class WasmtimeMachine:
         self._shown_pages[0] = self._memories[0].size(self._store) if self._memories else 0
         for index, given in linkage.memories.items():
             self.write(index, 0, given.data)
-        linker = compiled.linker(self._supply, dropped=self._dropped.add)
+        linker = compiled.linker(self._supply, dropped=self._dropped.add, serve=self._serve)
         grow = HostFunction(Signature(("i64",), ("i64",)), self._grow_for_module)
         linker.define_host_functions(compiled.modules["driver"], {"grow": grow})
         self._guest = compiled.link(linker, self._store, self._scratch, self._memories)
@@ -95,6 +95,14 @@ class WasmtimeMachine:
         matmul.run(call, self._bytes(0) if self._memories else np.empty(0, np.uint8), self.settle_matmul)
         if self.after_matmul:
             self.after_matmul(call)
+
+    def _serve(self, function: int) -> None:
+        args = read_slots(self._scratch.bytes, layout.VALUES, self._declarations.functions[function].signature.params)
+        try:
+            results = self._guest.compiled.engine.ask(lambda: self.linkage.functions[function](self, args))
+        except BaseException as error:
+            raise PassThrough(error) from None
+        write_slots(self._scratch.bytes, layout.VALUES, results)
 
     def _bytes(self, memory: int) -> NDArray:
         return memory_bytes(self._store, self._memories[memory])

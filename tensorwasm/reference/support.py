@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from .. import traps
 from ..declarations import PAGE_BYTES, VALUE_BYTES, Declarations, Function, Global
+from ..emscripten import is_memory_copy
 from . import layout, wat
 from .hooks import Threading, raise_trap
 from .layout import Windows
@@ -63,7 +64,9 @@ _ROUND_OFF = """
         (local.get $count)))"""
 
 
-def support_text(declarations: Declarations, globals_: Mapping[int, int], threading: Threading | None) -> str:
+def support_text(
+    declarations: Declarations, globals_: Mapping[int, int], served: Sequence[int], threading: Threading | None
+) -> str:
     """The global "thread" counts through the whole grid, and "stack home" places this store's stack."""
     shared, windows = threading is not None, threading.windows if threading else None
     from_host, defined = [], []
@@ -72,6 +75,9 @@ def support_text(declarations: Declarations, globals_: Mapping[int, int], thread
             export, type_ = f'(export "function {index}")', wat.function_type(function.signature)
             if body := _body(declarations, function, threading):
                 defined.append(f"(func {export} {type_} {body})")
+            elif index in served:
+                args = " ".join(f"(local.get {number})" for number in range(len(function.signature.params)))
+                defined.append(f"(func {export} {type_} (call_indirect $served {type_} {args} (i32.const {index})))")
             else:
                 from_host.append(f'(func {export} (import "host" "function {index}") {type_})')
     for index, bits in globals_.items():
@@ -87,6 +93,7 @@ def support_text(declarations: Declarations, globals_: Mapping[int, int], thread
             *wat.memory_imports(declarations, shared),
             '(global $thread (export "thread") (mut i64) (i64.const 0))',
             '(global $stack_home (export "stack home") (mut i64) (i64.const 0))',
+            f'(table $served (export "served") {max(served, default=0) + 1} funcref)',
             *defined,
             _ROUND_OFF,
             _locate(windows) if windows else "",
@@ -97,6 +104,8 @@ def support_text(declarations: Declarations, globals_: Mapping[int, int], thread
 
 def _body(declarations: Declarations, function: Function, threading: Threading | None) -> str | None:
     assert function.imported
+    if is_memory_copy(function) and declarations.memories and not declarations.memories[0].is_64:
+        return _copy(function, threading)
     if function.imported.module != "tensorwasm":
         return None
     name = function.imported.name
@@ -111,6 +120,14 @@ def _body(declarations: Declarations, function: Function, threading: Threading |
     else:
         return None
     return body if signature == str(function.signature) else None
+
+
+def _copy(function: Function, threading: Threading | None) -> str:
+    addresses = ["(local.get 0)", "(local.get 1)"]
+    if threading and threading.windows:
+        addresses = [wat.located("i32", address, 0, wat.widened("i32", "(local.get 2)")) for address in addresses]
+    result = "(local.get 0)" if function.signature.results else ""
+    return f"(memory.copy $m0 $m0 {' '.join(addresses)} (local.get 2)) {result}"
 
 
 def _fma(type_: str) -> str:

@@ -13,9 +13,8 @@ from .function import decode, encode
 from .instance import Exports
 from .machine import HostFunction, Machine
 from .memory import Memory
-from .values import from_bits, to_bits
 
-_calling: contextvars.ContextVar[Machine] = contextvars.ContextVar("calling")
+_calling: contextvars.ContextVar[Arena] = contextvars.ContextVar("calling")
 
 
 class Caller:
@@ -35,25 +34,29 @@ class Caller:
 
 def caller() -> Caller:
     """For a host function that has no instance to name: one that runs during start-up, or under `compare`."""
-    machine = _calling.get(None)
-    if machine is None:
+    arena = _calling.get(None)
+    if arena is None:
         raise UsageError("caller() is for host functions, and none is running on this thread")
-    return Caller(Arena.of(machine))
+    return Caller(arena)
 
 
 def from_python(name: str, signature: Signature, function: Callable[..., Any]) -> HostFunction:
     """Values cross as they do for an export, the other way round."""
 
     def call(machine: Machine, bits: Sequence[int]) -> list[int]:
-        args = [_value(machine, type_, value) for type_, value in zip(signature.params, bits, strict=True)]
-        token = _calling.set(machine)
+        arena = Arena.of(machine)
+        store = arena.memory.store
+        args = [decode(arena, type_, value) for type_, value in zip(signature.params, bits, strict=True)]
+        token = _calling.set(arena)
+        store.host_calls += 1
         try:
             returned = function(*args)
         finally:
+            store.host_calls -= 1
             _calling.reset(token)
         try:
             results = _results(len(signature.results), returned)
-            return [_bits(machine, type_, value) for type_, value in zip(signature.results, results, strict=True)]
+            return [encode(store, type_, value) for type_, value in zip(signature.results, results, strict=True)]
         except UsageError as error:
             raise UsageError(f"the host function {name}{signature} returned a wrong result: {error}") from None
 
@@ -69,11 +72,3 @@ def _results(count: int, returned: Any) -> Sequence[Any]:
     if not isinstance(returned, tuple | list) or len(returned) != count:
         raise UsageError(f"{count} results are a tuple of {count}, not {returned!r:.60}")
     return returned
-
-
-def _value(machine: Machine, type_: Any, bits: int) -> Any:
-    return decode(Arena.of(machine), type_, bits) if type_.endswith("ref") else from_bits(type_, bits)
-
-
-def _bits(machine: Machine, type_: Any, value: Any) -> int:
-    return encode(Arena.of(machine).memory.store, type_, value) if type_.endswith("ref") else to_bits(type_, value)

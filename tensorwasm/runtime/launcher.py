@@ -119,6 +119,11 @@ class Launcher:
                 self._scratch.zero()
             yield first, min(at_once, blocks - first)
 
+    def swap_scratch(self, scratch: Buffer | None) -> Buffer | None:
+        """A call that waits for a host function has its call stack there, so other runs need another buffer."""
+        old, self._scratch = self._scratch, scratch
+        return old
+
     def reserve_scratch(self, size: int) -> bool:
         """Says if the buffer is new, and so zeroed."""
         if size <= (self._scratch.size if self._scratch else 0):

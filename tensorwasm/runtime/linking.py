@@ -5,17 +5,22 @@ from __future__ import annotations
 import difflib
 import numbers
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from ..declarations import PAGE_BYTES, Declarations, Global, Import, Memory, Table
 from ..emscripten import is_memory_copy
 from ..errors import Unsupported, UsageError, printable
 from ..limits import TABLE_ELEMENTS
+from ..manifest import Manifest
 from ..options import Options
+from ..wasi import MODULES as WASI_MODULES
+from ..wasi import Wasi
 from .emscripten import emscripten_functions
 from .host_functions import from_python
 from .machine import HostFunction, ImportedMemory, ImportedTable, Linkage
 from .values import to_bits
+from .wasi import wasi_functions
 
 Imports = Mapping[str, Mapping[str, Any]]
 
@@ -26,19 +31,22 @@ _KINDS: dict[type, tuple[str, type]] = {
 }
 
 
-def link(declarations: Declarations, imports: Imports, options: Options) -> Linkage:
-    """As in other hosts, what the module does not import is ignored."""
+def link(declarations: Declarations, imports: Imports, options: Options, wasi: Wasi | None = None) -> Linkage:
+    """As in other hosts, what the module does not import is ignored. With `wasi`, it gets our own small WASI."""
     if not isinstance(imports, Mapping) or not all(isinstance(names, Mapping) for names in imports.values()):
         raise UsageError('imports are given by module and name, as in {"env": {"memory": tw.ImportedMemory(16)}}')
     given = {Import(module, name): value for module, names in imports.items() for name, value in names.items()}
     _check_complete(declarations, given)
+    functions = emscripten_functions(declarations)
+    if wasi is not None:
+        functions |= wasi_functions(declarations, wasi)
     linkage = Linkage(
         {i: _memory(m, m.imported, given) for i, m in enumerate(declarations.memories) if m.imported},
         {i: _table(t, t.imported, given) for i, t in enumerate(declarations.tables) if t.imported},
         {i: _global(g, g.imported, given) for i, g in enumerate(declarations.globals) if g.imported},
         options.max_memory,
         options.timeout,
-        emscripten_functions(declarations) | _supplied_functions(declarations, given),
+        functions | _supplied_functions(declarations, given),
     )
     for index, memory in enumerate(declarations.memories):
         size = linkage.memories.get(index, memory).pages * PAGE_BYTES
@@ -48,6 +56,18 @@ def link(declarations: Declarations, imports: Imports, options: Options) -> Link
         if (size := linkage.tables.get(index, table).size) > TABLE_ELEMENTS:
             raise Unsupported(f"table {index} starts with {size:,} elements, and the limit is {TABLE_ELEMENTS:,}")
     return linkage
+
+
+def link_compiled(manifest: Manifest, imports: Imports, options: Options, wasi: Wasi | None) -> Linkage:
+    linkage = link(manifest.declarations, imports, options, Wasi() if wasi is None else wasi)
+    for source in filter(None, (manifest.declarations.functions[i].imported for i in manifest.trapping_imports)):
+        if source.name in imports.get(source.module, ()) or (wasi is not None and source.module in WASI_MODULES):
+            raise Unsupported(
+                f"{_name(source)} cannot be supplied, since this program is from a release that could not call the "
+                "host; compile the module again"
+            )
+    functions = {i: function for i, function in linkage.functions.items() if i not in manifest.trapping_imports}
+    return replace(linkage, functions=functions)
 
 
 def _check_complete(declarations: Declarations, given: Mapping[Import, Any]) -> None:

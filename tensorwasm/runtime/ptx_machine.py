@@ -5,16 +5,17 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from .. import abi
+from .. import abi, traps
 from ..declarations import VALUE_BYTES
 from ..errors import Trap
 from ..launch_tests import launch_values, tester
 from ..manifest import CompiledFunction, Entry, Manifest, Request
 from .context import Context
-from .device import Device, Pin, Shape, Stats
+from .device import Buffer, Device, Pin, Shape, Stats
 from .glue import Runner, make_runner
 from .gpu_array import GpuArray, layout_of
 from .launcher import Launcher
@@ -28,6 +29,13 @@ _COLUMN_ALIGNMENT = 256
 _REQUEST_AND_FALLBACK = struct.Struct("<II")
 
 
+class _Suspended(NamedTuple):
+    """What a call needs to carry on, and another run of the same code would overwrite."""
+
+    frames: bytearray
+    scratch: Buffer | None
+
+
 class PtxMachine:
     def __init__(self, ptx: str, manifest: Manifest, device: Device, linkage: Linkage) -> None:
         self.device = device.name
@@ -38,6 +46,7 @@ class PtxMachine:
         self._functions = {function.index: function for function in manifest.functions}
         self._glue: dict[int, Runner] = {}
         self._testers: dict[int, Callable[[Sequence[int]], bool]] = {}
+        self._waiting: list[_Suspended | None] = []  # calls that are in a host function; None until that runs more
         self._device = device
         self._mover = Mover(device)
         try:
@@ -90,37 +99,75 @@ class PtxMachine:
 
     def _begin(self, entry: Entry | None) -> Entry:
         assert entry, "the caller has checked the kind of the function"
-        if self._device.stats is not None:
-            self._device.stats = Stats()
         for memory in self._context.memories:
             memory.buffer.prefetch()
+        if self._waiting:  # it is a part of the outer call, with that one's counts and deadline
+            self._waiting[-1] = self._waiting[-1] or self._suspend()
+            return entry
+        if self._device.stats is not None:
+            self._device.stats = Stats()
         self._launcher.start_run(self.linkage.timeout)
+        self._loops.start_call()
         return entry
 
     def call(self, function: int, args: Sequence[int]) -> list[int]:
-        compiled, launcher = self._functions[function], self._launcher
+        compiled = self._functions[function]
         entry = self._begin(compiled.call)
-        self._loops.start_call()
+        request = self._run_serial_code(compiled, entry, args, is_resuming=False)
+        while request:
+            self._call_host(request)
+            request = self._run_serial_code(compiled, entry, args, is_resuming=True)
+        return self._mailbox(compiled.signature.results)
+
+    def _run_serial_code(
+        self, compiled: CompiledFunction, entry: Entry, args: Sequence[int], is_resuming: bool
+    ) -> Request | None:
+        """Until it ends, or asks for a host function."""
+        launcher = self._launcher
         try:
-            has_ended, reply = self._run_glue(compiled, args) if compiled.glue else (False, None)
+            has_ended, reply = self._run_glue(compiled, args) if compiled.glue and not is_resuming else (False, None)
             if has_ended and reply is not None:
                 launcher.finish()
-                return []
+                return None
             if entry.scratch_bytes:
                 launcher.reserve_scratch(entry.scratch_bytes)
-            ambients = {abi.RESUME: abi.START if reply is None else abi.CATCH_UP, abi.REPLY: reply or 0}
+            resume = abi.CARRY_ON if is_resuming else abi.START if reply is None else abi.CATCH_UP
+            ambients = {abi.RESUME: resume, abi.REPLY: reply or 0}
             while True:
                 launcher.launch(entry, _ONE, _ONE, args, ambients)
                 number, fallback = _REQUEST_AND_FALLBACK.unpack_from(launcher.head, abi.REQUEST)
                 if fallback:
                     self._loops.tell(*divmod(fallback, abi.FALLBACK_REASONS))
-                if not number:
-                    return self._mailbox(compiled.signature.results)
-                reply = self._serve(number, self._mailbox(self._manifest.requests[number - 1].params))
+                request = self._manifest.requests[number - 1] if number else None
+                if request is None or request.kind == "import":
+                    return request
+                reply = self._serve(number, self._mailbox(request.params))
                 ambients = {abi.RESUME: abi.CARRY_ON, abi.REPLY: reply % 2**64}
         except Trap as trap:
             trap.block = trap.thread = None
             raise
+
+    def _call_host(self, request: Request) -> None:
+        """The arguments are in the mailbox, and the results go there."""
+        if not (function := self.linkage.functions.get(request.index)):
+            source = self._manifest.declarations.functions[request.index].imported
+            assert source
+            raise self._launcher.trap(traps.unresolved_import(source.module, source.name), request.offset)
+        self._waiting.append(None)
+        try:
+            results = function(self, self._mailbox(request.params))
+        finally:
+            if suspended := self._waiting.pop():
+                self._context.record.write(self._context.layout.frames, memoryview(suspended.frames))
+                self._launcher.swap_scratch(suspended.scratch)
+        if results:
+            self._context.record.write(abi.MAILBOX, b"".join(bits.to_bytes(abi.SLOT, "little") for bits in results))
+
+    def _suspend(self) -> _Suspended:
+        start = self._context.layout.frames
+        frames = bytearray(self._manifest.context_bytes - start)
+        self._context.record.read(start, memoryview(frames))
+        return _Suspended(frames, self._launcher.swap_scratch(None))
 
     def _run_glue(self, compiled: CompiledFunction, args: Sequence[int]) -> tuple[bool, int | None]:
         if not (run := self._glue.get(compiled.index)):

@@ -22,6 +22,7 @@ class Store:
         self.device = machine.device
         self.gpu = CudaContext.named(machine.device)
         self.stream: tuple[Any, int] | None = None  # the user's object, which keeps it alive, and its handle
+        self.host_calls = 0  # of the user's host functions, how many are running
         self._machine: Machine | None = machine
         self._objects: list[Any] = [None]
         self._handles: dict[int, int] = {id(None): 0}
@@ -61,6 +62,8 @@ class Store:
 
     def close(self) -> None:
         with self.lock:
+            if self.host_calls:
+                raise UsageError("a host function cannot close the instance that is waiting for it")
             machine, self._machine = self._machine, None
             if machine is not None:
                 machine.close()

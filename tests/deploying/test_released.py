@@ -1,6 +1,7 @@
 """What the release wrote still loads and runs."""
 
 import re
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -50,3 +51,18 @@ def test_arrays_are_not_put_where_its_allocator_would_see_them(device):
         instance.exports.first(np.int32([7]))
     assert instance.exports.reserve(1) == 2
     assert instance.exports.first(instance.array(np.int32([7]), at=65536)) == 7
+
+
+@pytest.mark.parametrize("kind", ["ptx", "ir"])
+def test_its_imports_trap_and_cannot_be_supplied(kind, device):
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        program = READERS[f"plain.{kind}"](FOLDER / f"importing.{kind}")
+    assert any("lower the module again: env.log" in str(each.message) for each in caught) == (kind == "ir")
+    first = program.instantiate(device).exports.first
+    assert first(np.int32([7]), 0) == 7
+    for how, name in enumerate(["log", "emscripten_resize_heap", "sched_yield"], start=1):
+        with pytest.raises(tw.Trap, match=f"unresolved import .*{name}"):
+            first(0, how)
+    for supplied in ({"imports": {"env": {"log": print}}}, {"wasi": tw.Wasi(["app"])}):
+        with pytest.raises(tw.Unsupported, match=r"cannot be supplied.* compile the module again"):
+            program.instantiate(device, **supplied)

@@ -86,5 +86,4 @@ def test_a_foreign_function_is_harmless_until_it_is_reached(device):
     report = tw.compare(program, "f", 1, device=device)
     assert report.trap.kind == "call to unresolved import env.abort"
     assert not report.match and "both sides only stopped at an import" in str(report)
-    with pytest.raises(tw.Unsupported, match="a GPU cannot call it"):
-        program.instantiate(device, {"env": {"abort": print}})
+    assert program.instantiate(device, {"env": {"abort": lambda: None}}).exports.f(1) == 1

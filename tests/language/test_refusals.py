@@ -8,8 +8,8 @@ import tensorwasm as tw
 
 from ..modules import instantiate, traps
 
-WASI = """(module
-    (import "wasi_snapshot_preview1" "fd_write" (func $write (param i32 i32 i32 i32) (result i32)))
+IMPORTING = """(module
+    (import "host" "write" (func $write (param i32 i32 i32 i32) (result i32)))
     (import "env" "abort" (func $abort))
     (import "env" "unused" (func))
     (table funcref (elem $abort))
@@ -23,13 +23,13 @@ WASI = """(module
 
 def test_an_unresolved_import_warns_and_traps_only_when_reached(device):
     with pytest.warns(tw.TensorWasmWarning) as caught:
-        functions = instantiate(WASI, device).exports
+        functions = instantiate(IMPORTING, device).exports
     warned = " ".join(str(warning.message) for warning in caught)
-    assert "wasi_snapshot_preview1.fd_write" in warned
+    assert "host.write" in warned
     assert "env.abort" in warned
 
     for run in (functions.print, functions.print.map):
-        with traps("call to unresolved import wasi_snapshot_preview1.fd_write") as trap:
+        with traps("call to unresolved import host.write") as trap:
             run(1)
         assert trap.value.function == "print"
         assert run(0) == 7
@@ -39,7 +39,7 @@ def test_an_unresolved_import_warns_and_traps_only_when_reached(device):
 
 def test_an_import_that_the_chosen_exports_cannot_reach_is_not_mentioned(device):
     with warnings.catch_warnings(action="error"):
-        assert instantiate(WASI, device, exports=["pure"]).exports.pure() == 1
+        assert instantiate(IMPORTING, device, exports=["pure"]).exports.pure() == 1
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,9 @@ from ...ir.calls import CallGraph
 from ...ir.core import Function, Value
 from ...ir.loops import Loop, find_loops
 from ...manifest import LoopVerdict
+from ...records import changed
 from ..entries import copy_for_threads
+from ..host_calls import mark_exits
 from ..simplify import merge_blocks
 from ..state import Compilation
 from .bulk import loop_over_bulk_memory, may_move_much, move_on_host
@@ -28,6 +30,7 @@ from .plan import Plan
 from .private import privatise_frame, stack_addresses
 from .products import recognise
 from .reasons import NoScratch, SharesCounters, StaysSerial, TooShort
+from .reentry import Reentry
 from .verdicts import judge
 
 _FEWEST_TRIPS = 64  # fewer are not worth stopping for a launch
@@ -38,6 +41,7 @@ _MAX_HEIGHT = 6  # of a nest whose outer loop is tried
 def parallelise_loops(c: Compilation) -> None:
     if not c.entries("call"):
         return
+    mark_exits(c)
     loop_over_bulk_memory(c, [] if c.options.serial else _warm_calls(c).functions)
     graph = _warm_calls(c)
     callees = Callees(c, graph)
@@ -85,7 +89,19 @@ class _Planner:
             raise StaysSerial("--serial was given")
         if loop.height > _MAX_HEIGHT:
             raise StaysSerial("it heads too deep a nest")
-        self._callees.check(self._candidates.insts(loop))
+        self._callees.check(loop.header, self._candidates.blocks(loop))
+        if any(map(self._callees.may_call_host, self._candidates.insts(loop))):
+            reentry = Reentry(loop)
+            with suppress(StaysSerial), reentry.from_anywhere():
+                verdict = self._add_job(loop)
+                job = self.jobs.pop()
+                spread = partial(reentry.spread, job.spread, job.plan.fewest_trips)
+                self.jobs.append(changed(job, spread=spread, prepare=reentry.build))
+                return f"{verdict}, between its calls of the host"
+            return f"{self._add_job(loop)}, until it calls the host"
+        return self._add_job(loop)
+
+    def _add_job(self, loop: Loop) -> str:
         run = self._first_run(loop)
         plan_again = partial(self._plan, loop, is_private=bool(run.plan.iteration.frame), tallies=run.plan.has_tallies)
         while self._is_worth_collapsing(run):
@@ -138,7 +154,7 @@ class _Planner:
 
     def _plan(self, loop: Loop, levels: int, is_private: bool = False, tallies: bool = False) -> Plan:
         c, iteration = self._c, self._candidates.iteration(loop)
-        absorb_calls(c, iteration)
+        absorb_calls(c, self._callees, iteration)
         with suppress(*[StaysSerial] * is_private):
             cut_stack_arrays(iteration, c.stack_pointer)
         frame = privatise_frame(iteration, c.stack_pointer, self._on_stack) if is_private else None

@@ -35,12 +35,17 @@ class Job(Record):
     plan: Plan
     spread: Spread
     most_trips: int = MAX_TRIPS
+    prepare: Callable[[Builder], None] | None = None  # builds in the preheader, before any loop has its guard
 
 
 def add_guards(module: Module, function: Function, jobs: Sequence[Job]) -> None:
     b = Builder(module, function)
-    home = defining_blocks(function.blocks)
-    preheaders = {block.edges[0]: block for block in function.blocks if len(block.edges) == 1}
+    preheaders = _blocks_by_jump(function)
+    for job in jobs:
+        if job.prepare:
+            b.block = preheaders[job.loop.entry_edges[0]]
+            job.prepare(b)
+    home, preheaders = defining_blocks(function.blocks), _blocks_by_jump(function)
     # A value that lives past its loop now comes from the loop or from the guard, so it becomes a variable.
     outliving = {value for job in jobs if (test := job.plan.iteration.last_test) for value in test.outputs}
     for value in outliving:
@@ -61,6 +66,10 @@ def add_guards(module: Module, function: Function, jobs: Sequence[Job]) -> None:
             for edge in inst.edges:
                 edge.args = current(edge.args)
     simplify(b.finish())
+
+
+def _blocks_by_jump(function: Function) -> dict[Edge, Block]:
+    return {block.edges[0]: block for block in function.blocks if len(block.edges) == 1}
 
 
 @contextmanager

@@ -1,0 +1,10 @@
+(module
+  (import "env" "log" (func $log (param i32)))
+  (import "env" "emscripten_resize_heap" (func $resize (param i32) (result i32)))
+  (import "wasi_snapshot_preview1" "sched_yield" (func $yield (result i32)))
+  (memory 1)
+  (func (export "first") (param $x i32) (param $how i32) (result i32)
+    (if (i32.eq (local.get $how) (i32.const 1)) (then (call $log (local.get $x))))
+    (if (i32.eq (local.get $how) (i32.const 2)) (then (drop (call $resize (i32.const 0)))))
+    (if (i32.eq (local.get $how) (i32.const 3)) (then (drop (call $yield))))
+    (i32.load (local.get $x))))
