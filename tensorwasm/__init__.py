@@ -26,6 +26,7 @@ if TYPE_CHECKING:
         UsageError,
     )
     from .guest import get_include
+    from .hosted.instance import instantiate
     from .ir import Barrier, ElemType, LoadUnified, MatMul, StoreUnified, TensorWasmOp, VecAdd, VecFma, VecMul, parse_ir
     from .linker import define_imports
     from .matmul.features import MatmulFeatures
@@ -78,6 +79,7 @@ __all__ = [
     "define_imports",
     "emit",
     "get_include",
+    "instantiate",
     "ir",
     "load",
     "lower",
@@ -88,6 +90,7 @@ _NAMES_BY_MODULE = {
     "blueprint": "Blueprint",
     "errors": "DeviceError Error Exit InvalidModule OutOfMemory TensorWasmWarning Trap Unsupported UsageError",
     "guest": "get_include",
+    "hosted.instance": "instantiate",
     "ir": "Barrier ElemType LoadUnified MatMul StoreUnified TensorWasmOp VecAdd VecFma VecMul parse_ir",
     "linker": "define_imports",
     "matmul.features": "MatmulFeatures",

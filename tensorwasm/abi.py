@@ -13,6 +13,7 @@ REPLY = "reply"  # the host's answer to that request
 TIMEOUT = "timeout"  # nanoseconds that this launch may take
 PRODUCT = "product"  # pointer to the temporary matrix of a recognised product
 MARKS, MARKS_LOW, MARKS_HIGH = "marks", "marks_low", "marks_high"  # a trace's table, and the addresses that it covers
+STORED_PAGES = "stored_pages"  # pointer to a byte for each page of memory 0, which an offloaded nest sets as it stores
 FIRST_BLOCK = "first_block"  # where a kernel with scratch runs in waves: this wave's first block, x counted first
 GRID_DIMS = ("grid_dim_x", "grid_dim_y", "grid_dim_z")  # and the whole grid
 
@@ -57,6 +58,7 @@ BLOCK_LIMITS = (1024, 1024, 64)
 GRID_THREADS = 256  # in each block of a map or a parallel loop
 SHARED_ALIGNMENT = 128  # of each area: enough for a fragment, and it starts in the first bank
 TENSOR_MAP_BYTES = 128
+STORED_PAGE_BYTES = 4096  # a store is noted at its first byte, so it may reach a SLOT into the next page
 SLOT = 16  # bytes for a value of any type
 
 # The head of the context record, in 32-bit words.

@@ -1,7 +1,7 @@
 """The compile cache: one file for each module, set of options and compiler. No failure of it stops a compile.
 
-An entry is a checksum line, then JSON. It appears by a rename, so processes can share the folder with no lock, and
-its modification time is that of its last use.
+An entry is a checksum line, then its body, which for PTX is JSON. It appears by a rename, so processes can share the
+folder with no lock, and its modification time is that of its last use.
 """
 
 from __future__ import annotations
@@ -38,8 +38,8 @@ def folder() -> Path | None:
     return next((Path(base, "tensorwasm") for base in bases if os.path.isabs(base)), None)
 
 
-def path_for(binary: bytes, options: Options) -> Path | None:
-    """Where the entry for this compile belongs, if it may have one."""
+def path_for(binary: bytes, options: object) -> Path | None:
+    """Where the entry for this compile belongs, if it may have one. `options` are told apart by their repr."""
     if (home := folder()) is None or (compiler := source_digest()) is None:
         return None
     key = hashlib.sha256(ascii((__version__, compiler, options)).encode() + b"\0" + binary)
@@ -47,6 +47,17 @@ def path_for(binary: bytes, options: Options) -> Path | None:
 
 
 def read(path: Path) -> Cached | None:
+    if (body := read_body(path)) is None:
+        return None
+    ptx, warnings = json.loads(body)
+    return Cached(ptx, tuple(warnings))
+
+
+def write(path: Path, entry: Cached) -> None:
+    write_body(path, json.dumps(entry).encode())
+
+
+def read_body(path: Path) -> bytes | None:
     """None if the entry is missing or damaged."""
     try:
         checksum, _, body = path.read_bytes().partition(b"\n")
@@ -56,12 +67,10 @@ def read(path: Path) -> Cached | None:
         return None
     with contextlib.suppress(OSError):  # a read-only cache still serves
         os.utime(path)
-    ptx, warnings = json.loads(body)
-    return Cached(ptx, tuple(warnings))
+    return body
 
 
-def write(path: Path, entry: Cached) -> None:
-    body = json.dumps(entry).encode()
+def write_body(path: Path, body: bytes) -> None:
     # The compiler imports its parts late, so an edit since the key was made may have had a hand in this code.
     if len(body) > MOST_BYTES or source_digest() is None:
         return

@@ -9,8 +9,9 @@ from .records import Record
 
 PAGE_BYTES = 65536
 
-ValueType = Literal["i32", "i64", "f32", "f64", "v128", "funcref", "externref"]
-ExternKind = Literal["function", "table", "memory", "global"]
+# Only a hosted module can have an "anyref", which stands for every other type of reference, or a "tag".
+ValueType = Literal["i32", "i64", "f32", "f64", "v128", "funcref", "externref", "anyref"]
+ExternKind = Literal["function", "table", "memory", "global", "tag"]
 
 VALUE_BYTES: dict[str, int] = {"i32": 4, "i64": 8, "f32": 4, "f64": 8, "v128": 16, "funcref": 4, "externref": 4}
 

@@ -28,6 +28,8 @@ from .reference.support import ATOMIC_ACCESS, NUMBER_IMPORTS, number_text
 from .runtime.machine import MatmulCall
 from .runtime.values import NDArray
 
+__all__ = ["APPROXIMATIONS", "NUMBER_IMPORTS", "define_imports", "number_function", "run_atomic", "run_matmul"]
+
 _MEMORY = "memory"
 # For x = 1 + this, x * x - (2 * x - 1) is 0 if the product is rounded first.
 _FMA_PROBES = {"fma.f32": 2.0**-13, "fma.f64": 2.0**-27}
@@ -62,7 +64,7 @@ def define_imports(linker: wasmtime.Linker, store: wasmtime.Store, module: wasmt
     functions = {name: _host_function(name, type_, memory) for name, type_ in wanted.items()}
     for name, function in functions.items():
         if function is None:
-            linker.define(store, MODULE, name, _number_function(store, name, wanted[name]))
+            linker.define(store, MODULE, name, number_function(store, name, wanted[name]))
         else:
             linker.define_func(MODULE, name, wanted[name], _trapping(function), access_caller=True)
 
@@ -87,7 +89,7 @@ def _host_function(
     if memory is None or memory.is_shared:
         raise UsageError(f'to use {MODULE}.{name} here, the module must export an unshared memory 0 as "{_MEMORY}"')
     masks = [(1 << int(param[1:])) - 1 if param[0] == "i" else None for param in params]
-    run = _matmul if matmul.is_matmul(name) else _atomic
+    run = run_matmul if matmul.is_matmul(name) else run_atomic
 
     def on_memory(caller: wasmtime.Caller, *args: Any) -> Any:
         exported = caller.get(_MEMORY)
@@ -119,7 +121,7 @@ def _approximate(on_bits: Callable[[int], int], _: wasmtime.Caller, value: float
     return struct.unpack("<f", struct.pack("<I", on_bits(*struct.unpack("<I", struct.pack("<f", value)))))[0]
 
 
-def _matmul(name: str, memory: NDArray, *args: int) -> None:
+def run_matmul(name: str, memory: NDArray, *args: int) -> None:
     m, n, k, a, lda, b, ldb, c, ldc, accumulate = args
     matmul.run(MatmulCall(name, m, n, k, a, lda, b, ldb, c, ldc, bool(accumulate)), memory, matmul.Product.rounded)
 
@@ -129,7 +131,7 @@ def _fence(_: wasmtime.Caller) -> None:
 
 
 @np.errstate(all="ignore")
-def _atomic(name: str, memory: NDArray, address: int, *operands: float) -> Any:
+def run_atomic(name: str, memory: NDArray, address: int, *operands: float) -> Any:
     """No other thread can reach an unshared memory. Integer operands come unsigned, and the result goes signed."""
     operation, type_ = name.removeprefix("atomic_").split(".")
     size = int(type_[1:]) // 8
@@ -147,7 +149,7 @@ def _atomic(name: str, memory: NDArray, address: int, *operands: float) -> Any:
     return old.item() if is_float else old.view(f"i{size}").item()
 
 
-def _number_function(store: wasmtime.Store, name: str, type_: wasmtime.FuncType) -> wasmtime.Func:
+def number_function(store: wasmtime.Store, name: str, type_: wasmtime.FuncType) -> wasmtime.Func:
     if name not in _FMA_PROBES:
         return _instantiate(store, name)
     # The user's engine may refuse relaxed SIMD, or round twice on this CPU. Then an engine of ours does the work.

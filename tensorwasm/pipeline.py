@@ -52,6 +52,18 @@ def lower_module(source: wasm.Module, exports: Sequence[str] | None = None) -> i
     return module
 
 
+def parameters_of(source: wasm.Module, export: str) -> tuple[Parameter, ...]:
+    """For an export that is not compiled. It lowers only the functions that the parameters reach."""
+    module = frontend.declare_module(source)
+    functions = list(module.functions.values())
+
+    def lower_one(function: ir.Function) -> None:
+        frontend.lower_function(source, module, functions, function)
+        simplify(function)
+
+    return next(iter(describe_parameters(module, [export], lower_one).values()), ())
+
+
 def emit(
     module: ir.Module | Blueprint, arch: str = Options.arch, *, passes: Sequence[Pass] = (), **options: Any
 ) -> str:

@@ -16,10 +16,12 @@ INDIRECT_CALL_TYPE = "indirect call type mismatch"
 STACK_EXHAUSTED = "call stack exhausted"
 UNALIGNED_ATOMIC = "unaligned atomic"
 UNSHARED_WAIT = "expected shared memory"
+UNCAUGHT_EXCEPTION = "uncaught exception"
 
 TIMEOUT = "timeout"
 UNRESOLVED_IMPORT = "call to unresolved import"  # and then its name
 SURVEY = "survey given up"  # the user never sees it: the loop runs serially
+SERIAL_WORK = "too much serial work"  # nor this: the nest goes back to the CPU
 ENDLESS_WAIT = "atomic wait that no other thread can end"
 MATMUL_OVERLAP = "matmul output overlaps an input"
 FRAGMENT_WARP = "fragment op not reached by a whole warp"

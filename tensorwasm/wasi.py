@@ -5,6 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import wasmtime
 
 from .declarations import Function
 from .errors import UsageError, printable
@@ -65,3 +68,29 @@ class Wasi:
         for folder in self.dirs:
             if not isinstance(folder, str | os.PathLike) or not os.path.isdir(folder):
                 raise UsageError(f"there is no folder {printable(folder)} to give to the module")
+
+
+class Streams(NamedTuple):
+    """Files to take the place of the standard streams."""
+
+    stdin: str
+    stdout: str
+    stderr: str
+
+
+def configure(given: Wasi, streams: Streams | None = None) -> wasmtime.WasiConfig:
+    """For wasmtime's own WASI."""
+    config = wasmtime.WasiConfig()
+    config.argv, config.env = list(given.args), list(given.env.items())
+    if streams:
+        config.stdin_file, config.stdout_file, config.stderr_file = streams
+    else:
+        config.inherit_stdin()
+        config.inherit_stdout()
+        config.inherit_stderr()
+    for folder, seen_as in given.dirs.items():
+        try:
+            config.preopen_dir(os.fspath(folder), seen_as)
+        except (wasmtime.WasmtimeError, UnicodeError):
+            raise UsageError(f"cannot open the folder {printable(folder)} for the module") from None
+    return config

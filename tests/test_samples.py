@@ -85,7 +85,8 @@ def test_the_command_in_the_header_matches_wasmtime(name, device, monkeypatch):
     (command,) = re.findall(r"^;; +tensorwasm (compare .*)", SAMPLES[name].read_text(), re.MULTILINE)
     assert f"wat_samples/{name}.wat" in command
     monkeypatch.chdir(ROOT)
-    assert cli.main([*shlex.split(command), "--device", device]) == 0
+    verb, *rest = shlex.split(command)
+    assert cli.main([verb, "--device", device, *rest]) == 0
 
 
 def test_the_samples_use_all_seven_ops():

@@ -54,6 +54,15 @@ def _dispatch(argv: Sequence[str], owns_process: bool) -> int:
             with nullcontext() if shared else show_progress("compiling"):
                 compile_command(request)
             return 0
+        if request.command == "exec":
+            with _uncollected() if owns_process else nullcontext():
+                from .exec import exec_command
+
+            return exec_command(request, owns_process)
+        if request.command == "compare --exec":
+            from .compare_exec import compare_exec_command
+
+            return 0 if compare_exec_command(request, owns_process) else FAILED
         if request.command == "inspect":
             from .inspect import inspect_command
 

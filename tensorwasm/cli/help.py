@@ -26,6 +26,7 @@ TYPE is i8 u8 i16 u16 i32 u32 i64 u64 f16 bf16 f32 f64 e4m3 e5m2. FILL is zeros,
 by default -1..1 for floats, and the whole range for integers. An array is passed as its address."""
 
 EXAMPLES = {
+    "exec": ("--device sim --offload always --report report.json primes.wat",),
     "compile": (
         "vector_add.wat -o add.ptx",
         "vector_add.wat --export add --arch sm_90 --emit cubin -o add.cubin",

@@ -43,6 +43,7 @@ class _Parser(argparse.ArgumentParser):
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
     """The options of the compiler are gathered in `options`, with only those that were given."""
+    argv = list(argv)
     description = "Compiles WebAssembly to PTX, runs it, and compares it with wasmtime."
     top = _Parser(prog="tensorwasm", description=description, epilog=OVERVIEW)
     top.add_argument("--version", action="version", version=f"tensorwasm {__version__}")
@@ -53,14 +54,17 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         parser: argparse.ArgumentParser = commands.add_parser(name, help=summary, description=summary, epilog=epilog)
         parser.set_defaults(command=name)
         parser.add_argument("input", metavar="IN", help="a .wasm or .wat file, or - for standard input")
-        group = parser.add_argument_group("compiler options")
-        for option, settings in _OPTIONS.items():
-            group.add_argument(f"--{option.replace('_', '-')}", default=None, **settings)
+        _add_options(parser)
         return parser
 
+    summary = "run a WASI program as `wasmtime run` does, with its hot loops on the GPU"
+    hosted = commands.add_parser("exec", help=summary, description=summary, epilog=examples("exec"))
+    _add_exec_flags(hosted, "exec")
     _add_compile_flags(command("compile", "write the PTX for a module; this needs no GPU"))
     _add_run_flags(command("run", "run an export of a module, or of PTX that compile wrote", ARGUMENTS))
-    _add_compare_flags(command("compare", "run an export on a device and under wasmtime, and compare", ARGUMENTS))
+    compare = command("compare", "run an export on a device and under wasmtime, and compare", ARGUMENTS)
+    _add_compare_flags(compare)
+    compare.add_argument("--exec", action="store_true", help="compare a whole program instead; it takes exec's flags")
     bench = command("bench", "check an export against wasmtime, then time it on a GPU or count it on sim", ARGUMENTS)
     _add_compare_flags(bench)
     bench.add_argument("--runs", metavar="N", type=_runs, default=15, help="timed runs, after a warm-up (default: 15)")
@@ -77,7 +81,15 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     commands.add_parser("include", help=summary, description=summary).set_defaults(command="include")
 
     # Only a command's own parser can take flags between its arguments.
-    if argv and argv[0] in commands.choices:
+    if argv[:1] == ["exec"]:
+        request = _parse_program(hosted, argv[1:])
+    elif argv[:1] == ["compare"] and (at := _place_of_exec(argv)):
+        summary = "run a WASI program hosted and under plain wasmtime, and compare its output, files and exit status"
+        compared = _Parser(prog="tensorwasm compare --exec", description=summary)
+        _add_exec_flags(compared, "compare --exec")
+        compared.add_argument("--json", action="store_true", help="print the result as one JSON object")
+        request = _parse_program(compared, [*argv[1:at], *argv[at + 1 :]])
+    elif argv and argv[0] in commands.choices:
         request = commands.choices[argv[0]].parse_intermixed_args(argv[1:])
     else:
         request = top.parse_args(argv)
@@ -85,6 +97,47 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     if request.options.get("stack_pointer", "").isdecimal():
         request.options["stack_pointer"] = int(request.stack_pointer)
     return request
+
+
+def _place_of_exec(argv: Sequence[str]) -> int | None:
+    return argv.index("--exec") if "--exec" in argv else None
+
+
+def _parse_program(parser: argparse.ArgumentParser, argv: Sequence[str]) -> argparse.Namespace:
+    """All that follows the program is its own, even a `--`, which argparse would drop."""
+    takes_value = {flag for action in parser._actions if action.nargs != 0 for flag in action.option_strings}
+    end = 0
+    while end < len(argv) and argv[end].startswith("-") and argv[end] not in ("-", "--"):
+        end += 2 if argv[end] in takes_value else 1
+    end += 2 if argv[end : end + 1] == ["--"] else 1
+    request = parser.parse_args(argv[:end])
+    request.args = list(argv[end:])
+    return request
+
+
+def _add_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("compiler options")
+    for option, settings in _OPTIONS.items():
+        group.add_argument(f"--{option.replace('_', '-')}", default=None, **settings)
+
+
+def _add_exec_flags(parser: argparse.ArgumentParser, command: str) -> None:
+    parser.set_defaults(command=command)
+    parser.add_argument("input", metavar="APP", help="a .wasm or .wat file")
+    parser.add_argument("args", metavar="ARG", nargs="*", default=[], help="its arguments: all that follows APP")
+    parser.add_argument("--dir", metavar="HOST[::GUEST]", action="append", default=[], help="give it this folder")
+    parser.add_argument("--env", metavar="NAME[=VALUE]", action="append", default=[], help="give it this variable")
+    parser.add_argument(
+        "--offload",
+        choices=["auto", "always", "never"],
+        default="auto",
+        help="which loops go to the GPU: those that should gain (the default), all that can, or none",
+    )
+    parser.add_argument("--report", metavar="FILE", help="write there, as JSON, what ran where and why")
+    parser.add_argument("--exact-nans", action="store_true", help="make NaNs canonical on the CPU too, which is slower")
+    parser.add_argument("--device", metavar="D", help="auto (the default), cuda, cuda:N, sim or wasmtime")
+    parser.add_argument("--seed", metavar="N", type=_seed, default=0, help="for the thread order on sim")
+    _add_options(parser)
 
 
 def _add_compile_flags(parser: argparse.ArgumentParser) -> None:

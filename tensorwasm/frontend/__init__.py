@@ -15,22 +15,27 @@ from ..ir.verifier import roots
 from .control import FunctionLowering
 from .imports import lower_import
 
-__all__ = ["lower_module"]
+__all__ = ["declare_module", "lower_function", "lower_module"]
 
 
-def lower_module(source: wasm.Module, exports: Sequence[str] | None = None) -> ir.Module:
-    """Lowers every function that an export, the start function or a reference can lead to, or what `exports` need."""
-    declarations = source.declarations
-    functions = [
+def declare_module(source: wasm.Module) -> ir.Module:
+    """Its functions are in the order of their indices, and have no bodies yet."""
+    functions = (
         ir.Function(
             symbol(function.name, index),
             map(type_of, function.signature.params),
             map(type_of, function.signature.results),
             Traits(index=index),
         )
-        for index, function in enumerate(declarations.functions)
-    ]
-    module = ir.Module(declarations, {function.name: function for function in functions})
+        for index, function in enumerate(source.declarations.functions)
+    )
+    return ir.Module(source.declarations, {function.name: function for function in functions})
+
+
+def lower_module(source: wasm.Module, exports: Sequence[str] | None = None) -> ir.Module:
+    """Lowers every function that an export, the start function or a reference can lead to, or what `exports` need."""
+    declarations, module = source.declarations, declare_module(source)
+    functions = list(module.functions.values())
     lowered: set[ir.Function] = set()
 
     def lower_from(indices: list[int]) -> None:
@@ -38,7 +43,7 @@ def lower_module(source: wasm.Module, exports: Sequence[str] | None = None) -> i
         while pending:
             if (function := pending.pop()) not in lowered:
                 lowered.add(function)
-                _lower_function(source, module, functions, function)
+                lower_function(source, module, functions, function)
                 calls = (inst.op for inst in function.insts())
                 pending += [module.functions[op.callee] for op in calls if isinstance(op, ops.Call)]
 
@@ -51,7 +56,7 @@ def lower_module(source: wasm.Module, exports: Sequence[str] | None = None) -> i
     return module
 
 
-def _lower_function(
+def lower_function(
     source: wasm.Module, module: ir.Module, functions: Sequence[ir.Function], function: ir.Function
 ) -> None:
     assert function.traits.index is not None

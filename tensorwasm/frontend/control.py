@@ -58,8 +58,10 @@ class FunctionLowering:
         self.frames.append(_Frame(exit_block, exit_block, 0))
 
         skipped_depth = 0
-        for b.offset, (name, _, _), immediate in instructions:
-            if not self.reachable and (skipped_depth or name not in ("else", "end")):
+        for b.offset, (name, _, proposal), immediate in instructions:
+            if proposal:  # only a hosted module gets this far with one
+                self.refuse(f"the {proposal} proposal is not supported: {name}")
+            elif not self.reachable and (skipped_depth or name not in ("else", "end")):
                 skipped_depth += (name in _OPENERS) - (name == "end")
             elif handler := _HANDLERS.get(name):
                 handler(self, immediate)

@@ -81,6 +81,20 @@ class HostRequest(Action):
         return self.params, self.results
 
 
+class Checkpoint(Action):
+    """The start of an iteration of an offloaded nest, where the call may end early, with its operands as the results.
+
+    The globals `allowed` and `steps` count the checkpoints that may still be passed, and serial work.
+    """
+
+    types: tuple[ValueType, ...]
+    allowed: int
+    steps: int
+
+    def signature(self, module: Module) -> Signature:
+        return self.types, ()
+
+
 class Terminator(Action, abstract=True):
     effect = Effect.ENDS_BLOCK
     edge_count: ClassVar[int | None] = 0  # None for one or more

@@ -14,6 +14,7 @@ from .handles import resolve_handles
 from .inline import inline_calls
 from .manual import resolve_manual_queries
 from .nans import mend_nans
+from .offloading import prepare_for_offloading
 from .parallel import parallelise_loops
 from .parallel.extremes import simplify_extremes
 from .polling import add_polls
@@ -53,6 +54,7 @@ PASSES = (
     prove_launches,
     mend_nans,
     parallelise_loops,
+    prepare_for_offloading,
     # Replace what PTX has no instruction for.
     lower_products,
     lower_collectives,

@@ -35,12 +35,17 @@ _ANY = Offsets(range(_PERIOD))
 _ITSELF = _PERIOD  # as an offset: the parameter, with nothing added
 
 
-def describe_parameters(module: Module, names: Sequence[str] | None) -> dict[int, tuple[Parameter, ...]]:
-    """By the index of each exported function, or of those with these names. The module is as it was lowered."""
+def describe_parameters(
+    module: Module, names: Sequence[str] | None, lower: Callable[[Function], None] | None = None
+) -> dict[int, tuple[Parameter, ...]]:
+    """By the index of each exported function, or of those with these names.
+
+    The module is as it was lowered, or else `lower` gives a function its body when that is first needed.
+    """
     if not module.declarations.memories:
         return {}
     exports = (e for e in module.declarations.exports if e.kind == "function" and (names is None or e.name in names))
-    chosen, flow = {export.index for export in exports}, _Flow(module)
+    chosen, flow = {export.index for export in exports}, _Flow(module, lower)
     return {
         index: tuple(_describe(flow, function))
         for function in module.functions.values()
@@ -68,8 +73,9 @@ def _describe(flow: _Flow, function: Function) -> Iterator[Parameter]:
 class _Flow:
     """Where each value goes, in the functions that have been entered."""
 
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Module, lower: Callable[[Function], None] | None) -> None:
         self.module = module
+        self._lower = lower
         self.steps = 0
         self.uses: defaultdict[Value, list[tuple[Inst, int]]] = defaultdict(list)  # with the operand's position
         self.merges: defaultdict[Value, list[Value]] = defaultdict(list)  # the block parameters and selects it feeds
@@ -83,6 +89,8 @@ class _Flow:
         if function in self._entered:
             return
         self._entered.add(function)
+        if self._lower:
+            self._lower(function)
         for inst in function.insts():
             kind = type(inst.op)
             if kind is ops.Select:

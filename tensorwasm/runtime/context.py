@@ -22,7 +22,8 @@ _ARITHMETIC = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
 class Context:
     """Making one applies the active segments, which may trap."""
 
-    def __init__(self, manifest: Manifest, device: Device, linkage: Linkage) -> None:
+    def __init__(self, manifest: Manifest, device: Device, linkage: Linkage, lent: Growable | None = None) -> None:
+        """A `lent` memory 0 belongs to a hosted instance, which has applied its data segments."""
         self._declarations = declarations = manifest.declarations
         self.layout = abi.ContextLayout(declarations)
         self.record = device.allocate(manifest.context_bytes)
@@ -31,9 +32,9 @@ class Context:
             self._initial_globals.append(linkage.globals[index] if declared.imported else self._value(declared.initial))
         self.record.write(self.layout.globals, b"".join(b.to_bytes(abi.SLOT, "little") for b in self._initial_globals))
 
-        self.memories = [
-            _new_memory(device, declarations, index, linkage) for index in range(len(declarations.memories))
-        ]
+        self.memories = [lent] if lent else []
+        for index in range(len(self.memories), len(declarations.memories)):
+            self.memories.append(_new_memory(device, declarations, index, linkage))
         self._reads_memory_size = manifest.reads_memory_size
         self._hidden_bytes = 0
         self._tables = []
@@ -43,7 +44,7 @@ class Context:
             limit *= _REFERENCE.size
             self._tables.append(Growable(device, given.size * _REFERENCE.size, limit, limit, linear=False))
             self._publish_table(index)
-        self._apply_segments(device)
+        self._apply_segments(device, has_data=lent is not None)
 
     def _value(self, expression: ConstantExpression) -> int:
         stack: list[int] = []
@@ -58,7 +59,7 @@ class Context:
     def _references(self, items: Iterable[ConstantExpression]) -> bytes:
         return b"".join(_REFERENCE.pack(self._value(item)) for item in items)
 
-    def _apply_segments(self, device: Device) -> None:
+    def _apply_segments(self, device: Device, has_data: bool) -> None:
         """An active or declared segment counts as dropped, so its record stays empty."""
         passive: list[tuple[int, bytes, int]] = []  # where its record is, its bytes and its length
         for index, elements in enumerate(self._declarations.elements):
@@ -69,10 +70,10 @@ class Context:
             elif not elements.declared:
                 passive.append((self.layout.elements + index * abi.SLOT, content, len(elements.items)))
         for index, data in enumerate(self._declarations.data):
-            if data.offset is not None:
-                self.memories[data.memory].initialise(self._value(data.offset), data.content, traps.MEMORY_BOUNDS)
-            else:
+            if data.offset is None:
                 passive.append((self.layout.data + index * abi.SLOT, data.content, len(data.content)))
+            elif not has_data:
+                self.memories[data.memory].initialise(self._value(data.offset), data.content, traps.MEMORY_BOUNDS)
 
         room = [abi.round_up(len(content), abi.SLOT) for _, content, _ in passive]
         self._segments = device.allocate(sum(room)) if any(room) else None
@@ -93,15 +94,14 @@ class Context:
         before = self.memories[index].shown // PAGE_BYTES
         if not self.memories[index].grow(pages * PAGE_BYTES):
             return -1
-        self._publish_hidden_bytes()
+        self.publish_hidden_bytes(self.memories[0].size - self.memories[0].shown)
         return before
 
     def hide(self, hidden: range) -> None:
         self.memories[0].hide(hidden)
-        self._publish_hidden_bytes()
+        self.publish_hidden_bytes(self.memories[0].size - self.memories[0].shown)
 
-    def _publish_hidden_bytes(self) -> None:
-        count = self.memories[0].size - self.memories[0].shown
+    def publish_hidden_bytes(self, count: int) -> None:
         if self._reads_memory_size and count != self._hidden_bytes:
             self.record.write(self.layout.hidden_bytes, count.to_bytes(8, "little"))
             self._hidden_bytes = count

@@ -99,7 +99,7 @@ class Function:
 
     @functools.cached_property
     def _parameters(self) -> dict[int, Parameter]:
-        return {parameter.position: parameter for parameter in self._compiled.parameters}
+        return {parameter.position: parameter for parameter in self._store.parameters(self._compiled)}
 
     @functools.cached_property
     def is_kernel(self) -> bool:

@@ -7,8 +7,10 @@ import gc
 import weakref
 
 from ..errors import OutOfMemory, Trap, warn
-from .device import Device, Pin
+from .device import Buffer, Device, Pin
 from .machine import heap_meets_arrays
+
+_MOST_SPARE_BYTES = 256 << 20
 
 
 class Growable:
@@ -29,6 +31,9 @@ class Growable:
         self._zero_from = size  # no code has been able to store from here on
         self._pins: weakref.WeakSet[Pin] = weakref.WeakSet()
         self._has_made_room = False
+        # Only the mirror of a hosted instance's memory keeps track of stores. See `abi.STORED_PAGES`.
+        self.stored_pages: Buffer | None = None
+        self.stored_ranges: list[range] = []
 
     def grow(self, extra: int) -> bool:
         shown = self.shown + extra
@@ -53,6 +58,12 @@ class Growable:
             self._check_free_to_move(hidden.stop)
             self._enlarge(hidden.stop, min(hidden.stop + len(self.hidden), self._ceiling))
         self._resize(self.shown, hidden)
+
+    def resize(self, size: int) -> None:
+        """For a mirror, which follows a memory that has grown already. It raises OutOfMemory."""
+        if size > self.buffer.size:
+            self._enlarge(size, min(2 * self.buffer.size, size + _MOST_SPARE_BYTES))
+        self._resize(size, range(0))
 
     def _resize(self, shown: int, hidden: range) -> None:
         self.shown, self.hidden, self.size = shown, hidden, max(shown, hidden.stop)
@@ -89,6 +100,11 @@ class Growable:
         buffer.copy_from(self.buffer, len(self.hidden), self.hidden.start, self.hidden.start)
         self.buffer = buffer
         self._zero_from = self.size
+
+    def note_store(self, start: int, size: int) -> None:
+        """For what the host has the device store, by a copy or a matrix product, since that marks no page."""
+        if self.stored_pages:
+            self.stored_ranges.append(range(start, start + size))
 
     def initialise(self, start: int, content: bytes, trap: str) -> None:
         if start + len(content) > self.size:

@@ -35,6 +35,7 @@ class Launcher:
         self._is_waiting = False  # for a launch that is queued
         self._head_is_stale = False  # such a launch may write to the record
         self._head_is_clean = True
+        self.launches = self.waits = 0
         self.head = bytearray(context.layout.mailbox_end)  # of the context record, as the last launch left it
         self._head_view = memoryview(self.head)
 
@@ -79,6 +80,7 @@ class Launcher:
         if abi.CONTEXT in entry.ambients:  # or else it can neither trap nor answer, and nothing need be read back
             self._head_is_clean, self._head_is_stale = False, True
         self._is_waiting = True
+        self.launches += 1
         self._module.queue(entry.name, grid, block, pack(known, args), shared_bytes)
 
     def finish(self) -> None:
@@ -86,6 +88,7 @@ class Launcher:
         if not self._is_waiting:
             return
         self._is_waiting = False
+        self.waits += 1
         if not self._head_is_stale:
             self._module.wait()
             return
@@ -136,6 +139,8 @@ class Launcher:
         ambients = {abi.CONTEXT: self._context.record.address, abi.TIMEOUT: _NO_TIMEOUT}
         for base, size, memory in self._memory_names:
             ambients[base], ambients[size] = memory.buffer.address, memory.size
+        if abi.STORED_PAGES in entry.ambients and (pages := self._context.memories[0].stored_pages):
+            ambients[abi.STORED_PAGES] = pages.address
         if self._scratch:
             ambients[abi.SCRATCH] = self._scratch.address
         if abi.WINDOWS in entry.ambients:

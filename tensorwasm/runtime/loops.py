@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from .. import abi, traps
 from ..errors import Trap, printable, warn
@@ -38,6 +38,7 @@ class LoopRunner:
         self._launcher = launcher
         self._products = ProductRunner(manifest, context, launcher, multiplier)
         self._surveyor = Surveyor(device, context, launcher)
+        self.on_fallback: Callable[[int | None, str], None] | None = None  # in place of a warning
         self._told: set[tuple[int | None, int]] = set()
 
     def start_call(self) -> None:
@@ -47,9 +48,12 @@ class LoopRunner:
         """Once in a call, for each loop and reason."""
         if (offset, reason) not in self._told:
             self._told.add((offset, reason))
-            function = self._manifest.declarations.function_at(offset)
-            loop = f"the loop at offset {offset:#x} in {printable(function)}" if offset else "a long fill or copy"
-            warn(f"{loop} {_EXPLANATIONS[reason]}")
+            (self.on_fallback or self._warn)(offset, _EXPLANATIONS[reason])
+
+    def _warn(self, offset: int | None, explanation: str) -> None:
+        function = self._manifest.declarations.function_at(offset)
+        loop = f"the loop at offset {offset:#x} in {printable(function)}" if offset else "a long fill or copy"
+        warn(f"{loop} {explanation}")
 
     def run(self, request: Request, args: Sequence[int]) -> int:
         """Gives the number of iterations that it ran, or has queued."""

@@ -82,9 +82,12 @@ class Machine(Protocol):
     """Making one applies the active segments, and runs no code. `function` is an index in the module."""
 
     device: str  # "sim", "cuda:N" or "wasmtime"
-    backend: Device | None  # what runs the PTX
     linkage: Linkage
     after_matmul: Callable[[MatmulCall], None] | None  # called when a product has been stored
+
+    @property
+    def backend(self) -> Device | None:
+        """What runs the PTX, if its memory limits the room for arrays."""
 
     @property
     def stats(self) -> Stats | None: ...

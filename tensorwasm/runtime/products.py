@@ -77,6 +77,11 @@ def trap_of(call: MatmulCall, memory_bytes: int, has_output: bool = True) -> str
     return None
 
 
+def output_bytes(call: MatmulCall) -> int:
+    """From the first element of C to the end of its last, which there must be."""
+    return ((call.m - 1) * call.ldc + call.n) * bytes_of(call.name.split(".")[2])
+
+
 class Schedule(NamedTuple):
     kernel: TiledKernel
     tiles: int

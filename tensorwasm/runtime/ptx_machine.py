@@ -18,11 +18,12 @@ from .context import Context
 from .device import Buffer, Device, Pin, Shape, Stats
 from .glue import Runner, make_runner
 from .gpu_array import GpuArray, layout_of
+from .growable import Growable
 from .launcher import Launcher
 from .loops import LoopRunner
 from .machine import Column, Linkage, MatmulCall
 from .mover import Mover
-from .products import Multiplier, trap_of
+from .products import Multiplier, output_bytes, trap_of
 
 _ONE = (1, 1, 1)
 _COLUMN_ALIGNMENT = 256
@@ -37,11 +38,14 @@ class _Suspended(NamedTuple):
 
 
 class PtxMachine:
-    def __init__(self, ptx: str, manifest: Manifest, device: Device, linkage: Linkage) -> None:
+    def __init__(
+        self, ptx: str, manifest: Manifest, device: Device, linkage: Linkage, lent: Growable | None = None
+    ) -> None:
         self.device = device.name
         self.backend: Device | None = device
         self.linkage = linkage
         self.after_matmul: Callable[[MatmulCall], None] | None = None
+        self.has_spread = False  # whether the last call did any work on more than one thread
         self._manifest = manifest
         self._functions = {function.index: function for function in manifest.functions}
         self._glue: dict[int, Runner] = {}
@@ -50,7 +54,7 @@ class PtxMachine:
         self._device = device
         self._mover = Mover(device)
         try:
-            self._context = Context(manifest, device, linkage)
+            self._context = Context(manifest, device, linkage, lent)
             self._launcher = Launcher(ptx, manifest, device, self._context)
             self._multiplier = Multiplier(self._launcher, device)
             self._loops = LoopRunner(manifest, device, self._context, self._launcher, self._multiplier)
@@ -62,6 +66,15 @@ class PtxMachine:
     def stats(self) -> Stats | None:
         return self._device.stats
 
+    @property
+    def launches_and_waits(self) -> tuple[int, int]:
+        """Since it was made, on any device."""
+        return self._launcher.launches, self._launcher.waits
+
+    def report_fallbacks_to(self, listener: Callable[[int | None, str], None]) -> None:
+        """It gets the offset of each loop that fails its test, and what happened, and then there is no warning."""
+        self._loops.on_fallback = listener
+
     def memory_size(self, memory: int) -> int:
         return self._context.memories[memory].shown
 
@@ -71,6 +84,11 @@ class PtxMachine:
 
     def hide(self, hidden: range) -> None:
         self._context.hide(hidden)
+
+    def show_memory(self, size: int) -> None:
+        """Sets what `memory.size` gives of a lent memory."""
+        if self._context.memories:
+            self._context.publish_hidden_bytes(self._context.memories[0].size - size)
 
     def memory_base(self, memory: int) -> int:
         return self._context.memories[memory].buffer.address
@@ -108,6 +126,7 @@ class PtxMachine:
             self._device.stats = Stats()
         self._launcher.start_run(self.linkage.timeout)
         self._loops.start_call()
+        self.has_spread = False
         return entry
 
     def call(self, function: int, args: Sequence[int]) -> list[int]:
@@ -189,9 +208,14 @@ class PtxMachine:
             case "grow_table":
                 return self._context.grow_table(request.index, *args)
             case "loop":
-                return self._loops.run(request, args)
+                iterations = self._loops.run(request, args)
+                self.has_spread |= iterations > 0
+                return iterations
             case "move":
-                self._mover.move(self._context.memories[request.index].buffer, *args)
+                memory, (to, source, length) = self._context.memories[request.index], args
+                self._mover.move(memory.buffer, to, source, length)
+                memory.note_store(to, length)
+                self.has_spread = True
             case "matmul":
                 self._multiply(request, args)
         return 0
@@ -205,6 +229,8 @@ class PtxMachine:
         if not m * n:
             return
         self._multiplier.run(product, call, memories[0].buffer.address)
+        memories[0].note_store(c, output_bytes(call))
+        self.has_spread = True
         if self.after_matmul:
             self.after_matmul(call)
 

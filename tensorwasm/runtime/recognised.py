@@ -11,7 +11,7 @@ from ..manifest import Manifest, NestProduct, Request
 from .context import Context
 from .launcher import Launcher
 from .machine import MatmulCall
-from .products import Multiplier, bytes_of, trap_of
+from .products import Multiplier, bytes_of, output_bytes, trap_of
 from .survey import Findings
 
 SMALLEST_SIDE = 8  # a thinner product would be nearly all padding
@@ -65,5 +65,7 @@ class ProductRunner:
 
         launch(nest.before)
         self._multiplier.run(product, call, memory.buffer.address)
+        if nest.is_direct:
+            memory.note_store(call.c, output_bytes(call))
         launch(nest.after)
         return True

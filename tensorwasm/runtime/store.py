@@ -4,13 +4,20 @@ from __future__ import annotations
 
 import functools
 import threading
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from ..errors import UsageError
-from ..manifest import Manifest
+from ..manifest import CompiledFunction, Manifest, Parameter
 from .cuda_context import CudaContext
 from .machine import Machine
 from .merger import Merger
+
+
+@runtime_checkable
+class Hosting(Protocol):
+    """A machine whose memory is on the host. It looks into an export only when that is first given arrays."""
+
+    def describe(self, function: int) -> tuple[Parameter, ...]: ...
 
 
 class Store:
@@ -19,8 +26,8 @@ class Store:
     def __init__(self, manifest: Manifest, machine: Machine) -> None:
         self.manifest = manifest
         self.lock = threading.RLock()  # a machine does one thing at a time
-        self.device = machine.device
-        self.gpu = CudaContext.named(machine.device)
+        self.device = "wasmtime" if isinstance(machine, Hosting) else machine.device  # which holds the memory
+        self.gpu = CudaContext.named(self.device)
         self.stream: tuple[Any, int] | None = None  # the user's object, which keeps it alive, and its handle
         self.host_calls = 0  # of the user's host functions, how many are running
         self._machine: Machine | None = machine
@@ -43,6 +50,9 @@ class Store:
         if stream and self.gpu:
             self.gpu.wait(stream[1])
         return machine
+
+    def parameters(self, function: CompiledFunction) -> tuple[Parameter, ...]:
+        return self._machine.describe(function.index) if isinstance(self._machine, Hosting) else function.parameters
 
     @functools.cached_property
     def merger(self) -> Merger:

@@ -8,7 +8,7 @@ from .module import Module
 from .source import Source, read_binary
 from .validation import validate
 
-__all__ = ["Module", "Source", "load"]
+__all__ = ["Module", "Source", "decode", "load", "read_binary", "with_launch_hints"]
 
 
 def load(source: Source) -> Module:

@@ -24,7 +24,7 @@ def read_constant_expression(reader: Reader) -> ConstantExpression:
     for _, (name, _, _), immediate in _instructions(reader, len(reader.binary)):
         if name == "end":
             break
-        if name.startswith("ref."):
+        if name in ("ref.func", "ref.null"):
             steps.append(("const", immediate + 1 if name == "ref.func" else 0))
         else:
             steps.append(("const" if name.endswith(".const") else name, immediate or 0))

@@ -25,9 +25,13 @@ from .module import Module, Section
 from .reader import Reader
 
 CUSTOM, TYPE, IMPORT, FUNCTION, TABLE, MEMORY, GLOBAL, EXPORT, START, ELEMENT, CODE, DATA = range(12)
-EXTERN_KINDS: tuple[ExternKind, ...] = ("function", "table", "memory", "global")
+DATA_COUNT, TAG = 12, 13
+SECTION_ORDER = (*range(TYPE, GLOBAL), TAG, *range(GLOBAL, CODE), DATA_COUNT, CODE, DATA)
+EXTERN_KINDS: tuple[ExternKind, ...] = ("function", "table", "memory", "global", "tag")
 _HEADER_BYTES = 8
 _FUNCTION_NAMES, _GLOBAL_NAMES = 1, 7
+_RECURSIVE_GROUP, _SUBTYPES, _FUNCTION_TYPE, _STRUCT_TYPE = 0x4E, (0x4F, 0x50), 0x60, 0x5F
+_INITIALISED_TABLE = b"\x40\x00"
 
 
 def decode(binary: bytes) -> Module:
@@ -85,7 +89,7 @@ class _Decoder(Reader):
     def section(self, section: Section) -> None:
         readers: dict[int, Callable[[], object]] = {
             CUSTOM: lambda: self.custom(section.end),
-            TYPE: lambda: self.types.extend(self.vector(self.signature)),
+            TYPE: lambda: self.vector(self.type_group),
             IMPORT: lambda: self.vector(self.import_),
             FUNCTION: lambda: self.functions.extend(self.vector(self.function)),
             TABLE: lambda: self.tables.extend(self.vector(self.table)),
@@ -99,9 +103,23 @@ class _Decoder(Reader):
         }
         readers[section.id]()
 
+    def type_group(self) -> None:
+        if self.binary[self.position] == _RECURSIVE_GROUP:
+            self.byte()
+            self.types.extend(self.vector(self.signature))
+        else:
+            self.types.append(self.signature())
+
     def signature(self) -> Signature:
-        self.byte()
-        return Signature(self.vector(self.value_type), self.vector(self.value_type))
+        """A structure or an array only takes up its index."""
+        if (form := self.byte()) in _SUBTYPES:
+            self.vector(self.unsigned)
+            form = self.byte()
+        if form == _FUNCTION_TYPE:
+            return Signature(self.vector(self.value_type), self.vector(self.value_type))
+        for _ in range(self.unsigned() if form == _STRUCT_TYPE else 1):
+            self.value_type(), self.byte()
+        return Signature((), ())
 
     def import_(self) -> None:
         source = Import(self.name(), self.name())
@@ -127,7 +145,12 @@ class _Decoder(Reader):
         return self.unsigned(), self.unsigned() if flags & 1 else None, bool(flags & 4), bool(flags & 2)
 
     def table(self, imported: Import | None = None) -> Table:
-        return Table(self.value_type(), *self.limits()[:3], imported)
+        if is_initialised := self.binary.startswith(_INITIALISED_TABLE, self.position):
+            self.take(len(_INITIALISED_TABLE))
+        table = Table(self.value_type(), *self.limits()[:3], imported)
+        if is_initialised:
+            self.expression()
+        return table
 
     def memory(self, imported: Import | None = None) -> Memory:
         return Memory(*self.limits(), imported)
@@ -136,7 +159,7 @@ class _Decoder(Reader):
         return Global(self.value_type(), bool(self.byte()), () if imported else self.expression(), imported=imported)
 
     def export(self) -> Export:
-        return Export(self.name(), EXTERN_KINDS[self.byte() % len(EXTERN_KINDS)], self.unsigned())
+        return Export(self.name(), EXTERN_KINDS[self.byte()], self.unsigned())
 
     def expression(self) -> ConstantExpression:
         return read_constant_expression(self)

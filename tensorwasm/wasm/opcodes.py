@@ -29,6 +29,8 @@ _IMMEDIATES: dict[str, Callable[[Reader], Any] | None] = {
     "labels": lambda reader: (*reader.vector(reader.unsigned), reader.unsigned()),
     "types": lambda reader: reader.vector(reader.value_type),
     "heap type": Reader.signed,
+    "catches": lambda reader: (reader.block_type(), reader.vector(reader.catch_label)),
+    "cast": Reader.cast_label,
     "memory": Reader.memory_argument,
     "memory, lane": lambda reader: reader.memory_argument(with_lane=True),
     "byte": Reader.byte,
@@ -126,17 +128,26 @@ _SUPPORTED = (
     (ATOMIC, 0x1E, "memory", _READ_MODIFY_WRITE),
 )
 
-# Known only so that a refusal can name them: prefix, first opcode, proposal, names
+# Only wasmtime runs these: prefix, first opcode, proposal, immediates, names.
+_TYPED = "typed function references"
 _FOREIGN = (
-    (0, 0x06, "exceptions", "try catch throw rethrow throw_ref"),
-    (0, 0x18, "exceptions", "delegate catch_all - - - - - try_table"),
-    (0, 0x14, "typed function references", "call_ref return_call_ref"),
-    (0, 0xD3, "GC", "ref.eq"),
-    (0, 0xD4, "typed function references", "ref.as_non_null br_on_null br_on_non_null"),
-    (GC, 0x00, "GC", "struct.{new,new_default,get,get_s,get_u,set} array.new{,_default,_fixed,_data,_elem}"),
-    (GC, 0x0B, "GC", "array.{get,get_s,get_u,set,len,fill,copy,init_data,init_elem} ref.{test,test,cast,cast}"),
-    (GC, 0x18, "GC", "br_on_cast{,_fail} any.convert_extern extern.convert_any ref.i31 i31.get_{s,u}"),
-    (MISC, 0x13, "wide arithmetic", "i64.{add128,sub128,mul_wide_s,mul_wide_u}"),
+    (0, 0x06, "exceptions", "", "try catch - rethrow throw_ref"),
+    (0, 0x08, "exceptions", "index", "throw"),
+    (0, 0x18, "exceptions", "", "delegate catch_all"),
+    (0, 0x1F, "exceptions", "catches", "try_table"),
+    (0, 0x14, _TYPED, "index", "call_ref return_call_ref"),
+    (0, 0xD3, "GC", "", "ref.eq"),
+    (0, 0xD4, _TYPED, "", "ref.as_non_null"),
+    (0, 0xD5, _TYPED, "index", "br_on_null br_on_non_null"),
+    (GC, 0x00, "GC", "index", "struct.new{,_default} - - - - array.new{,_default} - - - array.{get,get_s,get_u,set}"),
+    (GC, 0x02, "GC", "two indices", "struct.{get,get_s,get_u,set} - - array.new_{fixed,data,elem}"),
+    (GC, 0x0F, "GC", "", "array.len"),
+    (GC, 0x10, "GC", "index", "array.fill"),
+    (GC, 0x11, "GC", "two indices", "array.{copy,init_data,init_elem}"),
+    (GC, 0x14, "GC", "heap type", "ref.{test,test,cast,cast}"),
+    (GC, 0x18, "GC", "cast", "br_on_cast{,_fail}"),
+    (GC, 0x1A, "GC", "", "any.convert_extern extern.convert_any ref.i31 i31.get_{s,u}"),
+    (MISC, 0x13, "wide arithmetic", "", "i64.{add128,sub128,mul_wide_s,mul_wide_u}"),
 )
 
 
@@ -157,7 +168,7 @@ OPCODES = {
     for prefix, first, immediates, names in _SUPPORTED
     for code, name in _numbered(prefix, first, names)
 } | {
-    code: Opcode(name, None, proposal)
-    for prefix, first, proposal, names in _FOREIGN
+    code: Opcode(name, _IMMEDIATES[immediates], proposal)
+    for prefix, first, proposal, immediates, names in _FOREIGN
     for code, name in _numbered(prefix, first, names)
 }

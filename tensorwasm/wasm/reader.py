@@ -9,7 +9,7 @@ from ..declarations import ValueType
 
 _T = TypeVar("_T")
 
-_VALUE_TYPES: dict[int, ValueType] = {
+VALUE_TYPES: dict[int, ValueType] = {
     0x7F: "i32",
     0x7E: "i64",
     0x7D: "f32",
@@ -18,7 +18,8 @@ _VALUE_TYPES: dict[int, ValueType] = {
     0x70: "funcref",
     0x6F: "externref",
 }
-_SPELLED_OUT_REFERENCES = (0x63, 0x64)  # followed by a heap type
+_NULLABLE, _NOT_NULL = 0x63, 0x64  # references, followed by a heap type
+_CATCH_ALL = 2
 _EMPTY_BLOCK = 0x40
 _NAMES_A_MEMORY = 0x40
 
@@ -67,11 +68,21 @@ class Reader:
         return self.take(self.unsigned()).decode(errors="replace")
 
     def value_type(self) -> ValueType:
-        """A reference type from an unsupported proposal reads as funcref: only error messages get that far."""
+        """Every reference type that only wasmtime can run reads as anyref."""
         code = self.byte()
-        if code in _SPELLED_OUT_REFERENCES:
-            code = self.signed() & 0x7F
-        return _VALUE_TYPES.get(code, "funcref")
+        if code in (_NULLABLE, _NOT_NULL):
+            heap_type = self.signed()
+            code = heap_type & 0x7F if code == _NULLABLE and heap_type < 0 else code
+        return VALUE_TYPES.get(code, "anyref")
+
+    def catch_label(self) -> int:
+        if self.byte() < _CATCH_ALL:
+            self.unsigned()  # the tag
+        return self.unsigned()
+
+    def cast_label(self) -> int:
+        _flags, label, _source, _target = self.byte(), self.unsigned(), self.signed(), self.signed()
+        return label
 
     def block_type(self) -> int | tuple[ValueType, ...]:
         """The index of a signature, or the results of a block with no parameters."""

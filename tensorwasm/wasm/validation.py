@@ -51,15 +51,26 @@ def validate(binary: bytes) -> None:
         raise Unsupported(f"the module has {len(binary):,} bytes, and the limit is {MODULE_BYTES >> 20} MiB")
     if binary[6:8] == _COMPONENT_VERSION:
         raise Unsupported("components are not supported; compile the core module inside it")
-    complaint = _complaint(binary, 0)
+    complaint = _complaint(binary, _engine(0))
     if complaint is None:
         return
     for count, proposal in enumerate(_UNSUPPORTED.values(), start=1):
-        if _complaint(binary, count) is None:
+        if _complaint(binary, _engine(count)) is None:
             raise _refusal(binary, proposal)
     if "legacy" in complaint and "exception" in complaint:  # wasmtime cannot validate the first design at all
         raise _refusal(binary, "exceptions")
     raise InvalidModule(f"invalid module: {complaint}")
+
+
+def validate_for(engine: wasmtime.Engine, binary: bytes) -> None:
+    """For a module that wasmtime is to run itself."""
+    if binary[6:8] == _COMPONENT_VERSION:
+        raise Unsupported("components are not supported; build a core module, as the target wasm32-wasip1 does")
+    if (complaint := _complaint(binary, engine)) is None:
+        return
+    if "legacy" in complaint and "exception" in complaint:
+        raise Unsupported("wasmtime cannot run the first design of exceptions; build with the one that has try_table")
+    raise InvalidModule(f"wasmtime cannot run this module: {complaint}")
 
 
 def _refusal(binary: bytes, proposal: str) -> Unsupported:
@@ -70,9 +81,9 @@ def _refusal(binary: bytes, proposal: str) -> Unsupported:
     return Unsupported(f"the module uses the {proposal} proposal, which is not supported")
 
 
-def _complaint(binary: bytes, extra_proposals: int) -> str | None:
+def _complaint(binary: bytes, engine: wasmtime.Engine) -> str | None:
     try:
-        wasmtime.Module.validate(_engine(extra_proposals), binary)
+        wasmtime.Module.validate(engine, binary)
     except wasmtime.WasmtimeError as error:
         return printable(re.sub(r"\s+", " ", str(error)).strip())[:300]
     return None

@@ -15,7 +15,7 @@ PACKAGE = Path(tensorwasm.__file__).parent
 # Facts and plain records, which any room but the simulator may use.
 COMMON = {
     *("_version", "abi", "declarations", "errors", "launch_tests", "limits"),
-    *("manifest", "options", "records", "targets", "traps", "wasi", "emscripten"),
+    *("manifest", "options", "records", "targets", "traps", "wasi", "emscripten", "costs"),
 }
 MAY_IMPORT = {
     "sim": set(),  # two copies of one mistake would agree
@@ -37,8 +37,22 @@ MAY_IMPORT = {
     "pipeline": {*COMMON, "collector", "wasm", "ir", "blueprint", "frontend", "passes", "ptx"},
     "program": {*COMMON, "cache", "collector", "wasm", "ir", "pipeline", "runtime", "reference"},
     "guest": set(),
+    "hosted": {*COMMON, "cache", "collector", "wasm", "ir", "frontend", "pipeline", "program", "runtime", "linker"},
     "linker": {*COMMON, "ir", "frontend", "runtime", "reference"},
-    "cli": {*COMMON, "cache", "guest", "wasm", "matmul", "pipeline", "program", "runtime", "reference", "assembler"},
+    "cli": {
+        *COMMON,
+        "hosted",
+        "linker",
+        "cache",
+        "guest",
+        "wasm",
+        "matmul",
+        "pipeline",
+        "program",
+        "runtime",
+        "reference",
+        "assembler",
+    },
 }
 
 

@@ -9,7 +9,7 @@ from ...ir import ops
 from ...ir.builder import Builder, Variable
 from ...ir.calls import CallGraph
 from ...ir.cfg import incoming_edges
-from ...ir.core import Block, Effect, Function, Inst, Value
+from ...ir.core import Block, Effect, Function, Inst, TensorWasmOp, Value
 from ...ir.folding import split_constant
 from ..flows import closure, forward_flows
 from ..inline import inline_into
@@ -90,7 +90,7 @@ class Callees:
             match op := inst.op:
                 case ops.Call(callee) if callee in self._obstacles:
                     return self._obstacles[callee]
-                case ops.Call() | ops.MemoryAccess() | ops.TrapIf() | ops.GlobalSet():
+                case ops.Call() | ops.MemoryAccess() | ops.TrapIf() | ops.GlobalSet() | ops.Checkpoint():
                     pass
                 case ops.MemoryOp("fill" | "copy" | "size"):
                     pass
@@ -116,7 +116,11 @@ def _returns(block: Block) -> bool:
 
 
 def _returns_or_exits(block: Block) -> bool:
-    return _returns(block) or any(isinstance(i.op, ops.Call | ops.HostCall) and i.op.exits for i in block.insts)
+    return _returns(block) or any(_may_exit(inst.op) for inst in block.insts)
+
+
+def _may_exit(op: TensorWasmOp) -> bool:
+    return isinstance(op, ops.Checkpoint) or (isinstance(op, ops.Call | ops.HostCall) and op.exits)
 
 
 def returning_blocks(function: Function, is_end: Callable[[Block], bool] = _returns_or_exits) -> list[Block]:

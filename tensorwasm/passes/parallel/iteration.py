@@ -108,6 +108,8 @@ class Iteration:
         self.originals = {
             new: old for block in blocks for old, new in zip(block.insts, copies[block].insts, strict=True)
         }
+        header = copies[loop.header]  # a checkpoint is only for the serial loop
+        header.insts = [inst for inst in header.insts if not isinstance(inst.op, ops.Checkpoint)]
         params = [self.new_param(start) for start in starts]
         b.jump(copies[loop.header], params)
         end, leave = Block(start.type for start in starts), Block()

@@ -1,0 +1,50 @@
+"""`tensorwasm compare --exec`."""
+
+from __future__ import annotations
+
+import json
+import sys
+from argparse import Namespace
+from dataclasses import replace
+
+from ..hosted.command import Command
+from ..hosted.settings import Settings
+from ..linker import define_imports
+from ..options import Options
+from ..program import choose_device
+from ..reference.programs import Answers, compare_program, plain_runner
+from ..reference.report import Report
+from ..wasi import Streams, Wasi
+from .exec import check_report, in_thread, read_program, wasi_of, write_report
+from .progress import show_progress
+
+
+def compare_exec_command(request: Namespace, owns_process: bool) -> bool:
+    given, options = wasi_of(request), Options.of(**request.options)
+    binary = read_program(request)
+    check_report(request)
+    settings = Settings(choose_device(request.device), given, request.offload, True, request.seed, request.options)
+    report = Report(request.input, settings.device or "")
+    reads = b"fd_read" in binary and request.input != "-" and not sys.stdin.isatty()
+    stdin = sys.stdin.buffer.read() if reads else b""
+
+    def hosted(copies: Wasi, streams: Streams, answers: Answers) -> int:
+        command = Command(binary, replace(settings, wasi=copies, streams=streams), "timeout" in request.options, True)
+        answers(command.linker)
+        try:
+            return command.run()
+        finally:
+            if found := command.report():
+                write_report(request, found)
+                offloaded = sum(bool(nest["device_runs"]) for nest in found["nests"])
+                report.notes.append(f"nests that ran on the device: {offloaded}, in {found['launches']:,} launches")
+            command.close()
+
+    def work() -> None:
+        plain = plain_runner(binary, options.timeout, options.max_memory, define_imports)
+        compare_program(report, hosted, plain, given, stdin)
+
+    with show_progress(f"comparing {report.device} with wasmtime"):
+        in_thread(work) if owns_process else work()
+    print(json.dumps(report.to_plain()) if request.json else report)
+    return report.match

@@ -1,0 +1,116 @@
+"""`tensorwasm exec`."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import signal
+import sys
+import threading
+from argparse import Namespace
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar
+
+from .. import traps, wasm
+from ..errors import Trap, UsageError, printable
+from ..hosted.command import Command
+from ..hosted.settings import Settings
+from ..wasi import Wasi
+from .files import ptx_in, read_input, refuse_to_overwrite, write_file
+from .progress import say
+
+TRAPPED, INTERRUPTED = 134, 130  # as a shell reports SIGABRT and SIGINT
+
+_T = TypeVar("_T")
+_STACK_BYTES = 16 << 20  # for wasmtime's own limit, and the compiler below the deepest frame
+
+
+def wasi_of(request: Namespace) -> Wasi:
+    env = {}
+    for text in request.env:
+        name, equals, value = text.partition("=")
+        if equals or name in os.environ:
+            env[name] = value if equals else os.environ[name]
+    dirs: dict[str | os.PathLike[str], str] = {}
+    for text in request.dir:
+        folder, separator, seen_as = text.partition("::")
+        if folder in dirs:  # it may be given under two names
+            folder = os.path.join(folder, *["."] * len(dirs))
+        dirs[folder] = seen_as if separator else text
+    return Wasi([Path(request.input).name, *request.args], env, dirs)
+
+
+def read_program(request: Namespace) -> bytes:
+    content = read_input(request.input)
+    if ptx_in(content) is not None:
+        raise UsageError(f"{printable(request.input)} is PTX; a hosted program needs its Wasm module")
+    return wasm.read_binary(content)
+
+
+def check_report(request: Namespace) -> None:
+    """Better now than when the program has ended."""
+    if request.report:
+        refuse_to_overwrite(request.report, request.input)
+        if not os.path.isdir(os.path.dirname(request.report) or ".") or os.path.isdir(request.report):
+            raise UsageError(f"cannot write the report to {printable(request.report)}")
+
+
+def write_report(request: Namespace, report: dict[str, Any] | None) -> None:
+    if request.report and report:
+        write_file(request.report, (json.dumps(report, indent=1) + "\n").encode())
+
+
+def exec_command(request: Namespace, owns_process: bool) -> int:
+    options = request.options
+    settings = Settings(request.device, wasi_of(request), request.offload, request.exact_nans, request.seed, options)
+    binary = read_program(request)
+    check_report(request)
+    sys.stdout.flush()
+    if not owns_process:
+        with contextlib.closing(Command(binary, settings, "timeout" in options, bool(request.report))) as command:
+            return _run(command, request)
+
+    # For wasmtime to be interruptible would slow every loop, so a timeout ends the whole process, as Ctrl-C does.
+    untimed = replace(settings, options={name: value for name, value in options.items() if name != "timeout"})
+    command = in_thread(lambda: Command(binary, untimed, False, bool(request.report)))
+    try:
+        status = in_thread(lambda: _run(command, request), options.get("timeout"))
+    except TimeoutError:
+        say(f"trap: {traps.TIMEOUT}")
+        status = TRAPPED
+    _leave(status)  # which does not wait for a compile that is under way
+
+
+def in_thread(work: Callable[[], _T], timeout: float | None = None) -> _T:
+    """Python cannot take a signal on a thread that is running Wasm, so this one only waits."""
+    outcome: Future[_T] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    signal.signal(signal.SIGINT, lambda *_: _leave(INTERRUPTED))
+    threading.stack_size(_STACK_BYTES)
+    threading.Thread(target=run, name="wasmtime", daemon=True).start()
+    return outcome.result(timeout and min(timeout, threading.TIMEOUT_MAX))
+
+
+def _run(command: Command, request: Namespace) -> int:
+    try:
+        status = command.run()
+    except Trap as trap:
+        say(f"trap: {trap}")
+        status = TRAPPED
+    write_report(request, command.report())
+    return status
+
+
+def _leave(status: int) -> NoReturn:
+    sys.stderr.flush()
+    os._exit(status)

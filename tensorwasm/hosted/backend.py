@@ -1,0 +1,109 @@
+"""The device's side of a hosted instance: it loads compiled nests, runs them on the mirror, and counts."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from .. import costs, traps
+from ..errors import Trap
+from ..manifest import Manifest
+from ..options import Options
+from ..runtime.devices import open_device
+from ..runtime.machine import Linkage
+from ..runtime.ptx_machine import PtxMachine
+from .compiling import CompiledNest, in_module_terms
+from .counts import Counts
+from .expressions import Frame
+from .mirror import Mirror
+from .outlining import ALLOWED, EXPORT, STEPS
+from .process import Process
+
+_HOST_SECONDS = 50e-6  # of Python for each offload, which an estimate must add
+
+
+class Backend:
+    def __init__(self, process: Process, device: str, options: Options, seed: int, counts: Counts) -> None:
+        self._process = process
+        self._options = options
+        self.device = open_device(device, options.memory, seed=seed)
+        self.mirror = Mirror(process, self.device)
+        self._counts = counts
+        self.deadline: float | None = None
+
+    def load(self, ptx: str, manifest: Manifest, linkage: Linkage | None = None) -> PtxMachine:
+        lent = self.mirror.memory if manifest.declarations.memories else None
+        return PtxMachine(ptx, manifest, self.device, linkage or Linkage(), lent)
+
+    @contextmanager
+    def counting(self, machine: PtxMachine) -> Iterator[None]:
+        """Around one run of that machine, with its copies."""
+        counts, mirror = self._counts, self.mirror
+        before = (*machine.launches_and_waits, mirror.bytes_to_device, mirror.bytes_to_host)
+        if self.deadline is not None:
+            machine.linkage = replace(machine.linkage, timeout=max(self.deadline - time.monotonic(), 1e-9))
+        if self.device.stats:
+            self.device.stats = type(self.device.stats)()
+        try:
+            yield
+        finally:
+            after = (*machine.launches_and_waits, mirror.bytes_to_device, mirror.bytes_to_host)
+            launches, waits, sent, fetched = (new - old for new, old in zip(after, before, strict=True))
+            waits += 1 + bool(fetched)  # for the marks, and for the pages
+            counts.add(launches=launches, waits=waits, bytes_to_device=sent, bytes_to_host=fetched)
+            if stats := self.device.stats:
+                counts.add(instructions=stats.instructions, span=stats.span, mma=stats.mma)
+                seconds = costs.Gpu.of(self._options.arch).kernel_seconds(stats.instructions, stats.span)
+                seconds += costs.host_seconds(launches, waits, sent + fetched)
+                counts.estimated_seconds += seconds + _HOST_SECONDS
+
+    def run(
+        self, nest: CompiledNest, machine: PtxMachine, args: Sequence[int], allowed: int, frame: Frame | None
+    ) -> Attempt:
+        """Runs a nest for at most `allowed` serial iterations. The host's state changes only if it has `results`."""
+        process, outline, attempt = self._process, nest.outline, Attempt()
+        machine.report_fallbacks_to(_noting(attempt, nest))
+        with self.counting(machine):
+            self.mirror.upload()
+            for number, index, _ in outline.globals:
+                pushed = frame.size if frame and frame.is_pushed and index == frame.pointer else 0
+                machine.set_global(number, process.get_global(index) + pushed)  # the nest makes its frame again
+            machine.set_global(ALLOWED, allowed)
+            machine.set_global(STEPS, 0)
+            try:
+                results = machine.call(nest.manifest.exported_functions()[EXPORT].index, args)
+            except Trap as trap:
+                self.mirror.discard()
+                if trap.kind == traps.TIMEOUT:
+                    raise Trap(trap.kind) from None
+                attempt.trap = Trap(trap.kind, offset=trap.offset and outline.offsets.original(trap.offset))
+                attempt.iterations = max(allowed - machine.get_global(ALLOWED) - 1, 0)
+                return attempt
+            if not machine.has_spread:  # the CPU does such work faster
+                self.mirror.discard()
+                return attempt
+            attempt.iterations = allowed - machine.get_global(ALLOWED) if allowed else 0
+            after = {index: machine.get_global(number) for number, index, is_set in outline.globals if is_set}
+            self.mirror.commit()
+        for index, bits in after.items():
+            process.set_global(index, bits)
+        attempt.results = results
+        return attempt
+
+
+class Attempt:
+    def __init__(self) -> None:
+        self.results: list[int] | None = None
+        self.trap: Trap | None = None
+        self.iterations = 0  # serial ones, that were whole
+        self.fallback = ""  # what a failed run-time test has said
+
+
+def _noting(attempt: Attempt, nest: CompiledNest) -> Callable[[int | None, str], None]:
+    def note(offset: int | None, explanation: str) -> None:
+        loop = f"the loop at offset {offset:#x}" if offset else "a long fill or copy"
+        attempt.fallback = in_module_terms(nest.outline, f"{loop} {explanation}")
+
+    return note

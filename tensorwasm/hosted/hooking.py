@@ -1,0 +1,235 @@
+"""Rewrites a module for hosting: a guard at each site, and exports of what the host must reach.
+
+Things are only ever appended, so no index in the code changes: the mailbox, a table that holds the host's functions,
+and their types. A guarded loop is wrapped in one more block, which its nest can leave by:
+
+    block                               ;; the loop's own type
+      loop
+        block
+          br_if 0 (--budget > 0)        ;; at an entry, this block comes before the loop, and tests the count
+          store the inputs, and call the host
+          br_if 0 (code == DECLINED)
+          load the outputs
+          for each exit: if (code == exit) load its values, and branch to its label
+        end
+        ...                             ;; a branch out of the loop now passes one more label
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from ..declarations import Signature, ValueType
+from ..wasm import Module, decoder, writer
+from ..wasm.patches import OffsetMap, Patched, code_section
+from ..wasm.writer import const, op
+from . import mailbox
+from .bodies import Body, Construct, TooDeep
+from .sites import NUMBERS, Site, find_sites, may_have_sites
+
+GUARD, GROW = range(2)  # places in the table of the host's functions
+GUARD_SIGNATURE = Signature(("i32",), ())
+PREFIX = "\0tensorwasm "  # of the exports that are added
+
+_ZERO, _END = const("i32", 0), op("end")
+_BLOCK, _IF = op("block") + writer.EMPTY_BLOCK, op("if") + writer.EMPTY_BLOCK
+
+_Edit = tuple[int, int, bytes]  # these bytes of the module give way to those
+
+
+@dataclass(frozen=True)
+class Hooking:
+    """What to add."""
+
+    has_guards: bool = True
+    guards_all: bool = False  # see `find_sites`
+    guards_headers: bool = False  # even of tight loops, so that a test can offload them from any iteration
+    counts_all: bool = False  # each loop counts its entries, for a report
+    hides_arrays: bool = False  # `memory.size` and `memory.grow` go through the host
+
+
+@dataclass(frozen=True)
+class Hooked:
+    sites: tuple[Site, ...]
+    offsets: OffsetMap
+    measures_memory: bool  # it has `memory.size` or `memory.grow`, and `hides_arrays` was asked for
+
+
+def hook(module: Module, hooking: Hooking) -> tuple[bytes, Hooked]:
+    declarations, rewriter = module.declarations, _Rewriter(module, hooking)
+    code, copied = code_section(rewriter.body(i) for i, f in enumerate(declarations.functions) if not f.imported)
+    sections = {section.id: module.binary[section.start : section.end] for section in module.sections}
+    sections.pop(decoder.START, None)  # the host calls it, once the guards can be served
+    if hooking.hides_arrays and declarations.memories and not declarations.memories[0].imported:
+        # Arrays may lie beyond the module's maximum, which the host then keeps.
+        own = [writer.limits(m.pages, m.max_pages, m.is_64, m.shared) for m in declarations.memories]
+        if not (first := declarations.memories[0]).shared:
+            own[0] = writer.limits(first.pages, None, first.is_64)
+        sections[decoder.MEMORY] = writer.vector(own)
+    additions = {
+        decoder.TYPE: [writer.function_type(GUARD_SIGNATURE), writer.function_type(grow_signature(module))],
+        decoder.TABLE: [writer.value_type("funcref") + writer.limits(2, 2)],
+        decoder.MEMORY: [writer.limits(pages := mailbox.pages(len(rewriter.sites)), pages)],
+        decoder.EXPORT: list(_exports(module)),
+    }
+    sections |= {section: writer.appended(sections.get(section), items) for section, items in additions.items()}
+    if decoder.CODE in sections:
+        sections[decoder.CODE] = code
+    binary, starts = writer.module(sections)
+    offsets = OffsetMap(copied, starts.get(decoder.CODE, 0))
+    return binary, Hooked(tuple(rewriter.sites), offsets, rewriter.measures_memory)
+
+
+def address_type(module: Module) -> ValueType:
+    memories = module.declarations.memories
+    return "i64" if memories and memories[0].is_64 else "i32"
+
+
+def grow_signature(module: Module) -> Signature:
+    return Signature((address_type(module),), (address_type(module),))
+
+
+def _exports(module: Module) -> Iterator[bytes]:
+    declarations = module.declarations
+    yield writer.extern(f"{PREFIX}hooks", "table") + writer.unsigned(len(declarations.tables))
+    yield writer.extern(f"{PREFIX}mailbox", "memory") + writer.unsigned(len(declarations.memories))
+    for index in range(len(declarations.memories)):
+        yield writer.extern(f"{PREFIX}memory {index}", "memory") + writer.unsigned(index)
+    for index, declared in enumerate(declarations.globals):
+        if declared.type != "anyref":
+            yield writer.extern(f"{PREFIX}global {index}", "global") + writer.unsigned(index)
+    if declarations.start is not None:
+        yield writer.extern(f"{PREFIX}start", "function") + writer.unsigned(declarations.start)
+
+
+class _Rewriter:
+    def __init__(self, module: Module, hooking: Hooking) -> None:
+        self._module = module
+        self._hooking = hooking
+        self._mailbox = len(module.declarations.memories)
+        self.sites: list[Site] = []
+        self.measures_memory = False
+
+    def body(self, index: int) -> Patched:
+        module, hooking = self._module, self._hooking
+        function = module.declarations.functions[index]
+        has_sites = hooking.has_guards and may_have_sites(module, index, hooking.guards_all)
+        marks = (op("memory.size", 0), op("memory.grow", 0)) if hooking.hides_arrays else ()
+        may_measure = any(module.binary.find(mark, function.start, function.end) >= 0 for mark in marks)
+        edits: list[_Edit] = []
+        if has_sites or may_measure:
+            body = Body(module, index)
+            if may_measure:
+                edits += self._measuring(body)
+            with contextlib.suppress(TooDeep):
+                edits += self._guards(body, list(find_sites(body, hooking.guards_all))) if has_sites else []
+        patched, position = Patched(module.binary), function.start
+        for start, end, code in sorted(edits):
+            patched.copy(position, start)
+            patched.insert(code)
+            position = end
+        patched.copy(position, function.end)
+        return patched
+
+    def _measuring(self, body: Body) -> Iterator[_Edit]:
+        for position, (_, (name, _, _), memory) in enumerate(body.instructions):
+            if name in ("memory.size", "memory.grow") and memory == 0:
+                self.measures_memory = True
+                size = self._load(address_type(self._module), mailbox.SHOWN_PAGES)
+                yield *body.span(position), size if name == "memory.size" else self._call_host(GROW)
+
+    def _guards(self, body: Body, sites: list[Site]) -> Iterator[_Edit]:
+        wrapped = {body.constructs[site.position] for site in sites if site.guard and site.is_loop}
+        for site in sites:
+            if site.guard and site.is_loop and self._hooking.guards_headers:
+                site = replace(site, guard="header")
+            if not (site.guard or self._hooking.counts_all):
+                continue
+            self.sites.append(site)
+            number, (start, end) = len(self.sites) - 1, body.span(site.position)
+            tally = self._add(mailbox.entries(number), 1) if site.guard == "header" or self._hooking.counts_all else b""
+            if not site.guard:
+                yield start, start, tally
+            elif not site.is_loop:
+                operands = [local for local, _ in site.inputs]
+                before = b"".join(op("local.set", local) for local in reversed(operands)) + tally + _BLOCK
+                before += self._guard(site, number, [0]) + b"".join(op("local.get", local) for local in operands)
+                yield start, end, before + self._module.binary[start:end] + _END
+            else:
+                loop = body.constructs[site.position]
+                labels = [_label(loop, way.label, wrapped) for way in site.exits]
+                wrapper = tally + op("block") + self._module.binary[start + 1 : end]
+                if site.guard == "entry":
+                    yield start, start, wrapper + self._guard(site, number, [label - 1 for label in labels])
+                else:
+                    yield start, end, wrapper + self._module.binary[start:end] + self._guard(site, number, labels)
+                yield *body.span(loop.end), _END + _END
+        yield from _renumbered(body, wrapped)
+        if any(not site.is_loop for site in sites):
+            yield self._more_locals(body)
+
+    def _more_locals(self, body: Body) -> _Edit:
+        """For the operands of a fill or copy."""
+        start, end = body.function.start, body.instructions[0][0]
+        runs = [writer.unsigned(3) + writer.value_type(address_type(self._module)), b"\1" + writer.value_type("i32")]
+        return start, end, writer.appended(self._module.binary[start:end], runs)
+
+    def _guard(self, site: Site, number: int, labels: list[int]) -> bytes:
+        """`labels` are those of the exits, from just outside the guard."""
+        budget, code = self._load("i64", mailbox.budget(number)), self._load("i32", mailbox.value(0))
+        if site.guard == "header":
+            parts = [_BLOCK, self._add(mailbox.budget(number), -1), budget, const("i64", 0), op("i64.gt_s")]
+        else:
+            assert site.count
+            parts = [_BLOCK, site.count.encode_distance(), budget, op("i64.lt_s")]
+        parts += [op("br_if", 0), self._store("i32", mailbox.value(0), const("i32", mailbox.DECLINED))]
+        for slot, (local, type_) in enumerate(site.inputs, start=1):
+            parts.append(self._store(type_, mailbox.value(slot), op("local.get", local)))
+        parts += [const("i32", number), self._call_host(GUARD), code, op("i32.eqz"), op("br_if", 0)]
+
+        loads = (self._load(type_, mailbox.value(slot)) for slot, type_ in enumerate(site.result_types) if slot)
+        parts += [next(loads) + op("local.set", local) for local, _ in site.outputs]
+        for taken, (way, label) in enumerate(zip(site.exits, labels, strict=True), start=mailbox.FIRST_EXIT):
+            values = b"".join(next(loads) for _ in way.types)
+            parts += [code, const("i32", taken), op("i32.eq"), _IF, values, op("br", label + 2), _END]
+        return b"".join([*parts, _END])
+
+    def _call_host(self, function: int) -> bytes:
+        table, type_ = len(self._module.declarations.tables), len(self._module.types) + function
+        return const("i32", function) + op("call_indirect", type_, table)
+
+    def _load(self, type_: str, place: int) -> bytes:
+        assert type_ in NUMBERS
+        return _ZERO + writer.access(f"{type_}.load", self._mailbox, place)
+
+    def _store(self, type_: str, place: int, value: bytes) -> bytes:
+        return _ZERO + value + writer.access(f"{type_}.store", self._mailbox, place)
+
+    def _add(self, place: int, number: int) -> bytes:
+        return self._store("i64", place, self._load("i64", place) + const("i64", number) + op("i64.add"))
+
+
+def _label(loop: Construct, target: int, wrapped: set[Construct]) -> int:
+    """From directly inside a loop to the construct at that depth. Its own depth stands for its wrapper."""
+    return 1 if target == loop.depth else loop.depth - target + _wrappers(loop, target, wrapped)
+
+
+def _wrappers(loop: Construct | None, target: int, wrapped: set[Construct]) -> int:
+    """How many a branch from this loop passes on its way to the construct at that depth."""
+    count = 0
+    while loop and loop.depth > target:
+        count += loop in wrapped
+        loop = loop.loop
+    return count
+
+
+def _renumbered(body: Body, wrapped: set[Construct]) -> Iterator[_Edit]:
+    for position, targets in body.targets.items() if wrapped else ():
+        name, around = body.instructions[position][1].name, body.around[position]
+        loop = around if around.kind == "loop" else around.loop
+        extra = [_wrappers(loop, target.depth, wrapped) for target in targets]
+        if name != "return" and any(extra):
+            labels = [around.depth - target.depth + more for target, more in zip(targets, extra, strict=True)]
+            yield *body.span(position), writer.branch_table(labels) if name == "br_table" else op(name, *labels)

@@ -1,0 +1,60 @@
+"""The mailbox: a memory that is added to a hosted module, through which its guards and the host talk.
+
+The module's own code cannot name that memory, so it cannot reach it.
+"""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Iterable, Sequence
+
+from ..declarations import PAGE_BYTES, VALUE_BYTES, ValueType
+from .sites import MOST_VALUES
+
+SHOWN_PAGES = 0  # what `memory.size` gives
+VALUES = 16  # a slot for each of a nest's inputs, and then for each of its results
+SLOT = 16
+_SITES = VALUES + SLOT * (MOST_VALUES + 1)
+
+NEVER = 1 << 62  # as a budget or a threshold
+# The first result is a code. The nest has stopped at its header, or its exits follow from FIRST_EXIT on.
+DECLINED, RESUME, FIRST_EXIT = range(3)
+
+
+def value(number: int) -> int:
+    return VALUES + SLOT * number
+
+
+def budget(site: int) -> int:
+    """For a guard at a header, the arrivals until it calls the host. For one at an entry, the least distance."""
+    return _SITES + 16 * site
+
+
+def entries(site: int) -> int:
+    return budget(site) + 8
+
+
+def pages(sites: int) -> int:
+    return budget(sites) // PAGE_BYTES + 1
+
+
+class Mailbox:
+    """The host's side. The memory never grows, so it never moves."""
+
+    def __init__(self, address: int, size: int) -> None:
+        self._bytes = memoryview((ctypes.c_char * size).from_address(address)).cast("B")
+        self._words = self._bytes.cast("q")
+
+    def __getitem__(self, place: int) -> int:
+        return self._words[place // 8]
+
+    def __setitem__(self, place: int, number: int) -> None:
+        self._words[place // 8] = number
+
+    def inputs(self, types: Iterable[ValueType]) -> list[int]:
+        """They follow the slot of the code."""
+        places = ((value(number), VALUE_BYTES[type_]) for number, type_ in enumerate(types, start=1))
+        return [int.from_bytes(self._bytes[at : at + size], "little") for at, size in places]
+
+    def answer(self, results: Sequence[int]) -> None:
+        self._bytes[VALUES : value(len(results))] = b"".join(bits.to_bytes(SLOT, "little") for bits in results)

@@ -1,0 +1,238 @@
+"""Decides when a nest is compiled and offloaded, and when its guard is to call the host again.
+
+A guard at a header calls after a budget of arrivals, and one at an entry calls if the loop has at least that many
+iterations to go. A policy sees only numbers and a clock, so a test can drive it.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple, Protocol
+
+from .. import costs
+from .sites import Site
+
+FEWEST_ITERATIONS, FEWEST_ROWS = 64, 4  # with fewer, the paralleliser would not launch
+_FEWEST_BULK_STEPS = 256
+_MOST_DOUBLINGS = 40
+
+
+class Action(Enum):
+    STAY = auto()
+    COMPILE = auto()  # while the CPU carries on
+    OFFLOAD = auto()  # after waiting for the compile, if need be
+    DEMOTE = auto()
+
+
+class Arrival(NamedTuple):
+    site: Site
+    remaining: int | None  # iterations, if the loop's count is known
+    entries: int  # so far, for a guard at a header
+    is_compiled: bool
+    threads_in_each: float  # a guess at how many threads an iteration gets, once it is compiled
+    cold_bytes: int  # that have yet to go to the device for the first time
+
+
+class Outcome(NamedTuple):
+    has_advanced: bool
+    iterations: int | None  # that the device ran, if that is known
+    seconds: float  # without the first upload
+    failed_its_test: bool = False  # so the rest of this entry would too
+
+
+class Policy(Protocol):
+    guards_all: bool
+    guards_headers: bool
+    why: dict[Site, str]  # its last word on each nest that it has kept on the CPU
+
+    def budget(self, site: Site) -> int:
+        """Asked at the start, and after each arrival."""
+
+    def decide(self, arrival: Arrival) -> Action: ...
+
+    def learn(self, arrival: Arrival, outcome: Outcome) -> None: ...
+
+    def waste(self, seconds: float) -> None:
+        """A compile has taken so long, and found nothing to offload."""
+
+    def forgive(self) -> list[Site]:
+        """A new call starts. Gives the sites whose budgets have changed."""
+
+
+def _fewest(site: Site) -> int:
+    return _FEWEST_BULK_STEPS if not site.is_loop else FEWEST_ITERATIONS if site.is_flat else FEWEST_ROWS
+
+
+class Always:
+    """Offloads whatever can run in parallel. It backs off from a nest that keeps getting nowhere."""
+
+    guards_all, guards_headers = True, False
+
+    def __init__(self) -> None:
+        self.why: dict[Site, str] = {}
+        self._misses: dict[Site, int] = {}
+        self._waits: dict[Site, int] = {}  # arrivals at a header, or calls of the host from an entry
+
+    def budget(self, site: Site) -> int:
+        return self._waits.get(site, 1) if site.guard == "header" else _fewest(site)
+
+    def decide(self, arrival: Arrival) -> Action:
+        site = arrival.site
+        if site.guard == "entry" and self._waits.get(site, 1) > 1:
+            self._waits[site] -= 1
+        elif arrival.remaining is not None and arrival.remaining < _fewest(site):
+            self._miss(site, arrival.remaining)
+        else:
+            return Action.OFFLOAD
+        return Action.STAY
+
+    def learn(self, arrival: Arrival, outcome: Outcome) -> None:
+        site = arrival.site
+        if outcome.has_advanced and (outcome.iterations is None or outcome.iterations >= FEWEST_ROWS):
+            self._misses.pop(site, None)
+            self._waits.pop(site, None)
+        else:
+            self._miss(site, arrival.remaining if outcome.failed_its_test and arrival.remaining else 1)
+
+    def _miss(self, site: Site, rest: int) -> None:
+        self._misses[site] = misses = min(self._misses.get(site, 0) + 1, _MOST_DOUBLINGS)
+        self._waits[site] = max(rest if site.guard == "header" else 1, 1 << max(misses - 2, 0))
+
+    def waste(self, seconds: float) -> None:
+        """It compiles whatever that costs."""
+
+    def forgive(self) -> list[Site]:
+        sites = list(self._waits)
+        self._misses.clear()
+        self._waits.clear()
+        return sites
+
+
+_HOT_SECONDS = 0.3  # on the CPU, before a nest is compiled: about what the first compile costs
+_WASTE_FACTOR = 10  # a compile that finds nothing makes later ones wait so many times its cost
+_STALL_FACTOR = 5  # a loop that cannot be left midway waits for its compile, if it will take so many times as long
+_SHORTEST_SECONDS = 100e-6  # of one entry that could win, since an offload takes several launches and waits
+_SHORTEST_SAMPLE_SECONDS = _SHORTEST_SECONDS / 4
+_SAMPLE_SECONDS, _SAMPLE_SHARE = 1e-3, 50  # between samples at least, and as a part of the time so far
+_FIRST_BUDGET, _BUDGET_GROWTH = 8, 8
+_INSTRUCTION_SECONDS = 0.12e-9  # on the CPU, where most Wasm instructions become no machine instruction
+_THREAD_SLOWDOWN, _MOST_SPEEDUP = 32, 200  # of one GPU thread beside the CPU, and of a whole card
+_MARGIN = 1.5
+_MOST_LOSSES, _MOST_LOST_SECONDS = 4, 0.05
+
+
+@dataclass
+class _Profile:
+    budget: int = _FIRST_BUDGET
+    window: int = _FIRST_BUDGET  # the budget between samples. A shorter one in its place is a probe
+    armed_at: float | None = None
+    entries: int = 0  # when it was armed
+    iterations: int = 0  # on the CPU
+    cpu_entries: int = 0
+    seconds_each: float = 0  # of an iteration on the CPU
+    at_most_each: float = 1e9  # by the last window, which has the time between entries in it too
+    forgone: float = 0  # the seconds that offloads would have saved, had the memory been on the device
+    saved: float = 0
+    losses: int = 0  # in a row
+
+    @property
+    def average_iterations(self) -> float:
+        return self.iterations / max(self.cpu_entries, 1)
+
+
+class Profit:
+    """Offloads a nest only where that should save time, and demotes one that has lost.
+
+    An iteration is timed between two calls of a header's guard that fall within one entry of its loop. A tight loop has
+    no such guard, and its time is estimated from its size. Compiling and the first upload are each put off until the
+    nest has cost as much as they do, so neither can more than double a program's time.
+    """
+
+    guards_all = guards_headers = False
+
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self.why: dict[Site, str] = {}
+        self._clock = clock
+        self._start = clock()
+        self._hot_seconds = _HOT_SECONDS
+        self._profiles: defaultdict[Site, _Profile] = defaultdict(_Profile)
+
+    def budget(self, site: Site) -> int:
+        if site.guard == "entry":
+            return max(int(_SHORTEST_SECONDS / (site.size * _INSTRUCTION_SECONDS)), FEWEST_ITERATIONS)
+        if (profile := self._profiles.get(site)) is None:
+            return _FIRST_BUDGET
+        profile.armed_at = self._clock()
+        return profile.budget
+
+    def decide(self, arrival: Arrival) -> Action:
+        site, profile = arrival.site, self._profiles[arrival.site]
+        if profile.losses >= _MOST_LOSSES or (profile.losses and profile.saved < -_MOST_LOST_SECONDS):
+            self.why[site] = "it was slower on the device, and was demoted"
+            return Action.DEMOTE
+        if site.guard == "header":
+            self._sample(profile, arrival.entries)
+        else:
+            profile.seconds_each = site.size * _INSTRUCTION_SECONDS
+        remaining = profile.average_iterations if arrival.remaining is None else arrival.remaining
+        spent, ahead = profile.seconds_each * profile.iterations, profile.seconds_each * remaining
+        if site.guard == "entry":
+            profile.iterations += int(remaining)
+        if max(ahead, profile.seconds_each * profile.average_iterations * (site.guard == "header")) < _SHORTEST_SECONDS:
+            self.why[site] = "each run of it is too short to pay for a launch"
+            return Action.STAY
+        if not arrival.is_compiled:
+            self.why[site] = "it did not run for long enough to pay for compiling it"
+            if site.guard == "entry" and ahead >= _STALL_FACTOR * self._hot_seconds:
+                return Action.OFFLOAD
+            return Action.COMPILE if spent + ahead >= self._hot_seconds else Action.STAY
+        return self._weigh(arrival, profile, remaining, ahead)
+
+    def _weigh(self, arrival: Arrival, profile: _Profile, remaining: float, cpu_seconds: float) -> Action:
+        speedup = min(remaining * arrival.threads_in_each / _THREAD_SLOWDOWN, _MOST_SPEEDUP)
+        device_seconds = _SHORTEST_SECONDS / _MARGIN + cpu_seconds / max(speedup, 1e-3)
+        if cpu_seconds < _MARGIN * device_seconds:
+            self.why[arrival.site] = "it has too few iterations to be quicker on the device"
+            return Action.STAY
+        profile.forgone += cpu_seconds - device_seconds
+        if profile.forgone < arrival.cold_bytes / costs.COPY_BYTES_PER_SECOND:
+            self.why[arrival.site] = "it did not run for long enough to pay for copying the memory"
+            return Action.STAY
+        return Action.OFFLOAD
+
+    def _sample(self, profile: _Profile, entries: int) -> None:
+        """Takes in the window that has just ended, and sets the next."""
+        now, arrivals, is_one_entry = self._clock(), profile.budget, entries == profile.entries
+        profile.iterations += arrivals
+        profile.cpu_entries += entries - profile.entries
+        profile.entries = entries
+        if profile.armed_at is None:
+            return
+        seconds, is_probe = now - profile.armed_at, arrivals < profile.window
+        if not is_probe:
+            profile.at_most_each = seconds / arrivals
+            wanted = max(_SAMPLE_SECONDS, (now - self._start) / _SAMPLE_SHARE) / max(seconds / arrivals, 1e-10)
+            profile.window = max(min(int(wanted), _BUDGET_GROWTH * arrivals), 1)
+        if is_one_entry:  # a short sample is mostly the cost of the call
+            measured = seconds / arrivals if seconds >= _SHORTEST_SAMPLE_SECONDS else 0
+            profile.seconds_each = min(measured, profile.at_most_each)
+        probe = max(int(profile.average_iterations / 4), 1)
+        profile.budget = profile.window if is_probe or is_one_entry else min(probe, profile.window)
+
+    def learn(self, arrival: Arrival, outcome: Outcome) -> None:
+        profile = self._profiles[arrival.site]
+        iterations = profile.average_iterations if outcome.iterations is None else outcome.iterations
+        saved = profile.seconds_each * iterations * outcome.has_advanced - outcome.seconds
+        profile.saved += saved
+        profile.losses = 0 if saved > 0 else profile.losses + (profile.saved < 0)
+        if saved > 0:  # so that the next entry is offloaded from its start
+            profile.budget, profile.entries = 1, -1
+
+    def waste(self, seconds: float) -> None:
+        self._hot_seconds += _WASTE_FACTOR * seconds
+
+    def forgive(self) -> list[Site]:
+        return []

@@ -1,0 +1,39 @@
+"""The kind of trap that each of wasmtime's errors stands for."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+
+import wasmtime
+from wasmtime import TrapCode
+
+from .. import traps
+from ..errors import printable
+
+_KINDS: dict[TrapCode | None, str] = {
+    TrapCode.STACK_OVERFLOW: traps.STACK_EXHAUSTED,
+    TrapCode.MEMORY_OUT_OF_BOUNDS: traps.MEMORY_BOUNDS,
+    TrapCode.HEAP_MISALIGNED: traps.UNALIGNED_ATOMIC,
+    TrapCode.TABLE_OUT_OF_BOUNDS: traps.TABLE_BOUNDS,
+    TrapCode.INDIRECT_CALL_TO_NULL: traps.UNINITIALIZED_ELEMENT,
+    TrapCode.BAD_SIGNATURE: traps.INDIRECT_CALL_TYPE,
+    TrapCode.INTEGER_OVERFLOW: traps.INTEGER_OVERFLOW,
+    TrapCode.INTEGER_DIVISION_BY_ZERO: traps.DIVIDE_BY_ZERO,
+    TrapCode.BAD_CONVERSION_TO_INTEGER: traps.INVALID_CONVERSION,
+    TrapCode.UNREACHABLE: traps.UNREACHABLE,
+    TrapCode.INTERRUPT: traps.TIMEOUT,
+}
+_INDIRECT_CALLS = (0x11, 0x13)  # wasmtime reports their "undefined element" as a table access out of bounds
+
+
+def kind_of(error: wasmtime.Trap | wasmtime.WasmtimeError, opcode: int | None = None) -> str:
+    """Where we have no name for it, wasmtime's own words. `opcode` starts the instruction that trapped."""
+    message = str(error)
+    with contextlib.suppress(ValueError):  # the binding does not know every code
+        if isinstance(error, wasmtime.Trap) and (kind := _KINDS.get(error.trap_code)):
+            return traps.UNDEFINED_ELEMENT if kind == traps.TABLE_BOUNDS and opcode in _INDIRECT_CALLS else kind
+    if unknown := re.search(r"unknown import: `(.*?)::(.*)` has not been defined", message, re.DOTALL):
+        return traps.unresolved_import(*unknown.groups())
+    cause = re.sub(r"^\d+: |wasm trap: ", "", message.strip().rpartition("\n")[2].strip())
+    return traps.UNCAUGHT_EXCEPTION if "thrown Wasm exception" in cause else printable(cause)
