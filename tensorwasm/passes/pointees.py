@@ -113,17 +113,23 @@ class _Flow:
 
     def offsets(self, value: Value) -> Offsets:
         """The remainders that an integer may leave: a least fixed point over the ops and merges that make it."""
-        if value not in self._offsets:
-            found = dict.fromkeys(_neighbours(value, self._terms), Offsets())
-            is_changing = True
-            while is_changing:
-                before = dict(found)
-                for part in reversed(before):
-                    found[part] = self._evaluate(part, lambda term: found.get(term, _ANY))
-                is_changing = found != before
-            self.steps += len(found)
-            self._offsets[value] = found[value]
-        return self._offsets[value]
+        found, pending = self._offsets, []
+        users: defaultdict[Value, list[Value]] = defaultdict(list)
+        unseen = [value]
+        while unseen:
+            if (part := unseen.pop()) not in found:
+                found[part] = Offsets()
+                pending.append(part)
+                for term in self._terms(part):
+                    users[term].append(part)
+                    unseen.append(term)
+        self.steps += len(pending)
+        while pending:
+            part = pending.pop()
+            if (offsets := self._evaluate(part, found.__getitem__)) != found[part]:
+                found[part] = offsets
+                pending += users[part]
+        return found[value]
 
     def _terms(self, value: Value) -> list[Value]:
         return value.args if isinstance(value.op, _ARITHMETIC) else self.sources.get(value, [])
