@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
-from ..ir.core import Function, Inst, Value
+from ..ir.core import Block, Function, Inst, Value
 
 Node = TypeVar("Node")
 
@@ -22,10 +22,12 @@ def closure(start: Iterable[Node], neighbours: Mapping[Node, Iterable[Node]]) ->
     return found
 
 
-def forward_flows(function: Function, passes_on: Callable[[Inst], bool] = lambda _: True) -> dict[Value, list[Value]]:
+def forward_flows(
+    function: Function, passes_on: Callable[[Inst], bool] = lambda _: True, blocks: list[Block] | None = None
+) -> dict[Value, list[Value]]:
     """For each value, the block parameters that it is passed to, and the results computed from it."""
     flows: defaultdict[Value, list[Value]] = defaultdict(list)
-    for inst in function.insts():
+    for inst in (inst for block in blocks or function.blocks for inst in block.insts):
         for arg in inst.args if passes_on(inst) else ():
             flows[arg] += inst.results
         for edge in inst.edges:

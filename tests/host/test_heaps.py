@@ -48,7 +48,8 @@ def test_a_real_allocator_leaves_arguments_and_resident_arrays_alone(start, modu
 def test_a_stripped_module_with_malloc_compiles_runs_and_compares_in_parallel(tmp_path):
     module, ptx, n = str(BUILT[-1]), str(tmp_path / "out.ptx"), 1_000_000
     call = ["mirror", str(n), f"f32:{n}:iota", f"f32:{n}:zeros"]
-    assert main(["compile", module, "-o", ptx]) == main(["run", ptx, *call, "--save", str(tmp_path)]) == 0
+    assert main(["compile", module, "--require-parallel", "-o", ptx]) == 0
+    assert main(["run", ptx, *call, "--save", str(tmp_path)]) == 0
     assert (np.load(tmp_path / "arg2.npy") == n - 1).all()
     report = tw.compare(module, "mirror", n, ramp(n), np.zeros(n, np.float32), device="sim")
     assert report.exact and report.stats.span < n // 100

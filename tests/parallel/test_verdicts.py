@@ -86,3 +86,23 @@ def test_a_function_that_only_comes_round_through_a_panic_is_no_recursion():
         (loop (i32.store (local.get $at) (call $half (i32.load (local.get $at))))
               (br_if 0 (local.tee $at (i32.sub (local.get $at) (i32.const 4)))))))""")
     assert program.manifest.exported_functions()["f"].verdict == "parallel"
+
+
+@pytest.mark.parametrize(
+    ("step", "share"),
+    [
+        ("", "mostly parallel"),
+        ("(local.set $i (i32.add (local.get $i) (i32.load offset=4 (local.get $node))))", "partly serial"),
+        ("(i32.store offset=4 (local.get $node) (i32.const 0))", "partly serial"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:f is partly serial")
+def test_a_search_along_links_counts_for_less_than_a_parallel_loop(step, share):
+    program = tw.compile(
+        f"""(module (memory 1) (func (export "f") (param $n i32) (param $node i32) (result i32 i32) (local $i i32)
+        (loop (i32.store8 (local.get $i) (local.get $i))
+          (br_if 0 (i32.lt_s (local.tee $i (i32.add (local.get $i) (i32.const 1))) (local.get $n))))
+        (loop {step} (br_if 0 (i32.load (local.tee $node (i32.load (local.get $node))))))
+        (local.get $i) (local.get $node)))"""
+    )
+    assert program.manifest.exported_functions()["f"].verdict.startswith(f"{share}: ")

@@ -9,15 +9,17 @@ from dataclasses import dataclass, field
 from ...errors import printable
 from ...ir import ops
 from ...ir.calls import CallGraph
-from ...ir.core import Block, Function
+from ...ir.core import Block, Effect, Function
 from ...ir.loops import Loop
 from ...manifest import LoopVerdict
+from ..flows import closure, forward_flows
 from ..state import Compilation, Verdict
 from .bulk import is_bulk_loop
 from .calls import returning_blocks
 
 _MOST_LISTED = 100  # loops, roughly, for one export
 _PRODUCT_DEPTH = 3  # a `matmul` stands for so many loops
+_SEARCH_DEPTH = 0.5  # see `_is_search`
 _ALLOCATORS = re.compile(r"dlmalloc|^(dl)?(malloc|calloc|realloc|free|dispose_chunk)$|^~lib/rt/")
 
 
@@ -26,8 +28,8 @@ class _Work:
     """A loop's depth stands for its share of the work. Short loops do not count."""
 
     loops: dict[LoopVerdict, None] = field(default_factory=dict)
-    parallel_depth: int = 0
-    serial_depth: int = 0
+    parallel_depth: float = 0
+    serial_depth: float = 0
     culprit: LoopVerdict | None = None  # the deepest serial loop with nothing parallel inside it
     outermost: LoopVerdict | None = None  # of the serial loops around the culprit
     spreads_bulk_memory: bool = False  # it has no depth, since the length may well be short
@@ -39,12 +41,12 @@ class _Work:
         if inner.serial_depth > self.serial_depth:
             self.serial_depth, self.culprit, self.outermost = inner.serial_depth, inner.culprit, inner.outermost
 
-    def repeated(self, verdict: LoopVerdict) -> _Work:
+    def repeated(self, verdict: LoopVerdict, depth: float = 1) -> _Work:
         if verdict.parallel:
             return _Work({verdict: None}, max(self.parallel_depth, self.serial_depth) + 1)
         loops = {verdict: None, **self.loops} if len(self.loops) < _MOST_LISTED else self.loops
         if not self.parallel_depth:
-            return _Work(loops, 0, self.serial_depth + 1, self.culprit or verdict, verdict)
+            return _Work(loops, 0, self.serial_depth + depth, self.culprit or verdict, verdict)
         return _Work(loops, self.parallel_depth + 1, self.serial_depth + bool(self.serial_depth), self.culprit, verdict)
 
 
@@ -68,7 +70,10 @@ def judge(c: Compilation, graph: CallGraph, found: Mapping[Function, Mapping[Loo
         own = {loop: of_calls(loop.own_blocks, warm) for loop in loops}
         for loop, verdict in loops.items():
             matters = verdict and loop.header in warm and not _is_in_allocator(c, verdict)
-            result = own[loop].repeated(verdict) if verdict and matters else own[loop]
+            result = own[loop]
+            if verdict and matters:
+                is_search = not verdict.parallel and _is_search(function, loop)
+                result = result.repeated(verdict, _SEARCH_DEPTH if is_search else 1)
             (own[loop.parent] if loop.parent else total).take_in(result)
         total.spreads_bulk_memory |= bool(loops) and is_bulk_loop(function)
         if function in graph.recursive and function.traits.index is not None:
@@ -83,6 +88,18 @@ def judge(c: Compilation, graph: CallGraph, found: Mapping[Function, Mapping[Loo
 def _is_in_allocator(c: Compilation, loop: LoopVerdict) -> bool:
     """Such a loop searches a short list, and is not the user's to mend."""
     return bool(_ALLOCATORS.search(c.module.declarations.function_at(loop.offset) or ""))
+
+
+def _is_search(function: Function, loop: Loop) -> bool:
+    """It follows links, and neither stores nor counts. So does an allocator that has no name, or has been inlined."""
+    insts = [inst for block in loop.own_blocks for inst in block.insts]
+    effects = [inst.op for inst in insts if inst.op.effect in (Effect.READS, Effect.ACTS)]
+    if loop.children or not effects or not all(isinstance(op, ops.LoadUnified) for op in effects):
+        return False
+    computed = {inst for inst in insts if inst.op.effect is Effect.PURE}
+    flows = forward_flows(function, computed.__contains__, loop.own_blocks)
+    sums = [inst.result for inst in insts if isinstance(inst.op, ops.VecAdd | ops.VecSub)]
+    return not any(total in closure(flows.get(total, ()), flows) for total in sums)
 
 
 def _verdict(work: _Work) -> Verdict:
