@@ -14,7 +14,7 @@ import multiprocessing
 import os
 import sys
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -24,7 +24,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from fuzzing.case import Case
 from fuzzing.shrink import shrink
-from fuzzing.sources import SOURCES, why_missing
+from fuzzing.sources import HOSTED_SOURCES, SOURCES, why_missing
 from fuzzing.tools import wasm_tools_path
 from fuzzing.trial import Tally, run_seed, symptom
 
@@ -42,7 +42,8 @@ def main(argv: list[str] | None = None) -> int:
     parser.add_argument("--modules", type=int, metavar="N", help="stop after this many")
     parser.add_argument("--seconds", type=float, metavar="S", help="stop after this long (60 if neither is given)")
     parser.add_argument("--jobs", type=int, default=1, help="processes (default: 1)")
-    parser.add_argument("--source", choices=SOURCES, help="take every module from this one")
+    parser.add_argument("--source", choices=SOURCES | HOSTED_SOURCES, help="take every module from this one")
+    parser.add_argument("--hosted", action="store_true", help="run every module hosted, and not only one in four")
     parser.add_argument("--device", default="sim", help="cuda, cuda:N or sim (default: sim)")
     parser.add_argument("--assemble", action="store_true", help="also give each module's PTX to NVIDIA's assembler")
     parser.add_argument("--failures", type=Path, default=Path("build/fuzz"), metavar="FOLDER", help="where they go")
@@ -55,31 +56,39 @@ def main(argv: list[str] | None = None) -> int:
         if path := arguments.replay or arguments.shrink:
             return revisit(Case.parse(path.read_text(encoding="utf-8")), device, shrinks=bool(arguments.shrink))
         wasm_tools_path()
-        check_sources(arguments.source)
+        check_sources(arguments.source, arguments.hosted)
     except (Error, OSError, UnicodeError) as error:
         parser.exit(2, f"fuzz.py: {error}\n")
 
     seconds = 60 if arguments.seconds is None and arguments.modules is None else arguments.seconds
     work = functools.partial(
-        run_seed, source=arguments.source, device=device, assembles=arguments.assemble, folder=arguments.failures
+        run_seed,
+        source=arguments.source,
+        device=device,
+        assembles=arguments.assemble,
+        folder=arguments.failures,
+        all_hosted=arguments.hosted,
     )
     total, started = Tally(), time.monotonic()
     for tally in run_seeds(work, seeds(arguments.seed, arguments.modules, seconds), arguments.jobs):
         total.counts.update(tally.counts)
+        total.hosted.update(tally.hosted)
         total.failures += tally.failures
         for failure in tally.failures:
             print("FAILED", failure, flush=True)
-        if total.counts["modules"] % PROGRESS_EVERY == 0:
+        if (total.counts["modules"] + total.hosted["modules"]) % PROGRESS_EVERY == 0:
             print("so far:", summary(total, started), flush=True)
-    expects_loops = device == "sim" and arguments.source in (None, "loops", "nests", "carried", "c")
+    expects_loops = device == "sim" and arguments.source in (None, "loops", "nests", "carried", "c", "interrupted")
     if idle := too_little_work(total, expects_loops):
         print("FAILED:", idle)
     print(summary(total, started))
     return 1 if total.failures or idle else 0
 
 
-def check_sources(chosen: str | None) -> None:
+def check_sources(chosen: str | None, all_hosted: bool) -> None:
     """A source that lacks its tool is a visible skip, unless it was asked for by name or this is CI."""
+    if chosen and all_hosted and chosen not in HOSTED_SOURCES:
+        raise UsageError(f"the source {chosen} makes launches or maps, and is not for --hosted")
     for source in [chosen] if chosen else SOURCES:
         if reason := why_missing(source):
             if chosen or os.environ.get("CI") == "true":
@@ -116,27 +125,41 @@ def run_seeds(work: Callable[[int], Tally], seeds: Iterator[int], jobs: int) -> 
 
 def too_little_work(total: Tally, expects_loops: bool) -> str | None:
     """A generator that only makes traps, or a compiler that keeps every loop serial or every check, must not pass."""
-    modules = total.counts["modules"]
-    if not modules:
+    if not total.counts["modules"] and not total.hosted["modules"]:
         return "no module was tried"
-    if modules >= ENOUGH_TO_JUDGE and total.counts["finished"] < modules / 4:
-        return "fewer than a quarter of the modules ran to the end"
-    if modules >= ENOUGH_TO_JUDGE and expects_loops and total.counts["parallel"] < modules / 25:
-        return "fewer than one module in 25 launched a parallel loop"
+    for counts, what in ((total.counts, "launched a parallel loop"), (total.hosted, "offloaded a nest")):
+        modules = counts["modules"]
+        if modules >= ENOUGH_TO_JUDGE and counts["finished"] < modules / 4:
+            return "fewer than a quarter of the modules ran to the end"
+        if modules >= ENOUGH_TO_JUDGE and expects_loops and counts["parallel"] < modules / 25:
+            return f"fewer than one module in 25 {what}"
     if total.counts["launches"] >= ENOUGH_TO_JUDGE and total.counts["proven"] < total.counts["launches"] / 5:
         return "fewer than one launch in five used a proven entry"
     return None
 
 
 def summary(total: Tally, started: float) -> str:
-    counts = total.counts
+    lines = [describe(counts) for describe, counts in ((_compiled, total.counts), (_hosted, total.hosted)) if counts]
+    modules = total.counts["modules"] + total.hosted["modules"]
+    return "\n".join([*lines, f"{modules} modules in {time.monotonic() - started:.0f} s; {len(total.failures)} failed"])
+
+
+def _compiled(counts: Counter[str]) -> str:
     return (
-        f"{counts['modules']} modules in {time.monotonic() - started:.0f} s: {counts['finished']} ran to the end, "
+        f"{counts['modules']} compiled: {counts['finished']} ran to the end, "
         f"{counts['parallel']} launched a parallel loop, {counts['multiplied']} ran one on tensor cores, "
         f"{counts['cut_short']} met a limit of wasmtime; "
         f"{counts['launches']} launches, {counts['proven']} of them proven, and {counts['edges']} more at an edge; "
-        f"{counts['calls']} calls, {counts['traps']} of them traps; {counts['damaged']} damaged inputs; "
-        f"{len(total.failures)} failed"
+        f"{counts['calls']} calls, {counts['traps']} of them traps; {counts['damaged']} damaged inputs"
+    )
+
+
+def _hosted(counts: Counter[str]) -> str:
+    return (
+        f"{counts['modules']} hosted: {counts['finished']} ran to the end, {counts['parallel']} offloaded a nest, "
+        f"{counts['cut_short']} met a limit of wasmtime; {counts['offloads']} offloads, "
+        f"{counts['resumed']} of them resumed by the CPU, and {counts['given up']} more given up; "
+        f"{counts['calls']} calls, {counts['traps']} of them traps; {counts['host calls']} calls of the host"
     )
 
 

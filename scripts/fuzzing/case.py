@@ -14,6 +14,7 @@ BLOCKS, THREADS = 2, 36  # of a launch, by default: each block has a whole warp 
 
 _CALL = re.compile(r"^;; (call|map|launch) (\d+)((?: \w+)*)(?: \[(\d+,\d+,\d+) (\d+,\d+,\d+)\])?$", re.MULTILINE)
 _TIMED = ";; with a timeout\n"
+_HOSTED = ";; hosted\n"
 _ORDER = re.compile(r"^;; thread order (\d+)$", re.MULTILINE)
 
 
@@ -42,6 +43,7 @@ class Case:
     calls: tuple[Call, ...]
     timed: bool = False  # compile it to watch the clock
     order: int = 0  # the simulator's seed
+    hosted: bool = False  # then `order` also seeds the policy and the host
 
     def wat(self) -> str:
         if isinstance(self.module, str):
@@ -49,11 +51,11 @@ class Case:
         return wasm_tools("print", "--fold-instructions", "--name-unnamed", stdin=self.module).decode()
 
     def __str__(self) -> str:
-        options = _TIMED * self.timed + f";; thread order {self.order}\n" * bool(self.order)
+        options = _HOSTED * self.hosted + _TIMED * self.timed + f";; thread order {self.order}\n" * bool(self.order)
         return options + "".join(f";; {call}\n" for call in self.calls) + self.wat().rstrip() + "\n"
 
     @staticmethod
     def parse(text: str) -> Case:
         calls = (Call.parse(*parts) for parts in _CALL.findall(text))
-        module = _ORDER.sub("", _CALL.sub("", text)).replace(_TIMED, "").strip()
-        return Case(module, tuple(calls), _TIMED in text, int([*_ORDER.findall(text), 0][0]))
+        module = _ORDER.sub("", _CALL.sub("", text)).replace(_TIMED, "").replace(_HOSTED, "").strip()
+        return Case(module, tuple(calls), _TIMED in text, int([*_ORDER.findall(text), 0][0]), _HOSTED in text)

@@ -11,7 +11,7 @@ from random import Random
 import numpy as np
 
 from tensorwasm import pipeline, traps, wasm
-from tensorwasm.declarations import VALUE_BYTES
+from tensorwasm.declarations import VALUE_BYTES, Declarations
 from tensorwasm.errors import Trap
 from tensorwasm.manifest import CompiledFunction
 from tensorwasm.options import Options
@@ -21,11 +21,12 @@ from tensorwasm.runtime.ptx_machine import PtxMachine
 
 from . import edges
 from .case import Call, Case
+from .plain import Plain
 from .values import memory_image
 
 _REFERENCE_SECONDS = 5.0
-_AMPLE_SECONDS = 3600.0
-_LIMITS = (traps.TIMEOUT, traps.STACK_EXHAUSTED)  # each side gets as far as it happens to
+AMPLE_SECONDS = 3600.0
+LIMITS = (traps.TIMEOUT, traps.STACK_EXHAUSTED)  # each side gets as far as it happens to
 
 State = dict[str, object]
 
@@ -59,11 +60,11 @@ def check(case: Case, device: str = "sim") -> Outcome:
     with contextlib.ExitStack() as owned:
         theirs, ours = _states(timed, "wasmtime", case, owned), _states(program, device, case, owned)
         for step, (expected, _) in zip(["instantiation", *case.calls], theirs, strict=False):
-            if expected["the trap"] in _LIMITS:
+            if expected["the trap"] in LIMITS:
                 outcome.cut_short = True
                 break
             got, machine = next(ours)
-            _compare(f"{step!s:.200}", got, expected)
+            compare(f"{step!s:.200}", got, expected)
             if isinstance(step, Call) and machine:
                 outcome.trapped += bool(got["the trap"])
                 outcome.returned += not got["the trap"]
@@ -80,7 +81,7 @@ def check(case: Case, device: str = "sim") -> Outcome:
 
 def _compile(case: Case) -> Program:
     """Verifies the IR after each pass, so that a pass which breaks it is named even if the results come out right."""
-    module, options = wasm.load(case.module), Options(timeout=_AMPLE_SECONDS if case.timed else None)
+    module, options = wasm.load(case.module), Options(timeout=AMPLE_SECONDS if case.timed else None)
     compiled = pipeline.build(pipeline.lower_module(module), options, verify=True)
     return Program(compiled.ptx, compiled.manifest, options, module)
 
@@ -96,7 +97,7 @@ def _check_edges(program: Program, device: str, case: Case, starts: list[Call]) 
         case = dataclasses.replace(case, calls=tuple(calls))
         sides = (_states(side, device, case, owned, names_traps=False) for side in (checked, program))
         for step, (expected, _), (got, _) in zip(["instantiation", *calls], *sides, strict=True):
-            _compare(str(step), got, expected, "with every check")
+            compare(str(step), got, expected, "with every check")
     return len(calls)
 
 
@@ -116,7 +117,7 @@ def _states(
             state: State = {"the trap": None, **_results(program, machine, call)}
         except Trap as trap:
             # Which of several threads is reported is outside the promise.
-            is_named = names_traps and (call.how != "map" or trap.kind in _LIMITS)
+            is_named = names_traps and (call.how != "map" or trap.kind in LIMITS)
             state = {"the trap": trap.kind if is_named else "some trap"}
             if call.how == "launch":  # and so is how far the others got
                 _fill_memories(program, machine)
@@ -151,6 +152,11 @@ def _results(program: Program, machine: Machine, call: Call) -> State:
 def _stored(program: Program, machine: Machine) -> State:
     declarations = program.manifest.declarations
     state: State = {f"global {index}": hex(machine.get_global(index)) for index in range(len(declarations.globals))}
+    return state | memories(declarations, machine)
+
+
+def memories(declarations: Declarations, machine: Machine | Plain) -> State:
+    state: State = {}
     for index in range(len(declarations.memories)):
         content = bytearray(machine.memory_size(index))
         machine.read(index, 0, memoryview(content))
@@ -158,7 +164,7 @@ def _stored(program: Program, machine: Machine) -> State:
     return state
 
 
-def _compare(step: str, got: State, expected: State, judge: str = "under wasmtime") -> None:
+def compare(step: str, got: State, expected: State, judge: str = "under wasmtime") -> None:
     for what, theirs in expected.items():
         if (ours := got[what]) == theirs:
             continue

@@ -12,13 +12,13 @@ from random import Random
 from .case import Call, Case
 from .counting import FORMS, Counting
 
-_MEMORY_BYTES = 2 * 65536
+MEMORY_BYTES = 2 * 65536
 _HOMES = (0x1000, 0x9000, 0x11000, 0x19000)  # of two inputs and two outputs
 _ROOM = 0x6000
-_STACK = 0x800
-_CALLS = 14
+STACK = 0x800
+CALLS = 14
 _BOUNDS = ("$n", "$m", "$k")
-_PARAMS = (*_BOUNDS, "$s", "$a", "$b", "$c", "$d", "$cell")
+PARAMS = (*_BOUNDS, "$s", "$a", "$b", "$c", "$d", "$cell")
 
 
 @dataclass(frozen=True)
@@ -51,10 +51,10 @@ Indices = Sequence[str]
 
 
 def generate(rng: Random) -> Case:
-    return _Nest(rng).case()
+    return Nest(rng).case()
 
 
-class _Nest(Counting):
+class Nest(Counting):
     def __init__(self, rng: Random) -> None:
         super().__init__(rng)
         self.element = rng.choice(_ELEMENTS)
@@ -73,15 +73,15 @@ class _Nest(Counting):
     def case(self) -> Case:
         p, type = self.p, self.element.type
         nest = self.level([])
-        params = " ".join(f"(param {name} {p})" for name in _PARAMS)
+        params = " ".join(f"(param {name} {p})" for name in PARAMS)
         results = [(f"(local.get {name})", type) for name in self.kept] + [(f"(local.get {self.last_index})", p)]
         results = [result for result in results if self.chance(0.8)]
         first = " ".join(f"(local.set {name} ({self.element.load} ({p}.const 64)))" for name in self.kept)
         work = f'(func (export "main") {params} (result {" ".join(t for _, t in results)}) {" ".join(self.locals)}'
         parts = [f"(memory {p} 2 2)" * (1 + self.second_memory)]
-        parts += [f"(global $__stack_pointer (mut {p}) ({p}.const {_STACK}))", self.helper()]
+        parts += [f"(global $__stack_pointer (mut {p}) ({p}.const {STACK}))", self.helper()]
         parts += [work, first, f"(block $out\n{nest})", *(text for text, _ in results), ")"]
-        return Case("(module\n" + "\n".join(parts) + ")", tuple(self.call() for _ in range(_CALLS)))
+        return Case("(module\n" + "\n".join(parts) + ")", tuple(self.call() for _ in range(CALLS)))
 
     def helper(self) -> str:
         """It spills its arguments to a C stack frame, and now and then indexes that."""
@@ -262,10 +262,10 @@ class _Nest(Counting):
             extent = rng.choice((n * size, ((n - 1) * stride + m) * size))
             near = rng.choice((0, 0, size, -size, 1, stride * size, m * size, extent, extent - size, -extent))
             which = rng.randrange(len(places))
-            beside, at_the_end = rng.choice(places) + near, _MEMORY_BYTES - extent + rng.choice((0, 1, size))
+            beside, at_the_end = rng.choice(places) + near, MEMORY_BYTES - extent + rng.choice((0, 1, size))
             places[which] = rng.choice(
                 (beside, beside, beside, at_the_end, places[which] + rng.choice((1, 2, 4)), -size)
             )
         if self.chance(0.03):
-            places[rng.randrange(len(places))] = _STACK - 64
+            places[rng.randrange(len(places))] = STACK - 64
         return Call(0, self.bits(n, m, rng.choice((0, 1, 3, 9, 12)), stride, *places))

@@ -6,8 +6,11 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+import wasmtime
+
 import tensorwasm as tw
 from tensorwasm import wasm
+from tensorwasm.wasm.validation import validate_for
 
 from .case import Case
 from .values import TYPES, literal
@@ -34,10 +37,17 @@ def shrink(case: Case, still_fails: Callable[[Case], bool]) -> Case:
     return replace(case, module=_pretty(root, 0))
 
 
+def _load(module: str | bytes) -> wasm.Module:
+    """A hosted case may use whatever wasmtime runs."""
+    binary = wasm.read_binary(module)
+    validate_for(wasmtime.Engine(), binary)
+    return wasm.decode(binary)
+
+
 def _interface(module: str | bytes) -> object:
     """What the calls rely on, or None if the module is not valid."""
     try:
-        return [signature.params for signature in wasm.load(module).declarations.exported_signatures().values()]
+        return [signature.params for signature in _load(module).declarations.exported_signatures().values()]
     except tw.Error:
         return None
 

@@ -8,7 +8,7 @@ from tensorwasm import wasm
 
 from .case import Call, Case
 from .tools import ToolFailure, wasm_tools
-from .values import random_bits
+from .values import TYPES, random_bits
 
 _ATTEMPTS = 20
 _PROPOSALS = {
@@ -38,10 +38,12 @@ _SETTINGS = {
     "max-element-segments": 3,
     "max-elements": 8,
 }
+_ONLY_HOSTED = ("exceptions", "gc", "wide-arithmetic")
+_HOSTED = {"max-types": 12, "max-funcs": 8, "limit-arrays-in-const-exprs": "true"}
 _MIXES = ("numeric,variable,control,parametric", "vector,numeric,variable,memory", "reference,table,control,variable")
 
 
-def generate(rng: Random) -> Case:
+def generate(rng: Random, is_hosted: bool = False) -> Case:
     settings = _SETTINGS | {
         "disallow-traps": rng.choice(("true", "false")),
         "generate-custom-sections": rng.choice(("true", "false")),
@@ -51,11 +53,14 @@ def generate(rng: Random) -> Case:
     }
     if rng.random() < 0.4:
         settings["allowed-instructions"] = rng.choice(_MIXES)
+    if is_hosted:
+        settings |= _HOSTED | {f"{name}-enabled": rng.choice(("true", "false")) for name in _ONLY_HOSTED}
     binary = _smith(rng, [f"--{name}={value}" for name, value in settings.items()])
-    signatures = list(wasm.load(binary).declarations.exported_signatures().values())
+    signatures = list(wasm.decode(binary).declarations.exported_signatures().values())
     calls = (
         Call(export, tuple(random_bits(rng, type) for type in signature.params))
         for export, signature in [*enumerate(signatures)] * 3
+        if not is_hosted or all(type in TYPES for type in signature.params + signature.results)
     )
     return Case(binary, tuple(calls))
 

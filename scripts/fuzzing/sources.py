@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from random import Random
 
-from . import c_nests, carried, idioms, loops, nests, products, proofs, smith
+from . import c_nests, carried, idioms, interrupted, loops, nests, products, proofs, smith
 from .case import Case
 from .programs import Program, Theme
 from .threads import Kernel, Mapped, WithStack
@@ -44,18 +44,34 @@ SOURCES: dict[str, Source] = {
 _ROUND = (*(source for source in SOURCES if source != "products"), "loops", "smith", "loops")
 TURNS = (*_ROUND * 3, "products")  # its kernels are large
 
+# Launches and maps are no nests, and only wasmtime can run the last two.
+HOSTED_SOURCES: dict[str, Source] = {
+    **{name: source for name, source in SOURCES.items() if name not in ("proofs", "map", "stack", "kernel")},
+    "interrupted": interrupted.generate,
+    "proposals": lambda rng: smith.generate(rng, is_hosted=True),
+}
+_HOSTED_ROUND = (*(source for source in HOSTED_SOURCES if source != "products"), *["interrupted", "nests", "c"] * 2)
+HOSTED_TURNS = (*_HOSTED_ROUND * 4, "products")
+_HOSTED_EVERY = 4  # seeds. It shares no factor with the length of either list of turns
+
 
 def why_missing(source: str) -> str | None:
     """Why this machine cannot make the source's modules, if it cannot."""
     return why_no_clang() if source == "c" else None
 
 
-def source_of(seed: int) -> str:
+def is_hosted(seed: int, source: str | None) -> bool:
+    """Unless all modules are to be."""
+    return source not in SOURCES if source else seed % _HOSTED_EVERY == 0
+
+
+def source_of(seed: int, hosted: bool) -> str:
     """A missing source gives its seeds to the nests written in WAT, so that every other seed keeps its module."""
-    source = TURNS[seed % len(TURNS)]
+    turns = HOSTED_TURNS if hosted else TURNS
+    source = turns[seed % len(turns)]
     return "nests" if why_missing(source) else source
 
 
 def generate(seed: int, source: str) -> Case:
     rng = Random(seed)
-    return replace(SOURCES[source](rng), timed=rng.random() < 0.1, order=rng.randrange(100))
+    return replace((SOURCES | HOSTED_SOURCES)[source](rng), timed=rng.random() < 0.1, order=rng.randrange(100))

@@ -9,14 +9,14 @@ import traceback
 import warnings
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from random import Random
 
 from tensorwasm.assembler import assemble
 from tensorwasm.errors import TensorWasmWarning, printable
 
-from . import damage, differential, sources
+from . import damage, differential, hosted, sources
 from .case import Case
 
 _HANG_SECONDS = 60
@@ -29,17 +29,32 @@ class Hang(Exception):
 
 @dataclass
 class Tally:
-    counts: Counter[str] = field(default_factory=Counter)
+    counts: Counter[str] = field(default_factory=Counter)  # of the modules that were compiled whole
+    hosted: Counter[str] = field(default_factory=Counter)
     failures: list[str] = field(default_factory=list)
 
 
-def run_seed(seed: int, source: str | None, device: str, assembles: bool, folder: Path) -> Tally:
-    source = source or sources.source_of(seed)
+def run_seed(seed: int, source: str | None, device: str, assembles: bool, folder: Path, all_hosted: bool) -> Tally:
+    is_hosted = all_hosted or sources.is_hosted(seed, source)
+    source = source or sources.source_of(seed, is_hosted)
     try:
+        if is_hosted:
+            return _try_hosted(seed, source, device, assembles, folder)
         return _try_seed(seed, source, device, assembles, folder)
     except Exception as error:  # making a module, or a form of it to damage, uses the product too
         error.add_note(f"This was the seed {seed} of the source {source}.")
         raise
+
+
+def _try_hosted(seed: int, source: str, device: str, assembles: bool, folder: Path) -> Tally:
+    tally = Tally(hosted=Counter(modules=1))
+    case = replace(sources.generate(seed, source), hosted=True)
+    try:
+        with guarded():
+            tally.hosted.update(hosted.check(case, device, assembles))
+    except Exception as error:
+        tally.failures.append(_keep(folder / f"hosted-{source}-{seed}.wat", str(case).encode(), error))
+    return tally
 
 
 def _try_seed(seed: int, source: str, device: str, assembles: bool, folder: Path) -> Tally:
@@ -81,7 +96,7 @@ def symptom(case: Case, device: str, seconds: int = _HANG_SECONDS) -> str | None
     """How the case fails, without the details that change as it shrinks."""
     try:
         with guarded(seconds):
-            differential.check(case, device)
+            (hosted.check if case.hosted else differential.check)(case, device)
     except differential.Mismatch as error:
         return "a different trap" if str(error).startswith("the trap") else "a different state"
     except Exception as error:

@@ -20,7 +20,7 @@ import wasmtime
 from .. import cache, traps, wasm
 from ..declarations import PAGE_BYTES, Signature
 from ..errors import Exit, InvalidModule, OutOfMemory, Trap, Unsupported, printable
-from ..wasm.trap_codes import kind_of
+from ..wasm.trap_codes import kind_of, offset_of
 from ..wasm.validation import validate_for
 from . import mailbox
 from .binding import Function, Store
@@ -179,10 +179,13 @@ class Process:
     def _trap(self, error: wasmtime.Trap) -> BaseException:
         if raised := self.store.take_error():
             return raised
-        frames = error.frames
-        offset = self.hooked.offsets.original(frames[0].module_offset) if frames else None
-        kind = kind_of(error, None if offset is None else self.module.binary[offset])
-        return Trap(kind, self.module.declarations.function_at(offset), offset)
+        if not (frames := error.frames):
+            return Trap(kind_of(error))
+        function = self.module.declarations.functions[frames[0].func_index].name
+        if (offset := offset_of(frames[0])) is None:
+            return Trap(kind_of(error), function)
+        offset = self.hooked.offsets.original(offset)
+        return Trap(kind_of(error, self.module.binary[offset]), function, offset)
 
     @property
     def operators(self) -> int:

@@ -22,7 +22,7 @@ import wasmtime
 from .. import traps, wasi, wasm
 from ..emscripten import heap_import
 from ..errors import Trap, UsageError, printable
-from ..wasm.trap_codes import kind_of
+from ..wasm.trap_codes import kind_in, kind_of
 from .report import Mismatch, Report
 
 _MOST_COPIED_BYTES = 1 << 30
@@ -196,8 +196,7 @@ def plain_runner(
         except wasmtime.ExitTrap as ending:
             return ending.code
         except wasmtime.Trap as trap:
-            opcode = binary[trap.frames[0].module_offset] if trap.frames else None
-            raise Trap(kind_of(trap, opcode)) from None
+            raise Trap(kind_in(binary, trap)) from None
         except wasmtime.WasmtimeError as error:
             raise Trap(kind_of(error)) from None
         finally:

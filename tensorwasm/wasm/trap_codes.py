@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import re
 
 import wasmtime
@@ -25,6 +26,12 @@ _KINDS: dict[TrapCode | None, str] = {
     TrapCode.INTERRUPT: traps.TIMEOUT,
 }
 _INDIRECT_CALLS = (0x11, 0x13)  # wasmtime reports their "undefined element" as a table access out of bounds
+_NO_OFFSET = ctypes.c_size_t(-1).value
+
+
+def offset_of(frame: wasmtime.Frame) -> int | None:
+    """In the binary that wasmtime compiled. There is none for code of its own making, such as a test of the clock."""
+    return None if frame.module_offset == _NO_OFFSET else frame.module_offset
 
 
 def kind_of(error: wasmtime.Trap | wasmtime.WasmtimeError, opcode: int | None = None) -> str:
@@ -37,3 +44,9 @@ def kind_of(error: wasmtime.Trap | wasmtime.WasmtimeError, opcode: int | None = 
         return traps.unresolved_import(*unknown.groups())
     cause = re.sub(r"^\d+: |wasm trap: ", "", message.strip().rpartition("\n")[2].strip())
     return traps.UNCAUGHT_EXCEPTION if "thrown Wasm exception" in cause else printable(cause)
+
+
+def kind_in(binary: bytes, trap: wasmtime.Trap) -> str:
+    """For a trap of the binary that wasmtime compiled."""
+    offset = offset_of(trap.frames[0]) if trap.frames else None
+    return kind_of(trap, None if offset is None else binary[offset])

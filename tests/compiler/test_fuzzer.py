@@ -1,6 +1,7 @@
 """The fuzzer passes a sound compiler, catches broken ones, and cannot pass without doing any work."""
 
 import re
+from collections import Counter
 from random import Random
 from typing import NamedTuple
 
@@ -16,6 +17,8 @@ from fuzzing.values import TYPES
 
 import tensorwasm as tw
 from tensorwasm import wasm
+from tensorwasm.hosted.mailbox import Mailbox
+from tensorwasm.hosted.mirror import Mirror
 from tensorwasm.ir import parser
 from tensorwasm.ir.core import constant
 from tensorwasm.ir.types import PRED
@@ -39,13 +42,15 @@ def run(tmp_path, capsys):
 
 
 def test_a_short_run(run, tmp_path):
-    status, output = run("--seed", 1, "--modules", 13)
+    status, output = run("--seed", 4, "--modules", 13)
     counts = re.fullmatch(
-        r"13 modules .*: (\d+) ran to the end, (\d+) launched .* 39 damaged inputs; 0 failed\n", output
+        r"9 compiled: (\d+) ran to the end, (\d+) launched .* 27 damaged inputs\n"
+        r"4 hosted: (\d+) ran to the end, (\d+) offloaded .*\n"
+        r"13 modules in \d+ s; 0 failed\n",
+        output,
     )
     assert (status, list(tmp_path.iterdir())) == (0, [])
-    assert int(counts[1]) >= 6
-    assert int(counts[2]) >= 1
+    assert all(int(count) >= least for count, least in zip(counts.groups(), (5, 1, 2, 1), strict=True))
 
 
 @each_source
@@ -113,6 +118,30 @@ def test_a_broken_compiler_is_caught(run, tmp_path, monkeypatch, source, owner, 
     assert run("--replay", saved)[0] == 0
 
 
+def forget_first_output(box, results, answer=Mailbox.answer):
+    answer(box, [results[0], *(0 for _ in results[1:2]), *results[2:]])
+
+
+HOSTING_BREAKAGES = {
+    "a live-out is not written back": (Mailbox, "answer", forget_first_output, 0),
+    "the CPU's writes are missed": (Mirror, "_find_changes", lambda *_: None, 0),
+    "a discarded run stays on the device": (Mirror, "discard", Mirror._take_stored, 4),
+}
+
+
+@pytest.mark.no_assemble
+@pytest.mark.parametrize(("owner", "name", "broken", "first_seed"), HOSTING_BREAKAGES.values(), ids=HOSTING_BREAKAGES)
+def test_broken_hosting_is_caught(run, tmp_path, monkeypatch, owner, name, broken, first_seed):
+    with monkeypatch.context() as patch:
+        patch.setattr(owner, name, broken)
+        runs = (run("--source", "interrupted", "--seed", first_seed + n, "--modules", 1) for n in range(30))
+        _, output = next(result for result in runs if result[0])
+        (saved,) = tmp_path.glob("hosted-*.wat")
+        assert f"FAILED {saved}: Mismatch" in output
+        assert run("--replay", saved)[0] == 1
+    assert run("--replay", saved)[0] == 0
+
+
 def test_shrinking_keeps_only_what_matters(run, tmp_path, monkeypatch):
     monkeypatch.setattr(nans, "_mend", lambda *_: None)
     (tmp_path / "large.wat").write_text(""";; call 0 0x3f800000
@@ -155,6 +184,12 @@ def test_a_run_that_shows_nothing_fails(run, monkeypatch, counts, message):
     status, output = run("--modules", 1)
     assert status == 1
     assert re.search(f"FAILED: .*{message}", output)
+
+
+def test_a_hosted_run_that_offloads_nothing_fails(run, monkeypatch):
+    monkeypatch.setattr(fuzz, "run_seeds", lambda *_: [Tally(hosted=Counter(modules=100, finished=100))])
+    status, output = run("--modules", 1)
+    assert (status, output.splitlines()[0]) == (1, "FAILED: fewer than one module in 25 offloaded a nest")
 
 
 @pytest.fixture
