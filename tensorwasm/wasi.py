@@ -3,16 +3,24 @@
 from __future__ import annotations
 
 import os
+import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import wasmtime
 
-from .declarations import Function
+from .declarations import Function, Signature, ValueType
 from .errors import UsageError, printable
 
-MODULES = ("wasi_snapshot_preview1", "wasi_unstable")
+MODULES = PREVIEW_1, UNSTABLE = ("wasi_snapshot_preview1", "wasi_unstable")
+# The older one lays out the arguments of these in another way, or numbers them so. The rest are the same in both.
+OTHERWISE_IN_UNSTABLE = ("fd_filestat_get", "fd_seek", "path_filestat_get", "poll_oneoff")
+
+SUBSCRIPTION = struct.Struct("<QB7xI4xQQH6x")  # user data, kind, clock or descriptor, time, precision, flags
+CLOCK_EVENT, READ_EVENT = range(2)
+REALTIME, MONOTONIC = range(2)
+IS_ABSOLUTE = 1
 
 # The parameters of each function: "i" is an i32, and "I" an i64. All but `proc_exit` give an error number.
 PARAMETERS = {
@@ -36,6 +44,19 @@ PARAMETERS = {
     "path_open": "iiiiiIIii",
     "sched_yield": "",
 }
+_TYPES: dict[str, ValueType] = {"i": "i32", "I": "i64"}
+
+
+def signature(name: str) -> Signature:
+    return Signature(tuple(_TYPES[letter] for letter in PARAMETERS[name]), () if name == "proc_exit" else ("i32",))
+
+
+def whole_arguments(name: str, args: Sequence[int]) -> Sequence[int]:
+    """Joins each i64 that has come as its two halves."""
+    if len(args) == len(PARAMETERS[name]):
+        return args
+    halves = iter(args)
+    return [next(halves) if letter == "i" else next(halves) | next(halves) << 32 for letter in PARAMETERS[name]]
 
 
 def is_function(function: Function) -> bool:
@@ -45,7 +66,7 @@ def is_function(function: Function) -> bool:
         return False
     wanted = PARAMETERS[source.name]
     letters = "".join({"i32": "i", "i64": "I"}.get(type_, "?") for type_ in function.signature.params)
-    results = () if source.name == "proc_exit" else ("i32",)
+    results = signature(source.name).results
     return letters in (wanted, wanted.replace("I", "ii")) and function.signature.results == results
 
 
@@ -76,6 +97,14 @@ class Streams(NamedTuple):
     stdin: str
     stdout: str
     stderr: str
+
+
+def define(linker: wasmtime.Linker, store: wasmtime.Store) -> None:
+    """wasmtime's own WASI, under its older name too. The linker lets later definitions replace these."""
+    linker.allow_shadowing = True
+    linker.define_wasi()
+    for name in PARAMETERS.keys() - OTHERWISE_IN_UNSTABLE:
+        linker.define(store, UNSTABLE, name, linker.get(store, PREVIEW_1, name))
 
 
 def configure(given: Wasi, streams: Streams | None = None) -> wasmtime.WasiConfig:

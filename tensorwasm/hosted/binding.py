@@ -21,8 +21,7 @@ Function = Callable[[Sequence[int]], Sequence[int]]
 _SLOT = ctypes.sizeof(ffi.wasmtime_val_raw_t)
 _Callback = ctypes.CFUNCTYPE(ctypes.c_size_t, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
 _NO_FINALIZER = ctypes.cast(0, ctypes.CFUNCTYPE(None, ctypes.c_void_p))
-_KINDS = {"i32": 0, "i64": 1, "f32": 2, "f64": 3, "v128": 4}  # of a wasmtime_val_t
-_VALTYPE_V128 = 4
+_KINDS = {"i32": 0, "i64": 1, "f32": 2, "f64": 3, "v128": 4, "externref": 128, "funcref": 129}  # in the C API
 _RAW_BYTES = VALUE_BYTES | {"funcref": 8}
 
 
@@ -161,25 +160,17 @@ class Store(wasmtime.Store):
         error = ffi.wasmtime_global_set(self._context(), ctypes.byref(global_._global), ctypes.byref(value))
         assert not error
 
-    def new_global(self, type_: ValueType, is_mutable: bool, bits: int) -> wasmtime.Global:
-        declared = wasmtime.GlobalType(_value_type(type_), is_mutable)
-        if type_.endswith("ref"):
-            return wasmtime.Global(self, declared, None)
-        raw, value = ffi.wasmtime_global_t(), _value(type_, bits)
-        error = ffi.wasmtime_global_new(self._context(), declared.ptr(), ctypes.byref(value), ctypes.byref(raw))
-        assert not error
-        return wasmtime.Global._from_raw(raw)
-
 
 def function_type(signature: Signature) -> wasmtime.FuncType:
-    return wasmtime.FuncType(list(map(_value_type, signature.params)), list(map(_value_type, signature.results)))
-
-
-def _value_type(type_: ValueType) -> wasmtime.ValType:
-    if type_ == "v128":
-        return wasmtime.ValType._from_ptr(ffi.wasm_valtype_new(_VALTYPE_V128), None)
-    made: wasmtime.ValType = getattr(wasmtime.ValType, type_)()
-    return made
+    """The binding's own constructor aborts the process on a v128."""
+    sides = []
+    for types in (signature.params, signature.results):
+        sides.append(side := ffi.wasm_valtype_vec_t())
+        ffi.wasm_valtype_vec_new_uninitialized(ctypes.byref(side), len(types))
+        for place, type_ in enumerate(types):
+            made = ffi.wasmtime_wasm_valtype_v128() if type_ == "v128" else ffi.wasm_valtype_new(_KINDS[type_])
+            side.data[place] = made
+    return wasmtime.FuncType._from_ptr(ffi.wasm_functype_new(*map(ctypes.byref, sides)), None)
 
 
 def _value(type_: ValueType, bits: int) -> Any:

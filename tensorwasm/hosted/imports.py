@@ -3,62 +3,97 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import wasmtime
 
 from .. import traps
-from ..declarations import Function, Import
+from ..declarations import Declarations, ExternKind, Function, Global, Import, Memory, Table, ValueType
+from ..emscripten import is_memory_copy
 from ..errors import Trap, Unsupported, printable
 from ..runtime.machine import Linkage, Machine
 from ..runtime.values import NDArray, array_at, from_bits, to_bits
+from ..wasm import decoder, writer
 from . import binding
 from .offloader import Offloader
-from .process import Process
+from .process import InstructionTrap, Process
 from .sites import CUSTOM_OPS
 
 
 def define_imports(process: Process, offloader: Offloader, machine: Machine, linkage: Linkage) -> None:
-    declarations, store = process.module.declarations, process.store
-
-    def define(source: Import | None, item: wasmtime.Func | wasmtime.Memory | wasmtime.Table | wasmtime.Global) -> None:
-        assert source
-        process.linker.define(store, source.module, source.name, item)
-
-    for index, given in linkage.memories.items():
-        declared = declarations.memories[index]
-        if declared.shared:
-            raise Unsupported("a hosted module cannot import a shared memory, since it gets no threads")
-        most = None if index == 0 and declared.max_pages is None else given.max_pages  # see `HostedMachine.hide`
-        memory = wasmtime.Memory(store, wasmtime.MemoryType(wasmtime.Limits(given.pages, most), declared.is_64))
-        memory.write(store, given.data) if given.data else None
-        define(declared.imported, memory)
-    for index, table in linkage.tables.items():
-        declared_table = declarations.tables[index]
-        if declared_table.type == "anyref" or declared_table.is_64:
-            raise Unsupported("a hosted module can import only a 32-bit table of funcref or externref")
-        type_ = wasmtime.TableType(
-            getattr(wasmtime.ValType, declared_table.type)(), wasmtime.Limits(table.size, table.max_size)
-        )
-        define(declared_table.imported, wasmtime.Table(store, type_, None))
-    for index, bits in linkage.globals.items():
-        declared_global = declarations.globals[index]
-        _check_plain(declared_global.imported, (declared_global.type,))
-        define(declared_global.imported, store.new_global(declared_global.type, declared_global.mutable, bits))
-    for index, function in enumerate(declarations.functions):
+    _define_state(process, linkage)
+    for index, function in enumerate(process.module.declarations.functions):
         if function.imported and function.imported.module == CUSTOM_OPS:
-            define(function.imported, _custom_op(process, offloader, index, function))
+            _define(process, function.imported, _custom_op(process, offloader, index, function))
         elif index in linkage.functions:
-            _check_plain(function.imported, function.signature.params + function.signature.results)
-            run = functools.partial(linkage.functions[index], machine)
-            define(function.imported, store.function(function.signature, run))
+            _check_plain(function.imported, *function.signature.params, *function.signature.results)
+            run: binding.Function = functools.partial(linkage.functions[index], machine)
+            run = _as_instruction(run) if is_memory_copy(function) else run
+            _define(process, function.imported, process.store.function(function.signature, run))
 
 
-def _check_plain(source: Import | None, types: Sequence[str]) -> None:
+def _define(process: Process, source: Import | None, item: Any) -> None:
+    assert source
+    process.linker.define(process.store, source.module, source.name, item)
+
+
+def _define_state(process: Process, linkage: Linkage) -> None:
+    """Memories, tables and globals. A module makes them, since wasmtime's binding cannot make every type."""
+    declarations, store = process.module.declarations, process.store
+    kinds: dict[ExternKind, Sequence[Memory | Table | Global]] = {
+        "memory": declarations.memories,
+        "table": declarations.tables,
+        "global": declarations.globals,
+    }
+    wanted = [(kind, i, item) for kind, items in kinds.items() for i, item in enumerate(items) if item.imported]
+    if not wanted:
+        return
+    exports = [writer.extern(f"{kind} {index}", kind) + writer.unsigned(index) for kind, index, _ in wanted]
+    binary, _ = writer.module(_state_sections(declarations, linkage) | {decoder.EXPORT: writer.vector(exports)})
+    with process.instantiating():
+        provider = wasmtime.Instance(store, wasmtime.Module(store.engine, binary), [])
+    for kind, index, item in wanted:
+        _define(process, item.imported, store.export(provider, f"{kind} {index}"))
+
+
+def _state_sections(declarations: Declarations, linkage: Linkage) -> dict[int, bytes]:
+    """Imports come first among their kind, so each keeps its index."""
+    memories, tables, globals_, data = [], [], [], []
+    for index, memory in linkage.memories.items():
+        declared = declarations.memories[index]
+        most = None if index == 0 and declared.max_pages is None else memory.max_pages  # see `HostedMachine.hide`
+        memories.append(writer.limits(memory.pages, most, declared.is_64, declared.shared))
+        data.append(writer.data_segment(index, "i64" if declared.is_64 else "i32", memory.data))
+    for index, table in linkage.tables.items():
+        like = declarations.tables[index]
+        _check_plain(like.imported, like.type)
+        tables.append(writer.value_type(like.type) + writer.limits(table.size, table.max_size, like.is_64))
+    for index, bits in linkage.globals.items():
+        global_ = declarations.globals[index]
+        _check_plain(global_.imported, global_.type)
+        globals_.append(writer.global_(global_.type, global_.mutable, bits))
+    sections = {decoder.MEMORY: memories, decoder.TABLE: tables, decoder.GLOBAL: globals_, decoder.DATA: data}
+    return {section: writer.vector(items) for section, items in sections.items()}
+
+
+def _check_plain(source: Import | None, *types: ValueType) -> None:
     if source and "anyref" in types:
         name = printable(f"{source.module}.{source.name}")
         raise Unsupported(f"the import {name} has a typed reference, which cannot come from the host")
+
+
+def _as_instruction(run: binding.Function) -> binding.Function:
+    """Its traps are the module's own, so they say where it was called."""
+
+    def run_as_instruction(args: Sequence[int]) -> Sequence[int]:
+        try:
+            return run(args)
+        except Trap as trap:
+            raise InstructionTrap(trap.kind) from None
+
+    return run_as_instruction
 
 
 def host_bytes(process: Process, index: int) -> NDArray:
@@ -80,31 +115,27 @@ def _custom_op(process: Process, offloader: Offloader, index: int, function: Fun
     from .. import linker
 
     assert function.imported
-    name, signature, store = function.imported.name, function.signature, process.store
+    name, signature = function.imported.name, function.signature
     per_thread = is_per_thread(process, function)
     if name in linker.NUMBER_IMPORTS:
-        return linker.number_function(store, name, binding.function_type(signature))
+        return linker.number_function(process.store, name, binding.function_type(signature))
 
-    def refuse(_: Sequence[int]) -> list[int]:
-        raise Trap(traps.unresolved_import(CUSTOM_OPS, name))  # only a launch can reach it
-
-    def multiply(args: Sequence[int]) -> list[int]:
-        if not offloader.call_import(index, args):
-            linker.run_matmul(name, host_bytes(process, 0), *args)
-        return []
-
-    def update(args: Sequence[int]) -> list[int]:
-        operands = (from_bits(t, bits) if t[0] == "f" else bits for t, bits in zip(signature.params, args, strict=True))
-        old = linker.run_atomic(name, host_bytes(process, 0), *operands)  # type: ignore[arg-type]
+    def run(args: Sequence[int]) -> list[int]:
+        if per_thread:  # only a launch can reach it
+            raise Trap(traps.unresolved_import(CUSTOM_OPS, name))
+        if name in linker.APPROXIMATIONS:
+            return [linker.APPROXIMATIONS[name](*args)]
+        if name == "atomic_fence":
+            return []
+        if name.startswith("matmul."):
+            if not offloader.call_import(index, args):
+                linker.run_matmul(name, host_bytes(process, 0), *args)
+            return []
+        operands: list[Any] = [
+            from_bits(type_, bits) if type_.startswith("f") else bits
+            for type_, bits in zip(signature.params, args, strict=True)
+        ]
+        old = linker.run_atomic(name, host_bytes(process, 0), *operands)
         return [to_bits(type_, old) for type_ in signature.results]
 
-    run: Callable[[Sequence[int]], list[int]] = update
-    if per_thread:
-        run = refuse
-    elif name in linker.APPROXIMATIONS:
-        run = lambda args: [linker.APPROXIMATIONS[name](*args)]  # noqa: E731
-    elif name == "atomic_fence":
-        run = lambda _: []  # noqa: E731
-    elif name.startswith("matmul."):
-        run = multiply
-    return store.function(signature, run)
+    return process.store.function(signature, _as_instruction(run))

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import wasmtime
 
 from ..declarations import PAGE_BYTES
 from ..errors import Error, OutOfMemory, Unsupported, printable
@@ -121,15 +120,9 @@ class HostedMachine:
         return [before if self.grow_memory(0, args[0]) else 2 ** (64 if is_64 else 32) - 1]
 
     def _extend(self, index: int, size: int) -> bool:
-        memory, missing = self._process.memory(index), (size - self._process.memory_bounds(index)[1]) // PAGE_BYTES
-        try:
-            if missing > 0:
-                memory.grow(missing) if isinstance(memory, wasmtime.SharedMemory) else memory.grow(
-                    self._process.store, missing
-                )
-        except wasmtime.WasmtimeError:
-            return False
-        return True
+        """Grows wasmtime's memory to that size, unless hidden pages have taken it further."""
+        missing = (size - self._process.memory_bounds(index)[1]) // PAGE_BYTES
+        return missing <= 0 or self._process.grow_memory(index, missing)
 
     def read(self, memory: int, address: int, into: memoryview) -> None:
         np.frombuffer(into, np.uint8)[:] = host_bytes(self._process, memory)[address : address + into.nbytes]

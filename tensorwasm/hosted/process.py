@@ -11,6 +11,7 @@ import os
 import pickle
 import re
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -19,16 +20,22 @@ import wasmtime
 
 from .. import cache, traps, wasm
 from ..declarations import PAGE_BYTES, Signature
-from ..errors import Exit, InvalidModule, OutOfMemory, Trap, Unsupported, printable
+from ..errors import InvalidModule, OutOfMemory, Trap, Unsupported, printable
 from ..wasm.trap_codes import kind_of, offset_of
 from ..wasm.validation import validate_for
 from . import mailbox
 from .binding import Function, Store
 from .hooking import GROW, GUARD, GUARD_SIGNATURE, PREFIX, Hooked, Hooking, grow_signature, hook
+from .system_calls import SystemCalls
 
 _ALL_FUEL = 1 << 62
 _MEMORY64_BYTES = 256 << 30  # of address space, so that such a memory never moves under a view
 _NO_VALUES = Signature((), ())
+_FIRST_PROCESS = os.getpid()
+
+
+class InstructionTrap(Trap):
+    """From a host function that stands for an instruction. It comes out as a `Trap` with the place of the call."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +53,7 @@ class Engine:
         config.consume_fuel = self.counts_operators
         config.epoch_interruption = self.is_interruptible
         config.shared_memory = True
+        config.parallel_compilation = os.getpid() == _FIRST_PROCESS  # its thread pool does not survive a fork
         config.wasm_stack_switching = False  # it can abort the process
         if self.pins_memory:
             config.memory_reservation, config.memory_may_move = _MEMORY64_BYTES, False
@@ -75,8 +83,8 @@ class Process:
             self.store.set_fuel(_ALL_FUEL)
         self.store.set_wasi(wasi)
         self.linker = wasmtime.Linker(self._engine)
-        self.linker.allow_shadowing = True
-        self.linker.define_wasi()
+        SystemCalls(self)
+        self.deadline: float | None = None  # of the call that is running
         self.hidden = range(0)  # the pages of arrays, beyond what the module is shown of memory 0
         self._hides_arrays = hooking.hides_arrays
         self._exports: dict[str, Any] = {}
@@ -107,16 +115,9 @@ class Process:
 
     def instantiate(self, on_guard: Callable[[int], None], grow: Function | None = None) -> None:
         """Applies the active segments, and runs no code."""
-        self.store.set_epoch_deadline(1)
-        try:
-            with self._translated():
-                self.linker.define_unknown_imports_as_traps(self._compiled)
-                self._instance = self.linker.instantiate(self.store, self._compiled)
-        except Trap as trap:
-            if trap.kind in (traps.MEMORY_BOUNDS, traps.TABLE_BOUNDS):
-                raise
-            is_full = re.search("minimum size|mmap|allocate", trap.kind)
-            raise (OutOfMemory if is_full else InvalidModule)(f"cannot instantiate the module: {trap.kind}") from None
+        with self.instantiating():
+            self.linker.define_unknown_imports_as_traps(self._compiled)
+            self._instance = self.linker.instantiate(self.store, self._compiled)
         self.mailbox = mailbox.Mailbox(*self._bounds(self.export(f"{PREFIX}mailbox")))
         self.mailbox[mailbox.SHOWN_PAGES] = self.memory_bounds(0)[1] // PAGE_BYTES
 
@@ -128,6 +129,19 @@ class Process:
         hooks.set(self.store, GUARD, self.store.function(GUARD_SIGNATURE, guard))
         if grow:
             hooks.set(self.store, GROW, self.store.function(grow_signature(self.module), grow))
+
+    @contextlib.contextmanager
+    def instantiating(self) -> Iterator[None]:
+        """Only a segment that is out of bounds is a trap."""
+        self.store.set_epoch_deadline(1)
+        try:
+            with self._translated():
+                yield
+        except Trap as trap:
+            if trap.kind in (traps.MEMORY_BOUNDS, traps.TABLE_BOUNDS):
+                raise
+            is_full = re.search("minimum size|mmap|allocate", trap.kind)
+            raise (OutOfMemory if is_full else InvalidModule)(f"cannot instantiate the module: {trap.kind}") from None
 
     def start(self, timeout: float | None) -> None:
         """Runs the start function, and a reactor's `_initialize`."""
@@ -151,6 +165,7 @@ class Process:
         timer = None
         if timeout is not None and not self._depth:
             self.store.set_epoch_deadline(1)
+            self.deadline = time.monotonic() + timeout
             timer = threading.Timer(min(timeout, threading.TIMEOUT_MAX), self._engine.increment_epoch)
             timer.daemon = True
             timer.start()
@@ -158,9 +173,14 @@ class Process:
         try:
             with self._translated():
                 yield
+            if (
+                self.deadline is not None and time.monotonic() > self.deadline
+            ):  # in a host function, after the last test
+                raise Trap(traps.TIMEOUT)
         finally:
             self._depth -= 1
             if timer:
+                self.deadline = None
                 timer.cancel()
                 timer.join()
 
@@ -168,8 +188,6 @@ class Process:
     def _translated(self) -> Iterator[None]:
         try:
             yield
-        except wasmtime.ExitTrap as error:
-            raise Exit(error.code) from None
         except wasmtime.Trap as error:
             raise self._trap(error) from None
         except wasmtime.WasmtimeError as error:
@@ -177,15 +195,16 @@ class Process:
             raise Trap(kind_of(error)) from None
 
     def _trap(self, error: wasmtime.Trap) -> BaseException:
-        if raised := self.store.take_error():
+        raised = self.store.take_error()
+        if raised is not None and not isinstance(raised, InstructionTrap):
             return raised
-        if not (frames := error.frames):
-            return Trap(kind_of(error))
-        function = self.module.declarations.functions[frames[0].func_index].name
-        if (offset := offset_of(frames[0])) is None:
-            return Trap(kind_of(error), function)
-        offset = self.hooked.offsets.original(offset)
-        return Trap(kind_of(error, self.module.binary[offset]), function, offset)
+        function = offset = opcode = None
+        if frames := error.frames:
+            function, offset = self.module.declarations.functions[frames[0].func_index].name, offset_of(frames[0])
+        if offset is not None:
+            offset = self.hooked.offsets.original(offset)
+            opcode = self.module.binary[offset]
+        return Trap(raised.kind if raised else kind_of(error, opcode), function, offset)
 
     @property
     def operators(self) -> int:
@@ -194,6 +213,17 @@ class Process:
 
     def memory(self, index: int) -> Any:
         return self.export(f"{PREFIX}memory {index}")
+
+    def grow_memory(self, index: int, pages: int) -> bool:
+        memory = self.memory(index)
+        try:
+            if isinstance(memory, wasmtime.SharedMemory):
+                memory.grow(pages)
+            else:
+                memory.grow(self.store, pages)
+        except wasmtime.WasmtimeError:
+            return False
+        return True
 
     def memory_bounds(self, index: int) -> tuple[int, int]:
         """Its address in this process and its size, hidden pages and all."""

@@ -68,6 +68,8 @@ class Threads:
     def running(self, export: str) -> Iterator[PtxMachine]:
         process, machine = self._process, self._machine(export)
         backend, globals_ = self._offloader.backend, process.module.declarations.globals
+        backend.deadline = process.deadline  # outside a call there is none, and the machine keeps its own timeout
+        machine.linkage = replace(machine.linkage, timeout=self._linkage.timeout)
         with backend.counting(machine):
             backend.mirror.upload()
             for index, declared in enumerate(globals_):

@@ -21,7 +21,7 @@ import wasmtime
 
 from .. import traps, wasi, wasm
 from ..emscripten import heap_import
-from ..errors import Trap, UsageError, printable
+from ..errors import Exit, Trap, UsageError, printable
 from ..wasm.trap_codes import kind_in, kind_of
 from .report import Mismatch, Report
 
@@ -108,7 +108,6 @@ def _same_answers(seed: int, start: int) -> Answers:
         return write(caller, address, size, source.randbytes)
 
     def define(linker: wasmtime.Linker) -> None:
-        linker.allow_shadowing = True
         for module in wasi.MODULES:
             linker.define_func(module, "clock_time_get", wasmtime.FuncType([i32, i64, i32], [i32]), clock, True)
             linker.define_func(module, "random_get", wasmtime.FuncType([i32, i32], [i32]), draw, True)
@@ -157,6 +156,11 @@ def _kind(path: Path) -> str:
     return "a file" if path.is_file() else "a folder" if path.is_dir() else "missing"
 
 
+def _exit(status: int) -> None:
+    """wasmtime's own refuses a status from 126 up."""
+    raise Exit(status)
+
+
 def plain_runner(
     binary: bytes, timeout: float | None, max_memory: int | None, define_custom_ops: Callable[..., None]
 ) -> Runner:
@@ -171,7 +175,9 @@ def plain_runner(
             store.set_limits(memory_size=max_memory)
         module, linker = wasmtime.Module(store.engine, binary), wasmtime.Linker(store.engine)
         store.set_wasi(wasi.configure(given, streams))
-        linker.define_wasi()
+        wasi.define(linker, store)
+        for name in wasi.MODULES:
+            linker.define_func(name, "proc_exit", wasmtime.FuncType([wasmtime.ValType.i32()], []), _exit)
         answers(linker)
         declarations = wasm.decode(binary).declarations
         for function in declarations.functions:
@@ -193,8 +199,8 @@ def plain_runner(
                 if isinstance(entry := exports.get(name), wasmtime.Func):
                     entry(store)
             return 0
-        except wasmtime.ExitTrap as ending:
-            return ending.code
+        except Exit as ending:
+            return ending.status
         except wasmtime.Trap as trap:
             raise Trap(kind_in(binary, trap)) from None
         except wasmtime.WasmtimeError as error:

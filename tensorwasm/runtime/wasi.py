@@ -20,7 +20,17 @@ from typing import Any
 from .. import traps
 from ..declarations import Declarations
 from ..errors import Exit, Trap, UsageError
-from ..wasi import MODULES, PARAMETERS, Wasi, is_function
+from ..wasi import (
+    CLOCK_EVENT,
+    IS_ABSOLUTE,
+    OTHERWISE_IN_UNSTABLE,
+    PREVIEW_1,
+    REALTIME,
+    SUBSCRIPTION,
+    Wasi,
+    is_function,
+    whole_arguments,
+)
 from .machine import HostFunction, Machine, is_in_reach
 
 
@@ -37,7 +47,7 @@ class Errno(IntEnum):
     SPIPE = 70
 
 
-_CLOCKS, _REALTIME = range(4), 0
+_CLOCKS = range(4)
 _UNKNOWN_TYPE, _CHARACTER_DEVICE = 0, 2
 _RIGHT_TO_READ, _RIGHT_TO_WRITE = 1 << 1, 1 << 6
 _MOST_VECTORS = 1024  # of one read or write; libc carries on after a short one
@@ -45,10 +55,7 @@ _MOST_BYTES = 1 << 30
 _MOST_READ_BYTES = 1 << 20
 _LONGEST_SLEEP = 1e9  # seconds; `time.sleep` refuses much more
 
-_SUBSCRIPTION = struct.Struct("<QB7xI4xQQH6x")  # user data, kind, clock or descriptor, time, precision, flags
 _EVENT = struct.Struct("<QHB5xQH6x")  # user data, error, kind, bytes ready, flags
-_CLOCK_EVENT, _IS_ABSOLUTE = 0, 1
-_LAID_OUT_OTHERWISE = ("fd_filestat_get", "poll_oneoff")  # in wasi_unstable
 
 # What the other functions give for a descriptor that is open, by how their names start.
 _REFUSALS = (
@@ -69,20 +76,16 @@ def wasi_functions(declarations: Declarations, wasi: Wasi) -> dict[int, HostFunc
     functions: dict[int, HostFunction] = {}
     for index, function in enumerate(declarations.functions):
         if (source := function.imported) and is_function(function):
-            is_known = source.module == MODULES[0] or source.name not in _LAID_OUT_OTHERWISE
-            serve = getattr(process, source.name, None) if is_known else _not_implemented
+            serve = getattr(process, source.name, None)
+            if serve and source.module != PREVIEW_1 and source.name in OTHERWISE_IN_UNSTABLE:
+                serve = _not_implemented
             serve = serve or functools.partial(process.refuse, source.name)
-            functions[index] = functools.partial(_call, serve, PARAMETERS[source.name], bool(declarations.memories))
+            functions[index] = functools.partial(_call, serve, source.name, bool(declarations.memories))
     return functions
 
 
-def _call(
-    serve: Callable[..., Errno], letters: str, has_memory: bool, machine: Machine, args: Sequence[int]
-) -> list[int]:
-    if len(args) > len(letters):  # each i64 has come as its two halves
-        halves = iter(args)
-        args = [next(halves) if letter == "i" else next(halves) | next(halves) << 32 for letter in letters]
-    return [int(serve(_Guest(machine, has_memory), *args))]
+def _call(serve: Callable[..., Errno], name: str, has_memory: bool, machine: Machine, args: Sequence[int]) -> list[int]:
+    return [int(serve(_Guest(machine, has_memory), *whole_arguments(name, args)))]
 
 
 def _not_implemented(*_: Any) -> Errno:
@@ -210,12 +213,12 @@ class _Process:
 
     def _now(self, clock: int) -> int:
         """In nanoseconds. All but the calendar's clock count from when the instance was made."""
-        return time.time_ns() if clock == _REALTIME else time.monotonic_ns() - self._start
+        return time.time_ns() if clock == REALTIME else time.monotonic_ns() - self._start
 
     def clock_res_get(self, guest: _Guest, clock: int, result: int) -> Errno:
         if clock not in _CLOCKS:
             return Errno.INVAL
-        seconds = time.get_clock_info("time" if clock == _REALTIME else "monotonic").resolution
+        seconds = time.get_clock_info("time" if clock == REALTIME else "monotonic").resolution
         return guest.store(result, "Q", max(round(seconds * 1e9), 1))
 
     def clock_time_get(self, guest: _Guest, clock: int, _precision: int, result: int) -> Errno:
@@ -224,14 +227,14 @@ class _Process:
     def poll_oneoff(self, guest: _Guest, subscriptions: int, events: int, count: int, result: int) -> Errno:
         """This is how a program sleeps. A stream always counts as ready."""
         waits: list[tuple[int, bytes]] = []  # nanoseconds, and the event that comes then
-        for data, kind, source, until, _, flags in _SUBSCRIPTION.iter_unpack(
-            guest.read(subscriptions, count * _SUBSCRIPTION.size)
+        for data, kind, source, until, _, flags in SUBSCRIPTION.iter_unpack(
+            guest.read(subscriptions, count * SUBSCRIPTION.size)
         ):
-            if kind != _CLOCK_EVENT:
+            if kind != CLOCK_EVENT:
                 errno = Errno.SUCCESS if source in self._streams else Errno.BADF
                 waits.append((0, _EVENT.pack(data, errno, kind, 1, 0)))
             elif source in _CLOCKS:
-                wait = max(until - self._now(source), 0) if flags & _IS_ABSOLUTE else until
+                wait = max(until - self._now(source), 0) if flags & IS_ABSOLUTE else until
                 waits.append((wait, _EVENT.pack(data, Errno.SUCCESS, kind, 0, 0)))
             else:
                 return Errno.INVAL

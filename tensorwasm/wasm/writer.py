@@ -15,6 +15,7 @@ EMPTY_BLOCK = b"\x40"
 _TYPE_CODES = {name: bytes([code]) for code, name in VALUE_TYPES.items()}
 _FUNCTION_TYPE = b"\x60"
 _NAMES_A_MEMORY = 0x40
+_ACTIVE_IN_MEMORY = b"\2"
 
 
 def unsigned(value: int) -> bytes:
@@ -67,6 +68,17 @@ def function_type(signature: Signature) -> bytes:
 def limits(least: int, most: int | None = None, is_64: bool = False, shared: bool = False) -> bytes:
     flags = (most is not None) | shared << 1 | is_64 << 2
     return bytes([flags]) + unsigned(least) + (b"" if most is None else unsigned(most))
+
+
+def global_(type_: ValueType, is_mutable: bool, bits: int) -> bytes:
+    """A reference starts as null."""
+    initial = op("ref.null") + value_type(type_) if type_.endswith("ref") else const(type_, bits)
+    return value_type(type_) + bytes([is_mutable]) + initial + op("end")
+
+
+def data_segment(memory: int, address_type: ValueType, content: bytes) -> bytes:
+    """An active one, at address 0."""
+    return _ACTIVE_IN_MEMORY + unsigned(memory) + const(address_type, 0) + op("end") + sized(content)
 
 
 def name(text: str) -> bytes:

@@ -24,6 +24,11 @@ TEMPLATE = """(module
 MODULE = TEMPLATE.format(limits="1")
 WITHOUT_GROWTH = ("address", "distance", "poke then trap", "ramp")  # then it can have no allocator
 
+
+def without_growth(limits="1"):
+    return TEMPLATE.format(limits=limits).replace("(memory.grow (i32.const 1))", "(i32.const -1)")
+
+
 LAYOUTS = {
     "plain": lambda array: array.copy(),
     "fortran": np.asfortranarray,
@@ -77,7 +82,7 @@ def test_a_store_to_an_overlap_that_cannot_be_kept_is_an_error(start):
 
 
 def test_arrays_lie_in_added_pages_which_later_calls_reuse(start):
-    instance = start(MODULE, exports=WITHOUT_GROWTH)
+    instance = start(without_growth())
     assert (instance.exports.address(1), instance.memory.size) == (1, 65536)
     [address] = {instance.exports.address(np.zeros(9000)) for _ in range(3)}
     assert 65536 <= address < 2 * 65536 and address % 256 == 0
@@ -85,14 +90,14 @@ def test_arrays_lie_in_added_pages_which_later_calls_reuse(start):
     assert instance.memory.size == 3 * 65536
 
 
-@pytest.mark.parametrize("exports", [None, WITHOUT_GROWTH])
+@pytest.mark.parametrize("can_grow", [True, False])
 @pytest.mark.parametrize("limits", ["0", "0 2"])
-def test_no_array_lies_at_address_0(start, limits, exports):
-    assert start(TEMPLATE.format(limits=limits), exports=exports).array(numbers()).ptr >= 256
+def test_no_array_lies_at_address_0(start, limits, can_grow):
+    assert start(TEMPLATE.format(limits=limits) if can_grow else without_growth(limits)).array(numbers()).ptr >= 256
 
 
 def test_pages_that_the_host_adds_are_left_to_it(start):
-    instance = start(MODULE, exports=WITHOUT_GROWTH)
+    instance = start(without_growth())
     instance.array(numbers())
     assert instance.memory.grow(1) == 2
     assert instance.array(np.zeros(65536, np.uint8)).ptr == 3 * 65536
@@ -116,7 +121,7 @@ def test_narrow_floats_keep_their_type(start):
 
 
 def test_where_memory_cannot_grow_the_error_gives_the_cure(start):
-    instance = start(TEMPLATE.format(limits="1 1"), exports=WITHOUT_GROWTH)
+    instance = start(without_growth("1 1"))
     with pytest.raises(tw.UsageError, match=r"cannot grow.*at=address"):
         instance.exports.address(numbers())
     assert instance.exports.address(instance.array(numbers(), at=64)) == 64

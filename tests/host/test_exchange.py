@@ -12,7 +12,7 @@ import tensorwasm as tw
 from tensorwasm.runtime.values import DTYPES
 
 from .producers import LegacyTensor, Tensor
-from .test_arrays import LAYOUTS, MODULE, WITHOUT_GROWTH, numbers, read_only
+from .test_arrays import LAYOUTS, MODULE, numbers, read_only, without_growth
 
 RAMPED = list(range(100, 124, 2))
 
@@ -166,7 +166,7 @@ def test_room_that_was_given_by_address_is_not_reused(instance):
 
 
 def test_repeated_calls_do_not_grow_memory(start):
-    instance = start(MODULE, exports=WITHOUT_GROWTH)
+    instance = start(without_growth())
     for size in range(7000, 0, -200):
         instance.exports.distance(np.zeros(size, np.int32), Tensor(np.zeros(size, np.int32)))
         instance.array(np.zeros(size)).free()

@@ -11,6 +11,8 @@ import pytest
 
 import tensorwasm as tw
 
+from .conftest import compiled_only
+
 pytestmark = pytest.mark.filterwarnings("ignore:a call of these imports", "ignore:.* is serial")
 
 TYPES = "i32 i64 f32 f64 v128 funcref externref"
@@ -53,6 +55,7 @@ def serving(start):
     return lambda host, **options: start(MODULE, {"env": {"host": host}}, **options)
 
 
+@compiled_only
 def test_values_of_every_type_cross_both_ways(start):
     seen, other = [], object()
 

@@ -8,6 +8,8 @@ import pytest
 
 import tensorwasm as tw
 
+from .conftest import compiled_only
+
 MODULE = """(module
   (global $count (export "count") (mut i64) (i64.const 5))
   (global (export "pi") f32 (f32.const 3.25))
@@ -45,10 +47,15 @@ def test_no_result_is_none_several_are_a_tuple_and_a_vector_is_bytes(start):
     assert exports.v128(bytes(range(16))) == bytes(range(0, 32, 2))
 
 
-def test_references(start):
+def test_an_externref_is_any_object(start):
     exports, thing = start(MODULE).exports, object()
     assert exports.extern(thing) is thing
     assert exports.extern(None) is None
+
+
+@compiled_only
+def test_a_funcref_is_a_function_of_the_instance(start):
+    exports = start(MODULE).exports
     assert exports.pick() == exports.bump
     assert (exports["is null"](exports.bump), exports["is null"](None)) == (0, 1)
 
