@@ -72,7 +72,7 @@ GRID_DEADLINE = 40  # 64 bits, claimed by the first thread of a launch
 MAILBOX = 48  # a slot for each result, or for each argument of the request
 MIN_MAILBOX_SLOTS = 64
 
-OUT_OF_BOUNDS, OVERLAP, RARE_PATH, UNMEASURED, NOT_A_PRODUCT, FALLBACK_REASONS = range(1, 7)
+CARRIED, OUT_OF_BOUNDS, OVERLAP, RARE_PATH, UNMEASURED, NOT_A_PRODUCT, FALLBACK_REASONS = range(7)
 # The kernels of a parallel loop: every access aligned, vectors aligned to words, or neither. Or a survey is to choose.
 ALIGNED, IN_WORDS, UNALIGNED, SURVEY_FIRST, PRODUCT_CHECK = range(5)
 APART = 64  # added to the lanes of a team if its survey has done most of the tests of the loops inside

@@ -21,6 +21,7 @@ _PILOT, _PILOT_SHARE = 1 << 18, 32  # iterations; and how many times more there 
 _LAUNCH_TRIPS = 32  # a launch costs about as much as so many iterations in a row
 _ENOUGH_INNER_TRIPS = 1 << 10
 _EXPLANATIONS = {
+    abi.CARRIED: "ran in order, because an iteration needs a value from the one before",
     abi.OUT_OF_BOUNDS: "ran in order, because it may leave memory",
     abi.OVERLAP: "ran in order, because one iteration may write what another reads or writes",
     abi.RARE_PATH: "ran in order, because an iteration took a path that keeps an array on the stack",
@@ -123,7 +124,9 @@ class LoopRunner:
                 self.tell(request.offset, abi.UNMEASURED if findings.kind == traps.SURVEY else abi.OUT_OF_BOUNDS)
                 break
             if findings.totals["stop"]:
-                if spreading.has_rare_paths:
+                if findings.stops_at_stale_read:
+                    self.tell(request.offset, abi.CARRIED)
+                elif spreading.has_rare_paths:
                     self.tell(request.offset, abi.RARE_PATH)
                 rows = (tried * columns - findings.totals["stop"]) // columns
             elif objection := self._objection(request, spreading, findings, (tried, *widths), inputs):

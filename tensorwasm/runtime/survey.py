@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from .. import abi
-from ..manifest import SurveyedStream
+from ..manifest import SurveyedStream, Surveying
 
 
 class _Span(NamedTuple):
@@ -69,15 +69,14 @@ class PadTable:
 
 
 class Findings:
-    def __init__(
-        self, table: bytes | bytearray, streams: Sequence[SurveyedStream], pad: PadTable | None = None
-    ) -> None:
+    def __init__(self, table: bytes | bytearray, how: Surveying, pad: PadTable | None = None) -> None:
         self.pad = pad
         self.passes_trace: bool | None = None  # if one has run
         numbers = [number for (number,) in struct.iter_unpack("<q", table)]
         self.totals = dict(zip(abi.SURVEY_TOTALS, numbers, strict=False))
+        self.totals["stop"], self.stops_at_stale_read = divmod(self.totals["stop"], 1 + how.flags_stale_reads)
         self._footprints = []
-        for index, stream in enumerate(streams):
+        for index, stream in enumerate(how.streams):
             start = (abi.survey_field(index, abi.SURVEY_FIELDS[0]) - abi.SURVEY) // 8
             fields = dict(zip(abi.SURVEY_FIELDS, numbers[start:], strict=False))
             whole, first, row = (_span(fields, name) for name in ("all", "first", "row"))

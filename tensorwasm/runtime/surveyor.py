@@ -54,7 +54,7 @@ class Surveyor:
         self._context.record.read(abi.SURVEY, memoryview(table))
         if how.grains:
             self._context.record.read(abi.PAD_TABLE, memoryview(pad))
-        return Findings(table, how.streams, PadTable(pad, how.grains) if how.grains else None)
+        return Findings(table, how, PadTable(pad, how.grains) if how.grains else None)
 
     def trace(self, entry: Entry, how: Tracing, span: tuple[int, int], count: int, inputs: Sequence[int]) -> bool:
         """Whether no iteration reaches what another writes within `span`. False too if it cannot tell."""

@@ -71,5 +71,24 @@ def run_checked(module, export, make, device="sim", **options):
     return ours
 
 
+def run_on_memory(program, args, contents=b""):
+    """Calls the export `f` of a module that exports its memory, which starts with `contents`."""
+    runs = []
+    for device in ("sim", "wasmtime"):
+        with program.instantiate(device) as instance, warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            instance.memory.write(0, contents)
+            try:
+                outcome = instance.exports["f"](*args)
+            except tw.Trap as trap:
+                outcome = trap.kind
+            memory = bytearray(instance.memory.read(0, instance.memory.size))
+            runs.append(Run(outcome, [memory], instance.stats, [str(warning.message) for warning in caught]))
+    ours, theirs = runs
+    assert repr(ours.outcome) == repr(theirs.outcome)
+    assert_same_bits("memory", *ours.arguments, *theirs.arguments)
+    return ours
+
+
 def verdict_of(module, export, **options):
     return compiled(module, export, **options).manifest.exported_functions()[export].verdict

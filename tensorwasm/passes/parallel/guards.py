@@ -118,7 +118,7 @@ def _guard(b: Builder, job: Job) -> None:
         again = b.new_block()  # seldom reached, so what the loop carries is computed only there
         b.end(ops.Branch(), [outputs[test.goes_on]], [Edge(again), Edge(test.exit.target, test.exit.args)])
         b.block = again
-    nexts = [carried.next for carried in iteration.carried[: len(starts)]]
+    nexts = [carried.next for carried in iteration.locals]
     b.jump(header, map(plan.outputs(scope, count, totals, nexts).__getitem__, nexts))
 
 

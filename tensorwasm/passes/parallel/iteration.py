@@ -25,6 +25,7 @@ from .reasons import StaysSerial
 
 STOP = "stop"
 SURVEYED_STOP = "surveyed stop"  # one that is never counted beforehand
+STALE_READ = "stale read"  # a stop that the user is told of
 _LOOK_BACK = 6  # instructions before the loop, to relate its inputs to each other
 _RELATING = ("add", "sub", "mul", "shl", "and", "or")
 
@@ -77,8 +78,10 @@ class Iteration:
         self.last_test: LastTest | None = None
         self.frame: StackFrame | None = None
         self.has_rare_paths = False  # some stop is neither an exit nor a trap
+        self.exact_trips: Held | None = None  # after so many, a float induction variable may round
         self._end = Inst(ops.Return(), offset=self.offset)
         self._copy(loop, blocks, live)
+        self.locals = list(self.carried)  # the loop's own parameters; globals and memory may join them later
 
     def __getitem__(self, held: Held) -> Value:
         return self._end.args[held]

@@ -16,9 +16,11 @@ from .cells import Region, promote_cells
 from .evolution import Evolution, invariants
 from .footprints import accesses_of, find_streams, from_memory, is_small_table, region_streams
 from .globals import promote_globals
+from .inductions import close_float_inductions
 from .iteration import Held, Iteration
 from .reasons import StaysSerial, TooShort
 from .recurrences import recompute_recurrences
+from .speculation import assume_no_stale_reads
 from .steady import assume_full_steps
 from .tallies import find_tallies
 from .trips import Trips
@@ -58,8 +60,9 @@ class Plan:
             raise StaysSerial("its number of iterations is not known when it starts")
         if self.trips.looks_below(fewest_trips):
             raise TooShort("it has few iterations")
-        if recompute_recurrences(self.evolution):
-            self._analyse_registers()
+        for remove_dependences in (close_float_inductions, recompute_recurrences, assume_no_stale_reads):
+            if remove_dependences(self.evolution):
+                self._analyse_registers()
         self.reductions = find_reductions(self.evolution, fast_math)
         self.identities = [identity for reduction in self.reductions for identity in reduction.identities]
         if any(isinstance(reduction, Winner) for reduction in self.reductions):

@@ -12,7 +12,7 @@ from functools import partial
 from ...ir import ops
 from ...ir.builder import Builder, lanewise
 from ...ir.cfg import incoming_edges
-from ...ir.core import Inst, Value, constant
+from ...ir.core import Function, Inst, Value, constant
 from ...ir.types import I32, I64, WARP, ElemType
 from ...ir.words import from_words, to_words, word_count
 from ...records import Record
@@ -114,19 +114,29 @@ class Latest(_Accumulating):
 
 
 def written_flags(iteration: Iteration, web: Sequence[Value]) -> dict[Value, Value]:
-    """Gives each merge of the old value, which is first in `web`, a twin that says whether a new one was chosen."""
-    flags = dict.fromkeys(web[:1], constant(I32, 0))
-    selects = {value.inst: Inst(ops.Select(I32), (), [I32]) for value in web[1:] if value.inst}
-    flags |= {value: selects[value.inst].result if value.inst else Value(I32) for value in web[1:]}
-    blocks = iteration.function.blocks
-    incoming = incoming_edges(blocks)
-    for block in blocks:
+    """For each merge of the old value, which is first in `web`, whether a new one was chosen."""
+    return shadow_merges(iteration.function, web, constant(I32, 0), lambda _: constant(I32, 1))
+
+
+def shadow_merges(
+    function: Function, web: Sequence[Value], for_old: Value, for_new: Callable[[Value], Value]
+) -> dict[Value, Value]:
+    """Gives each merge of the old value, which is first in `web`, a twin that makes the same choice between others."""
+    type, twins = for_old.type, dict.fromkeys(web[:1], for_old)
+    selects = {value.inst: Inst(ops.Select(type), (), [type]) for value in web[1:] if value.inst}
+    twins |= {value: selects[value.inst].result if value.inst else Value(type) for value in web[1:]}
+
+    def shadow(value: Value) -> Value:
+        return twins.get(value) or for_new(value)
+
+    incoming = incoming_edges(function.blocks)
+    for block in function.blocks:
         for index, param in enumerate(list(block.params) if incoming[block] else ()):
-            if param in flags:
-                block.params.append(flags[param])
+            if param in twins:
+                block.params.append(twins[param])
                 for _, edge in incoming[block]:
-                    edge.args.append(flags.get(edge.args[index], constant(I32, 1)))
+                    edge.args.append(shadow(edge.args[index]))
         block.insts = [new for inst in block.insts for new in (inst, selects.get(inst)) if new]
     for select, twin in selects.items():
-        twin.args = [select.args[0], *(flags.get(arm, constant(I32, 1)) for arm in select.args[1:])]
-    return flags
+        twin.args = [select.args[0], *map(shadow, select.args[1:])]
+    return twins

@@ -41,6 +41,7 @@ from .footprints import (
     is_small_table,
     region_streams,
 )
+from .iteration import STALE_READ
 from .plan import Plan
 from .reasons import StaysSerial
 from .scratchpad import SurveyPad, steers
@@ -71,6 +72,7 @@ class Survey:
         most = abi.PAD_STREAMS if plan.iteration.frame else abi.SURVEY_STREAMS
         if len(self.walks) + len(self.fixed) > most:
             raise StaysSerial(f"it goes through more than {most} places at once")
+        self.flags_stale_reads = any(i.op == ops.TrapIf(STALE_READ) for i in plan.iteration.function.insts())
         self._walks = {(access.inst, access.writes): walk for walk in self.walks for access in walk.accesses}
 
     @cached_property
@@ -133,6 +135,7 @@ class Survey:
             is_repeatable=_is_repeatable(kernel),
             trace=tracing,
             grains=frame.size // frame.grain if (frame := self.plan.iteration.frame) else 0,
+            flags_stale_reads=self.flags_stale_reads,
         )
 
     @property
@@ -197,7 +200,7 @@ class _Builder:
         self.survey, self.plan, self.shortcuts = survey, survey.plan, shortcuts
         self.b = b = Builder(c.module, kernel)
         self.threads = Threads(b, self.plan, has_teams=True)
-        self.stopped = b.new_block()
+        self.stopped, self.stopped_by_stale_read = b.new_block(), b.new_block()
         self.largest = {name: Largest(b, abi.survey_total(name)) for name in abi.SURVEY_TOTALS}
         self.work = Variable(b, constant(I64, 0))
         self.extents = {walk: Extents(c, b, number, *self._guesses(walk)) for number, walk in enumerate(survey.walks)}
@@ -223,14 +226,16 @@ class _Builder:
         done, turns = b.new_block(), Variable(b, constant(I32, 0))
         is_light = sum(shortcut.streams is not None for shortcut in self.shortcuts) == len(self.plan.inner_loops)
         with b.count(threads.first, threads.count, threads.step) as number:
-            from_the_end = b.sub(threads.count, number)
+            from_the_end = b.mul(b.sub(threads.count, number), 1 + self.survey.flags_stale_reads)
             with b.when(b.apply("eq", b.apply("and", turns.get(), _BATCH - 1 if is_light else 0), 0)):
                 b.leave_if(b.apply("gt_u", self.largest["stop"].read(), from_the_end), done)
             turns.set(b.add(turns.get(), 1))
             self._measure_iteration(number)
-            onward, b.block = b.block, self.stopped
-            self.largest["stop"].note(from_the_end)
-            b.jump(done)
+            onward = b.block
+            for flag, stopped in enumerate((self.stopped, self.stopped_by_stale_read)):
+                b.block = stopped
+                self.largest["stop"].note(b.add(from_the_end, flag))
+                b.jump(done)
             b.block = onward
         b.fall_into(done)
         publish(b, self.largest.values())
@@ -338,7 +343,7 @@ class _Builder:
 
         def note(b: Builder, inst: Inst) -> list[Value] | None:
             if isinstance(inst.op, ops.TrapIf):
-                b.leave_if(inst.args[0], self.stopped)
+                b.leave_if(inst.args[0], self.stopped_by_stale_read if inst.op.kind == STALE_READ else self.stopped)
                 return []
             if self.pad and isinstance(inst.op, ops.RawAccess):
                 return self.pad.access(b, inst)

@@ -18,7 +18,7 @@ from ...records import Record
 from ..flows import closure
 from ..polynomial import Polynomial
 from .evolution import Evolution
-from .iteration import SURVEYED_STOP
+from .iteration import STALE_READ, SURVEYED_STOP
 
 MAX_TRIPS = (1 << 32) - 2
 _MAX_SPEED = 1 << 30  # so that two add up without overflow
@@ -166,7 +166,11 @@ class Trips:
         self._evolution = evolution
         always = iteration.always_run()
         stops = {inst: inst.op.kind for inst in iteration.function.insts() if isinstance(inst.op, ops.TrapIf)}
-        goals = {inst: (inst.args[0], False) for inst in stops if inst in always and stops[inst] != SURVEYED_STOP}
+        goals = {
+            inst: (inst.args[0], False)
+            for inst in stops
+            if inst in always and stops[inst] not in (SURVEYED_STOP, STALE_READ)
+        }
         found = ConditionsToStay(evolution, list(goals.values()))
         self.stops = found.conditions
         self.unsettled = [inst for inst in stops if inst not in goals or goals[inst] in found.uncounted]
