@@ -13,8 +13,9 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from typing import Any, TypeVar
 
-from benchmarks import compiling, counts, gpu, host, page, products, record, targets, twins
+from benchmarks import compiling, counts, gpu, host, hosting, page, products, record, targets, twins
 from benchmarks.cases import CASES, Case
+from benchmarks.commands import PROGRAMS
 
 from tensorwasm import Error
 from tensorwasm.runtime.devices import resolve_device
@@ -35,7 +36,9 @@ def parse() -> argparse.Namespace:
     part.add_argument("--check", action="store_true", help="fail if a count is worse than its record")
     part.add_argument("--compile", action="store_true", help="time the compiler")
     part.add_argument("--host", action="store_true", help="time the host's share of a call")
-    part.add_argument("--all", action="store_true", help="the counts, --compile and --host")
+    part.add_argument("--hosted", action="store_true", help="set whole programs beside plain wasmtime")
+    part.add_argument("--check-hosted", action="store_true", help="fail if one of them differs, or gains too little")
+    part.add_argument("--all", action="store_true", help="the counts, --compile, --host and --hosted")
     part.add_argument("--gpu", nargs="?", const="cuda", metavar="cuda:N", help="time the cases and matmul on a GPU")
     part.add_argument("--rebuild-twins", action="store_true", help="compile the twins again, with nvcc")
     request = parser.parse_args()
@@ -43,8 +46,9 @@ def parse() -> argparse.Namespace:
         parser.error(f"there is no case {unknown[0]}; choose from {', '.join(CASES)}")
     if request.gpu and not request.gpu.startswith("cuda"):
         parser.error("--gpu takes cuda or cuda:N; put cases before it")
-    if request.record and (request.unchecked or request.small or request.check or request.sass or request.twin_sass):
-        parser.error("--record goes only with cases, --compile, --host, --all or --gpu")
+    is_check = request.check or request.check_hosted
+    if request.record and (request.unchecked or request.small or is_check or request.sass or request.twin_sass):
+        parser.error("--record goes only with cases, --compile, --host, --hosted, --all or --gpu")
     if request.check and request.unchecked:
         parser.error("the record is of code with its checks")
     request.cases = request.cases or list(CASES)
@@ -55,18 +59,22 @@ def main() -> int:
     request = parse()
     os.environ["TENSORWASM_CACHE"] = "off"
     recorded = record.read()
+    parts = {"compile": compiling, "host": host, "hosted": hosting}
+    counts_cases = not any(getattr(request, name) for name in parts)
+    if request.check_hosted:
+        return 0 if check_hosted(request.jobs) else 1
     if request.rebuild_twins:
         twins.rebuild()
     elif request.twin_sass:
         print("\n\n".join(side.listing for side in each(counts.count_twin, request).values()))
     elif request.gpu:
         recorded["gpu"] = time_gpu(resolve_device(request.gpu), request)
-    elif request.record and not (request.compile or request.host):
+    elif request.record and counts_cases:
         recorded["counts"] |= each(counts.count_both, request)
         print(targets.table(recorded["counts"]))
-    elif not (request.compile or request.host) and not count(request, recorded):
+    elif counts_cases and not count(request, recorded):
         return 1
-    for name, part in (("compile", compiling), ("host", host)):
+    for name, part in parts.items():
         if request.all or getattr(request, name):
             recorded[name] = {"machine": page.this_machine(), "figures": part.measure()}
             print(f"\n{part.report(recorded[name]['figures'])}")
@@ -94,6 +102,14 @@ def count(request: argparse.Namespace, recorded: Mapping[str, Any]) -> bool:
     if worse:
         print("\nWorse than recorded:", *worse, "If that is meant, run scripts/bench.py --record", sep="\n")
     return not worse
+
+
+def check_hosted(jobs: int) -> bool:
+    with ProcessPoolExecutor(jobs) as pool:
+        cases = list(pool.map(hosting.count, PROGRAMS))
+    faults = [fault for case in cases for fault in hosting.faults(case)]
+    print(hosting.table(cases), *faults, sep="\n")
+    return not faults
 
 
 def time_gpu(device: str, request: argparse.Namespace) -> dict[str, Any]:

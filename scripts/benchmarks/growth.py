@@ -11,14 +11,15 @@ _INTEGER, _FLOAT = ("add", "sub", "mul", "xor", "and", "shr_u"), ("add", "sub", 
 
 
 def module_of(size: int) -> bytes:
-    """About so many bytes, all of them reached from one export."""
+    """About so many bytes, all of them reached from `main`. As a command, it ends at once."""
     sample = 50
     return _module(max(1, round(size * sample / len(_module(sample)))))
 
 
 def _module(count: int) -> bytes:
     functions = "\n".join(_function(index, count) for index in range(count))
-    return bytes(wasmtime.wat2wasm(f'(module (memory 1) {functions} (export "main" (func 0)))'))
+    exports = '(export "main" (func 0)) (func (export "_start")) (memory (export "memory") 1)'
+    return bytes(wasmtime.wat2wasm(f"(module {functions} {exports})"))
 
 
 def _function(index: int, count: int) -> str:
