@@ -1,16 +1,17 @@
 """Rewrites a module for hosting: a guard at each site, and exports of what the host must reach.
 
 Things are only ever appended, so no index in the code changes: the mailbox, a table that holds the host's functions,
-and their types. A guarded loop is wrapped in one more block, which its nest can leave by:
+their types, and one function through which every guard calls, since wasmtime is slow to compile an indirect call.
+A guarded loop is wrapped in one more block, which its nest can leave by:
 
     block                               ;; the loop's own type
       loop
         block
           br_if 0 (--budget > 0)        ;; at an entry, this block comes before the loop, and tests the count
-          store the inputs, and call the host
-          br_if 0 (code == DECLINED)
+          store the inputs
+          br_if 0 (ask(site) == DECLINED)
           load the outputs
-          for each exit: if (code == exit) load its values, and branch to its label
+          for each exit: br_if its label (its values, code == exit)
         end
         ...                             ;; a branch out of the loop now passes one more label
 """
@@ -21,6 +22,7 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from ..collector import collecting_seldom
 from ..declarations import Signature, ValueType
 from ..wasm import Module, decoder, writer
 from ..wasm.patches import OffsetMap, Patched, code_section
@@ -33,8 +35,9 @@ GUARD, GROW = range(2)  # places in the table of the host's functions
 GUARD_SIGNATURE = Signature(("i32",), ())
 PREFIX = "\0tensorwasm "  # of the exports that are added
 
+_ASK_SIGNATURE = Signature(("i32",), ("i32",))
 _ZERO, _END = const("i32", 0), op("end")
-_BLOCK, _IF = op("block") + writer.EMPTY_BLOCK, op("if") + writer.EMPTY_BLOCK
+_BLOCK = op("block") + writer.EMPTY_BLOCK
 
 _Edit = tuple[int, int, bytes]  # these bytes of the module give way to those
 
@@ -59,7 +62,9 @@ class Hooked:
 
 def hook(module: Module, hooking: Hooking) -> tuple[bytes, Hooked]:
     declarations, rewriter = module.declarations, _Rewriter(module, hooking)
-    code, copied = code_section(rewriter.body(i) for i, f in enumerate(declarations.functions) if not f.imported)
+    with collecting_seldom():
+        bodies = [rewriter.body(i) for i, function in enumerate(declarations.functions) if not function.imported]
+    code, copied = code_section([*bodies, rewriter.asking()])
     sections = {section.id: module.binary[section.start : section.end] for section in module.sections}
     sections.pop(decoder.START, None)  # the host calls it, once the guards can be served
     if hooking.hides_arrays and declarations.memories and not declarations.memories[0].imported:
@@ -69,16 +74,15 @@ def hook(module: Module, hooking: Hooking) -> tuple[bytes, Hooked]:
             own[0] = writer.limits(first.pages, None, first.is_64)
         sections[decoder.MEMORY] = writer.vector(own)
     additions = {
-        decoder.TYPE: [writer.function_type(GUARD_SIGNATURE), writer.function_type(grow_signature(module))],
+        decoder.TYPE: list(map(writer.function_type, (GUARD_SIGNATURE, grow_signature(module), _ASK_SIGNATURE))),
+        decoder.FUNCTION: [writer.unsigned(len(module.types) + 2)],
         decoder.TABLE: [writer.value_type("funcref") + writer.limits(2, 2)],
         decoder.MEMORY: [writer.limits(pages := mailbox.pages(len(rewriter.sites)), pages)],
         decoder.EXPORT: list(_exports(module)),
     }
     sections |= {section: writer.appended(sections.get(section), items) for section, items in additions.items()}
-    if decoder.CODE in sections:
-        sections[decoder.CODE] = code
-    binary, starts = writer.module(sections)
-    offsets = OffsetMap(copied, starts.get(decoder.CODE, 0))
+    binary, starts = writer.module(sections | {decoder.CODE: code})
+    offsets = OffsetMap(copied, starts[decoder.CODE])
     return binary, Hooked(tuple(rewriter.sites), offsets, rewriter.measures_memory)
 
 
@@ -133,6 +137,13 @@ class _Rewriter:
         patched.copy(position, function.end)
         return patched
 
+    def asking(self) -> Patched:
+        """The function that takes a site's number to the host, and gives the code of its answer."""
+        body, declined = Patched(b""), self._store("i32", mailbox.value(0), const("i32", mailbox.DECLINED))
+        body.insert(writer.vector([]) + declined + op("local.get", 0) + self._call_host(GUARD))
+        body.insert(self._load("i32", mailbox.value(0)) + _END)
+        return body
+
     def _measuring(self, body: Body) -> Iterator[_Edit]:
         for position, (_, (name, _, _), memory) in enumerate(body.instructions):
             if name in ("memory.size", "memory.grow") and memory == 0:
@@ -184,16 +195,16 @@ class _Rewriter:
         else:
             assert site.count
             parts = [_BLOCK, site.count.encode_distance(), budget, op("i64.lt_s")]
-        parts += [op("br_if", 0), self._store("i32", mailbox.value(0), const("i32", mailbox.DECLINED))]
+        parts += [op("br_if", 0)]
         for slot, (local, type_) in enumerate(site.inputs, start=1):
             parts.append(self._store(type_, mailbox.value(slot), op("local.get", local)))
-        parts += [const("i32", number), self._call_host(GUARD), code, op("i32.eqz"), op("br_if", 0)]
+        parts += [const("i32", number), op("call", len(self._module.declarations.functions)), op("i32.eqz"), op("br_if", 0)]
 
         loads = (self._load(type_, mailbox.value(slot)) for slot, type_ in enumerate(site.result_types) if slot)
         parts += [next(loads) + op("local.set", local) for local, _ in site.outputs]
         for taken, (way, label) in enumerate(zip(site.exits, labels, strict=True), start=mailbox.FIRST_EXIT):
             values = b"".join(next(loads) for _ in way.types)
-            parts += [code, const("i32", taken), op("i32.eq"), _IF, values, op("br", label + 2), _END]
+            parts += [values, code, const("i32", taken), op("i32.eq"), op("br_if", label + 1), op("drop") * len(way.types)]
         return b"".join([*parts, _END])
 
     def _call_host(self, function: int) -> bytes:

@@ -42,6 +42,7 @@ class Nest:
     in_order: bool = False  # its own loop is to run serially on the device, and launch those inside it
     allowed: int = _UNLIMITED  # iterations of that
     discards: int = 0
+    compile_seconds: float = 0
 
 
 class Offloader:
@@ -93,6 +94,7 @@ class Offloader:
                 self._serve(nest, site, number)
         except StaysOnCpu as reason:
             nest.why, nest.is_retired = str(reason), True
+            self.policy.waste(nest.compile_seconds)
         except (OutOfMemory, MemoryError) as error:
             nest.why, nest.is_retired = f"there was no room for it: {error}", True
         except DeviceError as error:
@@ -161,11 +163,10 @@ class Offloader:
         start = time.thread_time()
         try:
             compiled = compile_nest(outline, nest.site, self.options)
-        except StaysOnCpu:
-            self.policy.waste(time.thread_time() - start)
-            raise
         except Error as error:
             raise StaysOnCpu(f"it cannot be compiled: {error}") from None
+        finally:
+            nest.compile_seconds += time.thread_time() - start
         nest.in_order, nest.why = not compiled.is_parallel, compiled.remark
         return compiled, self.backend.load(compiled.ptx, compiled.manifest)
 

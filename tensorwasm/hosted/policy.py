@@ -56,7 +56,7 @@ class Policy(Protocol):
     def learn(self, arrival: Arrival, outcome: Outcome) -> None: ...
 
     def waste(self, seconds: float) -> None:
-        """A compile has taken so long, and found nothing to offload."""
+        """A compile has taken so long, and its nest is to stay on the CPU after all."""
 
     def forgive(self) -> list[Site]:
         """A new call starts. Gives the sites whose budgets have changed."""
@@ -111,9 +111,9 @@ class Always:
         return sites
 
 
-_HOT_SECONDS = 0.3  # on the CPU, before a nest is compiled: about what the first compile costs
-_WASTE_FACTOR = 10  # a compile that finds nothing makes later ones wait so many times its cost
-_STALL_FACTOR = 5  # a loop that cannot be left midway waits for its compile, if it will take so many times as long
+_HOT_SECONDS = 0.2  # of a nest on the CPU, before it is compiled: about what a compile costs
+_PATIENCE_SECONDS = 1.5  # of the whole program, before the first compile, which also loads the compiler and the device
+_WASTE_FACTOR = 10  # a compile that was in vain makes later ones wait so many times its cost
 _SHORTEST_SECONDS = 100e-6  # of one entry that could win, since an offload takes several launches and waits
 _SHORTEST_SAMPLE_SECONDS = _SHORTEST_SECONDS / 4
 _SAMPLE_SECONDS, _SAMPLE_SHARE = 1e-3, 50  # between samples at least, and as a part of the time so far
@@ -148,7 +148,7 @@ class Profit:
 
     An iteration is timed between two calls of a header's guard that fall within one entry of its loop. A tight loop has
     no such guard, and its time is estimated from its size. Compiling and the first upload are each put off until the
-    nest has cost as much as they do, so neither can more than double a program's time.
+    nest has cost as much as they do. Compiles that are in vain are kept to a small share of the program's time.
     """
 
     guards_all = guards_headers = False
@@ -157,7 +157,7 @@ class Profit:
         self.why: dict[Site, str] = {}
         self._clock = clock
         self._start = clock()
-        self._hot_seconds = _HOT_SECONDS
+        self._patience = _PATIENCE_SECONDS
         self._profiles: defaultdict[Site, _Profile] = defaultdict(_Profile)
 
     def budget(self, site: Site) -> int:
@@ -186,9 +186,10 @@ class Profit:
             return Action.STAY
         if not arrival.is_compiled:
             self.why[site] = "it did not run for long enough to pay for compiling it"
-            if site.guard == "entry" and ahead >= _STALL_FACTOR * self._hot_seconds:
+            if site.guard == "entry" and ahead >= self._patience:  # it cannot be left midway, so it waits
                 return Action.OFFLOAD
-            return Action.COMPILE if spent + ahead >= self._hot_seconds else Action.STAY
+            is_hot = spent + ahead >= _HOT_SECONDS and self._clock() - self._start + ahead >= self._patience
+            return Action.COMPILE if is_hot else Action.STAY
         return self._weigh(arrival, profile, remaining, ahead)
 
     def _weigh(self, arrival: Arrival, profile: _Profile, remaining: float, cpu_seconds: float) -> Action:
@@ -232,7 +233,7 @@ class Profit:
             profile.budget, profile.entries = 1, -1
 
     def waste(self, seconds: float) -> None:
-        self._hot_seconds += _WASTE_FACTOR * seconds
+        self._patience += _WASTE_FACTOR * seconds
 
     def forgive(self) -> list[Site]:
         return []

@@ -199,8 +199,9 @@ class Process:
         if raised is not None and not isinstance(raised, InstructionTrap):
             return raised
         function = offset = opcode = None
-        if frames := error.frames:
-            function, offset = self.module.declarations.functions[frames[0].func_index].name, offset_of(frames[0])
+        functions = self.module.declarations.functions
+        if frames := [frame for frame in error.frames if frame.func_index < len(functions)]:  # the module's own
+            function, offset = functions[frames[0].func_index].name, offset_of(frames[0])
         if offset is not None:
             offset = self.hooked.offsets.original(offset)
             opcode = self.module.binary[offset]

@@ -33,6 +33,6 @@ def read_constant_expression(reader: Reader) -> ConstantExpression:
 
 def _instructions(reader: Reader, end: int) -> Iterator[Instruction]:
     while (offset := reader.position) < end:
-        code = reader.byte()
+        code, reader.position = reader.binary[offset], offset + 1
         opcode = OPCODES[code << 16 | reader.unsigned() if code in PREFIXES else code]
         yield offset, opcode, opcode.read_immediate(reader) if opcode.read_immediate else None

@@ -47,6 +47,9 @@ class Reader:
         return int.from_bytes(self.take(count), "little")
 
     def unsigned(self) -> int:
+        if (first := self.binary[self.position]) < 0x80:  # as most are
+            self.position += 1
+            return first
         value = shift = 0
         while (byte := self.byte()) & 0x80:
             value |= (byte & 0x7F) << shift

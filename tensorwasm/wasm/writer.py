@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 
 from ..declarations import ExternKind, Signature, ValueType
@@ -36,6 +37,7 @@ _ENCODINGS = {
 }
 
 
+@functools.lru_cache(4096)
 def op(name: str, *indices: int) -> bytes:
     """An instruction, with those of its immediates that are unsigned numbers."""
     return _ENCODINGS[name] + b"".join(map(unsigned, indices))
