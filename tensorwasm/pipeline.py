@@ -16,9 +16,10 @@ from .ir import ops
 from .ir.builder import copy_function
 from .ir.calls import CallGraph
 from .ir.cfg import sort_blocks
-from .manifest import PROTOCOL, CompiledFunction, Entry, Manifest, Parameter, Request
+from .manifest import PROTOCOL, CompiledFunction, Entry, LoopVerdict, Manifest, Parameter, Request
 from .options import Options
 from .passes import PASSES
+from .passes.parallel import judge_alone, parallelise_loops
 from .passes.parallel.verdicts import serial_exports
 from .passes.pointees import describe_parameters
 from .passes.simplify import simplify
@@ -156,6 +157,15 @@ def build(module: ir.Module, options: Options, passes: Sequence[Pass] = (), veri
     manifest = _describe(c, emitted, parameters)
     comments = [f"// Written by TensorWasm {__version__}", manifest.to_comment()]
     return Compiled("\n".join([*comments, "", emitted.ptx]), manifest, (*_warnings(c, manifest), *serial))
+
+
+@collecting_seldom()
+def judge_loops(module: ir.Module, options: Options, is_at: Callable[[int], bool]) -> list[LoopVerdict]:
+    """What `build` would say of the loops at those offsets, in a fraction of its time. Uses the module up."""
+    c = Compilation(module, options)
+    for run in PASSES[: PASSES.index(parallelise_loops)]:
+        run(c)
+    return judge_alone(c, is_at)
 
 
 def _describe(c: Compilation, emitted: emitter.Emitted, parameters: Mapping[int, tuple[Parameter, ...]]) -> Manifest:

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from .. import cache, wasm
 from ..collector import collecting_seldom
-from ..manifest import Manifest
+from ..manifest import LoopVerdict, Manifest
 from ..options import Options
 from .outlining import ALLOWED, EXPORT, STEPS, Outline, StaysOnCpu
 from .sites import Site
+
+if TYPE_CHECKING:
+    from .. import ir
 
 
 @dataclass(frozen=True)
@@ -24,23 +29,38 @@ class CompiledNest:
     remark: str
 
 
+def require_parallel(outline: Outline, site: Site, options: Options) -> None:
+    """Raises StaysOnCpu unless the nest's own loop is parallel. That takes far less time to learn than a compile."""
+
+    def find_remark() -> str:
+        from .. import pipeline
+
+        module, is_own = _lower(outline), lambda offset: outline.offsets.original(offset) == site.offset
+        own = pipeline.judge_loops(module, _for_nest(outline, options), is_own)
+        return "" if any(loop.parallel for loop in own) else _remark(outline, own)
+
+    if remark := _cached(outline, ("remark", options), find_remark):
+        raise StaysOnCpu(f"{remark}; its iterations are too short to launch the loops inside them")
+
+
 def compile_nest(outline: Outline, site: Site | None, options: Options) -> CompiledNest:
     """Raises StaysOnCpu if its main work would be serial."""
-    options = replace(options, stack_pointer=outline.stack_pointer, exports=None, require_parallel=False)
-    path = cache.path_for(outline.binary, ("nest", options))
-    if not (compiled := path and cache.read(path)):
-        compiled = cache.Cached(_build(outline, options), ())
-        if path:
-            cache.write(path, compiled)
-    manifest = Manifest.from_ptx(compiled.ptx)
+
+    def build() -> str:
+        from .. import pipeline
+
+        return pipeline.build(_lower(outline), _for_nest(outline, options)).ptx
+
+    ptx = _cached(outline, ("nest", options), build)
+    manifest = Manifest.from_ptx(ptx)
     if not site or not site.is_loop:
-        return CompiledNest(outline, compiled.ptx, manifest, True, False, False, "it is parallel")
+        return CompiledNest(outline, ptx, manifest, True, False, False, "it is parallel")
 
     function = manifest.exported_functions()[EXPORT]
     own = [loop for loop in function.loops if outline.offsets.original(loop.offset or 0) == site.offset]
     is_parallel = any(loop.parallel for loop in own)
     has_parallel_inside = any(loop.parallel and loop not in own for loop in function.loops)
-    remark = in_module_terms(outline, f"it {own[0].reason}" if own else "it is too short")
+    remark = _remark(outline, own)
     if not is_parallel and not has_parallel_inside:
         raise StaysOnCpu(remark)
     if not is_parallel and function.verdict.startswith(("serial", "partly serial")):
@@ -48,15 +68,35 @@ def compile_nest(outline: Outline, site: Site | None, options: Options) -> Compi
     if not is_parallel:
         remark = "it runs in order on the device, where it launches the parallel loops inside it"
     is_deep = is_parallel and any(loop.reason != "is parallel" for loop in own)
-    return CompiledNest(outline, compiled.ptx, manifest, is_parallel, has_parallel_inside, is_deep, remark)
+    return CompiledNest(outline, ptx, manifest, is_parallel, has_parallel_inside, is_deep, remark)
 
 
 def in_module_terms(outline: Outline, text: str) -> str:
     return re.sub(r"(?<=offset )0x[0-9a-f]+", lambda found: hex(outline.offsets.original(int(found[0], 16))), text)
 
 
-def _build(outline: Outline, options: Options) -> str:
-    from .. import ir, pipeline  # a hit saves importing the compiler
+def _remark(outline: Outline, own: list[LoopVerdict]) -> str:
+    return in_module_terms(outline, f"it {own[0].reason}" if own else "it is too short")
+
+
+def _cached(outline: Outline, key: object, make: Callable[[], str]) -> str:
+    """`make` imports the compiler, so a hit saves that too."""
+    path = cache.path_for(outline.binary, (key, outline.stack_pointer, outline.offsets))
+    if path and (body := cache.read_body(path)) is not None:
+        return body.decode()
+    with collecting_seldom():
+        text = make()
+    if path:
+        cache.write_body(path, text.encode())
+    return text
+
+
+def _for_nest(outline: Outline, options: Options) -> Options:
+    return replace(options, stack_pointer=outline.stack_pointer, exports=None, require_parallel=False)
+
+
+def _lower(outline: Outline) -> ir.Module:
+    from .. import pipeline
     from ..ir import ops
 
     def place_checkpoint(module: ir.Module) -> None:
@@ -64,5 +104,4 @@ def _build(outline: Outline, options: Options) -> str:
             if isinstance(inst.op, ops.Call) and module.functions[inst.op.callee].traits.index == outline.checkpoint:
                 inst.op = ops.Checkpoint(tuple(arg.type for arg in inst.args), ALLOWED, STEPS)
 
-    with collecting_seldom():
-        return pipeline.build(pipeline.lower_module(wasm.load(outline.binary)), options, [place_checkpoint]).ptx
+    return pipeline.run_user_passes(pipeline.lower_module(wasm.load(outline.binary)), [place_checkpoint])

@@ -198,13 +198,25 @@ class _Rewriter:
         parts += [op("br_if", 0)]
         for slot, (local, type_) in enumerate(site.inputs, start=1):
             parts.append(self._store(type_, mailbox.value(slot), op("local.get", local)))
-        parts += [const("i32", number), op("call", len(self._module.declarations.functions)), op("i32.eqz"), op("br_if", 0)]
+        parts += [
+            const("i32", number),
+            op("call", len(self._module.declarations.functions)),
+            op("i32.eqz"),
+            op("br_if", 0),
+        ]
 
         loads = (self._load(type_, mailbox.value(slot)) for slot, type_ in enumerate(site.result_types) if slot)
         parts += [next(loads) + op("local.set", local) for local, _ in site.outputs]
         for taken, (way, label) in enumerate(zip(site.exits, labels, strict=True), start=mailbox.FIRST_EXIT):
             values = b"".join(next(loads) for _ in way.types)
-            parts += [values, code, const("i32", taken), op("i32.eq"), op("br_if", label + 1), op("drop") * len(way.types)]
+            parts += [
+                values,
+                code,
+                const("i32", taken),
+                op("i32.eq"),
+                op("br_if", label + 1),
+                op("drop") * len(way.types),
+            ]
         return b"".join([*parts, _END])
 
     def _call_host(self, function: int) -> bytes:

@@ -40,6 +40,7 @@ class Nest:
     whole_runs: int = 0  # of those, the ones that reached an exit
     build: Future[tuple[CompiledNest, PtxMachine]] | None = field(default=None, repr=False)
     in_order: bool = False  # its own loop is to run serially on the device, and launch those inside it
+    may_run_in_order: bool = True
     allowed: int = _UNLIMITED  # iterations of that
     discards: int = 0
     compile_seconds: float = 0
@@ -56,9 +57,9 @@ class Offloader:
         self.failure = ""  # of the device, after which nothing more is offloaded
         self._seed = seed
         self._time_saved = 0.0  # on the simulator: its own time, less that which a GPU would have taken
-        self.policy: Policy = (
-            policy if not isinstance(policy, str) else Always() if policy == "always" else Profit(self._clock)
-        )
+        if isinstance(policy, str):
+            policy = Always() if policy == "always" else Profit(self._clock, time.process_time)
+        self.policy: Policy = policy
         self._backend: Backend | None = None
         self._imports: dict[int, tuple[CompiledNest, PtxMachine]] = {}
         self._lock = threading.RLock()  # for compiling, and for opening the device
@@ -112,6 +113,8 @@ class Offloader:
         values = {local: bits for (local, _), bits in zip(site.inputs, args, strict=True)}
         built = nest.build.result() if nest.build and nest.build.done() else None
         remaining = site.count.remaining(values) if site.count else None
+        if site.may_end_early and remaining and remaining > self._process.memory_bounds(0)[1]:
+            remaining = None  # as in `strnlen(s, INT_MAX)`, such a count means that there is no limit
         threads = _UNLIMITED if nest.in_order else _WARP / 4 if built and built[0].is_deep else 1
         is_cold = not self._backend or self._backend.mirror.is_cold
         cold_bytes = self._process.shown_bytes + len(self._process.hidden) if is_cold else 0
@@ -123,8 +126,8 @@ class Offloader:
             return
         self._drop_false_assumptions(nest, values)
         if not nest.build:
-            nest.build = Future()
-            if action is Action.COMPILE:
+            nest.build, nest.may_run_in_order = Future(), action is not Action.COMPILE_IF_PARALLEL
+            if action is not Action.OFFLOAD:
                 threading.Thread(target=self._build, args=[nest], name="compiler").start()
             else:
                 self._build(nest)
@@ -158,10 +161,12 @@ class Offloader:
         if self.failure:
             raise StaysOnCpu(self.failure)
         outline = outline_site(self._callees, nest.site, nest.site.relations)
-        from .compiling import compile_nest
+        from .compiling import compile_nest, require_parallel
 
         start = time.thread_time()
         try:
+            if not (nest.may_run_in_order or nest.site.is_flat):
+                require_parallel(outline, nest.site, self.options)
             compiled = compile_nest(outline, nest.site, self.options)
         except Error as error:
             raise StaysOnCpu(f"it cannot be compiled: {error}") from None
@@ -191,7 +196,7 @@ class Offloader:
 
         try:
             last = attempt(nest.allowed if nest.in_order else 0)
-            if not nest.in_order and compiled.has_parallel_inside and not last.results:
+            if nest.may_run_in_order and not nest.in_order and compiled.has_parallel_inside and not last.results:
                 nest.in_order = bool(last.fallback)  # as for a time loop, which only its test shows to be serial
                 last = attempt(nest.allowed) if nest.in_order else last
             if last.trap and nest.in_order:

@@ -23,6 +23,7 @@ _MOST_DOUBLINGS = 40
 class Action(Enum):
     STAY = auto()
     COMPILE = auto()  # while the CPU carries on
+    COMPILE_IF_PARALLEL = auto()  # since its iterations are too short to launch the loops inside them
     OFFLOAD = auto()  # after waiting for the compile, if need be
     DEMOTE = auto()
 
@@ -112,15 +113,18 @@ class Always:
 
 
 _HOT_SECONDS = 0.2  # of a nest on the CPU, before it is compiled: about what a compile costs
+_WARM_SECONDS = 0.02  # before its pace is trusted, since the first iterations fault their pages in
 _PATIENCE_SECONDS = 1.5  # of the whole program, before the first compile, which also loads the compiler and the device
 _WASTE_FACTOR = 10  # a compile that was in vain makes later ones wait so many times its cost
 _SHORTEST_SECONDS = 100e-6  # of one entry that could win, since an offload takes several launches and waits
+_SHORTEST_STEP_SECONDS = costs.LAUNCH_SECONDS + costs.WAIT_SECONDS  # of a loop that runs in order on the device
 _SHORTEST_SAMPLE_SECONDS = _SHORTEST_SECONDS / 4
 _SAMPLE_SECONDS, _SAMPLE_SHARE = 1e-3, 50  # between samples at least, and as a part of the time so far
 _FIRST_BUDGET, _BUDGET_GROWTH = 8, 8
 _INSTRUCTION_SECONDS = 0.12e-9  # on the CPU, where most Wasm instructions become no machine instruction
 _THREAD_SLOWDOWN, _MOST_SPEEDUP = 32, 200  # of one GPU thread beside the CPU, and of a whole card
 _MARGIN = 1.5
+_MOST_FALSE_COUNTS = 8
 _MOST_LOSSES, _MOST_LOST_SECONDS = 4, 0.05
 
 
@@ -134,9 +138,10 @@ class _Profile:
     cpu_entries: int = 0
     seconds_each: float = 0  # of an iteration on the CPU
     at_most_each: float = 1e9  # by the last window, which has the time between entries in it too
-    forgone: float = 0  # the seconds that offloads would have saved, had the memory been on the device
     saved: float = 0
     losses: int = 0  # in a row
+    due_at: float = 0  # for a tight loop, the soonest that the last entry could end if it ran out its count
+    false_counts: int = 0  # in a row
 
     @property
     def average_iterations(self) -> float:
@@ -153,10 +158,11 @@ class Profit:
 
     guards_all = guards_headers = False
 
-    def __init__(self, clock: Callable[[], float]) -> None:
+    def __init__(self, clock: Callable[[], float], cpu_clock: Callable[[], float]) -> None:
+        """`cpu_clock` may be coarse. It stands still while the program waits, for its input or for a busy machine."""
         self.why: dict[Site, str] = {}
-        self._clock = clock
-        self._start = clock()
+        self._clock, self._cpu_clock = clock, cpu_clock
+        self._start, self._cpu_start = clock(), cpu_clock()
         self._patience = _PATIENCE_SECONDS
         self._profiles: defaultdict[Site, _Profile] = defaultdict(_Profile)
 
@@ -175,8 +181,9 @@ class Profit:
             return Action.DEMOTE
         if site.guard == "header":
             self._sample(profile, arrival.entries)
-        else:
-            profile.seconds_each = site.size * _INSTRUCTION_SECONDS
+        elif not self._believe(arrival, profile):
+            self.why[site] = "it ends long before its count runs out"
+            return Action.DEMOTE if profile.false_counts >= _MOST_FALSE_COUNTS else Action.STAY
         remaining = profile.average_iterations if arrival.remaining is None else arrival.remaining
         spent, ahead = profile.seconds_each * profile.iterations, profile.seconds_each * remaining
         if site.guard == "entry":
@@ -188,18 +195,29 @@ class Profit:
             self.why[site] = "it did not run for long enough to pay for compiling it"
             if site.guard == "entry" and ahead >= self._patience:  # it cannot be left midway, so it waits
                 return Action.OFFLOAD
-            is_hot = spent + ahead >= _HOT_SECONDS and self._clock() - self._start + ahead >= self._patience
-            return Action.COMPILE if is_hot else Action.STAY
-        return self._weigh(arrival, profile, remaining, ahead)
+            if site.guard == "header" and spent < _WARM_SECONDS:
+                ahead = 0
+            if spent + ahead < _HOT_SECONDS or self._cpu_clock() - self._cpu_start + ahead < self._patience:
+                return Action.STAY
+            return Action.COMPILE_IF_PARALLEL if profile.seconds_each < _SHORTEST_STEP_SECONDS else Action.COMPILE
+        return self._weigh(arrival, remaining, spent, ahead)
 
-    def _weigh(self, arrival: Arrival, profile: _Profile, remaining: float, cpu_seconds: float) -> Action:
+    def _believe(self, arrival: Arrival, profile: _Profile) -> bool:
+        """The count of a search is only its limit. It gives itself away by being entered again too soon."""
+        now, profile.seconds_each = self._clock(), arrival.site.size * _INSTRUCTION_SECONDS
+        is_false = arrival.site.may_end_early and (arrival.remaining is None or now < profile.due_at)
+        profile.due_at = now + profile.seconds_each * (arrival.remaining or 0) / 4
+        profile.false_counts = profile.false_counts + 1 if is_false else 0
+        return not is_false
+
+    def _weigh(self, arrival: Arrival, remaining: float, spent: float, cpu_seconds: float) -> Action:
         speedup = min(remaining * arrival.threads_in_each / _THREAD_SLOWDOWN, _MOST_SPEEDUP)
         device_seconds = _SHORTEST_SECONDS / _MARGIN + cpu_seconds / max(speedup, 1e-3)
         if cpu_seconds < _MARGIN * device_seconds:
             self.why[arrival.site] = "it has too few iterations to be quicker on the device"
             return Action.STAY
-        profile.forgone += cpu_seconds - device_seconds
-        if profile.forgone < arrival.cold_bytes / costs.COPY_BYTES_PER_SECOND:
+        forgone = (spent + cpu_seconds) * (1 - device_seconds / cpu_seconds)
+        if forgone < arrival.cold_bytes / costs.COPY_BYTES_PER_SECOND:
             self.why[arrival.site] = "it did not run for long enough to pay for copying the memory"
             return Action.STAY
         return Action.OFFLOAD
@@ -227,7 +245,7 @@ class Profit:
         profile = self._profiles[arrival.site]
         iterations = profile.average_iterations if outcome.iterations is None else outcome.iterations
         saved = profile.seconds_each * iterations * outcome.has_advanced - outcome.seconds
-        profile.saved += saved
+        profile.saved, profile.due_at = profile.saved + saved, 0
         profile.losses = 0 if saved > 0 else profile.losses + (profile.saved < 0)
         if saved > 0:  # so that the next entry is offloaded from its start
             profile.budget, profile.entries = 1, -1

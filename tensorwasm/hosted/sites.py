@@ -55,6 +55,7 @@ class Site:
     size: int = 0  # in instructions
     is_flat: bool = False  # it has no inner loop and no call
     count: Count | None = None
+    may_end_early: bool = False  # it has more than one way out, so its count is only a limit
     inputs: tuple[tuple[int, ValueType], ...] = ()  # locals
     outputs: tuple[tuple[int, ValueType], ...] = ()
     exits: tuple[Exit, ...] = ()
@@ -138,6 +139,11 @@ def _leaves(body: Body, loop: Construct, position: int) -> bool:
     return any(target.depth < loop.depth for target in body.targets[position])
 
 
+def _ways_out(body: Body, loop: Construct, branches: list[int]) -> int:
+    falls_off = body.instructions[loop.end - 1][1].name not in ("br", "br_table", "return", "unreachable")
+    return falls_off + sum(_leaves(body, loop, position) for position in branches)
+
+
 def _loop_site(body: Body, loop: Construct, branches: list[int], frame: Frame | None, guards_all: bool) -> Site | str:
     size = loop.end - loop.start
     is_flat = not loop.inner and bisect.bisect(body.calls, loop.start) == bisect.bisect(body.calls, loop.end)
@@ -165,6 +171,7 @@ def _loop_site(body: Body, loop: Construct, branches: list[int], frame: Frame | 
         size=size,
         is_flat=is_flat,
         count=count,
+        may_end_early=_ways_out(body, loop, branches) > 1,
         inputs=tuple((local, body.local_type(local)) for local in dict.fromkeys(inputs)),
         outputs=tuple((local, body.local_type(local)) for local in outputs),
         exits=tuple(exits.values()),

@@ -6,6 +6,7 @@ and those inside it are tried.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial
 
@@ -60,13 +61,25 @@ def parallelise_loops(c: Compilation) -> None:
         move_on_host(c, function)
 
 
+def judge_alone(c: Compilation, is_at: Callable[[int], bool]) -> list[LoopVerdict]:
+    """On the loops at those offsets, with no time spent on the others. It takes the place of `parallelise_loops`."""
+    mark_exits(c)
+    loop_over_bulk_memory(c, _warm_calls(c).functions)
+    graph = _warm_calls(c)
+    callees = Callees(c, graph)
+    planners = [_Planner(c, callees, function, is_at) for function in graph.functions if find_loops(function)]
+    return [verdict for planner in planners for verdict in planner.verdicts.values() if verdict]
+
+
 def _warm_calls(c: Compilation) -> CallGraph:
     """Leaves out what only a panic calls. Rust's allocator is recursive with that, and not without."""
     return CallGraph(c.module, c.entries("call"), returning_blocks)
 
 
 class _Planner:
-    def __init__(self, c: Compilation, callees: Callees, function: Function) -> None:
+    def __init__(
+        self, c: Compilation, callees: Callees, function: Function, is_at: Callable[[int], bool] = lambda offset: True
+    ) -> None:
         self._c = c
         self._callees = callees
         self._function = function
@@ -76,8 +89,9 @@ class _Planner:
         warm = set(returning_blocks(function))
         for loop in self._candidates.loops:
             offset = loop.header.insts[0].offset
+            is_tried = loop.header in warm and is_at(offset or 0)
             try:
-                verdict = LoopVerdict(offset, True, self._spread(loop)) if loop.header in warm else None
+                verdict = LoopVerdict(offset, True, self._spread(loop)) if is_tried else None
             except TooShort:
                 verdict = None
             except StaysSerial as reason:
