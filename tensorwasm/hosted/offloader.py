@@ -36,6 +36,7 @@ class Nest:
     site: Site  # less the frame and the relations that have turned out not to hold
     why: str = ""
     is_retired: bool = False  # it stays on the CPU for good
+    arrivals: int = 0
     device_runs: int = 0
     whole_runs: int = 0  # of those, the ones that reached an exit
     build: Future[tuple[CompiledNest, PtxMachine]] | None = field(default=None, repr=False)
@@ -90,6 +91,7 @@ class Offloader:
     def on_guard(self, number: int) -> None:
         site = self._process.hooked.sites[number]
         nest = self.nests.get(number) or self.nests.setdefault(number, Nest(site))
+        nest.arrivals += 1
         try:
             if not self.failure:
                 self._serve(nest, site, number)
@@ -260,7 +262,7 @@ class Offloader:
         nests = []
         for number, site in enumerate(process.hooked.sites):
             nest, entries = self.nests.get(number) or Nest(site), process.mailbox[mailbox.entries(number)]
-            if entries:
+            if entries := entries or nest.arrivals:  # a tight loop keeps no count, unless a report was asked for
                 is_settled = nest.device_runs or nest.is_retired or (nest.why and self.policy.guards_all)
                 why = site.reason or (nest.why if is_settled else self.policy.why.get(site, nest.why)) or self.failure
                 nests.append(
