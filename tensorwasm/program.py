@@ -94,7 +94,12 @@ def _machine(program: Program, device: str, linkage: Linkage, memory: str, profi
     from .runtime.ptx_machine import PtxMachine
 
     ptx = program.manifest.for_loading(program.ptx)
-    return PtxMachine(ptx, program.manifest, open_device(device, memory, profile, seed), linkage)
+    opened = open_device(device, memory, profile, seed)
+    try:
+        return PtxMachine(ptx, program.manifest, opened, linkage)
+    except BaseException:
+        opened.close()
+        raise
 
 
 def _start_up(machine: Machine, manifest: Manifest) -> None:

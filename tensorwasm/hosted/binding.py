@@ -25,6 +25,14 @@ _KINDS = {"i32": 0, "i64": 1, "f32": 2, "f64": 3, "v128": 4, "externref": 128, "
 _RAW_BYTES = VALUE_BYTES | {"funcref": 8}
 
 
+class _SharedMemory(wasmtime.SharedMemory):
+    """The binding's own cannot be imported by a module, as it passes a pointer to its pointer."""
+
+    def _as_extern(self) -> ffi.wasmtime_extern_t:
+        union = ffi.wasmtime_extern_union(sharedmemory=self.ptr())
+        return ffi.wasmtime_extern_t(ffi.WASMTIME_EXTERN_SHAREDMEMORY, union)
+
+
 class Store(wasmtime.Store):
     """What a host function raises comes out of the call into Wasm that led to it."""
 
@@ -148,6 +156,8 @@ class Store(wasmtime.Store):
         item, text = ffi.wasmtime_extern_t(), name.encode()
         handle = ctypes.byref(instance._instance)
         found = ffi.wasmtime_instance_export_get(self._context(), handle, text, len(text), ctypes.byref(item))
+        if found and int(item.kind) == ffi.WASMTIME_EXTERN_SHAREDMEMORY.value:
+            return _SharedMemory._from_ptr(item.of.sharedmemory)
         return _extern.wrap_extern(item) if found else None
 
     def get_global(self, global_: wasmtime.Global, type_: ValueType) -> int:

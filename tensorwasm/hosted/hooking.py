@@ -196,6 +196,8 @@ class _Rewriter:
             assert site.count
             parts = [_BLOCK, site.count.encode_distance(), budget, op("i64.lt_s")]
         parts += [op("br_if", 0)]
+        if site.guard == "entry" and not self._hooking.counts_all:  # then only the long runs are counted
+            parts.append(self._add(mailbox.entries(number), 1))
         for slot, (local, type_) in enumerate(site.inputs, start=1):
             parts.append(self._store(type_, mailbox.value(slot), op("local.get", local)))
         parts += [

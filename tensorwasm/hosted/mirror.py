@@ -30,6 +30,7 @@ class Mirror:
         self._writes: Writes = watcher()
         self._is_watched = np.zeros(0, bool)  # for each page of Wasm
         self._stale: list[range] = []  # pages that the device has wrong, though the CPU may not have written them
+        self._may_have_run = False  # since the last upload, with neither a commit nor a discard
 
     @property
     def is_cold(self) -> bool:
@@ -45,11 +46,12 @@ class Mirror:
 
     def upload(self) -> None:
         """Makes the device's copy the same as the host's. After a failure it can be tried again."""
+        if self._may_have_run:  # and was cut short, as by a full card or Ctrl-C
+            self.discard()
         host = self._host()
-        if not host.size:
-            self._resize(0)
-            return
         self._resize(host.size)
+        if not host.size:
+            return
         if host.ctypes.data != self._base:
             self._start_again(watcher() if self._base else self._writes)
             self._base = host.ctypes.data
@@ -62,7 +64,8 @@ class Mirror:
         while self._stale:
             pages = self._stale[-1]
             self.memory.buffer.write(pages.start, host[pages.start : pages.stop].data)
-            self.bytes_to_device += len(host[self._stale.pop().start : pages.stop])
+            self.bytes_to_device += len(self._stale.pop())
+        self._may_have_run = True
 
     def _start_again(self, writes: Writes) -> None:
         self._stale += runs(self._is_watched, PAGE_BYTES)
@@ -87,20 +90,22 @@ class Mirror:
         self._is_watched |= is_new
 
     def _take_stored(self) -> list[range]:
+        """What the device has stored to, which is stale until it has all been copied back."""
         marks, size = self.memory.stored_pages, self.memory.size
         assert marks
         flags = np.empty(size // abi.STORED_PAGE_BYTES, bool)
         marks.read(0, flags.view(np.uint8).data)
         marked = [range(run.start, min(run.stop + abi.SLOT, size)) for run in runs(flags, abi.STORED_PAGE_BYTES)]
+        stored = _joined(marked + self.memory.stored_ranges)
+        self._stale += stored
         if marked:
             marks.zero()
-        stored, self.memory.stored_ranges = _joined(marked + self.memory.stored_ranges), []
+        self.memory.stored_ranges, self._may_have_run = [], False
         return stored
 
     def commit(self) -> None:
         """Copies back what the device has stored."""
         stored = self._take_stored()
-        self._stale += stored  # until they are all here
         fetched = [np.empty(len(span), np.uint8) for span in stored]
         for span, content in zip(stored, fetched, strict=True):
             self.memory.buffer.read(span.start, content.data)
@@ -112,7 +117,7 @@ class Mirror:
 
     def discard(self) -> None:
         """Forgets a run. What it stored is sent again before the next."""
-        self._stale += self._take_stored()
+        self._take_stored()
 
     def note_untracked_stores(self) -> None:
         """For code that marks no pages."""

@@ -82,9 +82,6 @@ class Threads:
             except Trap:
                 backend.mirror.commit()
                 raise
-            except BaseException:
-                backend.mirror.discard()
-                raise
             backend.mirror.commit()
 
 

@@ -107,7 +107,8 @@ class KernelWrites:
         if self._faults < 0:
             raise OSError("a userfaultfd is not allowed")
         weakref.finalize(self, os.close, self._faults)
-        _control(self._faults, _UFFDIO_API, _API, _WP_UNPOPULATED | _WP_ASYNC, 0)
+        self._owner = os.getpid()
+        self._control(self._faults, _UFFDIO_API, _API, _WP_UNPOPULATED | _WP_ASYNC, 0)
         self._pagemap = os.open("/proc/self/pagemap", os.O_RDONLY | os.O_CLOEXEC)
         weakref.finalize(self, os.close, self._pagemap)
         self._regions = np.zeros((_REGIONS_AT_ONCE, 3), np.uint64)
@@ -123,18 +124,18 @@ class KernelWrites:
             raise OSError("writes are not tracked")
 
     def watch(self, memory: NDArray, span: range) -> None:
-        _control(self._faults, _UFFDIO_REGISTER, memory.ctypes.data + span.start, len(span), _REGISTER_FOR_WP, 0)
+        self._control(self._faults, _UFFDIO_REGISTER, memory.ctypes.data + span.start, len(span), _REGISTER_FOR_WP, 0)
         self._protect(memory, span, True)
 
     def _protect(self, memory: NDArray, span: range, is_protected: bool) -> None:
-        _control(self._faults, _UFFDIO_WRITEPROTECT, memory.ctypes.data + span.start, len(span), is_protected)
+        self._control(self._faults, _UFFDIO_WRITEPROTECT, memory.ctypes.data + span.start, len(span), is_protected)
 
     def written(self, memory: NDArray, span: range) -> Iterator[range]:
         base, found = memory.ctypes.data, (self._regions.ctypes.data, _REGIONS_AT_ONCE)
         start, end = base + span.start, base + span.stop
         while start < end:
             fields = (96, _PROTECT_AND_CHECK, start, end, 0, *found, 0, 0, _IS_WRITTEN, 0, _IS_WRITTEN)
-            count, answer = _control(self._pagemap, _PAGEMAP_SCAN, *fields)
+            count, answer = self._control(self._pagemap, _PAGEMAP_SCAN, *fields)
             yield from [range(first - base, last - base) for first, last, _ in self._regions[:count].tolist()]
             start = answer[4]
 
@@ -148,11 +149,12 @@ class KernelWrites:
         with contextlib.suppress(OSError):
             self._protect(memory, pages, True)
 
+    def _control(self, descriptor: int, request: int, *fields: int) -> tuple[int, tuple[int, ...]]:
+        """An ioctl on a structure of 64-bit fields. Gives its result, and the fields as it has left them."""
+        import fcntl  # which Windows lacks
 
-def _control(descriptor: int, request: int, *fields: int) -> tuple[int, tuple[int, ...]]:
-    """An ioctl on a structure of 64-bit fields. Gives its result, and the fields as it has left them."""
-    import fcntl  # which Windows lacks
-
-    layout = struct.Struct(f"{len(fields)}Q")
-    structure = bytearray(layout.pack(*fields))
-    return fcntl.ioctl(descriptor, request, structure), layout.unpack(structure)
+        if os.getpid() != self._owner:
+            raise OSError("after a fork, the descriptors still stand for the parent's memory")
+        layout = struct.Struct(f"{len(fields)}Q")
+        structure = bytearray(layout.pack(*fields))
+        return fcntl.ioctl(descriptor, request, structure), layout.unpack(structure)

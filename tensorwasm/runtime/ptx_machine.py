@@ -53,14 +53,10 @@ class PtxMachine:
         self._waiting: list[_Suspended | None] = []  # calls that are in a host function; None until that runs more
         self._device = device
         self._mover = Mover(device)
-        try:
-            self._context = Context(manifest, device, linkage, lent)
-            self._launcher = Launcher(ptx, manifest, device, self._context)
-            self._multiplier = Multiplier(self._launcher, device)
-            self._loops = LoopRunner(manifest, device, self._context, self._launcher, self._multiplier)
-        except BaseException:
-            device.close()
-            raise
+        self._context = Context(manifest, device, linkage, lent)
+        self._launcher = Launcher(ptx, manifest, device, self._context)
+        self._multiplier = Multiplier(self._launcher, device)
+        self._loops = LoopRunner(manifest, device, self._context, self._launcher, self._multiplier)
 
     @property
     def stats(self) -> Stats | None:

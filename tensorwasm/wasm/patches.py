@@ -36,6 +36,8 @@ class OffsetMap:
 
     def original(self, offset: int) -> int:
         """New code counts as the instruction that it was made for, which is where the stretch before it ends."""
+        if not self.copied:
+            return 0
         offset -= self.code_start
         start, original_start, original_end = self.copied[max(bisect.bisect(self.copied, (offset + 1,)) - 1, 0)]
         return min(original_start + max(offset - start, 0), original_end)
