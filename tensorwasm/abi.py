@@ -13,6 +13,7 @@ REPLY = "reply"  # the host's answer to that request
 TIMEOUT = "timeout"  # nanoseconds that this launch may take
 PRODUCT = "product"  # pointer to the temporary matrix of a recognised product
 MARKS, MARKS_LOW, MARKS_HIGH = "marks", "marks_low", "marks_high"  # a trace's table, and the addresses that it covers
+IS_MARKING = "is_marking"  # whether a trace is to follow the stores, or else the loads
 STORED_PAGES = "stored_pages"  # pointer to a byte for each page of memory 0, which an offloaded nest sets as it stores
 FIRST_BLOCK = "first_block"  # where a kernel with scratch runs in waves: this wave's first block, x counted first
 GRID_DIMS = ("grid_dim_x", "grid_dim_y", "grid_dim_z")  # and the whole grid
@@ -81,6 +82,7 @@ APART = 64  # added to the lanes of a team if its survey has done most of the te
 TOTALS = MAILBOX + SLOT * MIN_MAILBOX_SLOTS  # of reductions
 TOTALS_BYTES = 1024
 SURVEY = TOTALS + TOTALS_BYTES  # its totals, then the fields of each stream
+FIRST_CONFLICT = SURVEY  # after a trace: the complement, in 32 bits, of that iteration's number
 SURVEY_STREAMS = 96
 SURVEY_TOTALS = (
     *("stop", "misaligned", "misaligned_words", "longest", "work"),  # "stop" counts from the end

@@ -120,6 +120,7 @@ class Tracing(Record):
 
     grain: int  # bytes for each mark
     is_repeatable: bool
+    has_teams: bool = False
 
 
 class Surveying(Record):
@@ -267,7 +268,8 @@ def _check_known(what: str, version: int, newest: int) -> None:
 def _migrated(manifest: Manifest) -> Manifest:
     """Code of protocol 1 is not proof against the assembler, its `memory.size` hides nothing, and it calls no host.
 
-    The assembler may delete a loop that a proven entry relies on, or miscount one that it unrolls.
+    The assembler may delete a loop that a proven entry relies on, or miscount one that it unrolls. Its traces
+    are of another kind, so a loop that needs one runs in order.
     """
     if manifest.protocol == PROTOCOL:
         return manifest
@@ -275,12 +277,20 @@ def _migrated(manifest: Manifest) -> Manifest:
     return records.changed(
         manifest,
         functions=tuple(records.changed(function, proven=None, launch_tests=None) for function in manifest.functions),
+        requests=tuple(map(_without_trace, manifest.requests)),
         no_arrays_reason=reason if manifest.reads_memory_size and manifest.grows_memory else None,
         reads_memory_size=False,  # it has no slot for the hidden bytes
         forbids_unrolling=True,
         trapping_imports=tuple(i for i, function in enumerate(manifest.declarations.functions) if function.imported),
         protocol=PROTOCOL,
     )
+
+
+def _without_trace(request: Request) -> Request:
+    if not request.spreading or not request.spreading.survey:
+        return request
+    survey = records.changed(request.spreading.survey, trace=None)
+    return records.changed(request, spreading=records.changed(request.spreading, survey=survey))
 
 
 def _checksum(text: str) -> str:

@@ -40,6 +40,7 @@ class LoopRunner:
         self._products = ProductRunner(manifest, context, launcher, multiplier)
         self._surveyor = Surveyor(device, context, launcher)
         self.on_fallback: Callable[[int | None, str], None] | None = None  # in place of a warning
+        self._passed: set[str] = set()  # the traces that have found no conflict at some time
         self._told: set[tuple[int | None, int]] = set()
 
     def start_call(self) -> None:
@@ -133,7 +134,8 @@ class LoopRunner:
                 # Inner loops that are long enough to be launched make up for it, or give their own warning.
                 if not (spreading.inner_loops_spread and findings.totals["work"] * columns >= _ENOUGH_INNER_TRIPS):
                     self.tell(request.offset, objection)
-                break
+                before = (findings.independent or 0) // columns  # a frame's last writers would be others
+                return (before, findings) if before * columns >= _LAUNCH_TRIPS and not findings.pad else (0, None)
             elif tried == rows:
                 return rows, findings
             tried = rows
@@ -144,13 +146,18 @@ class LoopRunner:
     ) -> int | None:
         objection = findings.objection([memory.size for memory in self._context.memories], counts)
         how = spreading.survey and spreading.survey.trace
-        if objection != abi.OVERLAP or not how or not (span := findings.span_to_trace(counts)):
+        if objection != abi.OVERLAP or not how or not (doubts := findings.doubts(counts)):
             return objection
-        if spreading.inner_loops_spread and findings.totals["work"] > counts[0] * _LAUNCH_TRIPS:
-            return objection  # a trace has one thread for each iteration, so launching the inner loops is quicker
-        if findings.passes_trace is None or not how.is_repeatable:
-            count, entry = math.prod(counts), request.entries[-1]
+        count, entry, work = math.prod(counts), request.entries[-1], findings.totals["work"]
+        if spreading.inner_loops_spread and work > (_WARP if how.has_teams else 1) * counts[0] * _LAUNCH_TRIPS:
+            return objection  # launching the inner loops is quicker
+        if findings.independent is None or not how.is_repeatable:
             # Iterations that depend on each other mostly do so from the start, which is cheaper to look at.
-            tries = [-(-count // _PILOT_SHARE), count] if count * findings.totals["work"] > _PILOT else [count]
-            findings.passes_trace = all(self._surveyor.trace(entry, how, span, first, inputs) for first in tries)
-        return None if findings.passes_trace else objection
+            has_pilot = count * work > _PILOT and entry.name not in self._passed
+            for first in (-(-count // _PILOT_SHARE), count) if has_pilot else (count,):
+                findings.independent = self._surveyor.trace(entry, how, doubts, first, inputs)
+                if findings.independent < first:
+                    break
+            else:
+                self._passed.add(entry.name)
+        return None if findings.independent == count else objection

@@ -57,6 +57,14 @@ class _Footprint:
         return width
 
 
+class Doubts(NamedTuple):
+    """The addresses where iterations may meet, and whether any load is in doubt."""
+
+    low: int
+    high: int
+    has_loads: bool
+
+
 class PadTable:
     """What the iterations do with their private copies of a stack frame."""
 
@@ -71,7 +79,7 @@ class PadTable:
 class Findings:
     def __init__(self, table: bytes | bytearray, how: Surveying, pad: PadTable | None = None) -> None:
         self.pad = pad
-        self.passes_trace: bool | None = None  # if one has run
+        self.independent: int | None = None  # how many iterations come before the first conflict, by the last trace
         numbers = [number for (number,) in struct.iter_unpack("<q", table)]
         self.totals = dict(zip(abi.SURVEY_TOTALS, numbers, strict=False))
         self.totals["stop"], self.stops_at_stale_read = divmod(self.totals["stop"], 1 + how.flags_stale_reads)
@@ -106,22 +114,22 @@ class Findings:
             return abi.OUT_OF_BOUNDS
         return abi.OVERLAP if (self.pad and self.pad.is_shared) or any(self._clashes(counts)) else None
 
-    def span_to_trace(self, counts: Sequence[int]) -> tuple[int, int] | None:
-        """The written addresses where iterations may meet, if a trace can settle all that is against them."""
-        clashes = list(self._clashes(counts))
-        streams = [footprint.stream for pair in clashes for footprint in pair]
-        if (self.pad and self.pad.is_shared) or any(stream.is_isolated or not stream.is_traced for stream in streams):
+    def doubts(self, counts: Sequence[int]) -> Doubts | None:
+        """Gives None unless a trace can settle all that is against the iterations."""
+        clashes = list(self._clashes(counts, if_traced=True))
+        if (self.pad and self.pad.is_shared) or not all(one.stream.is_traced for pair in clashes for one in pair):
             return None
-        if any(self._meets_a_store(one) for one in self._footprints if one.stream.is_isolated_if_traced):
-            return None
-        return min(written.whole.low for written, _ in clashes), max(written.whole.high for written, _ in clashes)
+        low = min(max(written.whole.low, other.whole.low) for written, other in clashes)
+        high = max(min(written.whole.high, other.whole.high) for written, other in clashes)
+        return Doubts(low, high, any(not other.stream.writes for _, other in clashes))
 
-    def _clashes(self, counts: Sequence[int]) -> Iterator[tuple[_Footprint, _Footprint]]:
+    def _clashes(self, counts: Sequence[int], if_traced: bool = False) -> Iterator[tuple[_Footprint, _Footprint]]:
         for written in (footprint for footprint in self._footprints if footprint.stream.writes):
             for other in filter(written.shares_bytes_with, self._footprints):
+                streams = written.stream, other.stream
                 if written.stream.tally or other.stream.tally:
                     is_safe = written.stream.tally == other.stream.tally
-                elif written.stream.is_isolated or other.stream.is_isolated:
+                elif any(stream.is_isolated or (if_traced and stream.is_isolated_if_traced) for stream in streams):
                     is_safe = other is written
                 else:
                     is_safe = written.keeps_step_with(other, counts)

@@ -10,7 +10,7 @@ from ..manifest import Entry, Surveying, Tracing
 from .context import Context
 from .device import Device
 from .launcher import Launcher
-from .survey import Findings, PadTable
+from .survey import Doubts, Findings, PadTable
 
 MOST_STRIDING_THREADS = 1 << 17  # where each thread ends with atomics; about what a large GPU holds at once
 FEW_ITERATIONS = 1 << 14  # with fewer, lanes that idle cost nothing
@@ -56,23 +56,25 @@ class Surveyor:
             self._context.record.read(abi.PAD_TABLE, memoryview(pad))
         return Findings(table, how, PadTable(pad, how.grains) if how.grains else None)
 
-    def trace(self, entry: Entry, how: Tracing, span: tuple[int, int], count: int, inputs: Sequence[int]) -> bool:
-        """Whether no iteration reaches what another writes within `span`. False too if it cannot tell."""
-        low, high = span[0] - span[0] % how.grain, span[1]
+    def trace(self, entry: Entry, how: Tracing, doubts: Doubts, count: int, inputs: Sequence[int]) -> int:
+        """How many iterations come before the first that conflicts with an earlier one. 0 if it cannot tell."""
+        low, high = doubts.low - doubts.low % how.grain, doubts.high
         try:
             marks = self._device.allocate(-(-(high - low) // how.grain) * _MARK_BYTES)
         except OutOfMemory:
-            return False
-        ambients, answer = {abi.MARKS: marks.address, abi.MARKS_LOW: low, abi.MARKS_HIGH: high}, bytearray(4)
-        self._context.record.write(abi.SURVEY, bytes(answer))
+            return 0
+        ambients, answer = {abi.MARKS: marks.address, abi.MARKS_LOW: low, abi.MARKS_HIGH: high}, bytearray(8)
+        lanes = _WARP if how.has_teams and count < FEW_ITERATIONS else 1
+        self._context.record.write(abi.FIRST_CONFLICT, bytes(answer))
         try:
-            for is_marking in (1, 0):
-                self._launcher.launch_threads(entry, count, [count, is_marking, *inputs], ambients)
+            for is_marking in (True, False) if doubts.has_loads else (True,):
+                ambients[abi.IS_MARKING] = is_marking
+                self._launcher.launch_threads(entry, count * lanes, [count, lanes, *inputs], ambients)
         except Trap as trap:
             if trap.kind == traps.TIMEOUT:
                 raise
-            return False
+            return 0
         finally:
             marks.free()
-        self._context.record.read(abi.SURVEY, memoryview(answer))
-        return not any(answer)
+        self._context.record.read(abi.FIRST_CONFLICT, memoryview(answer))
+        return min(int.from_bytes(answer, "little") ^ 0xFFFF_FFFF, count)

@@ -50,7 +50,7 @@ def test_a_search_with_a_bound_beyond_memory_is_spread():
 
 
 def test_a_long_trace_looks_at_its_start_first(monkeypatch):
-    def trace(self, entry, how, span, count, inputs):
+    def trace(self, entry, how, doubts, count, inputs):
         raise InterruptedError(count)
 
     monkeypatch.setattr(Surveyor, "trace", trace)

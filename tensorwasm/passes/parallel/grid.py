@@ -103,10 +103,8 @@ class GridRun:
         trace = new_kernel(self._c.module, self.plan, f"{name}$trace") if self._survey.may_need_a_trace else None
         survey = self._survey.build(self._c, kernel, teams, trace)
         product = self._add_product(self.product, name, entries) if self.product else None
-        if trace and survey.trace:
+        if trace:
             entries.append(trace.name)
-        elif trace:
-            del self._c.module.functions[trace.name]
         return replace(spreading, survey=survey, product=product)
 
     def _add_product(self, product: Recognised, name: str, entries: list[str]) -> NestProduct:

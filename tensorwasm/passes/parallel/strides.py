@@ -20,7 +20,9 @@ from ..flows import closure, forward_flows
 from ..polynomial import ITERATION, Monomial, Polynomial, combine
 from .evolution import Evolution
 from .footprints import Access, from_memory
+from .plan import Plan
 from .reasons import SharesCounters, StaysSerial, place
+from .tallies import find_updates
 
 _NEARBY = 256  # bytes between the starts of accesses that are measured as one
 _MAX_ADDENDS = 8
@@ -37,6 +39,7 @@ class Walk:
     writes: bool
     start: Polynomial
     steps: tuple[Polynomial, ...]  # for an iteration of each loop that is part of the grid
+    tables: frozenset[object] = frozenset()  # the arrays that its pointer is loaded from, as `rows` is for `rows[i][j]`
     accesses: list[Access] = field(default_factory=list)
     inner_steps: list[Polynomial] = field(default_factory=list)
     periods: list[Polynomial] = field(
@@ -57,12 +60,16 @@ class Walk:
     @cached_property
     def pointer(self) -> tuple[object, ...]:
         """The same for two walks that seem to be in one array."""
-        return self.memory, tuple(term for term in self.start.terms if len(term[0]) == 1 == term[1])
+        return self.memory, _pointers_in(self.start), self.tables
 
     @property
     def array(self) -> tuple[object, ...]:
         """The same for two walks that seem to be in one array, and in step."""
         return self.pointer, self.steps
+
+
+def _pointers_in(address: Polynomial) -> tuple[object, ...]:
+    return tuple(term for term in address.terms if len(term[0]) == 1 == term[1] and term[0][0] > ITERATION)
 
 
 class Strides:
@@ -78,6 +85,11 @@ class Strides:
         blocks = evolution.iteration.function.blocks
         self.has_loops = bool(find_loops(evolution.iteration.function))
         incoming, seen = incoming_edges(blocks), set()
+        self._summands = {
+            param: [edge.args[index] for _, edge in incoming[block]]
+            for block in blocks
+            for index, param in enumerate(block.params)
+        } | {i.result: i.args for i in self.function.insts() if isinstance(i.op, ops.VecAdd | ops.VecSub | ops.Select)}
         for block in blocks:
             counter = self._new_unknown()
             self.counters[block] = self._inner_loops
@@ -123,6 +135,11 @@ class Strides:
                 step += self[addend]
         return guess + counter * step if value is param else guess
 
+    def pointer_loads(self, access: Access) -> list[Inst]:
+        """The loads of what seem to be pointers that its address is an offset from."""
+        sources = (value.inst for value in closure([access.address], self._summands) if value.inst)
+        return [i for i in sources if isinstance(i.op, ops.LoadUnified) and i.op.size * 8 == self._width]
+
     def place(self, access: Access) -> Polynomial:
         return self[access.address] + Polynomial.number(self._width, access.offset)
 
@@ -138,22 +155,25 @@ class Strides:
         return {loop: Polynomial.of(self._width, found) for loop, found in terms.items()}
 
 
-def find_walks(evolution: Evolution, levels: Sequence[Value], accesses: Sequence[Access]) -> list[Walk]:
+def find_walks(plan: Plan, accesses: Sequence[Access]) -> list[Walk]:
+    evolution, levels = plan.evolution, [level.number for level in plan.levels]
     width = max((BITS[access.address.type] for access in accesses), default=32)
     strides, zero = Strides(evolution, levels, width), Polynomial.number(width, 0)
     walks: list[Walk] = []
     for access in accesses:
         parts = strides.parts(access)
         start, steps = parts.pop(None), tuple(parts.pop(-depth, zero) for depth in range(len(levels) + 1))
+        tables = frozenset(_pointers_in(strides[load.args[0]]) for load in strides.pointer_loads(access))
         similar = (
             walk
             for walk in walks
             if (walk.memory, walk.writes, walk.steps, walk.tally) == (access.memory, access.writes, steps, access.tally)
+            and walk.tables == tables
             and (distance := (walk.start - start).as_number) is not None
             and abs(distance) < _NEARBY
         )
         if not (walk := next(similar, None)):
-            walks.append(walk := Walk(access.memory, access.writes, start, steps))
+            walks.append(walk := Walk(access.memory, access.writes, start, steps, tables))
         walk.accesses.append(access)
         walk.inner_steps += parts.values()
     for walk in walks:
@@ -162,10 +182,10 @@ def find_walks(evolution: Evolution, levels: Sequence[Value], accesses: Sequence
         family = [other for other in walks if other.pointer == walk.pointer and not other.tally]
         is_scatter = not all(step.terms for step in walk.steps)
         if is_scatter:
-            _refuse_shared_stores(evolution, levels, walk, family)
+            _refuse_shared_stores(plan, strides, walk, family)
         is_tiled = bool(levels) and (bool(walk.periods) or sum(other.writes for other in family) > 1)
         crosses = len({other.goes_down for other in family if other.writes and other.inner_steps}) > 1
-        if is_scatter or is_tiled or crosses or any(other.steps != walk.steps for other in family):
+        if is_scatter or walk.tables or is_tiled or crosses or any(other.steps != walk.steps for other in family):
             for other in family:
                 other.is_doubtful = True
     _refuse_plain_dependences(strides, walks)
@@ -198,25 +218,31 @@ def _refuse_plain_dependences(strides: Strides, walks: list[Walk]) -> None:
         unrolled = {step * Polynomial.number(step.width, times) for step in walk.steps for times in (1, 2, 4, 8)}
         for other in (other for other in walks if other.memory == walk.memory and other is not walk):
             # As x[j] does beside x[i]: an inner loop goes along the same array as the grid does.
-            crosses = other.start == walk.start and other.steps != walk.steps and unrolled & {*other.inner_steps}
+            is_same = (other.start, other.tables) == (walk.start, walk.tables)
+            crosses = is_same and other.steps != walk.steps and unrolled & {*other.inner_steps}
             for access in other.accesses:
                 if crosses or loads.get(access) in next_door:
                     what = f"the {'store' if access.writes else 'load'}{place(access.inst)}"
                     raise StaysSerial(f"{what} goes where another iteration stores")
 
 
-def _refuse_shared_stores(evolution: Evolution, levels: Sequence[Value], walk: Walk, family: list[Walk]) -> None:
-    """A store with no fixed step may be a scatter, whose places all differ. It is not if it is read, or keeps still."""
-    function, store = evolution.iteration.function, walk.accesses[0]
-    flows, loops = forward_flows(function), [[carried.param for carried in evolution.steps], *([n] for n in levels)]
+def _refuse_shared_stores(plan: Plan, strides: Strides, walk: Walk, family: list[Walk]) -> None:
+    """A store with no fixed step may be a scatter, whose places all differ. It is not if it is read, or keeps still.
+
+    But what each iteration reaches through a pointer of its own, such as a row, is likely to be its own too.
+    """
+    function, store, flows = strides.function, walk.accesses[0], forward_flows(strides.function)
+    loops = [[carried.param for carried in plan.evolution.steps], *([level.number] for level in plan.levels)]
     moves = all(
         store.address in closure(own, flows) for own, step in zip(loops, walk.steps, strict=True) if not step.terms
     )
     loads = [a.address for other in family if not other.writes and other.steps == walk.steps for a in other.accesses]
     is_loaded = store.address in from_memory(function)
     is_read = bool(loads) if is_loaded else store.address in loads
+    has_own_pointer = any(ITERATION in strides[load.args[0]].unknowns for load in strides.pointer_loads(store))
+    is_counter = len(strides.parts(store)) < 3 and store.inst in find_updates(function, [store.address], False)
     # Rows that are plainly apart should not come to depend on what happens within them.
-    if moves and not is_read and not walk.steps[0].terms:
+    if moves and (not is_read or (has_own_pointer and not is_counter)) and not walk.steps[0].terms:
         return
     what = f"the store{place(store.inst)}"
     if is_loaded:

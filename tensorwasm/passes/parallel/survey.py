@@ -11,27 +11,23 @@ reads, and if a load that comes after a store in its own iteration reads nothing
 from __future__ import annotations
 
 from collections.abc import Container, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
-from ... import abi, traps
+from ... import abi
 from ...ir import ops
-from ...ir.builder import Builder, Variable, rewrite, splice
-from ...ir.core import Block, Edge, Function, Inst, TensorWasmOp, Value, constant
-from ...ir.loops import find_loops
-from ...ir.slices import Scope
-from ...ir.types import I32, I64, ElemType
+from ...ir.builder import Variable
+from ...ir.core import Block, Function, Inst, Value, constant
+from ...ir.loops import Loop, find_loops
+from ...ir.types import I32, I64
 from ...manifest import SurveyedStream, Surveying, Tracing
-from ..addresses import fits, memory_size
+from ..addresses import memory_size
 from ..flows import closure
 from ..polynomial import Polynomial
-from ..simplify import simplify
-from ..slicing import keep_only
 from ..state import Compilation
 from .candidates import Candidates
 from .evolution import Evolution
 from .extents import Extents, Largest, publish
 from .footprints import (
-    MAX_ADDRESS,
     Access,
     Footprint,
     Stream,
@@ -48,12 +44,9 @@ from .scratchpad import SurveyPad, steers
 from .shortcuts import Shortcut, find_shortcuts
 from .strides import Walk, find_walks
 from .teams import Teams
-from .threads import Threads
-from .trace import build_trace, grain_of
+from .trace import Trace
+from .traversal import Traversal, build_traversal, limit_turns
 
-# An iteration that will never really run may loop without end on stale data. Past this, the nest runs serially.
-_MOST_TURNS = 1 << 24
-_TURNS_PER_POLL = 1 << 12
 _BATCH = 8  # iterations without loops: one alone costs less than a thread's start, its poll and its atomics
 
 
@@ -68,7 +61,7 @@ class Survey:
         if (fixed := find_streams(evolution, tables)) is None:
             raise StaysSerial("it reads an address that no memory has")
         self.fixed = [*fixed, *region_streams(evolution, plan.regions)]
-        self.walks = find_walks(evolution, [level.number for level in plan.levels], measured)
+        self.walks = find_walks(plan, measured)
         most = abi.PAD_STREAMS if plan.iteration.frame else abi.SURVEY_STREAMS
         if len(self.walks) + len(self.fixed) > most:
             raise StaysSerial(f"it goes through more than {most} places at once")
@@ -99,21 +92,13 @@ class Survey:
         self, c: Compilation, kernel: Function, teams: Teams | None = None, trace: Function | None = None
     ) -> Surveying:
         """Builds `trace` too, and names it in the result if it may be of use."""
-        body, first = self.plan.iteration.function, kernel.entry
-        shortcuts = list(find_shortcuts(Candidates(c.module, body), self.walk_of, self.from_memory))
-        while True:
-            first.insts, kernel.blocks = [], [first]
-            builder = _Builder(self, c, kernel, shortcuts)
-            kept = set(builder.build().insts())
-            # What a skipped iteration would have computed is unknown. If that is needed, the loop must run whole.
-            needed = {id(shortcut) for inst, shortcut in builder.unknowns.items() if inst in kept}
-            if not needed:
-                break
-            shortcuts = [shortcut for shortcut in shortcuts if id(shortcut) not in needed]
-        has_loops = any(loop.parent for loop in find_loops(kernel))
-        _limit_turns(c, kernel)
-        stale = self._stale({inst for inst, twin in builder.twins.items() if twin in kept})
-        tracing, stale_in_trace = self._build_trace(c, trace) if trace else (None, set())
+        candidates = Candidates(c.module, self.plan.iteration.function)
+        shortcuts = list(find_shortcuts(candidates, self.walk_of, self.from_memory))
+        built = build_traversal(partial(_Builder, self, c, kernel), shortcuts)
+        inner_loops = [loop for loop in find_loops(kernel) if loop.parent]
+        limit_turns(c.module, kernel, inner_loops)
+        stale = self._stale(built.kept)
+        tracing, stale_in_trace = self._build_trace(c, trace, candidates, stale) if trace else (None, set())
         streams = [
             SurveyedStream(
                 walk.memory,
@@ -122,35 +107,54 @@ class Survey:
                 is_isolated_in_teams=bool(teams and _has_a_load(walk, teams.unknown_loads)),
                 is_distant=bool(teams and _has_a_load(walk, teams.distant_loads)),
                 tally=walk.tally,
-                is_traced=bool(tracing) and walk.is_doubtful,
+                is_traced=bool(tracing) and walk.memory in self._doubtful_memories,
                 is_isolated_if_traced=any(access.inst in stale_in_trace for access in walk.accesses),
             )
             for walk in self.walks
         ]
-        streams += [SurveyedStream(stream.memory, stream.writes, is_isolated=True) for stream in self.fixed]
+        streams += [
+            SurveyedStream(stream.memory, stream.writes, True, is_traced=bool(tracing) and stream in self._traced_fixed)
+            for stream in self.fixed
+        ]
         return Surveying(
             tuple(streams),
-            has_teams=has_loops and any(shortcut.streams is None for shortcut in shortcuts),
-            batch=1 if has_loops else _BATCH,
+            has_teams=bool(inner_loops) and any(shortcut.streams is None for shortcut in built.shortcuts),
+            batch=1 if inner_loops else _BATCH,
             is_repeatable=_is_repeatable(kernel),
             trace=tracing,
             grains=frame.size // frame.grain if (frame := self.plan.iteration.frame) else 0,
             flags_stale_reads=self.flags_stale_reads,
         )
 
+    @cached_property
+    def _doubtful_memories(self) -> set[int]:
+        return {walk.memory for walk in self.walks if walk.is_doubtful}
+
+    @property
+    def _traced_fixed(self) -> list[Stream]:
+        return [stream for stream in self.fixed if stream.memory in self._doubtful_memories and not stream.writes]
+
     @property
     def may_need_a_trace(self) -> bool:
         iteration = self.plan.iteration
-        memories = {walk.memory for walk in self.walks if walk.is_doubtful}
-        return len(memories) == 1 and not (iteration.frame and steers(iteration.function))
+        return len(self._doubtful_memories) == 1 and not (iteration.frame and steers(iteration.function))
 
-    def _build_trace(self, c: Compilation, kernel: Function) -> tuple[Tracing | None, set[Inst]]:
-        walks = [walk for walk in self.walks if walk.is_doubtful]
-        stale = self._stale(build_trace(c.module, self.plan, walks, kernel))
-        if any(access.inst in stale for walk in walks for access in walk.accesses):
-            return None, set()
-        _limit_turns(c, kernel, is_in_a_loop=False)
-        return Tracing(grain_of(walks), _is_repeatable(kernel)), stale
+    def _build_trace(
+        self, c: Compilation, kernel: Function, candidates: Candidates, stale: set[Inst]
+    ) -> tuple[Tracing, set[Inst]]:
+        """Also gives the loads that are stale in either kernel. The first build shows which they are."""
+        accesses = [access for walk in self.walks if walk.memory in self._doubtful_memories for access in walk.accesses]
+        by_inst = {(access.inst, access.writes): access for access in accesses}
+        shortcuts = list(find_shortcuts(candidates, lambda *key: by_inst.get(key), self.from_memory))
+        grain = min(a.grain for walk in self.walks if walk.is_doubtful and walk.writes for a in walk.accesses)
+        while True:
+            make = partial(Trace, c.module, self.plan, kernel, accesses, self._traced_fixed, stale, grain)
+            built = build_traversal(make, shortcuts)
+            if (found := self._stale(built.kept)) <= stale:
+                break
+            stale, shortcuts = stale | found, list(built.shortcuts)
+        limit_turns(c.module, kernel, find_loops(kernel))
+        return Tracing(grain, _is_repeatable(kernel), has_teams=bool(built.shortcuts)), stale
 
     def _stale(self, kept: Container[Inst]) -> set[Inst]:
         """The loads among these that may miss a store of their own iteration, in a kernel that makes none."""
@@ -195,18 +199,15 @@ def after_a_store(function: Function, among: Container[Inst] | None = None) -> s
     return found.union(inst for block in closure(later, successors) for inst in block.insts)
 
 
-class _Builder:
-    def __init__(self, survey: Survey, c: Compilation, kernel: Function, shortcuts: Sequence[Shortcut]) -> None:
-        self.survey, self.plan, self.shortcuts = survey, survey.plan, shortcuts
-        self.b = b = Builder(c.module, kernel)
-        self.threads = Threads(b, self.plan, has_teams=True)
-        self.stopped, self.stopped_by_stale_read = b.new_block(), b.new_block()
+class _Builder(Traversal[Walk]):
+    def __init__(self, survey: Survey, c: Compilation, kernel: Function, shortcuts: Sequence[Shortcut[Walk]]) -> None:
+        super().__init__(c.module, survey.plan, kernel, shortcuts)
+        self.survey, b = survey, self.b
+        self.stopped_by_stale_read = b.new_block()
         self.largest = {name: Largest(b, abi.survey_total(name)) for name in abi.SURVEY_TOTALS}
         self.work = Variable(b, constant(I64, 0))
         self.extents = {walk: Extents(c, b, number, *self._guesses(walk)) for number, walk in enumerate(survey.walks)}
         self.place: list[Value] = []  # the iteration of each loop of the grid
-        self.twins: dict[Inst, Inst] = {}  # in the kernel, of the iteration's instructions
-        self.unknowns: dict[Inst, Shortcut] = {}
         frame = self.plan.iteration.frame
         self.pad = frame and SurveyPad(self.threads.scope, self.plan.iteration, frame)
 
@@ -216,7 +217,7 @@ class _Builder:
 
         return evaluate(walk.start, signed=False), [*map(evaluate, walk.steps)], [*map(evaluate, walk.periods)]
 
-    def build(self) -> Function:
+    def build(self) -> None:
         b, threads = self.b, self.threads
         with b.when(b.apply("eq", threads.first, 0)):
             self._note_fixed_streams()
@@ -243,29 +244,14 @@ class _Builder:
             extents.publish()
         if self.pad:
             self.pad.publish()
-        b.return_()
-        keep_only(b.finish(), lambda inst: isinstance(inst.op, ops.RawAtomic | ops.RawStore))
-        simplify(b.function)
-        return b.function
 
     def _measure_iteration(self, number: Value) -> None:
         b, plan, scope = self.b, self.plan, self.threads.scope.extended()
         self.place = plan.split(scope, number)
         self.work.set(constant(I64, 0))
-        _, copies, values = splice(b, plan.iteration.function, plan.arguments(scope, number, plan.identities))
-        after = b.block
-        self.twins = {old: new for block in copies for old, new in zip(block.insts, copies[block].insts, strict=True)}
-        edges = {
-            old: new for inst, twin in self.twins.items() for old, new in zip(inst.edges, twin.edges, strict=False)
-        }
-        for shortcut in self.shortcuts:
-            inputs = shortcut.evolution.iteration.inputs
-            scope = Scope(b, {param: values.get(value, value) for param, value in inputs.items()})
-            self._take(shortcut, scope, copies[shortcut.loop.header], edges)
         if self.pad:
             self.pad.number = number
-        self._note_accesses(list(copies.values()))
-        b.block = after
+        self.visit(scope, number)
         self.largest["work"].note(self.work.get())
         for walk, extents in self.extents.items():  # it would trap
             if walk not in self.survey.closed_forms:
@@ -290,95 +276,26 @@ class _Builder:
         for name, bits in zip(("misaligned", "misaligned_words"), misalignment, strict=True):
             self.largest[name].note(bits)
 
-    def _take(self, shortcut: Shortcut, scope: Scope, header: Block, edges: dict[Edge, Edge]) -> None:
-        """Every lane ends with the loop's last iteration, which leaves it for real. Coming round again is a stop."""
-        b, evolution, loop = self.b, shortcut.evolution, shortcut.loop
-        way_in = edges[loop.entry_edges[0]]
-        b.block = way_in.target = b.new_block()
-        way_in.args = []
-        last = count = shortcut.trips.count(scope)
-        if evolution.iteration.last_test:
-            b.leave_if(b.apply("eq", count, 0), self.stopped)
-            last = b.sub(count, 1)
+    def note_count(self, loop: Loop, count: Value) -> None:
         self.largest["longest"].note(count)
         # Within a loop that the lanes share, each sees only its own part of the work.
-        self.work.set(b.add(self.work.get(), b.mul(count, self.threads.lanes if loop.parent else 1)))
-        if shortcut.streams is not None:
-            self._note_loop(shortcut, scope, last if shortcut.tests_first and last is count else b.add(last, 1))
+        self.work.set(self.b.add(self.work.get(), self.b.mul(count, self.threads.lanes if loop.parent else 1)))
 
-        turn, again = b.new_block([I64]), self.stopped
-        (number,) = b.fall_into(turn, [self.threads.lane if shortcut.streams is None else last])
-        number = b.apply("min_u", number, last)
-        args = [
-            evolution.at(scope, carried, number)
-            if carried in evolution.steps
-            else self._unknown(carried.param, shortcut)
-            for carried in evolution.iteration.carried
-        ]
-        b.jump(header, args)
-        if shortcut.streams is None:
-            b.block = again = b.new_block()
-            b.leave_if(b.apply("eq", number, last), self.stopped)
-            b.jump(turn, [b.add(number, self.threads.lanes)])
-        for edge in loop.back_edges:
-            edges[edge].target, edges[edge].args = again, []
+    def note_stream(self, group: Walk, footprint: Footprint, trips: Value) -> None:
+        self.extents[group].note_loop(self.place, footprint)
+        self._note_alignment(footprint.misalignment())
 
-    def _unknown(self, like: Value, shortcut: Shortcut) -> Value:
-        value = self.b.emit(ops.Unknown(like.type))
-        self.unknowns[self.b.block.insts[-1]] = shortcut
-        return value
+    def note_access(self, original: Inst, access: Access) -> None:
+        if walk := self.survey.walk_of(original, access.writes):
+            misalignment = self.extents[walk].note_access(self.place, access)
+            if original.args[0] not in self.survey.from_memory:
+                self._note_alignment(misalignment)
 
-    def _note_loop(self, shortcut: Shortcut, scope: Scope, trips: Value) -> None:
-        b, scope = self.b, scope.extended()
-        with b.when(b.apply("ne", trips, 0)):
-            for walk, stream in shortcut.streams or ():
-                footprint = Footprint(shortcut.evolution, scope, stream, trips)
-                b.leave_if(b.negate(footprint.is_sane), self.stopped)
-                self.extents[walk].note_loop(self.place, footprint)
-                self._note_alignment(footprint.misalignment())
-
-    def _note_accesses(self, blocks: list[Block]) -> None:
-        stepped_over = {inst for shortcut in self.shortcuts if shortcut.streams is not None for inst in shortcut.insts}
-        originals = {new: old for old, new in self.twins.items()}
-
-        def note(b: Builder, inst: Inst) -> list[Value] | None:
-            if isinstance(inst.op, ops.TrapIf):
-                b.leave_if(inst.args[0], self.stopped_by_stale_read if inst.op.kind == STALE_READ else self.stopped)
-                return []
-            if self.pad and isinstance(inst.op, ops.RawAccess):
-                return self.pad.access(b, inst)
-            if isinstance(inst.op, ops.Measure):
-                self.largest[inst.op.name].note(inst.args[0])
-            for access in accesses_of([] if originals[inst] in stepped_over else [inst]):
-                if walk := self.survey.walk_of(originals[inst], access.writes):
-                    misalignment = self.extents[walk].note_access(self.place, access)
-                    if originals[inst].args[0] not in self.survey.from_memory:
-                        self._note_alignment(misalignment)
-            if isinstance(inst.op, ops.LoadUnified):
-                inst.args[0] = _within_memory(b, inst.op, inst.args[0])
-            return None if inst.results else []
-
-        self.b.rewrite_blocks(
-            blocks, (ops.TrapIf, ops.Measure, ops.MemoryAccess, ops.MemoryOp, ops.Atomic, ops.RawAccess), note
-        )
-
-
-def _within_memory(b: Builder, load: ops.LoadUnified, address: Value) -> Value:
-    """An iteration after a stop must not trap. If one before it leaves memory, its extents show that."""
-    length = constant(I64, min(load.offset + load.size, MAX_ADDRESS))
-    return b.select(fits(b, b.resize(address, I64), length, memory_size(b, load.memory)), address, 0)
-
-
-def _limit_turns(c: Compilation, kernel: Function, is_in_a_loop: bool = True) -> None:
-    heads = {loop.header.insts[0] for loop in find_loops(kernel) if loop.parent or not is_in_a_loop}
-    turns: list[Variable] = []
-
-    def tick(b: Builder, inst: Inst) -> None:
-        if inst in heads:
-            turns[0].set(b.add(turns[0].get(), 1))
-            with b.when(b.apply("eq", b.apply("and", turns[0].get(), _TURNS_PER_POLL - 1), 0)):
-                code = b.emit(ops.RawLoad(ElemType.I32, offset=abi.TRAP_CODE, volatile=True), b.ambient(abi.CONTEXT))
-                b.trap_if(b.any(b.apply("ne", code, 0), b.apply("ge_u", turns[0].get(), _MOST_TURNS)), traps.SURVEY)
-
-    if heads:
-        rewrite(c.module, kernel, TensorWasmOp, tick, lambda b: turns.append(Variable(b, constant(I32, 0))))
+    def replace(self, inst: Inst) -> list[Value] | None:
+        if isinstance(inst.op, ops.TrapIf):
+            self.b.leave_if(inst.args[0], self.stopped_by_stale_read if inst.op.kind == STALE_READ else self.stopped)
+        elif isinstance(inst.op, ops.Measure):
+            self.largest[inst.op.name].note(inst.args[0])
+        elif self.pad:
+            return self.pad.access(self.b, inst)
+        return super().replace(inst)

@@ -11,38 +11,44 @@ from collections.abc import Container
 from ... import traps
 from ...ir import ops
 from ...ir.builder import Builder
-from ...ir.core import Inst, Value, constant
+from ...ir.core import Function, Inst, Value, constant
 from .footprints import accesses_of
 from .iteration import SURVEYED_STOP, Iteration
 
 _KINDS = ("add", "sub", "and", "or", "xor")
 _MOST_OFFSET = 1 << 30
 
+_Update = tuple[Inst, ops.Lanewise, Value]  # the load of a store's old value, what is done to it, and with what
 
-def find_tallies(iteration: Iteration, loaded: Container[Value], fast_math: bool) -> bool:
-    """Says if it changed the iteration."""
-    uses = Counter(value for inst in iteration.function.insts() for value in inst.uses())
-    updates: dict[Inst, tuple[ops.Lanewise, Value]] = {}
-    loads: set[Inst] = set()
-    for block in iteration.function.blocks:
+
+def find_updates(function: Function, loaded: Container[Value], fast_math: bool) -> dict[Inst, _Update]:
+    """For each store to one of these addresses that only changes what was there."""
+    uses = Counter(value for inst in function.insts() for value in inst.uses())
+    updates = {}
+    for block in function.blocks:
         since_a_store: set[Inst] = set()
         for inst in block.insts:
             if not any(access.writes for access in accesses_of([inst])):
                 since_a_store.add(inst)
                 continue
-            if inst.args[0] in loaded and (found := _as_update(inst, fast_math)):
-                load, op, operand = found
-                if load in since_a_store and uses[load.result] == uses[inst.args[1]] == 1:
-                    updates[inst] = op, operand
-                    loads.add(load)
+            found = _as_update(inst, fast_math) if inst.args[0] in loaded else None
+            if found and found[0] in since_a_store and uses[found[0].result] == uses[inst.args[1]] == 1:
+                updates[inst] = found
             since_a_store = set()
+    return updates
+
+
+def find_tallies(iteration: Iteration, loaded: Container[Value], fast_math: bool) -> bool:
+    """Says if it changed the iteration."""
+    updates = find_updates(iteration.function, loaded, fast_math)
+    loads = {load for load, _, _ in updates.values()}
 
     def replace(b: Builder, inst: Inst) -> list[Value] | None:
         if inst in loads:
             return [constant(inst.result.type, 0)]
         if inst not in updates:
             return None
-        (op, operand), store, address = updates[inst], inst.op, inst.args[0]
+        (_, op, operand), store, address = updates[inst], inst.op, inst.args[0]
         assert isinstance(store, ops.StoreUnified)
         if op.operation == "sub":
             operand = b.emit(ops.Unary(op.elem, 1, "neg"), operand)
@@ -55,8 +61,7 @@ def find_tallies(iteration: Iteration, loaded: Container[Value], fast_math: bool
     return bool(updates)
 
 
-def _as_update(inst: Inst, fast_math: bool) -> tuple[Inst, ops.Lanewise, Value] | None:
-    """The load of a store's old value, what is done to it, and with what."""
+def _as_update(inst: Inst, fast_math: bool) -> _Update | None:
     store, update = inst.op, inst.args[1].inst
     if not isinstance(store, ops.StoreUnified) or not update or not isinstance(op := update.op, ops.Lanewise):
         return None
