@@ -1,17 +1,19 @@
 """Runs WebAssembly specification tests (.wast files) through the emitted PTX.
 
 The last line counts execution assertions: assert_return, assert_trap and assert_exhaustion. Any other command that
-goes wrong counts as failed too. The only reasons to skip are cross-module linking and an unsupported proposal.
+goes wrong counts as failed too. The only reasons to skip are cross-module linking and an unsupported proposal,
+or with --hosted a reference that the host cannot pass.
 """
 
 from __future__ import annotations
 
 import argparse
+import functools
 import multiprocessing
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
@@ -32,6 +34,7 @@ def main() -> int:
     parser.add_argument("--device", help="auto, cuda, cuda:N or sim (default: TENSORWASM_DEVICE, or auto)")
     parser.add_argument("--jobs", type=int, default=min(os.cpu_count() or 1, 8), help="files to run at once")
     parser.add_argument("--assemble", action="store_true", help="also give each module's PTX to NVIDIA's assembler")
+    parser.add_argument("--hosted", action="store_true", help="run each module hosted, with a guard in every loop")
     parser.add_argument("--at-least", type=int, default=0, metavar="N", help="fail if fewer assertions pass")
     parser.add_argument("--verbose", action="store_true", help="show every failure")
     arguments = parser.parse_args()
@@ -42,7 +45,8 @@ def main() -> int:
         files, device = find_files(arguments.paths), resolve_device(arguments.device)
         open_device(device).close()  # a device that will not open is one message, not a failure for every module
         print(f"{len(files)} files on {describe_device(device)}", flush=True)
-        for tally in run_files(files, device, arguments.assemble, arguments.jobs):
+        run = functools.partial(run_file, device=device, assembles=arguments.assemble, is_hosted=arguments.hosted)
+        for tally in run_files(files, run, arguments.jobs):
             total.add(tally)
             shown = tally.failures if arguments.verbose else tally.failures[:FAILURES_SHOWN]
             for failure in shown:
@@ -64,13 +68,13 @@ def find_files(paths: list[Path]) -> list[Path]:
     return sorted(files, key=lambda file: (-file.stat().st_size, file))
 
 
-def run_files(files: list[Path], device: str, assembles: bool, jobs: int) -> Iterator[Tally]:
+def run_files(files: list[Path], run: Callable[[Path], Tally], jobs: int) -> Iterator[Tally]:
     if jobs <= 1 or len(files) == 1:
-        yield from (run_file(file, device, assembles) for file in files)
+        yield from map(run, files)
         return
     pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"))  # CUDA does not survive a fork
     try:
-        running = {pool.submit(run_file, file, device, assembles): file for file in files}
+        running = {pool.submit(run, file): file for file in files}
         for done in as_completed(running):
             try:
                 yield done.result()

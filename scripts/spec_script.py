@@ -1,4 +1,4 @@
-"""Runs the commands of one .wast file. Each module is compiled to PTX and instantiated on the device."""
+"""Runs the commands of one .wast file. Each module is compiled to PTX for the device, or else runs hosted."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ import traceback
 import warnings
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,10 +25,14 @@ from tensorwasm import pipeline, wasm
 from tensorwasm.assembler import assemble
 from tensorwasm.declarations import Declarations, Import
 from tensorwasm.errors import Error, InvalidModule, TensorWasmWarning, Trap, Unsupported, UsageError, printable
+from tensorwasm.hosted.machine import HostedMachine
+from tensorwasm.hosted.process import Engine
+from tensorwasm.hosted.settings import Settings
 from tensorwasm.options import Options
 from tensorwasm.runtime.devices import native_arch, open_device
 from tensorwasm.runtime.machine import ImportedMemory, ImportedTable, Linkage, Machine
 from tensorwasm.runtime.ptx_machine import PtxMachine
+from tensorwasm.wasm.validation import validate_for
 
 Command = dict[str, Any]
 
@@ -77,7 +81,7 @@ class Instance:
     obstacle: Skip | Failure | None = None
 
 
-def run_file(path: Path, device: str, assembles: bool) -> Tally:
+def run_file(path: Path, device: str, assembles: bool, is_hosted: bool = False) -> Tally:
     tally = Tally()
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
         warnings.simplefilter("ignore", TensorWasmWarning)
@@ -85,7 +89,7 @@ def run_file(path: Path, device: str, assembles: bool) -> Tally:
             commands = json.loads(wasm_tools("json-from-wast", str(path), "--wasm-dir", folder))["commands"]
         except Failure as failure:
             return Tally(failures=[f"{path}: {failure}"])
-        script = Script(Path(folder), device, assembles)
+        script = (HostedScript if is_hosted else Script)(Path(folder), device, assembles)
         for command in commands:
             try:
                 script.run(command)
@@ -152,6 +156,9 @@ class Script:
             for name in exporters & self._registered.keys():  # the importer would have changed their state
                 self._registered[name].obstacle = self._registered[name].obstacle or Skip(LINKING)
             raise Skip(LINKING)
+        return Instance(self._machine(module), {export.name: export.index for export in module.declarations.exports})
+
+    def _machine(self, module: wasm.Module) -> Machine:
         if any(function.imported for function in module.declarations.functions):
             module = wasm.load(_with_silent_prints(module.binary))
         options = Options(arch=native_arch(self._device) or "sm_80")
@@ -161,7 +168,7 @@ class Script:
         machine = PtxMachine(built.ptx, built.manifest, open_device(self._device), _spectest(module.declarations))
         if module.declarations.start is not None:
             machine.call(module.declarations.start, ())
-        return Instance(machine, {export.name: export.index for export in module.declarations.exports})
+        return machine
 
     def _act(self, command: Command) -> list[int]:
         action = command["action"]
@@ -187,6 +194,31 @@ class Script:
         with contextlib.suppress(InvalidModule):
             self._load(command)
             raise Failure(f"accepted a module that is wrong: {command['text']}")
+
+
+class HostedScript(Script):
+    """Every loop gets a guard, and is offloaded if it can be."""
+
+    def _load(self, command: Command) -> wasm.Module:
+        binary = wasm.read_binary((self._folder / command["filename"]).read_bytes())
+        validate_for(Engine().make(), binary)
+        return wasm.decode(binary)
+
+    def _machine(self, module: wasm.Module) -> Machine:
+        settings = Settings(self._device, offload="always", exact_nans=True)
+        process, offloader = settings.make(module.binary, takes_arrays=True, is_interruptible=False, is_reported=False)
+        if process.unhooked_reason.startswith("wasmtime refused"):
+            raise Failure(process.unhooked_reason)
+        prints = {i: lambda *_: () for i, function in enumerate(module.declarations.functions) if function.imported}
+        machine = HostedMachine(process, offloader, replace(_spectest(module.declarations), functions=prints))
+        machine.start()
+        return machine
+
+    def _act(self, command: Command) -> list[int]:
+        try:
+            return super()._act(command)
+        except Unsupported:
+            raise Skip("references that cannot cross to the host") from None
 
 
 def wasm_tools(*arguments: str, stdin: bytes = b"") -> str:

@@ -19,6 +19,7 @@ FAILED, BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141  # the last two as 
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    _open_closed_streams()
     try:
         status = _dispatch(sys.argv[1:] if argv is None else argv, owns_process=argv is None)
         sys.stdout.flush()
@@ -34,6 +35,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:  # files have their own messages, so this is standard output
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would complain again
         return BROKEN_PIPE if isinstance(error, BrokenPipeError) else _fail(BAD_INPUT, f"error: {error}")
+
+
+def _open_closed_streams() -> None:
+    """Or the next file to be opened would take a standard stream's descriptor."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
 
 
 def _dispatch(argv: Sequence[str], owns_process: bool) -> int:

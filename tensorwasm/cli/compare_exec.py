@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import json
 import sys
+import tempfile
 from argparse import Namespace
 from dataclasses import replace
+from pathlib import Path
 
 from ..hosted.command import Command
 from ..hosted.settings import Settings
@@ -15,7 +17,7 @@ from ..program import choose_device
 from ..reference.programs import Answers, compare_program, plain_runner
 from ..reference.report import Report
 from ..wasi import Streams, Wasi
-from .exec import check_report, in_thread, read_program, wasi_of, write_report
+from .exec import INTERRUPTED, check_report, in_thread, leave, read_program, wasi_of, write_report
 from .progress import show_progress
 
 
@@ -40,11 +42,22 @@ def compare_exec_command(request: Namespace, owns_process: bool) -> bool:
                 report.notes.append(f"nests that ran on the device: {offloaded}, in {found['launches']:,} launches")
             command.close()
 
-    def work() -> None:
+    def work(scratch: Path) -> None:
         plain = plain_runner(binary, options.timeout, options.max_memory, define_imports)
-        compare_program(report, hosted, plain, given, stdin)
+        compare_program(report, hosted, plain, given, stdin, scratch)
 
-    with show_progress(f"comparing {report.device} with wasmtime"):
-        in_thread(work) if owns_process else work()
+    try:
+        with (
+            tempfile.TemporaryDirectory(prefix="tensorwasm-", ignore_cleanup_errors=True) as scratch,
+            show_progress(f"comparing {report.device} with wasmtime"),
+        ):
+            if owns_process:
+                in_thread(lambda: work(Path(scratch)))
+            else:
+                work(Path(scratch))
+    except KeyboardInterrupt:
+        if owns_process:
+            leave(INTERRUPTED)
+        raise
     print(json.dumps(report.to_plain()) if request.json else report)
     return report.match

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import signal
 import sys
 import threading
 from argparse import Namespace
@@ -76,17 +75,19 @@ def exec_command(request: Namespace, owns_process: bool) -> int:
 
     # For wasmtime to be interruptible would slow every loop, so a timeout ends the whole process, as Ctrl-C does.
     untimed = replace(settings, options={name: value for name, value in options.items() if name != "timeout"})
-    command = in_thread(lambda: Command(binary, untimed, False, bool(request.report)))
     try:
+        command = in_thread(lambda: Command(binary, untimed, False, bool(request.report)))
         status = in_thread(lambda: _run(command, request), options.get("timeout"))
     except TimeoutError:
         say(f"trap: {traps.TIMEOUT}")
         status = TRAPPED
-    _leave(status)  # which does not wait for a compile that is under way
+    except KeyboardInterrupt:
+        status = INTERRUPTED
+    leave(status)  # which does not wait for a compile that is under way
 
 
 def in_thread(work: Callable[[], _T], timeout: float | None = None) -> _T:
-    """Python cannot take a signal on a thread that is running Wasm, so this one only waits."""
+    """Python cannot take a signal on a thread that is running Wasm, so this one only waits, and takes Ctrl-C."""
     outcome: Future[_T] = Future()
 
     def run() -> None:
@@ -95,7 +96,6 @@ def in_thread(work: Callable[[], _T], timeout: float | None = None) -> _T:
         except BaseException as error:
             outcome.set_exception(error)
 
-    signal.signal(signal.SIGINT, lambda *_: _leave(INTERRUPTED))
     threading.stack_size(_STACK_BYTES)
     threading.Thread(target=run, name="wasmtime", daemon=True).start()
     return outcome.result(timeout and min(timeout, threading.TIMEOUT_MAX))
@@ -111,6 +111,7 @@ def _run(command: Command, request: Namespace) -> int:
     return status
 
 
-def _leave(status: int) -> NoReturn:
+def leave(status: int) -> NoReturn:
+    """Ends the process, whatever its other threads are doing."""
     sys.stderr.flush()
     os._exit(status)

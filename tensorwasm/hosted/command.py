@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from .. import wasi
-from ..declarations import Signature
 from ..errors import Exit, UsageError
 from .settings import Settings
 
@@ -26,16 +25,18 @@ class Command:
         """Gives the exit status. A trap is raised."""
         process, offloader = self._process, self._offloader
         signatures = process.module.declarations.exported_signatures()
-        entry = next((name for name in _ENTRIES if signatures.get(name) == Signature((), ())), None)
+        entry = next((name for name in _ENTRIES if name in signatures), None)
         if entry is None and process.module.declarations.start is None and "_initialize" not in signatures:
             raise UsageError("the module is no command, as it exports no _start; run an export with `tensorwasm run`")
+        if entry is not None and signatures[entry].params:
+            raise UsageError(f"the module is no command, as its _start takes arguments: {signatures[entry]}")
         try:
             self._link()
             self._is_ready = True
             offloader.begin_call(self._timeout)
             process.start(self._timeout)
             if entry is not None:
-                process.call(entry, Signature((), ()), (), self._timeout)
+                process.call(entry, signatures[entry], (), self._timeout)
         except Exit as ending:
             return ending.status
         return 0

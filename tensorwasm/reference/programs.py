@@ -10,7 +10,6 @@ import itertools
 import os
 import random
 import shutil
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -46,20 +45,19 @@ class _Run:
         return f"trap: {self.trap.kind}" if self.trap else f"exit status {self.status}"
 
 
-def compare_program(report: Report, ours: Runner, plain: Runner, given: wasi.Wasi, stdin: bytes) -> None:
-    """The user's folders are left as they are."""
+def compare_program(report: Report, ours: Runner, plain: Runner, given: wasi.Wasi, stdin: bytes, scratch: Path) -> None:
+    """The user's folders are left as they are. Their copies go in `scratch`, which is an empty folder."""
     _check_size(given)
     seed, start = random.getrandbits(64), time.time_ns()
-    with tempfile.TemporaryDirectory(prefix="tensorwasm-") as scratch:
-        runs = [_Run(Path(scratch, name)) for name in ("ours", "plain")]
-        for run, runner in zip(runs, (ours, plain), strict=True):
-            copies = _prepare(run.folder, given, stdin)
-            streams = wasi.Streams(*(str(run.folder / name) for name in ("stdin", "stdout", "stderr")))
-            try:
-                run.status = runner(copies, streams, _same_answers(seed, start))
-            except Trap as trap:
-                run.trap = trap
-        _judge(report, runs[0], runs[1], list(given.dirs.values()))
+    runs = [_Run(scratch / name) for name in ("ours", "plain")]
+    for run, runner in zip(runs, (ours, plain), strict=True):
+        copies = _prepare(run.folder, given, stdin)
+        streams = wasi.Streams(*(str(run.folder / name) for name in ("stdin", "stdout", "stderr")))
+        try:
+            run.status = runner(copies, streams, _same_answers(seed, start))
+        except Trap as trap:
+            run.trap = trap
+    _judge(report, runs[0], runs[1], list(given.dirs.values()))
 
 
 def _check_size(given: wasi.Wasi) -> None:

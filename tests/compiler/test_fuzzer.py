@@ -122,10 +122,15 @@ def forget_first_output(box, results, answer=Mailbox.answer):
     answer(box, [results[0], *(0 for _ in results[1:2]), *results[2:]])
 
 
+def keep_discarded_stores(mirror):
+    mirror._take_stored()
+    mirror._stale.clear()
+
+
 HOSTING_BREAKAGES = {
     "a live-out is not written back": (Mailbox, "answer", forget_first_output, 0),
     "the CPU's writes are missed": (Mirror, "_find_changes", lambda *_: None, 0),
-    "a discarded run stays on the device": (Mirror, "discard", Mirror._take_stored, 4),
+    "a discarded run stays on the device": (Mirror, "discard", keep_discarded_stores, 4),
 }
 
 

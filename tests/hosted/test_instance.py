@@ -53,9 +53,9 @@ def test_a_view_outlasts_growth_and_the_instance(device):
     assert (view == counting(2)).all()
 
 
-@pytest.mark.parametrize(("device", "offload"), [("sim", "never"), ("sim", "auto"), ("wasmtime", "always")])
-def test_a_short_loop_stays_on_the_cpu_unless_it_is_forced_onto_a_device(device, offload):
-    instance, x = tw.instantiate(SAMPLES / "vector_add.wat", device, offload=offload), np.ones(999, np.float32)
+@pytest.mark.parametrize(("name", "offload"), [("sim", "never"), ("sim", "auto"), ("wasmtime", "always")])
+def test_a_short_loop_stays_on_the_cpu_unless_it_is_forced_onto_a_device(name, offload):
+    instance, x = tw.instantiate(SAMPLES / "vector_add.wat", name, offload=offload), np.ones(999, np.float32)
     instance.exports.add(999, x, x, x)
     assert (x == 2).all() and instance.report()["launches"] == 0
 
