@@ -33,6 +33,7 @@ GROUPS = {
     "probes": ("simulator against GPU", 3),
     "workloads": ("workloads", 6),
     "edges": ("edge cases", 40),
+    "hosted": ("hosted programs", 2),
     "libraries": ("PyTorch and CuPy", 5),
     "tests": ("test files", 1),
     "wgmma": ("wgmma kernels", 32),  # in one process, so that if they all hang they hold up no other

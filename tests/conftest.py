@@ -42,6 +42,12 @@ def device():
     return resolve_device(DEVICE)
 
 
+@pytest.fixture
+def shared_cache(tmp_path_factory, monkeypatch):
+    """The cache is on, and is the same for every test that asks."""
+    monkeypatch.setenv("TENSORWASM_CACHE", str(tmp_path_factory.getbasetemp() / "hosted-cache"))
+
+
 @pytest.fixture(scope="session")
 def sass(tmp_path_factory):
     """A function from PTX to its disassembled machine code."""

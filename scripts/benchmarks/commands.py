@@ -57,8 +57,10 @@ def plain(program: Program, measure: str = "seconds") -> Run:
     return _run(program, [str(_PLAIN), "{figures}", measure], {})
 
 
-def hosted(program: Program, offload: str, is_reported: bool = True, env: Mapping[str, str] | None = None) -> Run:
-    command = ["-m", "tensorwasm", "exec", "--device", "sim", "--offload", offload, "--dir", "."]
+def hosted(
+    program: Program, offload: str, is_reported: bool = True, env: Mapping[str, str] | None = None, device: str = "sim"
+) -> Run:
+    command = ["-m", "tensorwasm", "exec", "--device", device, "--offload", offload, "--dir", "."]
     return _run(program, [*command, "--report", "{figures}"] if is_reported else command, env or {})
 
 

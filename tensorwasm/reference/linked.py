@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 import wasmtime
-from wasmtime import TrapCode, ValType
+from wasmtime import ValType
 
 from .. import traps
 from ..declarations import VALUE_BYTES, Signature
@@ -16,7 +16,7 @@ from ..errors import DeviceError, Trap, printable
 from ..limits import TABLE_ELEMENTS
 from ..runtime.machine import Linkage
 from ..runtime.values import NDArray
-from ..wasm import Module
+from ..wasm import Module, trap_codes
 from . import layout
 from .driver import driver_text
 from .engine import Engine, HostFunction, Linker, SharedMemory, take_host_error
@@ -26,21 +26,6 @@ from .rewrite import rewrite
 from .support import ATOMIC_ACCESS, support_text
 
 TABLE_WRITES = frozenset({"table.set", "table.grow", "table.fill", "table.copy", "table.init"})
-
-_TRAP_KINDS: dict[TrapCode | None, str] = {
-    TrapCode.STACK_OVERFLOW: traps.STACK_EXHAUSTED,
-    TrapCode.MEMORY_OUT_OF_BOUNDS: traps.MEMORY_BOUNDS,
-    TrapCode.HEAP_MISALIGNED: traps.UNALIGNED_ATOMIC,
-    TrapCode.TABLE_OUT_OF_BOUNDS: traps.TABLE_BOUNDS,
-    TrapCode.INDIRECT_CALL_TO_NULL: traps.UNINITIALIZED_ELEMENT,
-    TrapCode.BAD_SIGNATURE: traps.INDIRECT_CALL_TYPE,
-    TrapCode.INTEGER_OVERFLOW: traps.INTEGER_OVERFLOW,
-    TrapCode.INTEGER_DIVISION_BY_ZERO: traps.DIVIDE_BY_ZERO,
-    TrapCode.BAD_CONVERSION_TO_INTEGER: traps.INVALID_CONVERSION,
-    TrapCode.UNREACHABLE: traps.UNREACHABLE,
-    TrapCode.INTERRUPT: traps.TIMEOUT,
-}
-_INDIRECT_CALLS = (0x11, 0x13)  # wasmtime reports their "undefined element" as a table access out of bounds
 
 Supplier = Callable[[str], Callable[..., int | None] | None]  # from the name of a "tensorwasm" import to its code
 
@@ -149,15 +134,14 @@ class Compiled:
             raise from_host.errors.pop()
         if from_host is not None and not isinstance(from_host, Trap):
             raise from_host
-        kind = from_host.kind if from_host else _TRAP_KINDS.get(error.trap_code)
+        kind = from_host.kind if from_host else trap_codes.KINDS.get(error.trap_code)
         if kind is None:
             raise DeviceError(f"wasmtime failed: {printable(error):.400}")
         frame = next((frame for frame in error.frames if frame.module_name is None), None)  # the guest has no name
         if frame is None:
             return Trap(kind)
-        offset = self._guest.original_offset(frame.module_offset)
-        if kind == traps.TABLE_BOUNDS and self.module.binary[offset] in _INDIRECT_CALLS:
-            kind = traps.UNDEFINED_ELEMENT
+        offset = self._guest.offsets.original(frame.module_offset)
+        kind = trap_codes.kind_at(kind, self.module.binary[offset])
         return Trap(kind, self.module.declarations.functions[frame.func_index].name, offset)
 
 

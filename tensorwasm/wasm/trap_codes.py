@@ -12,7 +12,7 @@ from wasmtime import TrapCode
 from .. import traps
 from ..errors import printable
 
-_KINDS: dict[TrapCode | None, str] = {
+KINDS: dict[TrapCode | None, str] = {
     TrapCode.STACK_OVERFLOW: traps.STACK_EXHAUSTED,
     TrapCode.MEMORY_OUT_OF_BOUNDS: traps.MEMORY_BOUNDS,
     TrapCode.HEAP_MISALIGNED: traps.UNALIGNED_ATOMIC,
@@ -25,7 +25,7 @@ _KINDS: dict[TrapCode | None, str] = {
     TrapCode.UNREACHABLE: traps.UNREACHABLE,
     TrapCode.INTERRUPT: traps.TIMEOUT,
 }
-_INDIRECT_CALLS = (0x11, 0x13)  # wasmtime reports their "undefined element" as a table access out of bounds
+_INDIRECT_CALLS = (0x11, 0x13)
 _NO_OFFSET = ctypes.c_size_t(-1).value
 
 
@@ -34,12 +34,17 @@ def offset_of(frame: wasmtime.Frame) -> int | None:
     return None if frame.module_offset == _NO_OFFSET else frame.module_offset
 
 
+def kind_at(kind: str, opcode: int | None) -> str:
+    """wasmtime reports the "undefined element" of an indirect call as a table access out of bounds."""
+    return traps.UNDEFINED_ELEMENT if kind == traps.TABLE_BOUNDS and opcode in _INDIRECT_CALLS else kind
+
+
 def kind_of(error: wasmtime.Trap | wasmtime.WasmtimeError, opcode: int | None = None) -> str:
     """Where we have no name for it, wasmtime's own words. `opcode` starts the instruction that trapped."""
     message = str(error)
     with contextlib.suppress(ValueError):  # the binding does not know every code
-        if isinstance(error, wasmtime.Trap) and (kind := _KINDS.get(error.trap_code)):
-            return traps.UNDEFINED_ELEMENT if kind == traps.TABLE_BOUNDS and opcode in _INDIRECT_CALLS else kind
+        if isinstance(error, wasmtime.Trap) and (kind := KINDS.get(error.trap_code)):
+            return kind_at(kind, opcode)
     if unknown := re.search(r"unknown import: `(.*?)::(.*)` has not been defined", message, re.DOTALL):
         return traps.unresolved_import(*unknown.groups())
     cause = re.sub(r"^\d+: |wasm trap: ", "", message.strip().rpartition("\n")[2].strip())

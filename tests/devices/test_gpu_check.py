@@ -18,6 +18,7 @@ ONE_OF_EACH = (
     "workloads/add_f32",
     "workloads/linear_i8",
     "edges/bounds:*",
+    "hosted/hot:unwind",
     "tests/*/test_devices.py",
     "wgmma/e5m2*",
 )
@@ -46,7 +47,7 @@ def test_a_sound_card_passes_without_touching_managed_memory(on_stand_in):
     rows = table(done)
     assert rows.pop("edge")[1:] == (0, 0, 0), done.stdout
     one = (1, 0, 0, 0)
-    assert rows == {"simulator": one, "workloads": (2, 0, 0, 0), "test": one, "wgmma": one}, done.stdout
+    assert rows == {"simulator": one, "workloads": (2, 0, 0, 0), "hosted": one, "test": one, "wgmma": one}, done.stdout
     assert "cuda:0 (Stand-in GPU, sm_90, driver for CUDA 13.0), device memory" in done.stdout
     assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "OK")
 

@@ -6,6 +6,8 @@ from scripts.benchmarks import gpu, hopper, products
 from scripts.benchmarks.cases import CASES
 from tensorwasm.runtime.devices import native_arch
 
+from . import hosted
+
 
 def twins(names, small, device):
     return gpu.report(gpu.measure(device, names, small))
@@ -21,6 +23,7 @@ CHECKS = {
     "twins_small": partial(twins, ["saxpy", "pair_sums"], True),  # which a stand-in driver can run too
     "twins": partial(twins, list(CASES), False),
     **{f"matmul_{size}": partial(products.compare_engines, size) for size in products.SIZES},
+    "hosted": hosted.time_programs,
     "wgmma_small": partial(wgmma, "bf16", [(64, 128, 192)], hopper.TILES[-2:-1]),
     **{f"wgmma_{type}": partial(wgmma, type, hopper.SHAPES, hopper.TILES) for type in hopper.TYPES},
 }
