@@ -23,7 +23,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ..collector import collecting_seldom
-from ..declarations import Signature, ValueType
+from ..declarations import PAGE_BYTES, Memory, Signature, ValueType
 from ..wasm import Module, decoder, writer
 from ..wasm.patches import OffsetMap, Patched, code_section
 from ..wasm.writer import const, op
@@ -34,6 +34,7 @@ from .sites import NUMBERS, Site, find_sites, may_have_sites
 GUARD, GROW = range(2)  # places in the table of the host's functions
 GUARD_SIGNATURE = Signature(("i32",), ())
 PREFIX = "\0tensorwasm "  # of the exports that are added
+MEMORY64_BYTES = 256 << 30  # of address space, so that such a memory never moves under a view
 
 _ASK_SIGNATURE = Signature(("i32",), ("i32",))
 _ZERO, _END = const("i32", 0), op("end")
@@ -67,12 +68,8 @@ def hook(module: Module, hooking: Hooking) -> tuple[bytes, Hooked]:
     code, copied = code_section([*bodies, rewriter.asking()])
     sections = {section.id: module.binary[section.start : section.end] for section in module.sections}
     sections.pop(decoder.START, None)  # the host calls it, once the guards can be served
-    if hooking.hides_arrays and declarations.memories and not declarations.memories[0].imported:
-        # Arrays may lie beyond the module's maximum, which the host then keeps.
-        own = [writer.limits(m.pages, m.max_pages, m.is_64, m.shared) for m in declarations.memories]
-        if not (first := declarations.memories[0]).shared:
-            own[0] = writer.limits(first.pages, None, first.is_64)
-        sections[decoder.MEMORY] = writer.vector(own)
+    if hooking.hides_arrays and declarations.memories:
+        sections |= _with_maximum_lifted(module)
     additions = {
         decoder.TYPE: list(map(writer.function_type, (GUARD_SIGNATURE, grow_signature(module), _ASK_SIGNATURE))),
         decoder.FUNCTION: [writer.unsigned(len(module.types) + 2)],
@@ -84,6 +81,19 @@ def hook(module: Module, hooking: Hooking) -> tuple[bytes, Hooked]:
     binary, starts = writer.module(sections | {decoder.CODE: code})
     offsets = OffsetMap(copied, starts[decoder.CODE])
     return binary, Hooked(tuple(rewriter.sites), offsets, rewriter.measures_memory)
+
+
+def lifted_maximum(memory: Memory) -> int | None:
+    """Arrays may lie beyond the module's own, which the host then keeps. A shared memory must have one."""
+    return (MEMORY64_BYTES if memory.is_64 else 1 << 32) // PAGE_BYTES if memory.shared else None
+
+
+def _with_maximum_lifted(module: Module) -> dict[int, bytes]:
+    """The section that has memory 0."""
+    memory, place = module.declarations.memories[0], module.memory_limits[0]
+    section = next(section for section in module.sections if section.start <= place.start < section.end)
+    limits = writer.limits(memory.pages, lifted_maximum(memory), memory.is_64, memory.shared)
+    return {section.id: module.binary[section.start : place.start] + limits + module.binary[place.stop : section.end]}
 
 
 def address_type(module: Module) -> ValueType:

@@ -10,13 +10,14 @@ import numpy as np
 import wasmtime
 
 from .. import traps
-from ..declarations import Declarations, ExternKind, Function, Global, Import, Memory, Table, ValueType
+from ..declarations import ExternKind, Function, Global, Import, Memory, Table, ValueType
 from ..emscripten import is_memory_copy
 from ..errors import Trap, Unsupported, printable
 from ..runtime.machine import Linkage, Machine
 from ..runtime.values import NDArray, array_at, from_bits, to_bits
 from ..wasm import decoder, writer
 from . import binding
+from .hooking import lifted_maximum
 from .offloader import Offloader
 from .process import InstructionTrap, Process
 from .sites import CUSTOM_OPS
@@ -51,19 +52,20 @@ def _define_state(process: Process, linkage: Linkage) -> None:
     if not wanted:
         return
     exports = [writer.extern(f"{kind} {index}", kind) + writer.unsigned(index) for kind, index, _ in wanted]
-    binary, _ = writer.module(_state_sections(declarations, linkage) | {decoder.EXPORT: writer.vector(exports)})
+    binary, _ = writer.module(_state_sections(process, linkage) | {decoder.EXPORT: writer.vector(exports)})
     with process.instantiating():
         provider = wasmtime.Instance(store, wasmtime.Module(store.engine, binary), [])
     for kind, index, item in wanted:
         _define(process, item.imported, store.export(provider, f"{kind} {index}"))
 
 
-def _state_sections(declarations: Declarations, linkage: Linkage) -> dict[int, bytes]:
+def _state_sections(process: Process, linkage: Linkage) -> dict[int, bytes]:
     """Imports come first among their kind, so each keeps its index."""
+    declarations = process.module.declarations
     memories, tables, globals_, data = [], [], [], []
     for index, memory in linkage.memories.items():
         declared = declarations.memories[index]
-        most = None if index == 0 and declared.max_pages is None else memory.max_pages  # see `HostedMachine.hide`
+        most = lifted_maximum(declared) if index == 0 and process.hides_arrays else memory.max_pages
         memories.append(writer.limits(memory.pages, most, declared.is_64, declared.shared))
         data.append(writer.data_segment(index, "i64" if declared.is_64 else "i32", memory.data))
     for index, table in linkage.tables.items():

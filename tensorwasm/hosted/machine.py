@@ -41,9 +41,6 @@ class HostedMachine:
         self._before = replace(offloader.counts)
         self._depth = 0
         self.linkage = linkage
-        if any(m.max_pages is not None and (m.imported or m.shared) for m in declarations.memories[:1]):
-            # Its maximum cannot be lifted, so arrays must fit below it.
-            self.linkage = replace(linkage, max_memory=linkage.memory_limit(declarations, 0))
         define_imports(process, offloader, self, linkage)
         process.instantiate(offloader.on_guard, self._grow_for_module)
         offloader.attach(process)

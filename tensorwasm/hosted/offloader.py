@@ -256,6 +256,7 @@ class Offloader:
         with self._lock:
             if self._backend:
                 self._backend.device.close()
+            self._backend = None  # whose count of writes holds descriptors
 
     def report(self) -> dict[str, Any]:
         process, counts = self._process, self.counts

@@ -25,11 +25,10 @@ from ..wasm.trap_codes import kind_of, offset_of
 from ..wasm.validation import validate_for
 from . import mailbox
 from .binding import Function, Store
-from .hooking import GROW, GUARD, GUARD_SIGNATURE, PREFIX, Hooked, Hooking, grow_signature, hook
+from .hooking import GROW, GUARD, GUARD_SIGNATURE, MEMORY64_BYTES, PREFIX, Hooked, Hooking, grow_signature, hook
 from .system_calls import SystemCalls
 
 _ALL_FUEL = 1 << 62
-_MEMORY64_BYTES = 256 << 30  # of address space, so that such a memory never moves under a view
 _NO_VALUES = Signature((), ())
 _FIRST_PROCESS = os.getpid()
 
@@ -56,7 +55,7 @@ class Engine:
         config.parallel_compilation = os.getpid() == _FIRST_PROCESS  # its thread pool does not survive a fork
         config.wasm_stack_switching = False  # it can abort the process
         if self.pins_memory:
-            config.memory_reservation, config.memory_may_move = _MEMORY64_BYTES, False
+            config.memory_reservation, config.memory_may_move = MEMORY64_BYTES, False
         return wasmtime.Engine(config)
 
 
@@ -86,7 +85,7 @@ class Process:
         SystemCalls(self)
         self.deadline: float | None = None  # of the call that is running
         self.hidden = range(0)  # the pages of arrays, beyond what the module is shown of memory 0
-        self._hides_arrays = hooking.hides_arrays
+        self.hides_arrays = hooking.hides_arrays
         self._exports: dict[str, Any] = {}
         self._depth = 0  # of calls into Wasm
 
@@ -240,7 +239,7 @@ class Process:
     @property
     def shown_bytes(self) -> int:
         """Of memory 0."""
-        return self.mailbox[mailbox.SHOWN_PAGES] * PAGE_BYTES if self._hides_arrays else self.memory_bounds(0)[1]
+        return self.mailbox[mailbox.SHOWN_PAGES] * PAGE_BYTES if self.hides_arrays else self.memory_bounds(0)[1]
 
     def get_global(self, index: int) -> int:
         return self.store.get_global(

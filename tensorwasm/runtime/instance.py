@@ -143,7 +143,7 @@ class Exports:
                 return Memory(self.__arena.memory.store, export.index)
             case "global":
                 return Global(self.__arena, export.index)
-        raise Unsupported(f"{printable(name)} is a table, and the host cannot reach into tables")
+        raise Unsupported(f"{printable(name)} is a {export.kind}, and the host cannot reach into {export.kind}s")
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_Exports__"):  # asked for before __init__, as copy and pickle do

@@ -58,6 +58,7 @@ class _Decoder(Reader):
         self.functions: list[Function] = []
         self.tables: list[Table] = []
         self.memories: list[Memory] = []
+        self.memory_limits: list[range] = []
         self.globals: list[Global] = []
         self.exports: list[Export] = []
         self.elements: list[Elements] = []
@@ -84,7 +85,7 @@ class _Decoder(Reader):
             tuple(self.exports),
             self.start,
         )
-        return Module(self.binary, tuple(sections), tuple(self.types), declarations)
+        return Module(self.binary, tuple(sections), tuple(self.types), declarations, tuple(self.memory_limits))
 
     def section(self, section: Section) -> None:
         readers: dict[int, Callable[[], object]] = {
@@ -153,7 +154,9 @@ class _Decoder(Reader):
         return table
 
     def memory(self, imported: Import | None = None) -> Memory:
-        return Memory(*self.limits(), imported)
+        start, limits = self.position, self.limits()
+        self.memory_limits.append(range(start, self.position))
+        return Memory(*limits, imported)
 
     def global_(self, imported: Import | None = None) -> Global:
         return Global(self.value_type(), bool(self.byte()), () if imported else self.expression(), imported=imported)

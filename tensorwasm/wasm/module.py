@@ -22,3 +22,4 @@ class Module(Record):
     sections: tuple[Section, ...]
     types: tuple[Signature, ...]
     declarations: Declarations
+    memory_limits: tuple[range, ...]  # where each memory's are in the binary

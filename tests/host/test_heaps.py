@@ -76,8 +76,9 @@ def test_threads_are_shown_the_same_size(start):
     assert instance.exports.element.map(out) == 6
 
 
-def test_a_module_whose_memory_is_fixed_takes_arrays_beyond_it(start):
-    instance = start(TEMPLATE.format(limits="2 2", pages="(memory.size)"))
+@pytest.mark.parametrize("limits", ["2 2", "2 2 shared", '(import "env" "memory") 2 2'])
+def test_a_module_whose_memory_is_fixed_takes_arrays_beyond_it(start, limits):
+    instance = start(TEMPLATE.format(limits=limits, pages="(memory.size)"))
     assert instance.exports.byte(np.uint8([9])) == 9
     assert (instance.exports.take(130_000, np.uint8([9])), instance.memory.grow(1)) == (2, -1)
 
