@@ -22,6 +22,7 @@ TIMEOUT = "timeout"
 UNRESOLVED_IMPORT = "call to unresolved import"  # and then its name
 SURVEY = "survey given up"  # the user never sees it: the loop runs serially
 SERIAL_WORK = "too much serial work"  # nor this: the nest goes back to the CPU
+TOO_SLOW = "slower than the CPU"  # and so it does after this
 ENDLESS_WAIT = "atomic wait that no other thread can end"
 MATMUL_OVERLAP = "matmul output overlaps an input"
 FRAGMENT_WARP = "fragment op not reached by a whole warp"

@@ -52,6 +52,12 @@ class RandomPolicy:
         """Budgets grow within a call, or a serial loop would try the device in every iteration."""
         return self._rng(site).randint(1, self._rng(site).choice((1, 3, 12)) << min(self._arrivals[site] // 2, 40))
 
+    def threshold(self, site: Site) -> int:
+        return self._rng(site).randint(1, 12)
+
+    def pace(self, site: Site) -> float:
+        return float("inf")
+
     def decide(self, arrival: Arrival) -> Action:
         self._arrivals[arrival.site] += 1
         return self._rng(arrival.site).choices(list(_ACTIONS), list(_ACTIONS.values()))[0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -22,6 +23,7 @@ from .outlining import ALLOWED, EXPORT, STEPS
 from .process import Process
 
 _HOST_SECONDS = 50e-6  # of Python for each offload, which an estimate must add
+_GRACE_SECONDS = 0.01  # for the start of a run, which loads kernels and makes surveys
 
 
 class Backend:
@@ -59,10 +61,44 @@ class Backend:
                 seconds += costs.host_seconds(launches, waits, sent + fetched)
                 counts.estimated_seconds += seconds + _HOST_SECONDS
 
+    def _pacemaker(self, machine: PtxMachine, allowed: int, pace: float) -> Callable[[], None]:
+        """One run may make any number of launches, so it is not left to end before it is judged."""
+        gpu, start, (launches, waits) = (
+            costs.Gpu.of(self._options.arch),
+            time.perf_counter(),
+            machine.launches_and_waits,
+        )
+        limit = _GRACE_SECONDS + pace
+
+        def elapsed() -> float:
+            if not (stats := self.device.stats):
+                return time.perf_counter() - start
+            launched, waited = machine.launches_and_waits
+            host = costs.host_seconds(launched - launches, waited - waits, 0)
+            return host + gpu.kernel_seconds(stats.instructions, stats.span)
+
+        def check() -> None:
+            nonlocal limit
+            if (seconds := elapsed()) > limit:  # only then is the count of iterations worth a read
+                limit = _GRACE_SECONDS + pace * (allowed - machine.get_global(ALLOWED))
+                if seconds > limit:
+                    raise Trap(traps.TOO_SLOW)
+
+        return check
+
     def run(
-        self, nest: CompiledNest, machine: PtxMachine, args: Sequence[int], allowed: int, frame: Frame | None
+        self,
+        nest: CompiledNest,
+        machine: PtxMachine,
+        args: Sequence[int],
+        allowed: int,
+        frame: Frame | None,
+        pace: float = math.inf,
     ) -> Attempt:
-        """Runs a nest for at most `allowed` serial iterations. The host's state changes only if it has `results`."""
+        """Runs a nest for at most `allowed` serial iterations, and while they take `pace` seconds each at most.
+
+        The host's state changes only if the attempt has `results`.
+        """
         process, outline, attempt = self._process, nest.outline, Attempt()
         machine.report_fallbacks_to(_noting(attempt, nest))
         with self.counting(machine):
@@ -72,6 +108,7 @@ class Backend:
                 machine.set_global(number, process.get_global(index) + pushed)  # the nest makes its frame again
             machine.set_global(ALLOWED, allowed)
             machine.set_global(STEPS, 0)
+            machine.before_request = self._pacemaker(machine, allowed, pace) if allowed else None
             try:
                 results = machine.call(nest.manifest.exported_functions()[EXPORT].index, args)
             except Trap as trap:

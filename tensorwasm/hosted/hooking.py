@@ -148,10 +148,15 @@ class _Rewriter:
         return patched
 
     def asking(self) -> Patched:
-        """The function that takes a site's number to the host, and gives the code of its answer."""
-        body, declined = Patched(b""), self._store("i32", mailbox.value(0), const("i32", mailbox.DECLINED))
-        body.insert(writer.vector([]) + declined + op("local.get", 0) + self._call_host(GUARD))
-        body.insert(self._load("i32", mailbox.value(0)) + _END)
+        """The function that takes a site's number to the host, if its budget is spent, and gives the answer's code."""
+        site, budget = op("local.get", 0), mailbox.budget(0)
+        place = site + const("i32", mailbox.SITE_BYTES) + op("i32.mul")
+        load, store = (writer.access(name, self._mailbox, budget) for name in ("i64.load", "i64.store"))
+        parts = [writer.vector([]), place, place, load, const("i64", 1), op("i64.sub"), store]
+        parts += [const("i32", mailbox.DECLINED), place, load, const("i64", 0), op("i64.gt_s"), op("br_if", 0)]
+        parts += [op("drop"), self._store("i32", mailbox.value(0), const("i32", mailbox.DECLINED))]
+        body = Patched(b"")
+        body.insert(b"".join([*parts, site, self._call_host(GUARD), self._load("i32", mailbox.value(0)), _END]))
         return body
 
     def _measuring(self, body: Body) -> Iterator[_Edit]:
@@ -204,7 +209,7 @@ class _Rewriter:
             parts = [_BLOCK, self._add(mailbox.budget(number), -1), budget, const("i64", 0), op("i64.gt_s")]
         else:
             assert site.count
-            parts = [_BLOCK, site.count.encode_distance(), budget, op("i64.lt_s")]
+            parts = [_BLOCK, site.count.encode_distance(), self._load("i64", mailbox.threshold(number)), op("i64.lt_s")]
         parts += [op("br_if", 0)]
         if site.guard == "entry" and not self._hooking.counts_all:  # then only the long runs are counted
             parts.append(self._add(mailbox.entries(number), 1))

@@ -14,6 +14,7 @@ from .sites import MOST_VALUES
 SHOWN_PAGES = 0  # what `memory.size` gives
 VALUES = 16  # a slot for each of a nest's inputs, and then for each of its results
 SLOT = 16
+SITE_BYTES = 24
 _SITES = VALUES + SLOT * (MOST_VALUES + 1)
 
 NEVER = 1 << 62  # as a budget or a threshold
@@ -26,12 +27,17 @@ def value(number: int) -> int:
 
 
 def budget(site: int) -> int:
-    """For a guard at a header, the arrivals until it calls the host. For one at an entry, the least distance."""
-    return _SITES + 16 * site
+    """The arrivals until a guard calls the host."""
+    return _SITES + SITE_BYTES * site
 
 
 def entries(site: int) -> int:
     return budget(site) + 8
+
+
+def threshold(site: int) -> int:
+    """The least distance from a loop's counter to its bound that makes an entry an arrival."""
+    return budget(site) + 16
 
 
 def pages(sites: int) -> int:

@@ -36,7 +36,6 @@ class Nest:
     site: Site  # less the frame and the relations that have turned out not to hold
     why: str = ""
     is_retired: bool = False  # it stays on the CPU for good
-    arrivals: int = 0
     device_runs: int = 0
     whole_runs: int = 0  # of those, the ones that reached an exit
     build: Future[tuple[CompiledNest, PtxMachine]] | None = field(default=None, repr=False)
@@ -79,9 +78,11 @@ class Offloader:
     def _arm(self, site: Site) -> None:
         number = self._numbers[site]
         nest = self.nests.get(number)
-        budget = mailbox.NEVER if self.failure or (nest and nest.is_retired) else self.policy.budget(site)
-        step = abs(site.count.step) if site.guard == "entry" and site.count else 1
-        self._process.mailbox[mailbox.budget(number)] = min(budget * step, mailbox.NEVER)
+        box, is_retired = self._process.mailbox, self.failure or (nest and nest.is_retired)
+        box[mailbox.budget(number)] = mailbox.NEVER if is_retired else min(self.policy.budget(site), mailbox.NEVER)
+        if site.guard == "entry" and site.count:
+            distance = mailbox.NEVER if is_retired else self.policy.threshold(site) * abs(site.count.step)
+            box[mailbox.threshold(number)] = min(distance, mailbox.NEVER)
 
     def begin_call(self, timeout: float | None) -> None:
         self._deadline = None if timeout is None else time.monotonic() + timeout
@@ -91,7 +92,6 @@ class Offloader:
     def on_guard(self, number: int) -> None:
         site = self._process.hooked.sites[number]
         nest = self.nests.get(number) or self.nests.setdefault(number, Nest(site))
-        nest.arrivals += 1
         try:
             if not self.failure:
                 self._serve(nest, site, number)
@@ -190,17 +190,19 @@ class Offloader:
         assert nest.build
         (compiled, machine), site, backend = nest.build.result(), nest.site, self._backend
         assert backend
-        backend.deadline = self._deadline
+        backend.deadline, pace = self._deadline, self.policy.pace(arrival.site)
         real, estimated, sent = time.perf_counter(), self.counts.estimated_seconds, self.counts.bytes_to_device
 
         def attempt(allowed: int) -> Attempt:
-            return backend.run(compiled, machine, list(values.values()), allowed, site.frame)
+            return backend.run(compiled, machine, list(values.values()), allowed, site.frame, pace)
 
         try:
             last = attempt(nest.allowed if nest.in_order else 0)
             if nest.may_run_in_order and not nest.in_order and compiled.has_parallel_inside and not last.results:
                 nest.in_order = bool(last.fallback)  # as for a time loop, which only its test shows to be serial
                 last = attempt(nest.allowed) if nest.in_order else last
+            if last.trap and last.trap.kind == traps.TOO_SLOW:
+                raise StaysOnCpu("it fell behind the CPU's pace on the device, and was demoted")
             if last.trap and nest.in_order:
                 nest.discards += 1
                 if last.iterations >= _FEWEST_REPLAYED:  # the same may come as often again, as progress reports do
@@ -263,7 +265,7 @@ class Offloader:
         nests = []
         for number, site in enumerate(process.hooked.sites):
             nest, entries = self.nests.get(number) or Nest(site), process.mailbox[mailbox.entries(number)]
-            if entries := entries or nest.arrivals:  # a tight loop keeps no count, unless a report was asked for
+            if entries:
                 is_settled = nest.device_runs or nest.is_retired or (nest.why and self.policy.guards_all)
                 why = site.reason or (nest.why if is_settled else self.policy.why.get(site, nest.why)) or self.failure
                 nests.append(

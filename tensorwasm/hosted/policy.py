@@ -1,11 +1,12 @@
 """Decides when a nest is compiled and offloaded, and when its guard is to call the host again.
 
-A guard at a header calls after a budget of arrivals, and one at an entry calls if the loop has at least that many
-iterations to go. A policy sees only numbers and a clock, so a test can drive it.
+A guard calls after a budget of arrivals. At a header, each iteration is one. At an entry, only a loop with a threshold
+of iterations to go is. A policy sees only numbers and clocks, so a test can drive it.
 """
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -50,7 +51,12 @@ class Policy(Protocol):
     why: dict[Site, str]  # its last word on each nest that it has kept on the CPU
 
     def budget(self, site: Site) -> int:
-        """Asked at the start, and after each arrival."""
+        """Asked at the start, and after each call of the host."""
+
+    def threshold(self, site: Site) -> int: ...
+
+    def pace(self, site: Site) -> float:
+        """The seconds that each iteration may take, where they run in order on the device."""
 
     def decide(self, arrival: Arrival) -> Action: ...
 
@@ -75,19 +81,21 @@ class Always:
     def __init__(self) -> None:
         self.why: dict[Site, str] = {}
         self._misses: dict[Site, int] = {}
-        self._waits: dict[Site, int] = {}  # arrivals at a header, or calls of the host from an entry
+        self._waits: dict[Site, int] = {}
 
     def budget(self, site: Site) -> int:
-        return self._waits.get(site, 1) if site.guard == "header" else _fewest(site)
+        return self._waits.get(site, 1)
+
+    def threshold(self, site: Site) -> int:
+        return _fewest(site)
+
+    def pace(self, site: Site) -> float:
+        return math.inf
 
     def decide(self, arrival: Arrival) -> Action:
-        site = arrival.site
-        if site.guard == "entry" and self._waits.get(site, 1) > 1:
-            self._waits[site] -= 1
-        elif arrival.remaining is not None and arrival.remaining < _fewest(site):
-            self._miss(site, arrival.remaining)
-        else:
+        if arrival.remaining is None or arrival.remaining >= _fewest(arrival.site):
             return Action.OFFLOAD
+        self._miss(arrival.site, arrival.remaining)
         return Action.STAY
 
     def learn(self, arrival: Arrival, outcome: Outcome) -> None:
@@ -124,7 +132,7 @@ _FIRST_BUDGET, _BUDGET_GROWTH = 8, 8
 _INSTRUCTION_SECONDS = 0.12e-9  # on the CPU, where most Wasm instructions become no machine instruction
 _THREAD_SLOWDOWN, _MOST_SPEEDUP = 32, 200  # of one GPU thread beside the CPU, and of a whole card
 _MARGIN = 1.5
-_MOST_FALSE_COUNTS = 8
+_MOST_FALSE_COUNTS, _MOST_SKIPPED = 8, 256  # of a tight loop's entries
 _MOST_LOSSES, _MOST_LOST_SECONDS = 4, 0.05
 
 
@@ -137,6 +145,7 @@ class _Profile:
     iterations: int = 0  # on the CPU
     cpu_entries: int = 0
     seconds_each: float = 0  # of an iteration on the CPU
+    last_sample: float = 0  # of that. The lesser of two counts, since the thread may have been kept waiting in one
     at_most_each: float = 1e9  # by the last window, which has the time between entries in it too
     saved: float = 0
     losses: int = 0  # in a row
@@ -167,12 +176,16 @@ class Profit:
         self._profiles: defaultdict[Site, _Profile] = defaultdict(_Profile)
 
     def budget(self, site: Site) -> int:
-        if site.guard == "entry":
-            return max(int(_SHORTEST_SECONDS / (site.size * _INSTRUCTION_SECONDS)), FEWEST_ITERATIONS)
         if (profile := self._profiles.get(site)) is None:
-            return _FIRST_BUDGET
+            return _FIRST_BUDGET if site.guard == "header" else 1
         profile.armed_at = self._clock()
         return profile.budget
+
+    def threshold(self, site: Site) -> int:
+        return max(int(_SHORTEST_SECONDS / (site.size * _INSTRUCTION_SECONDS)), FEWEST_ITERATIONS)
+
+    def pace(self, site: Site) -> float:
+        return self._profiles[site].seconds_each
 
     def decide(self, arrival: Arrival) -> Action:
         site, profile = arrival.site, self._profiles[arrival.site]
@@ -186,8 +199,10 @@ class Profit:
             return Action.DEMOTE if profile.false_counts >= _MOST_FALSE_COUNTS else Action.STAY
         remaining = profile.average_iterations if arrival.remaining is None else arrival.remaining
         spent, ahead = profile.seconds_each * profile.iterations, profile.seconds_each * remaining
-        if site.guard == "entry":
-            profile.iterations += int(remaining)
+        if site.guard == "entry":  # the entries until the next call are taken to be like this one
+            profile.budget = 1 + int(min(self._sample_seconds() / max(ahead, 1e-9), _MOST_SKIPPED))
+            profile.iterations += profile.budget * int(remaining)
+            profile.due_at += (profile.budget - 1) * ahead / 4
         if max(ahead, profile.seconds_each * profile.average_iterations * (site.guard == "header")) < _SHORTEST_SECONDS:
             self.why[site] = "each run of it is too short to pay for a launch"
             return Action.STAY
@@ -206,7 +221,7 @@ class Profit:
         """The count of a search is only its limit. It gives itself away by being entered again too soon."""
         now, profile.seconds_each = self._clock(), arrival.site.size * _INSTRUCTION_SECONDS
         is_false = arrival.site.may_end_early and (arrival.remaining is None or now < profile.due_at)
-        profile.due_at = now + profile.seconds_each * (arrival.remaining or 0) / 4
+        profile.budget, profile.due_at = 1, now + profile.seconds_each * (arrival.remaining or 0) / 4
         profile.false_counts = profile.false_counts + 1 if is_false else 0
         return not is_false
 
@@ -222,6 +237,9 @@ class Profit:
             return Action.STAY
         return Action.OFFLOAD
 
+    def _sample_seconds(self) -> float:
+        return max(_SAMPLE_SECONDS, (self._clock() - self._start) / _SAMPLE_SHARE)
+
     def _sample(self, profile: _Profile, entries: int) -> None:
         """Takes in the window that has just ended, and sets the next."""
         now, arrivals, is_one_entry = self._clock(), profile.budget, entries == profile.entries
@@ -233,11 +251,12 @@ class Profit:
         seconds, is_probe = now - profile.armed_at, arrivals < profile.window
         if not is_probe:
             profile.at_most_each = seconds / arrivals
-            wanted = max(_SAMPLE_SECONDS, (now - self._start) / _SAMPLE_SHARE) / max(seconds / arrivals, 1e-10)
+            wanted = self._sample_seconds() / max(seconds / arrivals, 1e-10)
             profile.window = max(min(int(wanted), _BUDGET_GROWTH * arrivals), 1)
         if is_one_entry:  # a short sample is mostly the cost of the call
             measured = seconds / arrivals if seconds >= _SHORTEST_SAMPLE_SECONDS else 0
-            profile.seconds_each = min(measured, profile.at_most_each)
+            sample = min(measured, profile.at_most_each)
+            profile.seconds_each, profile.last_sample = min(sample, profile.last_sample), sample
         probe = max(int(profile.average_iterations / 4), 1)
         profile.budget = profile.window if is_probe or is_one_entry else min(probe, profile.window)
 

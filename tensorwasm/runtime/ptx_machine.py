@@ -45,6 +45,7 @@ class PtxMachine:
         self.backend: Device | None = device
         self.linkage = linkage
         self.after_matmul: Callable[[MatmulCall], None] | None = None
+        self.before_request: Callable[[], None] | None = None  # which may end the call with a trap
         self.has_spread = False  # whether the last call did any work on more than one thread
         self._manifest = manifest
         self._functions = {function.index: function for function in manifest.functions}
@@ -156,6 +157,8 @@ class PtxMachine:
                 request = self._manifest.requests[number - 1] if number else None
                 if request is None or request.kind == "import":
                     return request
+                if self.before_request:
+                    self.before_request()
                 reply = self._serve(number, self._mailbox(request.params))
                 ambients = {abi.RESUME: abi.CARRY_ON, abi.REPLY: reply % 2**64}
         except Trap as trap:

@@ -7,9 +7,11 @@ import pytest
 
 import tensorwasm as tw
 from tensorwasm import wasm
+from tensorwasm.hosted import backend
 from tensorwasm.hosted.compiling import compile_nest, require_parallel
 from tensorwasm.hosted.hooking import Hooking, hook
 from tensorwasm.hosted.outlining import Callees, StaysOnCpu, outline_site
+from tensorwasm.hosted.policy import Always
 from tensorwasm.options import Options
 
 N = 3000
@@ -87,6 +89,16 @@ def test_a_nest_that_runs_off_the_end_of_memory_stores_all_that_comes_before(dev
 def test_a_time_loop_is_one_run_with_one_upload(device):
     _, report = run(NESTS["is a time loop"], "always", device, N)
     assert [nest["device_runs"] for nest in report["nests"]] == [1] and report["bytes_to_device"] <= 1 << 16
+
+
+@pytest.mark.parametrize(("pace", "device_runs"), [(1e-9, 0), (1.0, 1)])
+def test_a_time_loop_that_falls_behind_the_cpu_is_given_up(monkeypatch, pace, device_runs):
+    monkeypatch.setattr(Always, "pace", lambda self, site: pace)
+    monkeypatch.setattr(backend, "_GRACE_SECONDS", 1e-4)
+    outcome, report = run(NESTS["is a time loop"], "always", "sim", N)
+    assert outcome == run(NESTS["is a time loop"], "never", "sim", N)[0]
+    outer = min(report["nests"], key=lambda nest: nest["offset"])
+    assert outer["device_runs"] == device_runs and ("fell behind" in outer["why"]) == (not device_runs)
 
 
 RECURRENCE = f"""(loop $l (i32.store {CELL} (local.tee $s (i32.add (i32.mul (local.get $s) (local.get $s))

@@ -59,7 +59,8 @@ class Program:
     def tight(self, site, count, seconds, times=1):
         self.budget = self.budget or self.policy.budget(site)
         for _ in range(times):
-            if (count or 1 << 31) < self.budget or self.arrive(site, count) is not Action.OFFLOAD:
+            self.budget -= (count or 1 << 31) >= self.policy.threshold(site)
+            if self.budget or self.arrive(site, count) is not Action.OFFLOAD:
                 self.work(seconds)
         return self
 
@@ -125,6 +126,17 @@ def test_a_tight_loop_waits_for_its_compile_only_if_it_is_very_long(count, actio
 def test_a_search_that_ends_at_once_is_demoted_without_a_compile(count):
     program = Program().tight(SEARCH, count, 1e-6, times=1000)
     assert not program.is_compiled and program.actions.total() < 12
+
+
+def test_a_tight_loop_that_stays_on_the_cpu_seldom_calls_the_host():
+    program = Program().tight(TIGHT, 50_000, 1e-4, times=10_000)
+    assert set(program.actions) == {Action.STAY} and program.actions[Action.STAY] < 250
+
+
+def test_a_thread_that_was_kept_waiting_once_does_not_make_a_loop_look_slow():
+    program = Program().nest(10**6, 1e-8)
+    program.now += 0.5
+    assert set(program.nest(10**7, 1e-8).actions) == {Action.STAY}
 
 
 def test_a_loop_that_could_end_early_but_does_not_is_offloaded():
