@@ -172,6 +172,11 @@ class Offloader:
             compiled = compile_nest(outline, nest.site, self.options)
         except Error as error:
             raise StaysOnCpu(f"it cannot be compiled: {error}") from None
+        except (StaysOnCpu, MemoryError):
+            raise
+        except Exception as error:  # a bug of ours need not end the user's program
+            warn(f"a loop stays on the CPU, since the compiler failed on it: {error!r}")
+            raise StaysOnCpu(f"it cannot be compiled: {error!r}") from None
         finally:
             nest.compile_seconds += time.thread_time() - start
         nest.in_order, nest.why = not compiled.is_parallel, compiled.remark

@@ -181,6 +181,14 @@ def test_a_card_may_be_full_at_any_allocation(monkeypatch, successes):
     assert device_runs(instance) and sum("the card is full" in why for why in reasons) == 1, reasons
 
 
+def test_a_fault_in_the_compiler_leaves_the_loop_to_the_cpu(monkeypatch):
+    monkeypatch.setattr("tensorwasm.hosted.compiling.compile_nest", lambda *_: 1 // 0)
+    instance = library("sim")
+    with pytest.warns(tw.TensorWasmWarning, match="the compiler failed on it: ZeroDivisionError"):
+        instance.exports.add(WORDS, DATA, DATA)
+    assert (words(instance) == counting(2)).all()
+
+
 def test_after_a_device_error_the_rest_runs_on_the_cpu(monkeypatch):
     instance = library("sim")
     fail_after_a_run(monkeypatch, tw.DeviceError("it fell off the bus"))
