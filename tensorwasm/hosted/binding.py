@@ -25,6 +25,11 @@ _KINDS = {"i32": 0, "i64": 1, "f32": 2, "f64": 3, "v128": 4, "externref": 128, "
 _RAW_BYTES = VALUE_BYTES | {"funcref": 8}
 
 
+def follow_branch_hints(config: wasmtime.Config) -> None:
+    """The binding has no property for this."""
+    ffi.wasmtime_config_wasm_branch_hinting_set(config.ptr(), True)
+
+
 class _SharedMemory(wasmtime.SharedMemory):
     """The binding's own cannot be imported by a module, as it passes a pointer to its pointer."""
 

@@ -19,8 +19,10 @@ A guarded loop is wrapped in one more block, which its nest can leave by:
 from __future__ import annotations
 
 import contextlib
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from ..collector import collecting_seldom
 from ..declarations import PAGE_BYTES, Memory, Signature, ValueType
@@ -40,7 +42,14 @@ _ASK_SIGNATURE = Signature(("i32",), ("i32",))
 _ZERO, _END = const("i32", 0), op("end")
 _BLOCK = op("block") + writer.EMPTY_BLOCK
 
-_Edit = tuple[int, int, bytes]  # these bytes of the module give way to those
+
+class _Edit(NamedTuple):
+    """These bytes of the module give way to `code`, and then to a guard's `slow_path`, which is seldom entered."""
+
+    start: int
+    end: int
+    code: bytes
+    slow_path: bytes = b""
 
 
 @dataclass(frozen=True)
@@ -78,7 +87,7 @@ def hook(module: Module, hooking: Hooking) -> tuple[bytes, Hooked]:
         decoder.EXPORT: list(_exports(module)),
     }
     sections |= {section: writer.appended(sections.get(section), items) for section, items in additions.items()}
-    binary, starts = writer.module(sections | {decoder.CODE: code})
+    binary, starts = writer.module(sections | {decoder.CODE: code}, writer.branch_hints(rewriter.likely_branches))
     offsets = OffsetMap(copied, starts[decoder.CODE])
     return binary, Hooked(tuple(rewriter.sites), offsets, rewriter.measures_memory)
 
@@ -124,6 +133,7 @@ class _Rewriter:
         self._hooking = hooking
         self._mailbox = len(module.declarations.memories)
         self.sites: list[Site] = []
+        self.likely_branches: defaultdict[int, list[int]] = defaultdict(list)  # offsets, by function
         self.measures_memory = False
 
     def body(self, index: int) -> Patched:
@@ -140,9 +150,12 @@ class _Rewriter:
             with contextlib.suppress(TooDeep):
                 edits += self._guards(body, list(find_sites(body, hooking.guards_all))) if has_sites else []
         patched, position = Patched(module.binary), function.start
-        for start, end, code in sorted(edits):
+        for start, end, code, slow_path in sorted(edits):
             patched.copy(position, start)
             patched.insert(code)
+            if slow_path:
+                self.likely_branches[index].append(len(patched.content))
+                patched.insert(op("br_if", 0) + slow_path)
             position = end
         patched.copy(position, function.end)
         return patched
@@ -164,7 +177,7 @@ class _Rewriter:
             if name in ("memory.size", "memory.grow") and memory == 0:
                 self.measures_memory = True
                 size = self._load(address_type(self._module), mailbox.SHOWN_PAGES)
-                yield *body.span(position), size if name == "memory.size" else self._call_host(GROW)
+                yield _Edit(*body.span(position), size if name == "memory.size" else self._call_host(GROW))
 
     def _guards(self, body: Body, sites: list[Site]) -> Iterator[_Edit]:
         wrapped = {body.constructs[site.position] for site in sites if site.guard and site.is_loop}
@@ -177,21 +190,21 @@ class _Rewriter:
             number, (start, end) = len(self.sites) - 1, body.span(site.position)
             tally = self._add(mailbox.entries(number), 1) if site.guard == "header" or self._hooking.counts_all else b""
             if not site.guard:
-                yield start, start, tally
+                yield _Edit(start, start, tally)
             elif not site.is_loop:
                 operands = [local for local, _ in site.inputs]
                 before = b"".join(op("local.set", local) for local in reversed(operands)) + tally + _BLOCK
-                before += self._guard(site, number, [0]) + b"".join(op("local.get", local) for local in operands)
-                yield start, end, before + self._module.binary[start:end] + _END
+                after = b"".join(op("local.get", local) for local in operands) + self._module.binary[start:end] + _END
+                yield _Edit(start, end, before + self._test(site, number), self._slow_path(site, number, [0]) + after)
             else:
                 loop = body.constructs[site.position]
                 labels = [_label(loop, way.label, wrapped) for way in site.exits]
                 wrapper = tally + op("block") + self._module.binary[start + 1 : end]
                 if site.guard == "entry":
-                    yield start, start, wrapper + self._guard(site, number, [label - 1 for label in labels])
-                else:
-                    yield start, end, wrapper + self._module.binary[start:end] + self._guard(site, number, labels)
-                yield *body.span(loop.end), _END + _END
+                    end, labels = start, [label - 1 for label in labels]
+                before = wrapper + self._module.binary[start:end] + self._test(site, number)
+                yield _Edit(start, end, before, self._slow_path(site, number, labels))
+                yield _Edit(*body.span(loop.end), _END + _END)
         yield from _renumbered(body, wrapped)
         if any(not site.is_loop for site in sites):
             yield self._more_locals(body)
@@ -200,17 +213,19 @@ class _Rewriter:
         """For the operands of a fill or copy."""
         start, end = body.function.start, body.instructions[0][0]
         runs = [writer.unsigned(3) + writer.value_type(address_type(self._module)), b"\1" + writer.value_type("i32")]
-        return start, end, writer.appended(self._module.binary[start:end], runs)
+        return _Edit(start, end, writer.appended(self._module.binary[start:end], runs))
 
-    def _guard(self, site: Site, number: int, labels: list[int]) -> bytes:
-        """`labels` are those of the exits, from just outside the guard."""
-        budget, code = self._load("i64", mailbox.budget(number)), self._load("i32", mailbox.value(0))
+    def _test(self, site: Site, number: int) -> bytes:
+        """Opens the guard's block, and gives the condition for skipping it."""
         if site.guard == "header":
-            parts = [_BLOCK, self._add(mailbox.budget(number), -1), budget, const("i64", 0), op("i64.gt_s")]
-        else:
-            assert site.count
-            parts = [_BLOCK, site.count.encode_distance(), self._load("i64", mailbox.threshold(number)), op("i64.lt_s")]
-        parts += [op("br_if", 0)]
+            budget = self._load("i64", mailbox.budget(number))
+            return _BLOCK + self._add(mailbox.budget(number), -1) + budget + const("i64", 0) + op("i64.gt_s")
+        assert site.count
+        return _BLOCK + site.count.encode_distance() + self._load("i64", mailbox.threshold(number)) + op("i64.lt_s")
+
+    def _slow_path(self, site: Site, number: int, labels: list[int]) -> bytes:
+        """The rest of that block. `labels` are those of the exits, from just outside it."""
+        parts, code = [], self._load("i32", mailbox.value(0))
         if site.guard == "entry" and not self._hooking.counts_all:  # then only the long runs are counted
             parts.append(self._add(mailbox.entries(number), 1))
         for slot, (local, type_) in enumerate(site.inputs, start=1):
@@ -272,4 +287,4 @@ def _renumbered(body: Body, wrapped: set[Construct]) -> Iterator[_Edit]:
         extra = [_wrappers(loop, target.depth, wrapped) for target in targets]
         if name != "return" and any(extra):
             labels = [around.depth - target.depth + more for target, more in zip(targets, extra, strict=True)]
-            yield *body.span(position), writer.branch_table(labels) if name == "br_table" else op(name, *labels)
+            yield _Edit(*body.span(position), writer.branch_table(labels) if name == "br_table" else op(name, *labels))

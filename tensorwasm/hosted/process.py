@@ -24,7 +24,7 @@ from ..errors import InvalidModule, OutOfMemory, Trap, Unsupported, printable
 from ..wasm.trap_codes import kind_of, offset_of
 from ..wasm.validation import validate_for
 from . import mailbox
-from .binding import Function, Store
+from .binding import Function, Store, follow_branch_hints
 from .hooking import GROW, GUARD, GUARD_SIGNATURE, MEMORY64_BYTES, PREFIX, Hooked, Hooking, grow_signature, hook
 from .system_calls import SystemCalls
 
@@ -54,6 +54,7 @@ class Engine:
         config.shared_memory = True
         config.parallel_compilation = os.getpid() == _FIRST_PROCESS  # its thread pool does not survive a fork
         config.wasm_stack_switching = False  # it can abort the process
+        follow_branch_hints(config)
         if self.pins_memory:
             config.memory_reservation, config.memory_may_move = MEMORY64_BYTES, False
         return wasmtime.Engine(config)

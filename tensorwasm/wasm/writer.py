@@ -6,7 +6,7 @@ import functools
 from collections.abc import Iterable, Mapping, Sequence
 
 from ..declarations import ExternKind, Signature, ValueType
-from .decoder import EXTERN_KINDS, SECTION_ORDER
+from .decoder import CUSTOM, EXTERN_KINDS, SECTION_ORDER
 from .opcodes import OPCODES
 from .reader import VALUE_TYPES, Reader
 
@@ -106,9 +106,15 @@ def appended(existing: bytes | None, items: Sequence[bytes]) -> bytes:
     return unsigned(reader.unsigned() + len(items)) + reader.binary[reader.position :] + b"".join(items)
 
 
-def module(sections: Mapping[int, bytes]) -> tuple[bytes, dict[int, int]]:
-    """The binary, and where the content of each section starts. Custom sections are left out."""
-    binary, starts = bytearray(HEADER), {}
+def branch_hints(likely: Mapping[int, Sequence[int]]) -> bytes:
+    """The custom section that marks branches as usually taken. They are offsets in each function's body, in order."""
+    hints = (unsigned(index) + vector(unsigned(at) + sized(b"\1") for at in places) for index, places in likely.items())
+    return bytes([CUSTOM]) + sized(name("metadata.code.branch_hint") + vector(hints))
+
+
+def module(sections: Mapping[int, bytes], custom: bytes = b"") -> tuple[bytes, dict[int, int]]:
+    """The binary, and where the content of each section starts. The only custom sections are those of `custom`."""
+    binary, starts = bytearray(HEADER + custom), {}
     for section in filter(sections.__contains__, SECTION_ORDER):
         binary += bytes([section]) + unsigned(len(sections[section]))
         starts[section] = len(binary)
