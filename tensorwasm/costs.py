@@ -8,6 +8,8 @@ from .targets import Target
 LAUNCH_SECONDS = 3e-6
 WAIT_SECONDS = 10e-6
 COPY_BYTES_PER_SECOND = 12e9  # between the host and the card
+OFFLOAD_SECONDS = 100e-6  # the least work on the CPU that could win, since an offload takes several launches and waits
+CPU_INSTRUCTION_SECONDS = 0.12e-9  # of Wasm, most of whose instructions become no machine instruction
 
 _WARP, _SCHEDULERS = 32, 4  # of a multiprocessor
 _CYCLES_IN_A_ROW = 8  # for each instruction of one thread, which mostly waits for the last or for memory

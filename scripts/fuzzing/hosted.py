@@ -52,9 +52,6 @@ class RandomPolicy:
         """Budgets grow within a call, or a serial loop would try the device in every iteration."""
         return self._rng(site).randint(1, self._rng(site).choice((1, 3, 12)) << min(self._arrivals[site] // 2, 40))
 
-    def threshold(self, site: Site) -> int:
-        return self._rng(site).randint(1, 12)
-
     def pace(self, site: Site) -> float:
         return float("inf")
 

@@ -108,11 +108,12 @@ class Count(NamedTuple):
         distance = (self.bound.evaluate(values) - values[self.counter]) * (1 if self.step > 0 else -1) % modulus
         return distance // abs(self.step) if distance < modulus // 2 else None
 
-    def encode_distance(self) -> bytes:
-        """As an i64, which is the iterations that remain times the size of the step."""
+    def encode_fewer(self, iterations: int, is_signed: bool) -> bytes:
+        """The test that fewer remain. If it `is_signed`, a counter that has passed its bound has none left."""
         operands = [self.bound.encode(), writer.op("local.get", self.counter)][:: 1 if self.step > 0 else -1]
-        widen = writer.op("i64.extend_i32_s") if self.type == "i32" else b""
-        return b"".join(operands) + writer.op(f"{self.type}.sub") + widen
+        distance = writer.const(self.type, min(iterations * abs(self.step), 2 ** (int(self.type[1:]) - 1) - 1))
+        test = writer.op(f"{self.type}.lt_{'s' if is_signed else 'u'}")
+        return b"".join(operands) + writer.op(f"{self.type}.sub") + distance + test
 
 
 def find_count(body: Body, loop: Construct, tests: list[int]) -> tuple[bool, Count | None]:

@@ -7,7 +7,8 @@ A guarded loop is wrapped in one more block, which its nest can leave by:
     block                               ;; the loop's own type
       loop
         block
-          br_if 0 (--budget > 0)        ;; at an entry, this block comes before the loop, and tests the count
+          br_if 0 (remaining < fewest)
+          br_if 0 (--budget > 0)        ;; at an entry, the block comes before the loop, and leaves this to `ask`
           store the inputs
           br_if 0 (ask(site) == DECLINED)
           load the outputs
@@ -183,12 +184,12 @@ class _Rewriter:
         wrapped = {body.constructs[site.position] for site in sites if site.guard and site.is_loop}
         for site in sites:
             if site.guard and site.is_loop and self._hooking.guards_headers:
-                site = replace(site, guard="header")
+                site = replace(site, guard="header", fewest=0)
             if not (site.guard or self._hooking.counts_all):
                 continue
             self.sites.append(site)
             number, (start, end) = len(self.sites) - 1, body.span(site.position)
-            tally = self._add(mailbox.entries(number), 1) if site.guard == "header" or self._hooking.counts_all else b""
+            tally = self._tally(site, number)
             if not site.guard:
                 yield _Edit(start, start, tally)
             elif not site.is_loop:
@@ -217,11 +218,27 @@ class _Rewriter:
 
     def _test(self, site: Site, number: int) -> bytes:
         """Opens the guard's block, and gives the condition for skipping it."""
-        if site.guard == "header":
-            budget = self._load("i64", mailbox.budget(number))
-            return _BLOCK + self._add(mailbox.budget(number), -1) + budget + const("i64", 0) + op("i64.gt_s")
-        assert site.count
-        return _BLOCK + site.count.encode_distance() + self._load("i64", mailbox.threshold(number)) + op("i64.lt_s")
+        if site.guard == "entry":
+            return _BLOCK + _is_short(site)
+        budget = self._load("i64", mailbox.budget(number))
+        return (
+            _BLOCK
+            + _unless_short(site)
+            + self._add(mailbox.budget(number), -1)
+            + budget
+            + const("i64", 0)
+            + op("i64.gt_s")
+        )
+
+    def _tally(self, site: Site, number: int) -> bytes:
+        """Counts an entry of the loop."""
+        if self._hooking.counts_all:
+            return self._add(mailbox.entries(number), 1)
+        return (
+            _BLOCK + _unless_short(site) + self._add(mailbox.entries(number), 1) + _END
+            if site.guard == "header"
+            else b""
+        )
 
     def _slow_path(self, site: Site, number: int, labels: list[int]) -> bytes:
         """The rest of that block. `labels` are those of the exits, from just outside it."""
@@ -264,6 +281,16 @@ class _Rewriter:
 
     def _add(self, place: int, number: int) -> bytes:
         return self._store("i64", place, self._load("i64", place) + const("i64", number) + op("i64.add"))
+
+
+def _is_short(site: Site) -> bytes:
+    assert site.count
+    return site.count.encode_fewer(site.fewest, is_signed=site.guard == "entry")
+
+
+def _unless_short(site: Site) -> bytes:
+    """Leaves the block that it is in. It touches no memory, so a small nest pays little for its guards."""
+    return _is_short(site) + op("br_if", 0) if site.fewest else b""
 
 
 def _label(loop: Construct, target: int, wrapped: set[Construct]) -> int:

@@ -14,10 +14,10 @@ from .sites import MOST_VALUES
 SHOWN_PAGES = 0  # what `memory.size` gives
 VALUES = 16  # a slot for each of a nest's inputs, and then for each of its results
 SLOT = 16
-SITE_BYTES = 24
+SITE_BYTES = 16
 _SITES = VALUES + SLOT * (MOST_VALUES + 1)
 
-NEVER = 1 << 62  # as a budget or a threshold
+NEVER = 1 << 62  # as a budget
 # The first result is a code. The nest has stopped at its header, or its exits follow from FIRST_EXIT on.
 DECLINED, RESUME, FIRST_EXIT = range(3)
 
@@ -33,11 +33,6 @@ def budget(site: int) -> int:
 
 def entries(site: int) -> int:
     return budget(site) + 8
-
-
-def threshold(site: int) -> int:
-    """The least distance from a loop's counter to its bound that makes an entry an arrival."""
-    return budget(site) + 16
 
 
 def pages(sites: int) -> int:

@@ -80,9 +80,6 @@ class Offloader:
         nest = self.nests.get(number)
         box, is_retired = self._process.mailbox, self.failure or (nest and nest.is_retired)
         box[mailbox.budget(number)] = mailbox.NEVER if is_retired else min(self.policy.budget(site), mailbox.NEVER)
-        if site.guard == "entry" and site.count:
-            distance = mailbox.NEVER if is_retired else self.policy.threshold(site) * abs(site.count.step)
-            box[mailbox.threshold(number)] = min(distance, mailbox.NEVER)
 
     def begin_call(self, timeout: float | None) -> None:
         self._deadline = None if timeout is None else time.monotonic() + timeout

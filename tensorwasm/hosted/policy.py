@@ -1,7 +1,7 @@
 """Decides when a nest is compiled and offloaded, and when its guard is to call the host again.
 
-A guard calls after a budget of arrivals. At a header, each iteration is one. At an entry, only a loop with a threshold
-of iterations to go is. A policy sees only numbers and clocks, so a test can drive it.
+A guard calls after a budget of arrivals. Those are iterations for a guard at a header, and entries for one at an entry,
+but only while enough iterations remain. A policy sees only numbers and clocks, so a test can drive it.
 """
 
 from __future__ import annotations
@@ -14,10 +14,8 @@ from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
 from .. import costs
-from .sites import Site
+from .sites import FEWEST_ITERATIONS, FEWEST_ROWS, Site
 
-FEWEST_ITERATIONS, FEWEST_ROWS = 64, 4  # with fewer, the paralleliser would not launch
-_FEWEST_BULK_STEPS = 256
 _MOST_DOUBLINGS = 40
 
 
@@ -53,8 +51,6 @@ class Policy(Protocol):
     def budget(self, site: Site) -> int:
         """Asked at the start, and after each call of the host."""
 
-    def threshold(self, site: Site) -> int: ...
-
     def pace(self, site: Site) -> float:
         """The seconds that each iteration may take, where they run in order on the device."""
 
@@ -70,7 +66,7 @@ class Policy(Protocol):
 
 
 def _fewest(site: Site) -> int:
-    return _FEWEST_BULK_STEPS if not site.is_loop else FEWEST_ITERATIONS if site.is_flat else FEWEST_ROWS
+    return site.fewest or (FEWEST_ITERATIONS if site.is_flat else FEWEST_ROWS)
 
 
 class Always:
@@ -85,9 +81,6 @@ class Always:
 
     def budget(self, site: Site) -> int:
         return self._waits.get(site, 1)
-
-    def threshold(self, site: Site) -> int:
-        return _fewest(site)
 
     def pace(self, site: Site) -> float:
         return math.inf
@@ -124,12 +117,10 @@ _HOT_SECONDS = 0.2  # of a nest on the CPU, before it is compiled: about what a 
 _WARM_SECONDS = 0.02  # before its pace is trusted, since the first iterations fault their pages in
 _PATIENCE_SECONDS = 1.5  # of the whole program, before the first compile, which also loads the compiler and the device
 _WASTE_FACTOR = 10  # a compile that was in vain makes later ones wait so many times its cost
-_SHORTEST_SECONDS = 100e-6  # of one entry that could win, since an offload takes several launches and waits
 _SHORTEST_STEP_SECONDS = costs.LAUNCH_SECONDS + costs.WAIT_SECONDS  # of a loop that runs in order on the device
-_SHORTEST_SAMPLE_SECONDS = _SHORTEST_SECONDS / 4
+_SHORTEST_SAMPLE_SECONDS = costs.OFFLOAD_SECONDS / 4
 _SAMPLE_SECONDS, _SAMPLE_SHARE = 1e-3, 50  # between samples at least, and as a part of the time so far
 _FIRST_BUDGET, _BUDGET_GROWTH = 8, 8
-_INSTRUCTION_SECONDS = 0.12e-9  # on the CPU, where most Wasm instructions become no machine instruction
 _THREAD_SLOWDOWN, _MOST_SPEEDUP = 32, 200  # of one GPU thread beside the CPU, and of a whole card
 _MARGIN = 1.5
 _MOST_FALSE_COUNTS, _MOST_SKIPPED = 8, 256  # of a tight loop's entries
@@ -181,9 +172,6 @@ class Profit:
         profile.armed_at = self._clock()
         return profile.budget
 
-    def threshold(self, site: Site) -> int:
-        return max(int(_SHORTEST_SECONDS / (site.size * _INSTRUCTION_SECONDS)), FEWEST_ITERATIONS)
-
     def pace(self, site: Site) -> float:
         return self._profiles[site].seconds_each
 
@@ -203,7 +191,10 @@ class Profit:
             profile.budget = 1 + int(min(self._sample_seconds() / max(ahead, 1e-9), _MOST_SKIPPED))
             profile.iterations += profile.budget * int(remaining)
             profile.due_at += (profile.budget - 1) * ahead / 4
-        if max(ahead, profile.seconds_each * profile.average_iterations * (site.guard == "header")) < _SHORTEST_SECONDS:
+        if (
+            max(ahead, profile.seconds_each * profile.average_iterations * (site.guard == "header"))
+            < costs.OFFLOAD_SECONDS
+        ):
             self.why[site] = "each run of it is too short to pay for a launch"
             return Action.STAY
         if not arrival.is_compiled:
@@ -219,7 +210,7 @@ class Profit:
 
     def _believe(self, arrival: Arrival, profile: _Profile) -> bool:
         """The count of a search is only its limit. It gives itself away by being entered again too soon."""
-        now, profile.seconds_each = self._clock(), arrival.site.size * _INSTRUCTION_SECONDS
+        now, profile.seconds_each = self._clock(), arrival.site.size * costs.CPU_INSTRUCTION_SECONDS
         is_false = arrival.site.may_end_early and (arrival.remaining is None or now < profile.due_at)
         profile.budget, profile.due_at = 1, now + profile.seconds_each * (arrival.remaining or 0) / 4
         profile.false_counts = profile.false_counts + 1 if is_false else 0
@@ -227,7 +218,7 @@ class Profit:
 
     def _weigh(self, arrival: Arrival, remaining: float, spent: float, cpu_seconds: float) -> Action:
         speedup = min(remaining * arrival.threads_in_each / _THREAD_SLOWDOWN, _MOST_SPEEDUP)
-        device_seconds = _SHORTEST_SECONDS / _MARGIN + cpu_seconds / max(speedup, 1e-3)
+        device_seconds = costs.OFFLOAD_SECONDS / _MARGIN + cpu_seconds / max(speedup, 1e-3)
         if cpu_seconds < _MARGIN * device_seconds:
             self.why[arrival.site] = "it has too few iterations to be quicker on the device"
             return Action.STAY

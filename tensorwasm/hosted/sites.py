@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from .. import emscripten
+from .. import costs, emscripten
 from ..declarations import ValueType
 from ..wasm import Module
 from ..wasm.opcodes import Opcode
@@ -19,10 +19,16 @@ from .expressions import Count, Expression, Frame, Relation, find_count, find_fr
 CUSTOM_OPS = "tensorwasm"
 NUMBERS: tuple[ValueType, ...] = ("i32", "i64", "f32", "f64", "v128")
 MOST_VALUES = 200  # that pass each way
+FEWEST_ITERATIONS, FEWEST_ROWS = 64, 4  # with fewer, the paralleliser would not launch
 
+_FEWEST_TIMED = 16  # iterations of a nest. With fewer to go, the loops inside it make better use of a GPU
+_FEWEST_BULK_STEPS = 256
 _MOST_INSTRUCTIONS = 20_000
 _MOST_HEIGHT = 8
-_LONG_BODY = 48  # instructions, beside which a guard in every iteration costs little
+_LONG_BODY, _TIGHT_BODY = (
+    48,
+    192,
+)  # instructions, beside which a guard in each iteration costs little; with a call, and not
 _BULK_STEP = 16  # bytes that count as one iteration of a fill or copy
 _LOOP_MARKS = [op("loop") + type_ for type_ in (EMPTY_BLOCK, *map(value_type, NUMBERS))]
 _BULK_MARKS = [op("memory.fill"), op("memory.copy")]
@@ -55,6 +61,7 @@ class Site:
     size: int = 0  # in instructions
     is_flat: bool = False  # it has no inner loop and no call
     count: Count | None = None
+    fewest: int = 0  # iterations that must remain by that count, or the guard does nothing
     may_end_early: bool = False  # it has more than one way out, so its count is only a limit
     inputs: tuple[tuple[int, ValueType], ...] = ()  # locals
     outputs: tuple[tuple[int, ValueType], ...] = ()
@@ -110,13 +117,23 @@ def find_sites(body: Body, guards_all: bool) -> Iterator[Site]:
     """In the order of the code. Unless it `guards_all`, it spares the CPU the guards that could seldom pay."""
     body.find_live_locals()
     frame, branches = find_frame(body), sorted(body.targets)
-    for loop in body.loops:
-        inside = branches[bisect.bisect(branches, loop.start) : bisect.bisect(branches, loop.end)]
-        place = body.index, loop.start, body.instructions[loop.start][0]
-        site = _reason(body, loop, inside) or _loop_site(body, loop, inside, frame, guards_all)
+    insides = {loop: _within(branches, loop) for loop in body.loops}
+    counts = {loop: find_count(body, loop, _tests(body, loop, inside)) for loop, inside in insides.items()}
+    counted = [loop.start for loop, (is_counted, _) in counts.items() if is_counted]
+    for loop, inside in insides.items():
+        place, (is_counted, count) = (body.index, loop.start, body.instructions[loop.start][0]), counts[loop]
+        is_cheap = loop.end - loop.start >= (_LONG_BODY if _within(body.calls, loop) else _TIGHT_BODY)
+        site: Site | str | None = _reason(body, loop, inside)
+        if not (site or guards_all or is_counted or is_cheap or _within(counted, loop)):
+            site = "it is short, and has no counter"
+        site = site or _loop_site(body, loop, inside, count, frame, guards_all)
         yield Site(*place, reason=site) if isinstance(site, str) else site
     if guards_all:
         yield from _bulk_sites(body)
+
+
+def _within(positions: list[int], loop: Construct) -> list[int]:
+    return positions[bisect.bisect(positions, loop.start) : bisect.bisect(positions, loop.end)]
 
 
 def _reason(body: Body, loop: Construct, branches: list[int]) -> str | None:
@@ -128,7 +145,7 @@ def _reason(body: Body, loop: Construct, branches: list[int]) -> str | None:
         name = body.instructions[position][1].name
         if name not in ("br", "br_if", "br_table", "return") and _leaves(body, loop, position):
             return f"it is left by {name}"
-    calls = body.calls[bisect.bisect(body.calls, loop.start) : bisect.bisect(body.calls, loop.end)]
+    calls = _within(body.calls, loop)
     found = {position: why for position in calls if (why := obstacle(body, position, allows_relaxed=True))}
     if found and not body.reachable(loop, found.__contains__)[1]:
         return f"each iteration {next(iter(found.values()))}"
@@ -144,12 +161,19 @@ def _ways_out(body: Body, loop: Construct, branches: list[int]) -> int:
     return falls_off + sum(_leaves(body, loop, position) for position in branches)
 
 
-def _loop_site(body: Body, loop: Construct, branches: list[int], frame: Frame | None, guards_all: bool) -> Site | str:
+def _loop_site(
+    body: Body, loop: Construct, branches: list[int], count: Count | None, frame: Frame | None, guards_all: bool
+) -> Site | str:
     size = loop.end - loop.start
-    is_flat = not loop.inner and bisect.bisect(body.calls, loop.start) == bisect.bisect(body.calls, loop.end)
-    is_counted, count = find_count(body, loop, _tests(body, loop, branches))
-    if not (is_counted or guards_all or loop.inner or size >= _LONG_BODY):
-        return "it is short, and has no counter"
+    is_flat = not loop.inner and not _within(body.calls, loop)
+    may_end_early = _ways_out(body, loop, branches) > 1
+    if may_end_early and is_flat and size < _LONG_BODY and not (count or guards_all):
+        return "it is a short search, with no count"
+    if is_tight := bool(count and is_flat and size < _TIGHT_BODY):
+        worthwhile = int(costs.OFFLOAD_SECONDS / (size * costs.CPU_INSTRUCTION_SECONDS))
+        fewest = FEWEST_ITERATIONS if guards_all else worthwhile
+    else:
+        fewest = _FEWEST_TIMED if count and not guards_all else 0
 
     exits = {loop.depth: Exit(loop.depth, loop.signature.results, loop.live_after)}
     for target in (target for position in branches for target in body.targets[position]):
@@ -167,11 +191,12 @@ def _loop_site(body: Body, loop: Construct, branches: list[int], frame: Frame | 
         body.index,
         loop.start,
         body.instructions[loop.start][0],
-        guard="entry" if count and is_flat and size < 4 * _LONG_BODY else "header",
+        guard="entry" if is_tight else "header",
         size=size,
         is_flat=is_flat,
         count=count,
-        may_end_early=_ways_out(body, loop, branches) > 1,
+        fewest=fewest,
+        may_end_early=may_end_early,
         inputs=tuple((local, body.local_type(local)) for local in dict.fromkeys(inputs)),
         outputs=tuple((local, body.local_type(local)) for local in outputs),
         exits=tuple(exits.values()),
@@ -208,6 +233,7 @@ def _bulk_sites(body: Body) -> Iterator[Site]:
                 is_flat=True,
                 count=Count(length, -_BULK_STEP, Expression(f"{address}.const"), address),
                 inputs=((to, address), middle, (length, address)),
+                fewest=_FEWEST_BULK_STEPS,
                 exits=(Exit(0, (), 0),),
             )
 

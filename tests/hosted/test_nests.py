@@ -11,7 +11,7 @@ from tensorwasm.hosted import backend
 from tensorwasm.hosted.compiling import compile_nest, require_parallel
 from tensorwasm.hosted.hooking import Hooking, hook
 from tensorwasm.hosted.outlining import Callees, StaysOnCpu, outline_site
-from tensorwasm.hosted.policy import Always
+from tensorwasm.hosted.policy import Action, Always, Profit
 from tensorwasm.options import Options
 
 N = 3000
@@ -116,6 +116,16 @@ def test_the_report_says_why_a_nest_stayed(device):
 def test_a_count_is_only_a_limit_where_there_is_another_way_out(name, may_end_early):
     _, hooked = hook(wasm.load(module(NESTS[name])), Hooking())
     assert [site.may_end_early for site in hooked.sites] == [may_end_early]
+
+
+@pytest.mark.parametrize(("name", "short", "long"), [("falls off its end", 1000, 60_000), ("calls a function", 15, 30)])
+def test_a_short_loop_never_calls_the_host(monkeypatch, name, short, long):
+    arrivals = []
+    monkeypatch.setattr(Profit, "decide", lambda self, arrival: arrivals.append(arrival) or Action.STAY)
+    source = module(NESTS[name]).replace('"memory") 1', '"memory") 4')
+    exports = tw.instantiate(source, "sim", {"env": {"log": print}}).exports
+    assert [exports.f(short) for _ in range(20)] == [short] * 20 and not arrivals
+    assert exports.f(long) == long and arrivals
 
 
 @pytest.mark.parametrize(("name", "is_parallel"), [("calls a function", True), ("is a time loop", False)])
