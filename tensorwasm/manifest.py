@@ -132,7 +132,7 @@ class Surveying(Record):
     is_repeatable: bool  # it reads no memory and no global, so the same arguments give the same findings
     grains: int = 0  # of the stack frame that each iteration has a copy of
     trace: Tracing | None = None
-    flags_stale_reads: bool = False  # its "stop" is doubled, and odd if that iteration reads what another has left
+    flags_mispredictions: bool = False  # its "stop" is doubled, and odd if it is over a carried value
 
 
 class NestProduct(Record):

@@ -125,7 +125,7 @@ class LoopRunner:
                 self.tell(request.offset, abi.UNMEASURED if findings.kind == traps.SURVEY else abi.OUT_OF_BOUNDS)
                 break
             if findings.totals["stop"]:
-                if findings.stops_at_stale_read:
+                if findings.is_mispredicted:
                     self.tell(request.offset, abi.CARRIED)
                 elif spreading.has_rare_paths:
                     self.tell(request.offset, abi.RARE_PATH)

@@ -82,7 +82,7 @@ class Findings:
         self.independent: int | None = None  # how many iterations come before the first conflict, by the last trace
         numbers = [number for (number,) in struct.iter_unpack("<q", table)]
         self.totals = dict(zip(abi.SURVEY_TOTALS, numbers, strict=False))
-        self.totals["stop"], self.stops_at_stale_read = divmod(self.totals["stop"], 1 + how.flags_stale_reads)
+        self.totals["stop"], self.is_mispredicted = divmod(self.totals["stop"], 1 + how.flags_mispredictions)
         self._footprints = []
         for index, stream in enumerate(how.streams):
             start = (abi.survey_field(index, abi.SURVEY_FIELDS[0]) - abi.SURVEY) // 8

@@ -1,4 +1,4 @@
-"""Carried values that are assumed to be harmless: float counters, and locals that only seem to be live."""
+"""Carried values that only look like recurrences, and the inputs for which they are one after all."""
 
 import functools
 import math
@@ -17,8 +17,9 @@ TRIPS = 3000
 
 
 def counted(body, index="i", trips=TRIPS):
+    bound = f"(i32.const {trips})" if isinstance(trips, int) else trips
     step = f"(local.tee ${index} (i32.add (local.get ${index}) (i32.const 1)))"
-    return f"(local.set ${index} (i32.const 0)) (loop {body} (br_if 0 (i32.ne {step} (i32.const {trips}))))"
+    return f"(local.set ${index} (i32.const 0)) (loop {body} (br_if 0 (i32.ne {step} {bound})))"
 
 
 def verdict(program):
@@ -104,3 +105,82 @@ def test_a_local_that_is_set_before_it_is_read_carries_nothing(name, gap):
 def test_a_sum_that_is_sometimes_reset_is_a_recurrence():
     body = f"{SET} (local.set $t (i32.add (local.get $t) (i32.const 1))) {OUT}"
     assert verdict(with_local(body)).startswith("serial")
+
+
+@functools.cache
+def function(body, params="", type="i32"):
+    return tw.compile(f"""(module (memory (export "memory") 1) (func (export "f") {params} (result {type})
+      (local $i i32) (local $j i32) (local $k i32) {body}))""")
+
+
+def added(local, term, type="i32"):
+    return f"(local.set ${local} ({type}.add (local.get ${local}) {term}))"
+
+
+@pytest.mark.parametrize("type", ["i32", "i64"])
+def test_sums_of_sums_are_polynomials_even_where_they_wrap(type):
+    params = " ".join(f"(param ${name} {type})" for name in "abcd")
+    store = f"({type}.store (i32.shl (local.get $i) (i32.const 3)) (local.get $a))"
+    sums = "".join(added(to, f"(local.get ${term})", type) for to, term in ("ab", "bc", "cd"))
+    done = run_on_memory(
+        function(counted(store + sums) + "(local.get $b)", params, type), (5, -7, 2**31 - 1, 123456789)
+    )
+    assert done.parallelism > 100
+    quartic = function(counted(store + sums + added("d", f"({type}.const 1)", type)) + "(local.get $b)", params, type)
+    assert verdict(quartic).startswith("serial")
+
+
+WIDTH = "(i32.load (local.get $image))"
+
+
+def rows(row):
+    """As LLVM has it where a byte's store may alias the width: `$w` is the copy that was loaded last."""
+    pixel = "(i32.add (i32.mul (local.get $i) (local.get $w)) (local.get $j))"
+    inner = counted(f"(i32.store8 offset=64 {pixel} {row}) (local.set $w {WIDTH})", "j", "(local.get $w)")
+    body = counted(f"(if (i32.gt_s (local.get $w) (i32.const 0)) (then {inner}))", trips=100)
+    return function(body.replace("i32.ne", "i32.lt_s") + "(local.get $w)", "(param $image i32) (param $w i32)")
+
+
+@pytest.mark.parametrize(
+    ("image", "copy", "warning"),
+    [(0, 40, None), (0, 39, CARRIED), (0, 0, CARRIED), (2064, 40, "reads or writes"), (1 << 20, 0, "may leave memory")],
+)
+def test_a_width_that_is_loaded_again_and_again_is_fixed(image, copy, warning):
+    done = run_on_memory(rows("(i32.const 0)"), (image, copy), np.full(1000, 40, np.int32).tobytes())
+    assert done.warnings[0].endswith(warning) if warning else not done.warnings and done.parallelism > 100
+
+
+def test_a_reloaded_field_is_not_mistaken_for_pointers_that_are_swapped():
+    swap = "(local.get $a) (local.set $a (local.get $b)) (local.set $b)"
+    pick = f"(if (result i32) (i32.and (local.get $i) (i32.const 4)) (then {WIDTH}) (else (local.get $a)))"
+    store = f"(i32.store offset=64 (i32.shl (local.get $i) (i32.const 2)) (i32.load {pick}))"
+    program = function(counted(store + swap) + "(local.get $a)", "(param $image i32) (param $a i32) (param $b i32)")
+    run_on_memory(program, (0, 8, 12), np.arange(4, 20, dtype=np.int32).tobytes())
+
+
+def cursor(after=""):
+    put = f"(i32.store8 (local.get $p) (local.get $i)) {added('p', '(i32.const 1)')}"
+    row = counted(counted(put, "k", "(local.get $depth)"), "j", 20)
+    return function(counted(row + after, trips=100) + "(local.get $p)", "(param $p i32) (param $depth i32)")
+
+
+def test_a_pointer_that_inner_loops_advance_has_a_step():
+    done = run_on_memory(cursor(), (16, 3))
+    assert not done.warnings and done.parallelism > 30
+
+
+def test_a_predicted_step_is_tested_in_every_iteration():
+    skip = f"(if (i32.eq (local.get $p) (i32.const 3000)) (then {added('p', '(i32.const 5)')}))"
+    assert not run_on_memory(cursor(skip), (1, 3)).warnings
+    assert run_on_memory(cursor(skip), (0, 3)).warnings[0].endswith(CARRIED)
+
+
+@pytest.mark.parametrize(("trips", "warns"), [(200, False), (2**14 + 1, True)])
+def test_a_nest_replays_a_cheap_recurrence_for_so_many_rows(trips, warns):
+    value = "(i32.xor (i32.reinterpret_f32 (local.get $y)) (local.get $seed))"
+    row = counted(f"(i32.store8 (i32.add (i32.shl (local.get $i) (i32.const 1)) (local.get $j)) {value})", "j", 2)
+    steps = added("y", "(local.get $dy)", "f32") + added("seed", "(i32.mul (local.get $seed) (local.get $i))")
+    params = "(param $y f32) (param $dy f32) (param $seed i32) (param $n i32)"
+    program = function(counted(row + steps, trips="(local.get $n)") + "(local.get $y)", params, "f32")
+    done = run_on_memory(program, (-1.3, 0.01, 7, trips))
+    assert done.parallelism > 20 and [warning.endswith(CARRIED) for warning in done.warnings] == [True] * warns

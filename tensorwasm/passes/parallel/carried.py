@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from ...ir import ops
 from ...ir.builder import lanewise
@@ -27,10 +27,11 @@ Web = dict[Value, None]
 Shares = tuple[tuple[int, ...], ...]
 
 
-def find_reductions(evolution: Evolution, fast_math: bool) -> list[Reduction]:
+def find_reductions(evolution: Evolution, replayed: Container[Carried], fast_math: bool) -> list[Reduction]:
     """Every other output moves by a step, or is a pure function of values that do."""
     iteration = evolution.iteration
-    winners = find_winners(iteration, [c for c in iteration.carried if c not in evolution.steps], fast_math)
+    unknown = [carried for carried in iteration.carried if carried not in evolution.steps and carried not in replayed]
+    winners = find_winners(iteration, unknown, fast_math)
     flows = forward_flows(iteration.function)
     users: dict[Value, list[Inst]] = {}
     for inst in iteration.function.insts():
@@ -48,7 +49,7 @@ def find_reductions(evolution: Evolution, fast_math: bool) -> list[Reduction]:
         _require_independent(iteration, winner.carried[0], closure((c.param for c in winner.carried), flows), taken)
     for carried in iteration.carried:
         is_read = carried.param in flows or carried.param in outputs
-        if not is_read or carried in won or carried in evolution.steps:
+        if not is_read or carried in won or carried in evolution.steps or carried in replayed:
             continue
         webs[carried] = web = closure([carried.param], flows)
         insts, after = users_of(web), iteration[carried.next]

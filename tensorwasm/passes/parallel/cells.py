@@ -15,9 +15,11 @@ from ...ir import ops
 from ...ir.builder import Builder, Variable
 from ...ir.core import Inst, Value, constant
 from ...ir.folding import split_constant
+from ...ir.slices import is_pure
 from ...ir.types import ElemType, Type
 from ...ir.words import from_words, to_words
 from ...records import Record
+from ..flows import closure, forward_flows
 from .evolution import invariants
 from .iteration import Carried, Held, Iteration
 
@@ -45,6 +47,7 @@ class Region:
     low: int
     high: int
     cells: list[Cell] = field(default_factory=list)
+    is_speculative: bool = False  # the loop may never read it
     is_private: bool = False  # it is a frame that each iteration has a copy of
 
     @property
@@ -107,12 +110,24 @@ def _runs(iteration: Iteration) -> Iterator[_Run]:
 
 
 def _clusters(iteration: Iteration, runs: list[_Run]) -> Iterator[_Run]:
-    always = iteration.always_run() if runs else set()
+    """What is only read must have the type of an address. If it may be skipped, it must steer the iteration too."""
+    always, steering = (iteration.always_run(), _steering(iteration)) if runs else (set(), {})
     for base, run in runs:
         if any(use.is_store for use in run):
             yield from [(base, run)] * _are_separate(run)
-        elif steering := [u for u in run if u.op.type is base.type and u.inst in always]:
-            yield base, steering
+        elif read := [u for u in run if u.op.type is base.type and (u.inst in always or u.inst.result in steering)]:
+            yield base, read
+
+
+def _steering(iteration: Iteration) -> dict[Value, None]:
+    """The values that an address, a path or a later iteration depends on, other than through memory."""
+    sources: defaultdict[Value, list[Value]] = defaultdict(list)
+    for value, results in forward_flows(iteration.function, is_pure).items():
+        for result in results:
+            sources[result].append(value)
+    deciders = (ops.MemoryAccess, ops.MemoryOp, ops.Branch, ops.TrapIf)
+    decided = [inst.args[0] for inst in iteration.function.insts() if isinstance(inst.op, deciders) and inst.args]
+    return closure([*decided, *map(iteration.__getitem__, iteration.outputs())], sources)
 
 
 def _is_mixed(uses: list[_Use]) -> bool:
@@ -147,10 +162,11 @@ def _are_separate(uses: list[_Use]) -> bool:
 
 
 def _promote(iteration: Iteration, clusters: list[_Run]) -> list[Region]:
-    regions, cell_of = [], {}
+    regions, cell_of, always = [], {}, iteration.always_run()
     for base, uses in clusters:
         lowest_sum, high = min(use.summand for use in uses), max(use.end for use in uses)
         regions.append(region := Region(uses[0].op.memory, iteration.hold(base), lowest_sum, uses[0].start, high))
+        region.is_speculative = not any(use.is_store or use.inst in always for use in uses)
         cells: dict[object, Cell] = {}
         for use in uses:
             op = use.op

@@ -31,7 +31,10 @@ def invariants(iteration: Iteration) -> set[Value]:
 
 
 class Evolution:
-    """A snapshot. `steps` has the carried values that move by a fixed amount: a polynomial, or a vector to add."""
+    """A snapshot. `steps` has the carried values that move by a fixed amount: a polynomial, or a vector to add.
+
+    `increments` has what is added to each integer, in terms of the carried values and whatever else it depends on.
+    """
 
     def __init__(self, iteration: Iteration) -> None:
         self.iteration = iteration
@@ -44,6 +47,11 @@ class Evolution:
 
         # First in terms of the parameters, to find their steps, and then in terms of the iteration.
         self._trace({c.param: self.unknown(c.param) for c in iteration.carried if c.param.type in (I32, I64)})
+        self.increments = {
+            carried: after - self.unknown(carried.param)
+            for carried in iteration.carried
+            if (after := self.polynomial(iteration[carried.next]))
+        }
         self.steps = {carried: step for carried in iteration.carried if (step := self._step(carried))}
         moving = {
             carried.param: start + Polynomial.unknown(step.width, ITERATION) * step
@@ -128,7 +136,7 @@ class Evolution:
     def _step(self, carried: Carried) -> Polynomial | tuple[ElemType, Value] | None:
         value = self.iteration[carried.next]
         if value.type in (I32, I64):
-            step = (after := self.polynomial(value)) and after - self.unknown(carried.param)
+            step = self.increments.get(carried)
             return step if step and all(self.is_invariant(self.unknowns[n]) for n in step.unknowns) else None
         if value.inst and isinstance(value.op, ops.VecAdd) and not value.op.elem.is_float:
             for param, addend in (value.inst.args, value.inst.args[::-1]):

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from ... import abi
 from ...ir import ops
-from ...ir.builder import Builder
 from ...ir.core import Value, constant
 from ...ir.slices import Scope
 from ...ir.types import I32, I64, PRED, WARP
@@ -15,7 +14,7 @@ from ...manifest import NestProduct, Spreading
 from ..products import add_product
 from ..state import Compilation
 from .footprints import build_tests
-from .guards import GiveUpIf
+from .guards import GiveUpIf, tell
 from .kernels import Kernel
 from .plan import Plan
 from .products import Recognised
@@ -49,9 +48,9 @@ class GridRun:
         self, name: str, fewest: int, inner_loops_spread: bool, scope: Scope, count: Value, give_up_if: GiveUpIf
     ) -> tuple[Value, Sequence[Value]]:
         b, plan = scope.b, self.plan
-        if (limit := plan.iteration.exact_trips) is not None:
+        for limit in plan.iteration.limits:
             with b.when(b.apply("ge_u", count, b.resize(scope(plan.iteration[limit]), I64))):
-                _tell(b, constant(I32, abi.CARRIED))
+                tell(b, constant(I32, abi.CARRIED))
         widths, columns = plan.widths(scope, count), constant(I64, 1)
         for width in widths:
             columns = b.mul(columns, width)
@@ -81,7 +80,7 @@ class GridRun:
         if self._survey:
             return b.select(is_safe, tests.version, survey)
         with b.when(b.negate(is_safe)):
-            _tell(b, b.select(tests.in_bounds, constant(I32, abi.OVERLAP), abi.OUT_OF_BOUNDS))
+            tell(b, b.select(tests.in_bounds, constant(I32, abi.OVERLAP), abi.OUT_OF_BOUNDS))
             give_up_if(constant(PRED, 1))
         return tests.version
 
@@ -122,8 +121,3 @@ class GridRun:
         index = add_product(c, product.op, self.plan.iteration.offset, product.is_ordered)
         parts = add_part(product.before, "before"), add_part(product.after, "after")
         return NestProduct(index, product.is_direct, product.accumulates, check, product.suffices_from, *parts)
-
-
-def _tell(b: Builder, reason: Value) -> None:
-    """Leaves word for the host of why the loop runs in order."""
-    b.store(b.add(b.mul(b.site(), abi.FALLBACK_REASONS), reason), b.ambient(abi.CONTEXT), abi.FALLBACK)

@@ -9,13 +9,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
+from ... import abi
 from ...ir import ops
-from ...ir.builder import Builder
+from ...ir.builder import Builder, splice
 from ...ir.cfg import defining_blocks
-from ...ir.core import Block, Edge, Function, Module, Value
+from ...ir.core import Block, Edge, Function, Module, Value, constant
 from ...ir.loops import Loop
 from ...ir.slices import Scope
-from ...ir.types import I64
+from ...ir.types import I32, I64
 from ...ir.words import to_words
 from ...records import Record
 from ..addresses import memory_size
@@ -93,7 +94,10 @@ def _guard(b: Builder, job: Job) -> None:
     scope = Scope(b, dict(iteration.inputs))
     scope.known |= {each.input: b.emit(ops.GlobalGet(each.index)) for each in plan.globals}
     for region in plan.regions:
-        _load_cells(scope, scope(iteration[region.base]), region, give_up_if)
+        _load_cells(scope, scope(iteration[region.base]), region, give_up_if, plan.is_launched)
+    for prediction in iteration.predictions:
+        args = [scope(iteration[held]) for held in prediction.args]
+        (scope.known[prediction.input],), _, _ = splice(b, prediction.function, args)
     count, totals = job.spread(scope, plan.trips.count(scope, job.most_trips), give_up_if)
 
     test, cells = iteration.last_test, [cell.carried.next for r in plan.regions for cell in r.cells if cell.carried]
@@ -122,10 +126,19 @@ def _guard(b: Builder, job: Job) -> None:
     b.jump(header, map(plan.outputs(scope, count, totals, nexts).__getitem__, nexts))
 
 
-def _load_cells(scope: Scope, base: Value, region: Region, give_up_if: GiveUpIf) -> None:
+def tell(b: Builder, reason: Value) -> None:
+    """Leaves word for the host of why the loop runs in order."""
+    b.store(b.add(b.mul(b.site(), abi.FALLBACK_REASONS), reason), b.ambient(abi.CONTEXT), abi.FALLBACK)
+
+
+def _load_cells(scope: Scope, base: Value, region: Region, give_up_if: GiveUpIf, tells: bool) -> None:
     b = scope.b
     wide = b.resize(base, I64)
     wraps = b.any(b.apply("ge_u", wide, MAX_ADDRESS), b.apply("lt_s", b.add(wide, region.lowest_sum), 0))
-    give_up_if(b.any(wraps, b.apply("gt_s", b.add(wide, region.high), memory_size(b, region.memory))))
+    is_outside = b.any(wraps, b.apply("gt_s", b.add(wide, region.high), memory_size(b, region.memory)))
+    if tells and region.is_speculative:
+        with b.when(is_outside):
+            tell(b, constant(I32, abi.OUT_OF_BOUNDS))
+    give_up_if(is_outside)
     for cell in region.cells:
         scope.known[cell.input] = b.emit(cell.load, b.add(base, cell.start))

@@ -1,7 +1,10 @@
-"""Computes a float induction variable from the number of its iteration, for as long as no addition rounds.
+"""Computes from the number of its iteration an induction variable that is not an integer with a fixed step.
 
-LLVM makes one where a counter is converted to a float. If the start and the steps are all multiples of a power of two,
-so is every sum, and a sum is exact while it has no more digits than the type. The first iteration past that is a stop.
+LLVM's strength reduction turns `i * i` into a sum of sums. Newton's forward-difference formula gives such a polynomial
+back, exactly, even where it wraps.
+
+It makes a float one where a counter is converted. If the start and the steps are all multiples of a power of two, so
+is every sum, and a sum is exact while it has no more digits than the type. The first iteration past that is a stop.
 """
 
 from __future__ import annotations
@@ -9,6 +12,7 @@ from __future__ import annotations
 import struct
 from collections import Counter
 from functools import partial, reduce
+from itertools import pairwise
 
 from ...ir import ops
 from ...ir.builder import Builder, lanewise
@@ -18,6 +22,7 @@ from ...ir.types import F32, F64, I32, I64, LANES, ElemType, ValueType
 from .evolution import Evolution
 from .iteration import STOP, Carried
 
+_MAX_DEGREE = 3
 _DIGITS: dict[ValueType, int] = {F32: 24, F64: 53}
 _FORMATS: dict[ValueType, str] = {F32: "<f", F64: "<d"}
 _SPARE_DIGITS = 10  # a constant step with fewer, such as 0.1, would round almost at once
@@ -25,7 +30,53 @@ _SPARE_DIGITS = 10  # a constant step with fewer, such as 0.1, would round almos
 Term = tuple[Value, bool]  # an invariant, and whether it is subtracted
 
 
-def close_float_inductions(evolution: Evolution) -> bool:
+def close_polynomial_inductions(evolution: Evolution) -> bool:
+    """Says if it changed the iteration."""
+    iteration, degrees = evolution.iteration, _degrees(evolution)
+    if not (
+        curved := [carried for carried, degree in degrees.items() if degree > 1 and carried not in evolution.steps]
+    ):
+        return False
+
+    def prologue(b: Builder) -> None:
+        b.offset = iteration.offset
+        scope = Scope(b, {param: param for param in iteration.function.params})
+        states = [{carried.param: scope(iteration[carried.start]) for carried in degrees}]
+        for _ in range(_MAX_DEGREE):
+            now = scope.extended(states[-1].items())
+            states.append(
+                {c.param: b.add(now(c.param), evolution.evaluate(now, evolution.increments[c])) for c in degrees}
+            )
+        number = b.resize(iteration.new_counter(b, I32), I64)
+        pairs = b.apply("shr_u", b.mul(number, b.sub(number, 1)), 1)
+        binomials = constant(I64, 1), number, pairs, b.mul(b.mul(pairs, b.sub(number, 2)), pow(3, -1, 1 << 64))
+        for carried in curved:
+            differences, terms = [state[carried.param] for state in states], []
+            for binomial in binomials[: degrees[carried] + 1]:
+                terms.append(b.mul(differences[0], b.resize(binomial, carried.param.type)))
+                differences = [b.sub(later, earlier) for earlier, later in pairwise(differences)]
+            b.replacements[carried.param] = b.add(*terms)
+
+    iteration.rewrite((), lambda *_: None, prologue)
+    return True
+
+
+def _degrees(evolution: Evolution) -> dict[Carried, int]:
+    """Of the carried integers that are polynomials in the number of the iteration."""
+    degrees: dict[Value, int] = {}
+
+    def degree_of(value: Value) -> int:
+        return 0 if evolution.is_invariant(value) else degrees.get(value, _MAX_DEGREE)
+
+    for _ in range(_MAX_DEGREE):
+        for carried, increment in evolution.increments.items():
+            factors = ([evolution.unknowns[unknown] for unknown in monomial] for monomial, _ in increment.terms)
+            if (degree := 1 + max((sum(map(degree_of, values)) for values in factors), default=0)) <= _MAX_DEGREE:
+                degrees[carried.param] = degree
+    return {carried: degrees[carried.param] for carried in evolution.increments if carried.param in degrees}
+
+
+def close_float_inductions(evolution: Evolution, takes_any_step: bool) -> bool:
     """Says if it changed the iteration. One that nothing else reads is left, to be treated as any other sum."""
     iteration = evolution.iteration
     uses = Counter(value for inst in iteration.function.insts() if not iteration.is_end(inst) for value in inst.uses())
@@ -33,14 +84,18 @@ def close_float_inductions(evolution: Evolution) -> bool:
     for carried in (carried for carried in iteration.carried if carried.param.type in _DIGITS):
         chain, terms = _additions(evolution, carried)
         is_read = sum(uses[value] for value in chain) >= len(chain)
-        if terms and is_read and not any(_has_many_digits(term) for term, _ in terms):
+        if (
+            terms
+            and is_read
+            and all(takes_any_step if term.bits is None else _is_short(term.bits) for term, _ in terms)
+        ):
             inductions[carried] = terms
     if not inductions:
         return False
-    number = iteration.new_param(constant(I32, 0))
 
     def prologue(b: Builder) -> None:
         b.offset = iteration.offset
+        number = iteration.new_counter(b, I32)
         scope, limits = Scope(b, {param: param for param in iteration.function.params}), []
         for carried, terms in inductions.items():
             start = scope(iteration[carried.start])
@@ -51,8 +106,7 @@ def close_float_inductions(evolution: Evolution) -> bool:
             limits.append(_exact_trips(b, start, steps))
         limit = reduce(partial(b.apply, "min_u"), limits)
         b.trap_if(b.apply("ge_u", number, limit), STOP)
-        iteration.exact_trips = iteration.hold(limit)
-        iteration.carried.append(Carried(number, iteration.hold(constant(I32, 0)), iteration.hold(b.add(number, 1))))
+        iteration.limits.append(iteration.hold(limit))
 
     iteration.rewrite((), lambda *_: None, prologue)
     return True
@@ -75,8 +129,8 @@ def _additions(evolution: Evolution, carried: Carried) -> tuple[list[Value], lis
     return chain, terms
 
 
-def _has_many_digits(term: Value) -> bool:
-    return term.bits is not None and term.bits % (1 << _SPARE_DIGITS) != 0
+def _is_short(bits: int) -> bool:
+    return bits % (1 << _SPARE_DIGITS) == 0
 
 
 def _exact_trips(b: Builder, start: Value, steps: list[Value]) -> Value:

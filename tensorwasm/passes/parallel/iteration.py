@@ -16,7 +16,7 @@ from ...ir.cfg import Dominators, incoming_edges, sort_blocks
 from ...ir.core import Block, Edge, Function, Inst, Module, Traits, Value, constant
 from ...ir.loops import Loop
 from ...ir.slices import Scope, backward_slice
-from ...ir.types import I32, I64, PRED
+from ...ir.types import I32, I64, PRED, ValueType
 from ...records import Record
 from ..flows import closure
 from ..simplify import simplify
@@ -25,7 +25,7 @@ from .reasons import StaysSerial
 
 STOP = "stop"
 SURVEYED_STOP = "surveyed stop"  # one that is never counted beforehand
-STALE_READ = "stale read"  # a stop that the user is told of
+MISPREDICTED = "mispredicted"  # a carried value is not as was assumed, which the user is told
 _LOOK_BACK = 6  # instructions before the loop, to relate its inputs to each other
 _RELATING = ("add", "sub", "mul", "shl", "and", "or")
 
@@ -44,6 +44,14 @@ class LastTest(Record):
     goes_on: Held
     exit: Edge
     outputs: dict[Value, Held]
+
+
+class Prediction(Record):
+    """An input that the guard computes, with a function of other inputs."""
+
+    input: Value
+    function: Function
+    args: tuple[Held, ...]
 
 
 class StackFrame(Record):
@@ -78,7 +86,8 @@ class Iteration:
         self.last_test: LastTest | None = None
         self.frame: StackFrame | None = None
         self.has_rare_paths = False  # some stop is neither an exit nor a trap
-        self.exact_trips: Held | None = None  # after so many, a float induction variable may round
+        self.predictions: list[Prediction] = []
+        self.limits: list[Held] = []  # counts of iterations, after which a carried value is not what was assumed
         self._end = Inst(ops.Return(), offset=self.offset)
         self._copy(loop, blocks, live)
         self.locals = list(self.carried)  # the loop's own parameters; globals and memory may join them later
@@ -94,6 +103,12 @@ class Iteration:
     def new_param(self, like: Value) -> Value:
         self.function.params.append(param := Value(like.type))
         return param
+
+    def new_counter(self, b: Builder, type: ValueType) -> Value:
+        """The number of the iteration. `b` is at the start of the function."""
+        number = self.new_param(zero := constant(type, 0))
+        self.carried.append(Carried(number, self.hold(zero), self.hold(b.add(number, 1))))
+        return number
 
     def is_end(self, inst: Inst) -> bool:
         return inst is self._end

@@ -16,10 +16,13 @@ from .cells import Region, promote_cells
 from .evolution import Evolution, invariants
 from .footprints import accesses_of, find_streams, from_memory, is_small_table, region_streams
 from .globals import promote_globals
-from .inductions import close_float_inductions
+from .inductions import close_float_inductions, close_polynomial_inductions
 from .iteration import Held, Iteration
+from .prediction import predict_steps
 from .reasons import StaysSerial, TooShort
 from .recurrences import recompute_recurrences
+from .reloads import forward_reloads
+from .replay import choose_replayed, replay
 from .speculation import assume_no_stale_reads
 from .steady import assume_full_steps
 from .tallies import find_tallies
@@ -42,14 +45,23 @@ class Plan:
     in more than the loop touches, unless `is_exact`.
     """
 
-    def __init__(self, iteration: Iteration, fewest_trips: int, fast_math: bool, frame: Region | None = None) -> None:
+    def __init__(
+        self,
+        iteration: Iteration,
+        fewest_trips: int,
+        fast_math: bool,
+        frame: Region | None = None,
+        is_launched: bool = True,
+    ) -> None:
         self.iteration = iteration
         self.fewest_trips = fewest_trips
+        self.is_launched = is_launched  # or else the lanes of a warp share it
         self.globals = promote_globals(iteration)
         self.regions: list[Region] = [*filter(None, [frame]), *promote_cells(iteration)]
         self.levels: list[Level] = []
         self.has_tallies = False
         _hoist_invariants(iteration)
+        forward_reloads(iteration, self.regions)
         self._analyse_registers()
         if not self.trips.last_test_is_counted:
             iteration.give_up_last_test()
@@ -60,10 +72,21 @@ class Plan:
             raise StaysSerial("its number of iterations is not known when it starts")
         if self.trips.looks_below(fewest_trips):
             raise TooShort("it has few iterations")
-        for remove_dependences in (close_float_inductions, recompute_recurrences, assume_no_stale_reads):
+        for remove_dependences in (
+            close_polynomial_inductions,
+            predict_steps,
+            recompute_recurrences,
+            assume_no_stale_reads,
+        ):
             if remove_dependences(self.evolution):
                 self._analyse_registers()
-        self.reductions = find_reductions(self.evolution, fast_math)
+        may_replay = is_launched and bool(find_loops(iteration.function))
+        if close_float_inductions(self.evolution, takes_any_step=not may_replay):
+            self._analyse_registers()
+        self.replayed = choose_replayed(self.evolution) if may_replay else []
+        if self.replayed:
+            self._analyse_registers()
+        self.reductions = find_reductions(self.evolution, self.replayed, fast_math)
         self.identities = [identity for reduction in self.reductions for identity in reduction.identities]
         if any(isinstance(reduction, Winner) for reduction in self.reductions):
             self._analyse_registers()  # it may have added stops
@@ -129,6 +152,7 @@ class Plan:
         known = {param: scope(param) for param in self.inputs}
         known |= {level.number: value for level, value in zip(self.levels, inner, strict=True)}
         known |= {c.param: self.evolution.at(scope, c, row) for c in self.evolution.steps if c.param not in unused}
+        known |= replay(self.evolution, scope, self.replayed, row) if self.replayed else {}
         for reduction, own in zip(self.reductions, self.share_out(state), strict=True):
             known.update(zip((carried.param for carried in reduction.carried), reduction.arguments(own), strict=True))
         return [known.get(param) or constant(param.type, 0) for param in self.iteration.function.params]

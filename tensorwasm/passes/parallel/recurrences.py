@@ -39,10 +39,9 @@ def recompute_recurrences(evolution: Evolution) -> bool:
     if not chosen:
         return False
 
-    number = iteration.new_param(constant(I64, 0))
     fixed = {param: param for param in iteration.function.params if param not in by_param}
 
-    def earlier(b: Builder, wanted: list[Carried], back: int) -> dict[Value, Value]:
+    def earlier(b: Builder, number: Value, wanted: list[Carried], back: int) -> dict[Value, Value]:
         """Their values at the start of the iteration so many before this one.
 
         Each iteration back is built once for all that need it, so this recurses at most `_MAX_DEPTH` times.
@@ -60,7 +59,7 @@ def recompute_recurrences(evolution: Evolution) -> bool:
 
         def from_the_one_before() -> list[Value]:
             needed = dict.fromkeys(other for carried in recomputed for other in needs[carried])
-            before = Scope(b, fixed | earlier(b, list(needed), back + 1))
+            before = Scope(b, fixed | earlier(b, number, list(needed), back + 1))
             return [before(iteration[carried.next]) for carried in recomputed]
 
         if recomputed:
@@ -70,8 +69,7 @@ def recompute_recurrences(evolution: Evolution) -> bool:
 
     def prologue(b: Builder) -> None:
         b.offset = iteration.offset
-        b.replacements.update(earlier(b, chosen, 0))
-        iteration.carried.append(Carried(number, iteration.hold(constant(I64, 0)), iteration.hold(b.add(number, 1))))
+        b.replacements.update(earlier(b, iteration.new_counter(b, I64), chosen, 0))
 
     iteration.rewrite((), lambda *_: None, prologue)
     return True

@@ -14,7 +14,7 @@ from ...ir.core import Function, Inst, TensorWasmOp, Value, constant
 from ...ir.types import I32, PRED
 from ..flows import closure, forward_flows
 from .evolution import Evolution
-from .iteration import STALE_READ, Carried, Iteration
+from .iteration import MISPREDICTED, Carried, Iteration
 from .reductions import shadow_merges
 
 
@@ -47,7 +47,7 @@ def _speculate(iteration: Iteration, carried: Carried) -> bool:
 
     def test(b: Builder, inst: Inst) -> None:
         for value in reads.get(inst, ()):
-            b.trap_if(b.apply("ne", is_stale[value], 0), STALE_READ)
+            b.trap_if(b.apply("ne", is_stale[value], 0), MISPREDICTED)
             inst.args = [fresh[value] if arg is value else arg for arg in inst.args]
 
     iteration.rewrite(TensorWasmOp, test)

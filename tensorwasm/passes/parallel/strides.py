@@ -89,7 +89,7 @@ class Strides:
             param: [edge.args[index] for _, edge in incoming[block]]
             for block in blocks
             for index, param in enumerate(block.params)
-        } | {i.result: i.args for i in self.function.insts() if isinstance(i.op, ops.VecAdd | ops.VecSub | ops.Select)}
+        } | {inst.result: inst.args for inst in self.function.insts() if self._gives_a_pointer(inst)}
         for block in blocks:
             counter = self._new_unknown()
             self.counters[block] = self._inner_loops
@@ -135,10 +135,17 @@ class Strides:
                 step += self[addend]
         return guess + counter * step if value is param else guess
 
+    def _gives_a_pointer(self, inst: Inst) -> bool:
+        """If an operand is one."""
+        op = inst.op
+        return isinstance(op, ops.VecAdd | ops.VecSub | ops.Select) or (
+            isinstance(op, ops.LoadUnified) and op.size * 8 == self._width
+        )
+
     def pointer_loads(self, access: Access) -> list[Inst]:
-        """The loads of what seem to be pointers that its address is an offset from."""
+        """The loads of what seem to be pointers on the way to its address: two for `a[i][j][k]`."""
         sources = (value.inst for value in closure([access.address], self._summands) if value.inst)
-        return [i for i in sources if isinstance(i.op, ops.LoadUnified) and i.op.size * 8 == self._width]
+        return [i for i in sources if isinstance(i.op, ops.LoadUnified) and self._gives_a_pointer(i)]
 
     def place(self, access: Access) -> Polynomial:
         return self[access.address] + Polynomial.number(self._width, access.offset)

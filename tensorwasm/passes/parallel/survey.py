@@ -37,7 +37,7 @@ from .footprints import (
     is_small_table,
     region_streams,
 )
-from .iteration import STALE_READ
+from .iteration import MISPREDICTED
 from .plan import Plan
 from .reasons import StaysSerial
 from .scratchpad import SurveyPad, steers
@@ -65,7 +65,7 @@ class Survey:
         most = abi.PAD_STREAMS if plan.iteration.frame else abi.SURVEY_STREAMS
         if len(self.walks) + len(self.fixed) > most:
             raise StaysSerial(f"it goes through more than {most} places at once")
-        self.flags_stale_reads = any(i.op == ops.TrapIf(STALE_READ) for i in plan.iteration.function.insts())
+        self.flags_mispredictions = any(i.op == ops.TrapIf(MISPREDICTED) for i in plan.iteration.function.insts())
         self._walks = {(access.inst, access.writes): walk for walk in self.walks for access in walk.accesses}
 
     @cached_property
@@ -123,7 +123,7 @@ class Survey:
             is_repeatable=_is_repeatable(kernel),
             trace=tracing,
             grains=frame.size // frame.grain if (frame := self.plan.iteration.frame) else 0,
-            flags_stale_reads=self.flags_stale_reads,
+            flags_mispredictions=self.flags_mispredictions,
         )
 
     @cached_property
@@ -203,7 +203,7 @@ class _Builder(Traversal[Walk]):
     def __init__(self, survey: Survey, c: Compilation, kernel: Function, shortcuts: Sequence[Shortcut[Walk]]) -> None:
         super().__init__(c.module, survey.plan, kernel, shortcuts)
         self.survey, b = survey, self.b
-        self.stopped_by_stale_read = b.new_block()
+        self.mispredicted = b.new_block()
         self.largest = {name: Largest(b, abi.survey_total(name)) for name in abi.SURVEY_TOTALS}
         self.work = Variable(b, constant(I64, 0))
         self.extents = {walk: Extents(c, b, number, *self._guesses(walk)) for number, walk in enumerate(survey.walks)}
@@ -227,13 +227,13 @@ class _Builder(Traversal[Walk]):
         done, turns = b.new_block(), Variable(b, constant(I32, 0))
         is_light = sum(shortcut.streams is not None for shortcut in self.shortcuts) == len(self.plan.inner_loops)
         with b.count(threads.first, threads.count, threads.step) as number:
-            from_the_end = b.mul(b.sub(threads.count, number), 1 + self.survey.flags_stale_reads)
+            from_the_end = b.mul(b.sub(threads.count, number), 1 + self.survey.flags_mispredictions)
             with b.when(b.apply("eq", b.apply("and", turns.get(), _BATCH - 1 if is_light else 0), 0)):
                 b.leave_if(b.apply("gt_u", self.largest["stop"].read(), from_the_end), done)
             turns.set(b.add(turns.get(), 1))
             self._measure_iteration(number)
             onward = b.block
-            for flag, stopped in enumerate((self.stopped, self.stopped_by_stale_read)):
+            for flag, stopped in enumerate((self.stopped, self.mispredicted)):
                 b.block = stopped
                 self.largest["stop"].note(b.add(from_the_end, flag))
                 b.jump(done)
@@ -293,7 +293,7 @@ class _Builder(Traversal[Walk]):
 
     def replace(self, inst: Inst) -> list[Value] | None:
         if isinstance(inst.op, ops.TrapIf):
-            self.b.leave_if(inst.args[0], self.stopped_by_stale_read if inst.op.kind == STALE_READ else self.stopped)
+            self.b.leave_if(inst.args[0], self.mispredicted if inst.op.kind == MISPREDICTED else self.stopped)
         elif isinstance(inst.op, ops.Measure):
             self.largest[inst.op.name].note(inst.args[0])
         elif self.pad:

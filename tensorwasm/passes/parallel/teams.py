@@ -58,7 +58,7 @@ def share_inner_loops(module: Module, body: Function, fast_math: bool) -> Teams 
     while pending:
         loop = pending.pop()
         try:
-            loops[loop] = _SharedLoop(Plan(candidates.iteration(loop), _SHORT, fast_math), flags)
+            loops[loop] = _SharedLoop(Plan(candidates.iteration(loop), _SHORT, fast_math, is_launched=False), flags)
         except StaysSerial as reason:
             if not loop.children and not isinstance(reason, TooShort):
                 return None

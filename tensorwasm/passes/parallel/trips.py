@@ -18,7 +18,7 @@ from ...records import Record
 from ..flows import closure
 from ..polynomial import Polynomial
 from .evolution import Evolution
-from .iteration import STALE_READ, SURVEYED_STOP
+from .iteration import MISPREDICTED, SURVEYED_STOP
 
 MAX_TRIPS = (1 << 32) - 2
 _MAX_SPEED = 1 << 30  # so that two add up without overflow
@@ -169,7 +169,7 @@ class Trips:
         goals = {
             inst: (inst.args[0], False)
             for inst in stops
-            if inst in always and stops[inst] not in (SURVEYED_STOP, STALE_READ)
+            if inst in always and stops[inst] not in (SURVEYED_STOP, MISPREDICTED)
         }
         found = ConditionsToStay(evolution, list(goals.values()))
         self.stops = found.conditions
