@@ -1,4 +1,4 @@
-"""Estimates of the time that work takes on a GPU. The figures are the makers' and rules of thumb: none was measured."""
+"""Estimates of the time that work takes on a GPU. docs/costs.md explains the model and gives its error."""
 
 from __future__ import annotations
 
@@ -17,8 +17,10 @@ _SHARE_OF_PEAK = 0.25
 
 
 class Gpu(Record):
+    name: str
     multiprocessors: int
     hertz: float
+    memory_bytes_per_second: float
 
     @staticmethod
     def of(arch: str) -> Gpu:
@@ -30,7 +32,7 @@ class Gpu(Record):
         return max(span * _CYCLES_IN_A_ROW, issued) / self.hertz
 
 
-A100, H100 = Gpu(108, 1.41e9), Gpu(132, 1.98e9)
+A100, H100 = Gpu("A100", 108, 1.41e9, 2.04e12), Gpu("H100", 132, 1.98e9, 3.35e12)
 
 
 def host_seconds(launches: int, waits: int, copied_bytes: int) -> float:

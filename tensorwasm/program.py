@@ -46,7 +46,7 @@ class Program:
         seed: int = 0,
         wasi: Wasi | None = None,
     ) -> Instance:
-        """Runs the start function, and a reactor's `_initialize`. `profile` and `seed` are the simulator's."""
+        """Runs the start function, and a reactor's `_initialize`. `profile` keeps a timeline of each run."""
         return instantiate(self, device, imports, memory, profile, seed, wasi)
 
 
@@ -94,7 +94,7 @@ def _machine(program: Program, device: str, linkage: Linkage, memory: str, profi
     from .runtime.ptx_machine import PtxMachine
 
     ptx = program.manifest.for_loading(program.ptx)
-    opened = open_device(device, memory, profile, seed)
+    opened = open_device(device, memory, profile, seed, program.manifest.arch)
     try:
         return PtxMachine(ptx, program.manifest, opened, linkage)
     except BaseException:

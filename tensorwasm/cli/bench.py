@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import json
 import os
 import statistics
@@ -23,6 +22,7 @@ from ..runtime.shapes import LaunchShape
 from .progress import show_progress
 from .run import compare_as_asked, prepare, program_for, save_outputs
 
+_COUNTS = ("instructions", "span", "launches", "mma", "global_sectors", "bank_conflicts")
 _WARM_UPS = 2
 _PATIENCE_SECONDS = 5  # after so long on one device, the runs so far must do
 
@@ -67,7 +67,7 @@ def _count(program: Program, request: Namespace, args: list[Any], shape: LaunchS
     with program.instantiate("sim", request.imports, profile=True, seed=request.seed) as instance:
         _run_once(instance.function(request.export), args, shape, request.map, None)
         assert instance.stats
-        return {name: count or 0 for name, count in dataclasses.asdict(instance.stats).items()}
+        return {name: getattr(instance.stats, name) or 0 for name in _COUNTS}
 
 
 def _time(

@@ -15,6 +15,7 @@ from ..options import Options
 from ..runtime.devices import open_device
 from ..runtime.machine import Linkage
 from ..runtime.ptx_machine import PtxMachine
+from ..runtime.recorder import Recorder
 from .compiling import CompiledNest, in_module_terms
 from .counts import Counts
 from .expressions import Frame
@@ -24,42 +25,49 @@ from .process import Process
 
 _HOST_SECONDS = 50e-6  # of Python for each offload, which an estimate must add
 _GRACE_SECONDS = 0.01  # for the start of a run, which loads kernels and makes surveys
+_SIMULATED = ("instructions", "span", "mma", "global_sectors", "bank_conflicts", "estimated_seconds")
 
 
 class Backend:
-    def __init__(self, process: Process, device: str, options: Options, seed: int, counts: Counts) -> None:
+    def __init__(
+        self, process: Process, device: str, options: Options, seed: int, counts: Counts, profile: bool
+    ) -> None:
         self._process = process
         self._options = options
-        self.device = open_device(device, options.memory, seed=seed)
+        self.device = open_device(device, options.memory, profile, seed, options.arch)
+        self._recorder = Recorder(self.device, restarts_timeline=False)
         self.mirror = Mirror(process, self.device)
         self._counts = counts
         self.deadline: float | None = None
 
     def load(self, ptx: str, manifest: Manifest, linkage: Linkage | None = None) -> PtxMachine:
         lent = self.mirror.memory if manifest.declarations.memories else None
-        return PtxMachine(ptx, manifest, self.device, linkage or Linkage(), lent)
+        return PtxMachine(ptx, manifest, self.device, linkage or Linkage(), lent, self._recorder)
 
     @contextmanager
     def counting(self, machine: PtxMachine) -> Iterator[None]:
         """Around one run of that machine, with its copies."""
-        counts, mirror = self._counts, self.mirror
-        before = (*machine.launches_and_waits, mirror.bytes_to_device, mirror.bytes_to_host)
+        counts, before = self._counts, self._traffic(machine)
         if self.deadline is not None:
             machine.linkage = replace(machine.linkage, timeout=max(self.deadline - time.monotonic(), 1e-9))
-        if self.device.stats:
-            self.device.stats = type(self.device.stats)()
         try:
-            yield
+            with self._recorder:
+                yield
         finally:
-            after = (*machine.launches_and_waits, mirror.bytes_to_device, mirror.bytes_to_host)
-            launches, waits, sent, fetched = (new - old for new, old in zip(after, before, strict=True))
-            waits += 1 + bool(fetched)  # for the marks, and for the pages
+            launches, waits, sent, fetched = (
+                new - old for new, old in zip(self._traffic(machine), before, strict=True)
+            )
             counts.add(launches=launches, waits=waits, bytes_to_device=sent, bytes_to_host=fetched)
-            if stats := self.device.stats:
-                counts.add(instructions=stats.instructions, span=stats.span, mma=stats.mma)
+            if stats := self._recorder.stats:
+                counts.add(**{name: getattr(stats, name) or 0 for name in _SIMULATED})
                 seconds = costs.Gpu.of(self._options.arch).kernel_seconds(stats.instructions, stats.span)
-                seconds += costs.host_seconds(launches, waits, sent + fetched)
-                counts.estimated_seconds += seconds + _HOST_SECONDS
+                reads = 1 + bool(fetched)  # of the marks, and of the pages
+                seconds += costs.host_seconds(launches, waits + reads, sent + fetched)
+                counts.rough_seconds += seconds + _HOST_SECONDS
+
+    def _traffic(self, machine: PtxMachine) -> tuple[int, int, int, int]:
+        sent = self.mirror.bytes_to_device + machine.bytes_to_device
+        return *machine.launches_and_waits, sent, self.mirror.bytes_to_host + machine.bytes_to_host
 
     def _pacemaker(self, machine: PtxMachine, allowed: int, pace: float) -> Callable[[], None]:
         """One run may make any number of launches, so it is not left to end before it is judged."""

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from contextlib import nullcontext
+from dataclasses import fields, replace
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from ..manifest import CompiledFunction, Entry, Manifest, Parameter
 from ..runtime.device import Device, Pin, Shape, Stats
 from ..runtime.gpu_array import GpuArray, on_host
 from ..runtime.machine import Column, Linkage, MatmulCall, heap_meets_arrays
+from ..runtime.timeline import Timeline
 from ..runtime.values import NUMBER_TYPES, clear
 from . import mailbox
 from .imports import define_imports, host_bytes
@@ -23,14 +25,9 @@ from .threads import Threads, find_kernels
 _ENTRY = Entry("")  # a hosted export has none until it is launched or mapped
 
 
-@dataclass
-class HostedStats(Stats):
-    waits: int = 0
-    bytes_to_device: int = 0
-    bytes_to_host: int = 0
-
-
 class HostedMachine:
+    one_run = nullcontext()  # its arguments are copied within the host
+
     def __init__(self, process: Process, offloader: Offloader, linkage: Linkage) -> None:
         self.device = offloader.device
         self.after_matmul: Callable[[MatmulCall], None] | None = None
@@ -68,8 +65,13 @@ class HostedMachine:
     def stats(self) -> Stats | None:
         if self.device != "sim":
             return None
-        counts = vars(self._offloader.counts.since(self._before))
-        return HostedStats(**{name: count for name, count in counts.items() if name != "estimated_seconds"})
+        counts = self._offloader.counts.since(self._before)
+        names = [field.name for field in fields(Stats) if self._offloader.profile or field.default is not None]
+        return Stats(**{name: getattr(counts, name) for name in names})
+
+    @property
+    def timeline(self) -> Timeline | None:
+        return self._offloader.timeline
 
     def describe(self, function: int) -> tuple[Parameter, ...]:
         from ..pipeline import parameters_of

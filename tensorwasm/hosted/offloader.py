@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from .. import costs, traps
 from ..errors import DeviceError, Error, OutOfMemory, Trap, warn
 from ..options import Options
+from ..runtime.timeline import Timeline
 from . import mailbox
 from .counts import Counts
 from .expressions import Relation
@@ -49,9 +50,10 @@ class Nest:
 class Offloader:
     """`device` is resolved. Nothing is imported or opened for it until a nest is hot."""
 
-    def __init__(self, device: str, options: Options, seed: int, policy: str | Policy) -> None:
+    def __init__(self, device: str, options: Options, seed: int, policy: str | Policy, profile: bool = False) -> None:
         self.device = device
         self.options = options
+        self.profile = profile
         self.counts = Counts()
         self.nests: dict[int, Nest] = {}
         self.failure = ""  # of the device, after which nothing more is offloaded
@@ -185,15 +187,22 @@ class Offloader:
             if not self._backend:
                 from .backend import Backend
 
-                self._backend = Backend(self._process, self.device, self.options, self._seed, self.counts)
+                self._backend = Backend(self._process, self.device, self.options, self._seed, self.counts, self.profile)
         return self._backend
+
+    @property
+    def timeline(self) -> Timeline | None:
+        """Of all runs so far. Asking for it does not open the device."""
+        if self._backend:
+            return self._backend.device.timeline
+        return Timeline(is_estimated=self.device == "sim") if self.profile else None
 
     def _offload(self, nest: Nest, values: dict[int, int], arrival: Arrival) -> Outcome:
         assert nest.build
         (compiled, machine), site, backend = nest.build.result(), nest.site, self._backend
         assert backend
         backend.deadline, pace = self._deadline, self.policy.pace(arrival.site)
-        real, estimated, sent = time.perf_counter(), self.counts.estimated_seconds, self.counts.bytes_to_device
+        real, estimated, sent = time.perf_counter(), self.counts.rough_seconds, self.counts.bytes_to_device
 
         def attempt(allowed: int) -> Attempt:
             return backend.run(compiled, machine, list(values.values()), allowed, site.frame, pace)
@@ -213,8 +222,8 @@ class Offloader:
         finally:
             seconds = time.perf_counter() - real
             if backend.device.stats:
-                self._time_saved += seconds - (self.counts.estimated_seconds - estimated)
-                seconds = self.counts.estimated_seconds - estimated
+                self._time_saved += seconds - (self.counts.rough_seconds - estimated)
+                seconds = self.counts.rough_seconds - estimated
         if arrival.cold_bytes:
             seconds = max(seconds - (self.counts.bytes_to_device - sent) / costs.COPY_BYTES_PER_SECOND, 0)
         return self._conclude(nest, values, arrival, last, seconds, compiled.remark)

@@ -31,6 +31,7 @@ class Settings:
     options: Mapping[str, Any] = field(default_factory=dict)
     policy: Policy | None = None
     streams: Streams | None = None
+    profile: bool = False
 
     def __post_init__(self) -> None:
         if self.offload not in OFFLOAD:
@@ -53,7 +54,7 @@ class Settings:
         """Each of the three switches costs the CPU some speed."""
         device = self._choose_device()
         options = Options.of(**{"arch": devices.native_arch(device) or Options.arch} | dict(self.options))
-        offloader = Offloader(device, options, int(self.seed), self.policy or self.offload)
+        offloader = Offloader(device, options, int(self.seed), self.policy or self.offload, bool(self.profile))
         offloads = device != "wasmtime" and self.offload != "never" and not options.serial
         if not offloads:
             offloader.failure = "offloading is off" if device != "wasmtime" or self.device else "there is no GPU"

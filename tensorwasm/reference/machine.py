@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import weakref
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -40,7 +41,8 @@ class WasmtimeMachine:
 
     device = "wasmtime"
     backend: Device | None = None
-    stats = None
+    stats = timeline = None
+    one_run = nullcontext()
 
     def __init__(self, module: Module, manifest: Manifest, linkage: Linkage) -> None:
         self.after_matmul: Callable[[MatmulCall], None] | None = None

@@ -13,7 +13,9 @@ import weakref
 from ..errors import DeviceError
 from ..limits import PARAMETER_BYTES
 from .cuda_context import MANAGED_PAGE, CudaContext
+from .cuda_events import Profiler
 from .device import Buffer, Pin
+from .timeline import COPY, ZERO
 
 _PARAM_END, _PARAM_BUFFER_POINTER, _PARAM_BUFFER_SIZE = 0, 1, 2  # CU_LAUNCH_PARAM_*
 
@@ -22,6 +24,7 @@ class CudaBuffer:
     def __init__(self, context: CudaContext, size: int, managed: bool) -> None:
         self.size = size
         self.address = context.allocate(max(size, 1), managed)  # the driver refuses an empty allocation
+        self.profiler = Profiler(context)
         self._context = context
         self._prefetches = managed and context.card.can_prefetch
         self._touched: set[int] = set()  # the managed pages that may have left the card since the last prefetch
@@ -32,23 +35,27 @@ class CudaBuffer:
 
     def read(self, offset: int, into: memoryview) -> None:
         if self._has_bytes(offset, into.nbytes):
-            self._context.call("cuMemcpyDtoH", into.cast("B"), self.address + offset, into.nbytes)
+            with self.profiler.step("download", size=into.nbytes):
+                self._context.call("cuMemcpyDtoH", into.cast("B"), self.address + offset, into.nbytes)
 
     def write(self, offset: int, data: bytes | memoryview) -> None:
         view = memoryview(data)
         if self._has_bytes(offset, view.nbytes):
-            self._context.call("cuMemcpyHtoD", self.address + offset, view.cast("B"), view.nbytes)
+            with self.profiler.step("upload", size=view.nbytes):
+                self._context.call("cuMemcpyHtoD", self.address + offset, view.cast("B"), view.nbytes)
             self._touch(offset, view.nbytes)
 
     def copy_from(self, source: Buffer, size: int, start: int = 0, to: int = 0) -> None:
         assert isinstance(source, CudaBuffer)
         if self._has_bytes(to, size) and source._has_bytes(start, size):
-            self._context.call("cuMemcpyDtoD", self.address + to, source.address + start, size)
+            with self.profiler.step("kernel", COPY, size):
+                self._context.call("cuMemcpyDtoD", self.address + to, source.address + start, size)
 
     def zero(self, offset: int = 0, size: int | None = None) -> None:
         size = self.size - offset if size is None else size
         if self._has_bytes(offset, size):
-            self._context.call("cuMemsetD8", self.address + offset, 0, size)
+            with self.profiler.step("kernel", ZERO, size):
+                self._context.call("cuMemsetD8", self.address + offset, 0, size)
 
     def prefetch(self) -> None:
         for _, views in self._host_views:  # using one moves pages without a word to us

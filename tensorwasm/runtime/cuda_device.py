@@ -8,16 +8,18 @@ from ..errors import DeviceError
 from .cuda_buffers import CudaBuffer
 from .cuda_context import CudaContext
 from .cuda_driver import Card
+from .cuda_events import Profiler
 from .cuda_module import CudaModule
 from .cuda_tensor_maps import encode_tiled
 from .device import Stats, TiledTensor
+from .timeline import Timeline
 
 # Room to grow. Unlike the host's, a card's is taken whether it is used or not.
 _USUAL_ROOM_BYTES, _LEAST_ROOM_BYTES = 1 << 30, 64 << 20
 
 
 class CudaDevice:
-    def __init__(self, card: Card, managed: bool) -> None:
+    def __init__(self, card: Card, managed: bool, profile: bool = False) -> None:
         if managed and not card.has_managed_memory:
             raise DeviceError(f"the {card.name} has no managed memory; use --memory device")
         self.name = f"cuda:{card.ordinal}"
@@ -27,9 +29,18 @@ class CudaDevice:
         self._managed = managed
         self._context = CudaContext.of(card)
         self._owned: weakref.WeakSet[CudaBuffer | CudaModule] = weakref.WeakSet()
+        self._profiler = Profiler(self._context, Timeline(is_estimated=False) if profile else None)
+
+    @property
+    def timeline(self) -> Timeline | None:
+        return self._profiler.timeline
+
+    @timeline.setter
+    def timeline(self, timeline: Timeline | None) -> None:
+        self._profiler.timeline = timeline
 
     def load(self, ptx: str) -> CudaModule:
-        module = CudaModule(self._context, ptx)
+        module = CudaModule(self._context, ptx, self._profiler)
         self._owned.add(module)
         return module
 
@@ -42,6 +53,7 @@ class CudaDevice:
         except BaseException:
             buffer.free()
             raise
+        buffer.profiler = self._profiler  # only now, since allocating is no part of a timeline
         return buffer
 
     def tensor_map(self, tensor: TiledTensor) -> bytes:

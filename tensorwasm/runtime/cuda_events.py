@@ -3,28 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from .cuda_context import STREAM, CudaContext
+from .timeline import Kind, Timeline
+
+_UNTIMED = nullcontext()
 
 
 class Stopwatch:
     """Inside `with`, it times each launch of the process on that card, and each `span`. `seconds` is then their sum."""
 
-    def __init__(self, context: CudaContext) -> None:
+    def __init__(self, context: CudaContext, times_launches: bool = True) -> None:
         self.seconds = 0.0
         self.spans = 0
         self._context = context
+        self._times_launches = times_launches
         self._plain_launch = context.launch_kernel
         self._events: list[Any] = []  # starts and ends, in turn
 
     def __enter__(self) -> Stopwatch:
-        self._context.launch_kernel = self._timed_launch
+        if self._times_launches:
+            self._context.launch_kernel = self._timed_launch
         return self
 
     def __exit__(self, error: object, *_: object) -> None:
-        self._context.launch_kernel = self._plain_launch
+        if self._times_launches:
+            self._context.launch_kernel = self._plain_launch
         try:
             if error is None:
                 self._context.wait()
@@ -51,3 +57,20 @@ class Stopwatch:
     def _destroy_events(self) -> None:
         while self._events:
             self._context.call("cuEventDestroy", self._events.pop())
+
+
+class Profiler:
+    """Times each step of a device for its timeline, while it has one. A step then ends before the next is queued."""
+
+    def __init__(self, context: CudaContext, timeline: Timeline | None = None) -> None:
+        self.timeline = timeline
+        self._context = context
+
+    def step(self, kind: Kind, name: str = "", size: int = 0) -> AbstractContextManager[None]:
+        return self._timed(self.timeline, kind, name, size) if self.timeline else _UNTIMED
+
+    @contextmanager
+    def _timed(self, timeline: Timeline, kind: Kind, name: str, size: int) -> Iterator[None]:
+        with Stopwatch(self._context, times_launches=False) as stopwatch, stopwatch.span():
+            yield
+        timeline.add(kind, stopwatch.seconds, name, size)

@@ -14,6 +14,7 @@ from ..targets import TARGETS
 from .cuda_buffers import CudaBuffer, ParameterBuffer, PinnedBuffer
 from .cuda_context import CudaContext
 from .cuda_driver import Card, ContextRuined, CudaError, bindings
+from .cuda_events import Profiler
 from .device import Buffer, Shape
 
 _TARGET = re.compile(r"^\s*\.target\s+(sm_(\d+)(a?))", re.MULTILINE)
@@ -34,9 +35,10 @@ class _Kernel:
 
 
 class CudaModule:
-    def __init__(self, context: CudaContext, ptx: str) -> None:
+    def __init__(self, context: CudaContext, ptx: str, profiler: Profiler | None = None) -> None:
         _check_target(ptx, context.card)
         self._context = context
+        self._profiler = profiler or Profiler(context)
         self._ptx = ptx = _for_own_clock(ptx, context.card)
         self._handle = _load(context, ptx)
         self._kernels: dict[str, _Kernel] = {}
@@ -59,12 +61,17 @@ class CudaModule:
             return self._refit(entry, kernel, threads).queue(entry, grid, block, params, shared_bytes)
         if shared_bytes > kernel.allowed_shared_bytes:
             self._allow_shared(entry, kernel, shared_bytes)
-        with self._lock:
+        with self._lock, self._profiler.step("kernel", entry):
             self._context.launch(kernel.handle, grid, block, shared_bytes, self._parameters.holding(params))
 
     def wait(self, source: Buffer | None = None, into: memoryview | None = None) -> None:
-        if not source or not into:
-            return self._context.finish()
+        with self._profiler.step("wait"):
+            if source and into:
+                self._finish_and_read(source, into)
+            else:
+                self._context.finish()
+
+    def _finish_and_read(self, source: Buffer, into: memoryview) -> None:
         assert isinstance(source, CudaBuffer)
         source.check(0, size := into.nbytes)
         with self._lock:
@@ -94,7 +101,7 @@ class CudaModule:
             ptx, found = re.subn(unbounded, rf"\1 .maxntid {threads}, 1, 1", self._ptx)
             if not found:
                 raise DeviceError(f"{problem}; use a smaller block")
-            self._refitted[entry, threads] = CudaModule(self._context, ptx)
+            self._refitted[entry, threads] = CudaModule(self._context, ptx, self._profiler)
             warn(f"{problem}, so it was assembled again with fewer registers; a smaller block may be faster")
         return self._refitted[entry, threads]
 

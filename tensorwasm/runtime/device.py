@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+from .timeline import Timeline
+
 Shape = tuple[int, int, int]
 
 
@@ -25,6 +27,10 @@ class Stats:
     mma: int = 0
     global_sectors: int | None = None
     bank_conflicts: int | None = None
+    waits: int = 0  # times that the host waited for kernels to end
+    bytes_to_device: int = 0  # of linear memory and of a map's columns, as is the next
+    bytes_to_host: int = 0
+    estimated_seconds: float | None = None  # of the kernels, waits and copies together, when profiling
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +105,7 @@ class Device(Protocol):
     model: str | None  # a GPU's make and driver, for which timings hold
     multiprocessors: int
     stats: Stats | None  # launches add to it, on the simulator
+    timeline: Timeline | None  # launches, copies and waits add to it, when profiling
 
     def load(self, ptx: str) -> LoadedModule: ...
 

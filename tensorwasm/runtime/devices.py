@@ -6,6 +6,7 @@ import os
 import re
 
 from ..errors import DeviceError, UsageError
+from ..options import Options
 from ..targets import TARGETS, Target
 from . import cuda_driver
 from .cuda_device import CudaDevice
@@ -60,16 +61,18 @@ def describe_device(resolved: str) -> str:
     return f"{resolved} ({_card(resolved)})" if resolved.startswith("cuda:") else resolved
 
 
-def open_device(resolved: str, memory: str | None = None, profile: bool = False, seed: int = 0) -> Device:
-    """`memory` matters only to a GPU, and `profile` and `seed` only to the simulator."""
+def open_device(
+    resolved: str, memory: str | None = None, profile: bool = False, seed: int = 0, arch: str = Options.arch
+) -> Device:
+    """`memory` matters only to a GPU, and `seed` only to the simulator, which estimates times for `arch`."""
     managed = resolve_memory(memory) == "managed"
     if resolved == "sim":
         from .sim_device import SimDevice
 
-        return SimDevice(seed, profile)
+        return SimDevice(seed, profile, arch)
     if not resolved.startswith("cuda:"):
         raise UsageError(f"the device {resolved!r} does not run PTX; choose cuda or sim")
-    return CudaDevice(_card(resolved), managed)
+    return CudaDevice(_card(resolved), managed, profile)
 
 
 def _setting(value: str | None, variable: str, default: str) -> tuple[str, str]:

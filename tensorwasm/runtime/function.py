@@ -123,7 +123,8 @@ class Function:
             with self._store.lock:
                 results = self._run_for_bits(list(bits.values()), shape)
         else:
-            with self._staged(args, shape, bits, originals) as (staging, run_for_bits):
+            staged = self._staged(args, shape, bits, originals)
+            with self._store.lock, self._store.machine.one_run, staged as (staging, run_for_bits):
                 try:
                     results = run_for_bits()
                 except DeviceError:

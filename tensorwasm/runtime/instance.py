@@ -15,6 +15,7 @@ from .function import Function, decode, encode
 from .machine import Machine
 from .memory import Memory
 from .store import Store
+from .timeline import Timeline
 from .values import as_numpy
 
 
@@ -39,6 +40,11 @@ class Instance:
     def stats(self) -> Stats | None:
         """Counts from the last run, on the simulator."""
         return self.machine.stats
+
+    @property
+    def timeline(self) -> Timeline | None:
+        """With `profile=True`, the kernels, copies and waits of the last run, or of all a hosted instance's runs."""
+        return self.machine.timeline
 
     @property
     def stream(self) -> Any:

@@ -7,6 +7,7 @@ is 0, a funcref the function's index plus one, and an externref any other 32-bit
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -16,6 +17,7 @@ from ..declarations import PAGE_BYTES, Declarations
 from ..errors import OutOfMemory
 from .device import Device, Pin, Shape, Stats
 from .gpu_array import GpuArray
+from .timeline import Timeline
 
 Column = np.ndarray[Any, Any]
 HostFunction = Callable[["Machine", Sequence[int]], Sequence[int]]  # from the bits of arguments to those of results
@@ -91,6 +93,13 @@ class Machine(Protocol):
 
     @property
     def stats(self) -> Stats | None: ...
+
+    @property
+    def timeline(self) -> Timeline | None: ...
+
+    @property
+    def one_run(self) -> AbstractContextManager[None]:
+        """Inside it, copies count towards the `stats` and `timeline` of the run that they serve."""
 
     def memory_size(self, memory: int) -> int:
         """In bytes, as `memory.size` shows it."""

@@ -24,6 +24,8 @@ from .loops import LoopRunner
 from .machine import Column, Linkage, MatmulCall
 from .mover import Mover
 from .products import Multiplier, output_bytes, trap_of
+from .recorder import Recorder
+from .timeline import Timeline
 
 _ONE = (1, 1, 1)
 _COLUMN_ALIGNMENT = 256
@@ -39,7 +41,13 @@ class _Suspended(NamedTuple):
 
 class PtxMachine:
     def __init__(
-        self, ptx: str, manifest: Manifest, device: Device, linkage: Linkage, lent: Growable | None = None
+        self,
+        ptx: str,
+        manifest: Manifest,
+        device: Device,
+        linkage: Linkage,
+        lent: Growable | None = None,
+        recorder: Recorder | None = None,
     ) -> None:
         self.device = device.name
         self.backend: Device | None = device
@@ -47,6 +55,8 @@ class PtxMachine:
         self.after_matmul: Callable[[MatmulCall], None] | None = None
         self.before_request: Callable[[], None] | None = None  # which may end the call with a trap
         self.has_spread = False  # whether the last call did any work on more than one thread
+        self.one_run = recorder or Recorder(device)
+        self.bytes_to_device = self.bytes_to_host = 0  # of the columns of its maps
         self._manifest = manifest
         self._functions = {function.index: function for function in manifest.functions}
         self._glue: dict[int, Runner] = {}
@@ -61,7 +71,11 @@ class PtxMachine:
 
     @property
     def stats(self) -> Stats | None:
-        return self._device.stats
+        return self.one_run.stats
+
+    @property
+    def timeline(self) -> Timeline | None:
+        return self.one_run.timeline
 
     @property
     def launches_and_waits(self) -> tuple[int, int]:
@@ -119,8 +133,6 @@ class PtxMachine:
         if self._waiting:  # it is a part of the outer call, with that one's counts and deadline
             self._waiting[-1] = self._waiting[-1] or self._suspend()
             return entry
-        if self._device.stats is not None:
-            self._device.stats = Stats()
         self._launcher.start_run(self.linkage.timeout)
         self._loops.start_call()
         self.has_spread = False
@@ -128,11 +140,12 @@ class PtxMachine:
 
     def call(self, function: int, args: Sequence[int]) -> list[int]:
         compiled = self._functions[function]
-        entry = self._begin(compiled.call)
-        request = self._run_serial_code(compiled, entry, args, is_resuming=False)
-        while request:
-            self._call_host(request)
-            request = self._run_serial_code(compiled, entry, args, is_resuming=True)
+        with self.one_run:
+            entry = self._begin(compiled.call)
+            request = self._run_serial_code(compiled, entry, args, is_resuming=False)
+            while request:
+                self._call_host(request)
+                request = self._run_serial_code(compiled, entry, args, is_resuming=True)
         return self._mailbox(compiled.signature.results)
 
     def _run_serial_code(
@@ -201,6 +214,15 @@ class PtxMachine:
     def _serve(self, number: int, args: Sequence[int]) -> int:
         """Does what serial code has asked for, and gives the reply."""
         request = self._manifest.requests[number - 1]
+        if not (timeline := self._device.timeline):
+            return self._reply(request, args)
+        timeline.offset = request.offset or None
+        try:
+            return self._reply(request, args)
+        finally:
+            timeline.offset = None
+
+    def _reply(self, request: Request, args: Sequence[int]) -> int:
         match request.kind:
             case "grow_memory":
                 return self._context.grow_memory(request.index, *args)
@@ -247,6 +269,10 @@ class PtxMachine:
         return kernel.proven if passes(values) else kernel.launch
 
     def launch(self, function: int, grid: Shape, block: Shape, args: Sequence[int]) -> None:
+        with self.one_run:
+            self._launch(function, grid, block, args)
+
+    def _launch(self, function: int, grid: Shape, block: Shape, args: Sequence[int]) -> None:
         if 0 in grid:
             self._begin(self._functions[function].launch)
             return
@@ -265,7 +291,17 @@ class PtxMachine:
                 raise
 
     def map(self, function: int, count: int, columns: Sequence[Column | GpuArray]) -> list[Column]:
-        compiled = self._functions[function]
+        with self.one_run:
+            return self._map(self._functions[function], count, columns)
+
+    def _count_columns(self, to_device: int = 0, to_host: int = 0) -> None:
+        self.bytes_to_device += to_device
+        self.bytes_to_host += to_host
+        if stats := self._device.stats:
+            stats.bytes_to_device += to_device
+            stats.bytes_to_host += to_host
+
+    def _map(self, compiled: CompiledFunction, count: int, columns: Sequence[Column | GpuArray]) -> list[Column]:
         entry = self._begin(compiled.map)
         results = [np.empty(count, f"u{VALUE_BYTES[type]}") for type in compiled.signature.results]
         layouts = [layout_of(column) for column in columns]
@@ -279,6 +315,7 @@ class PtxMachine:
                     source.copy_to(buffer.address + start)
                 else:
                     buffer.write(start, source.data)
+                    self._count_columns(to_device=source.nbytes)
             for first_block, blocks in self._launcher.waves(entry, _blocks(count), abi.GRID_THREADS):
                 first = first_block * abi.GRID_THREADS
                 args = [count - first]
@@ -289,6 +326,7 @@ class PtxMachine:
                 self._map_wave(entry, first, blocks, args)
             for start, column in outputs:
                 buffer.read(start, column.data)
+                self._count_columns(to_host=column.nbytes)
         finally:
             buffer.free()
         return results

@@ -8,9 +8,13 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from .. import costs
 from ..errors import DeviceError, OutOfMemory, warn
+from ..options import Options
 from ..sim import Allocation, LaunchStats, Module, SimError, Simulator, tensor_map
+from .cost_model import Limit, estimate
 from .device import Buffer, Pin, Shape, Stats, TiledTensor, host_memory_bytes
+from .timeline import COPY, ZERO, Kind, Timeline
 from .values import clear
 
 
@@ -19,8 +23,10 @@ class SimDevice:
     model: str | None = None
     multiprocessors = 132  # an H100's
 
-    def __init__(self, seed: int = 0, profile: bool = False) -> None:
+    def __init__(self, seed: int = 0, profile: bool = False, arch: str = Options.arch) -> None:
         self.stats: Stats | None = Stats()
+        self.timeline = Timeline(is_estimated=True) if profile else None
+        self._gpu = costs.Gpu.of(arch)
         self._buffers: weakref.WeakSet[SimBuffer] = weakref.WeakSet()
         with _as_device_error():
             self._simulator = Simulator(seed=seed, profile=profile)
@@ -33,7 +39,7 @@ class SimDevice:
         if size > (free := self.free_bytes()):
             raise OutOfMemory(f"the simulator cannot allocate {size:,} bytes: this computer has {free:,}")
         try:
-            buffer = SimBuffer(self._simulator.allocate(size))
+            buffer = SimBuffer(self, self._simulator.allocate(size), linear)
         except MemoryError:
             raise OutOfMemory(f"the simulator cannot allocate {size:,} bytes: the system refused") from None
         self._buffers.add(buffer)
@@ -54,7 +60,10 @@ class SimDevice:
         for buffer in list(self._buffers):
             buffer.free()
 
-    def record(self, run: LaunchStats) -> None:
+    def note_launch(self, entry: str, run: LaunchStats) -> None:
+        if self.timeline:
+            seconds, limit, _ = estimate(run, self._gpu)
+            self._note("kernel", seconds, entry, limit=limit, launch=run)
         if (stats := self.stats) is None:
             return
         stats.launches += 1
@@ -65,43 +74,82 @@ class SimDevice:
             stats.global_sectors = (stats.global_sectors or 0) + run.global_sectors
             stats.bank_conflicts = (stats.bank_conflicts or 0) + run.bank_conflicts
 
+    def note_wait(self) -> None:
+        if self.stats:
+            self.stats.waits += 1
+        self._note("wait", costs.WAIT_SECONDS)
+
+    def note_copy(self, kind: Kind, size: int, is_linear: bool) -> None:
+        if self.stats and is_linear:
+            self.stats.bytes_to_device += size if kind == "upload" else 0
+            self.stats.bytes_to_host += size if kind == "download" else 0
+        self._note(kind, costs.host_seconds(0, 0, size), size=size)
+
+    def note_fill(self, name: str, size: int) -> None:
+        """A copy or a clearing within the device."""
+        seconds = size * (2 if name == COPY else 1) / self._gpu.memory_bytes_per_second
+        limit: Limit = "memory bandwidth" if seconds > costs.LAUNCH_SECONDS else "launch overhead"
+        self._note("kernel", costs.LAUNCH_SECONDS + seconds, name, size, limit)
+
+    def _note(
+        self,
+        kind: Kind,
+        seconds: float,
+        name: str = "",
+        size: int = 0,
+        limit: Limit | None = None,
+        launch: LaunchStats | None = None,
+    ) -> None:
+        if self.timeline and self.stats:
+            self.timeline.add(kind, seconds, name, size, limit, launch)
+            self.stats.estimated_seconds = (self.stats.estimated_seconds or 0) + seconds
+
 
 class SimBuffer:
-    def __init__(self, allocation: Allocation) -> None:
+    def __init__(self, device: SimDevice, allocation: Allocation, is_linear: bool) -> None:
         self.address = allocation.address
         self.size = allocation.size
+        self._device = device
         self._allocation = allocation
+        self._is_linear = is_linear
         self._is_freed = False
 
     def read(self, offset: int, into: memoryview) -> None:
         if into.nbytes:
-            into.cast("B")[:] = self._window(offset, into.nbytes)
+            into.cast("B")[:] = self.window(offset, into.nbytes)
+            self._device.note_copy("download", into.nbytes, self._is_linear)
 
     def write(self, offset: int, data: bytes | memoryview) -> None:
         if (view := memoryview(data)).nbytes:
-            self._window(offset, view.nbytes)[:] = view.cast("B")
+            self.window(offset, view.nbytes)[:] = view.cast("B")
+            self._device.note_copy("upload", view.nbytes, self._is_linear)
 
     def copy_from(self, source: Buffer, size: int, start: int = 0, to: int = 0) -> None:
-        source.read(start, self._window(to, size))
+        assert isinstance(source, SimBuffer)
+        if target := self.window(to, size):
+            target[:] = source.window(start, size)
+            self._device.note_fill(COPY, size)
 
     def zero(self, offset: int = 0, size: int | None = None) -> None:
-        window = self._window(offset, self.size - offset if size is None else size)
+        window = self.window(offset, self.size - offset if size is None else size)
         if len(window) == self.size:
             self._allocation.zero()
         else:
             clear(np.frombuffer(window, np.uint8))
+        if window:
+            self._device.note_fill(ZERO, len(window))
 
     def prefetch(self) -> None:
         """There is only one memory."""
 
     def pin(self) -> Pin:
-        return Pin(self.address, self._window(0, self.size), on_host=True)
+        return Pin(self.address, self.window(0, self.size), on_host=True)
 
     def free(self) -> None:
         self._is_freed = True
         self._allocation.free()
 
-    def _window(self, offset: int, size: int) -> memoryview:
+    def window(self, offset: int, size: int) -> memoryview:
         self._check(offset, size)
         return self._allocation.view[offset : offset + size]
 
@@ -118,19 +166,23 @@ class SimModule:
         self._module: Module | None = module
 
     def launch(self, entry: str, grid: Shape, block: Shape, params: bytes, shared_bytes: int) -> None:
+        self.queue(entry, grid, block, params, shared_bytes)
+        self.wait()
+
+    def queue(self, entry: str, grid: Shape, block: Shape, params: bytes, shared_bytes: int) -> None:
         if self._module is None:
             raise DeviceError("this module has been unloaded")
         with _as_device_error():
             run = self._module.launch(entry, grid, block, params, shared=shared_bytes)
-        self._device.record(run)
+        self._device.note_launch(entry, run)
         for race in run.races:
             warn(f"the simulator saw a race: {race}")
 
-    queue = launch
-
     def wait(self, source: Buffer | None = None, into: memoryview | None = None) -> None:
         if source and into:
-            source.read(0, into)
+            assert isinstance(source, SimBuffer)
+            into[:] = source.window(0, into.nbytes)
+        self._device.note_wait()
 
     def free(self) -> None:
         self._module = None

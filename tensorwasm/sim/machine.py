@@ -55,6 +55,8 @@ _Scheduler = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)  # a call through 
 
 @dataclass(frozen=True)
 class LaunchStats:
+    grid: Shape
+    block: Shape
     instructions: int  # summed over threads; one whose guard is false counts too
     span: int  # the most that one thread ran
     mma: int  # matrix products, counted once for each warp
@@ -180,8 +182,8 @@ class Machine:
                 break
         races = tuple(describe_race(layout, launch.races[index]) for index in range(launch.race_count))
         if not self._trace:
-            return LaunchStats(launch.instructions, launch.span, launch.mma, races=races)
-        return LaunchStats(launch.instructions, launch.span, launch.mma, sectors, conflicts, races)
+            return LaunchStats(grid, block, launch.instructions, launch.span, launch.mma, races=races)
+        return LaunchStats(grid, block, launch.instructions, launch.span, launch.mma, sectors, conflicts, races)
 
     def _shuffle_blocks(self, grid: Shape) -> None:
         launch, count = self._launch, math.prod(grid)

@@ -56,7 +56,8 @@ def test_simulated_launches_add_up(profile):
         module.launch("add_one", (2, 1, 1), (32, 1, 1), struct.pack("<Q", buffer.address), 0)
     instructions, sectors = 11, 2 * 256 // 32  # of add_one: it loads and stores every word
     profiled = (2 * sectors, 0) if profile else (None, None)
-    assert device.stats == Stats(2 * 64 * instructions, 2 * instructions, 2, 0, *profiled)
+    seconds = pytest.approx(sum(event.seconds for event in device.timeline.events[2:])) if profile else None
+    assert device.stats == Stats(2 * 64 * instructions, 2 * instructions, 2, 0, *profiled, 2, 0, 0, seconds)
 
 
 def test_a_simulated_fault_is_a_device_error():
