@@ -114,10 +114,12 @@ class Declarations(Record):
         expressions += [g.initial for g in self.globals if g.type == "funcref"]
         return sorted({bits - 1 for steps in expressions for step, bits in steps if step == "const" and bits})
 
+    def function_index_at(self, offset: int) -> int | None:
+        """Of the function whose body holds this byte of the binary."""
+        index = bisect.bisect_right(self.functions, offset, key=lambda function: function.end)
+        return index if index < len(self.functions) and self.functions[index].start <= offset else None
+
     def function_at(self, offset: int | None) -> str | None:
         """The name of the function whose body holds this byte of the binary."""
-        if offset is None:
-            return None
-        index = bisect.bisect_right(self.functions, offset, key=lambda function: function.end)
-        found = self.functions[index] if index < len(self.functions) else None
-        return found.name if found and found.start <= offset else None
+        index = None if offset is None else self.function_index_at(offset)
+        return None if index is None else self.functions[index].name

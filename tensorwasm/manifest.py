@@ -10,6 +10,7 @@ from . import records
 from .declarations import Declarations, Signature, ValueType
 from .errors import InvalidModule, Unsupported
 from .launch_tests import LaunchTests
+from .places import Places, SourceLines
 from .records import Record
 
 FORMAT_VERSION = 1  # of the kernel ABI, which other hosts read
@@ -197,6 +198,11 @@ class Manifest(Record):
     no_arrays_reason: str | None = None  # why arrays cannot be hidden from its allocator
     forbids_unrolling: bool = False
     trapping_imports: tuple[int, ...] = ()  # functions whose calls were compiled as traps, even in serial code
+    lines: SourceLines = SourceLines()
+
+    @property
+    def places(self) -> Places:
+        return Places(self.declarations, self.lines)
 
     @property
     def grows_memory(self) -> bool:

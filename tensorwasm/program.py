@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import numbers
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -17,6 +18,7 @@ from .wasm.source import MAGIC, read_source
 
 if TYPE_CHECKING:
     from . import ir
+    from .places import Places
     from .runtime.instance import Instance
     from .runtime.linking import Imports
     from .runtime.machine import Linkage, Machine
@@ -36,6 +38,13 @@ class Program:
     manifest: Manifest = field(repr=False)
     options: Options
     module: wasm.Module | None = field(default=None, repr=False)
+
+    @functools.cached_property
+    def source_map(self) -> Places:
+        """Stored PTX knows the lines of its own instructions and loops only."""
+        from .source_map import SourceMap
+
+        return SourceMap(self.module) if self.module else self.manifest.places
 
     def instantiate(
         self,

@@ -16,17 +16,19 @@ PACKAGE = Path(tensorwasm.__file__).parent
 COMMON = {
     *("_version", "abi", "declarations", "errors", "launch_tests", "limits"),
     *("manifest", "options", "records", "targets", "traps", "wasi", "emscripten", "costs"),
+    *("libraries", "places"),
 }
 MAY_IMPORT = {
     "sim": set(),  # two copies of one mistake would agree
     "ir": {"declarations", "errors", "records"},
     "wasm": COMMON,
+    "source_map": {*COMMON, "wasm"},
     "frontend": {*COMMON, "wasm", "ir"},
     "matmul": {*COMMON, "ir"},
     "passes": {*COMMON, "ir", "matmul"},
     "ptx": {*COMMON, "ir"},
     "runtime": {*COMMON, "sim", "cache"},  # tuned tiles are cached
-    "reference": {*COMMON, "wasm", "runtime", "program"},  # it runs the user's module, never our IR
+    "reference": {*COMMON, "wasm", "runtime", "program", "source_map"},  # it runs the user's module, never our IR
     "assembler": COMMON,
     "sources": set(),
     "collector": set(),
@@ -34,10 +36,11 @@ MAY_IMPORT = {
     **dict.fromkeys(COMMON - {"options"}, COMMON),
     "options": {*COMMON, "matmul"},
     "blueprint": {*COMMON, "wasm", "ir"},
-    "pipeline": {*COMMON, "collector", "wasm", "ir", "blueprint", "frontend", "passes", "ptx"},
-    "program": {*COMMON, "cache", "collector", "wasm", "ir", "pipeline", "runtime", "reference"},
+    "pipeline": {*COMMON, "collector", "wasm", "ir", "blueprint", "frontend", "passes", "ptx", "source_map"},
+    "program": {*COMMON, "cache", "collector", "wasm", "ir", "pipeline", "runtime", "reference", "source_map"},
     "guest": set(),
-    "hosted": {*COMMON, "cache", "collector", "wasm", "ir", "frontend", "pipeline", "program", "runtime", "linker"},
+    "hosted": {*COMMON, "cache", "collector", "wasm", "ir", "frontend", "pipeline", "program", "runtime", "linker"}
+    | {"source_map"},
     "linker": {*COMMON, "ir", "frontend", "runtime", "reference"},
     "cli": {
         *COMMON,
@@ -52,6 +55,7 @@ MAY_IMPORT = {
         "runtime",
         "reference",
         "assembler",
+        "source_map",
     },
 }
 
