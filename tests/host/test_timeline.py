@@ -39,7 +39,7 @@ def test_resident_arrays_are_not_copied_and_later_reads_are_no_part_of_the_run(p
     assert timeline.is_estimated and stats.estimated_seconds == pytest.approx(timeline.seconds)
     loop, wait = timeline.events
     assert (loop.kind, wait.kind) == ("kernel", "wait")
-    assert program.module.binary[loop.offset] == 0x03  # the opcode of `loop`
+    assert program.manifest.declarations.function_at(loop.offset) == "double" and wait.offset is None
     assert loop.name in program.ptx and loop.launch.instructions == stats.instructions
 
 
