@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import json
+import math
 import os
 import sys
 import threading
+import time
 from argparse import Namespace
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
@@ -25,6 +27,7 @@ from .progress import say
 TRAPPED, INTERRUPTED = 134, 130  # as a shell reports SIGABRT and SIGINT
 
 _T = TypeVar("_T")
+_SIGNAL_SECONDS = 0.05  # a signal that comes just as a wait begins does not end it
 _STACK_BYTES = 16 << 20  # for wasmtime's own limit, and the compiler below the deepest frame
 
 
@@ -98,7 +101,10 @@ def in_thread(work: Callable[[], _T], timeout: float | None = None) -> _T:
 
     threading.stack_size(_STACK_BYTES)
     threading.Thread(target=run, name="wasmtime", daemon=True).start()
-    return outcome.result(timeout and min(timeout, threading.TIMEOUT_MAX))
+    deadline = time.monotonic() + (timeout or math.inf)
+    while not outcome.done() and (left := deadline - time.monotonic()) > 0:
+        wait([outcome], min(left, _SIGNAL_SECONDS))
+    return outcome.result(0)
 
 
 def _run(command: Command, request: Namespace) -> int:

@@ -239,7 +239,7 @@ def test_ctrl_c_leaves_no_copies_of_a_comparison():
     Path("scratch").mkdir()
     child = spawn("compare --exec --dir given app.wat", env=os.environ | {"TMPDIR": os.path.abspath("scratch")})
     child.stdin.close()
-    while child.poll() is None and not list(Path("scratch").glob("*/ours/stdout")):
+    while child.poll() is None and not list(Path("scratch").glob("*/ours/stderr")):
         time.sleep(0.05)
     child.send_signal(signal.SIGINT)
     assert ending(child) == (130, b"") and not os.listdir("scratch")
