@@ -23,7 +23,6 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 from ..collector import collecting_seldom
 from ..declarations import PAGE_BYTES, Memory, Signature, ValueType
@@ -32,25 +31,15 @@ from ..wasm.patches import OffsetMap, Patched, code_section
 from ..wasm.writer import const, op
 from . import mailbox
 from .bodies import Body, Construct, TooDeep
-from .sites import NUMBERS, Site, find_sites, may_have_sites
+from .edits import BLOCK, END, GROW, GUARD, HOOKS, Edit, HostAccess
+from .sampling import Scope, ticks
+from .sites import Site, find_sites, may_have_sites
 
-GUARD, GROW = range(2)  # places in the table of the host's functions
 GUARD_SIGNATURE = Signature(("i32",), ())
 PREFIX = "\0tensorwasm "  # of the exports that are added
 MEMORY64_BYTES = 256 << 30  # of address space, so that such a memory never moves under a view
 
 _ASK_SIGNATURE = Signature(("i32",), ("i32",))
-_ZERO, _END = const("i32", 0), op("end")
-_BLOCK = op("block") + writer.EMPTY_BLOCK
-
-
-class _Edit(NamedTuple):
-    """These bytes of the module give way to `code`, and then to a guard's `slow_path`, which is seldom entered."""
-
-    start: int
-    end: int
-    code: bytes
-    slow_path: bytes = b""
 
 
 @dataclass(frozen=True)
@@ -62,6 +51,7 @@ class Hooking:
     guards_headers: bool = False  # even of tight loops, so that a test can offload them from any iteration
     counts_all: bool = False  # each loop counts its entries, for a report
     hides_arrays: bool = False  # `memory.size` and `memory.grow` go through the host
+    is_sampled: bool = False  # for a profile
 
 
 @dataclass(frozen=True)
@@ -69,6 +59,8 @@ class Hooked:
     sites: tuple[Site, ...]
     offsets: OffsetMap
     measures_memory: bool  # it has `memory.size` or `memory.grow`, and `hides_arrays` was asked for
+    scopes: tuple[Scope, ...]  # if it is sampled
+    mailbox_pages: int
 
 
 def hook(module: Module, hooking: Hooking) -> tuple[bytes, Hooked]:
@@ -80,17 +72,19 @@ def hook(module: Module, hooking: Hooking) -> tuple[bytes, Hooked]:
     sections.pop(decoder.START, None)  # the host calls it, once the guards can be served
     if hooking.hides_arrays and declarations.memories:
         sections |= _with_maximum_lifted(module)
+    signatures = GUARD_SIGNATURE, grow_signature(module), GUARD_SIGNATURE, _ASK_SIGNATURE
+    pages = mailbox.pages(max(len(rewriter.sites), len(rewriter.scopes)))
     additions = {
-        decoder.TYPE: list(map(writer.function_type, (GUARD_SIGNATURE, grow_signature(module), _ASK_SIGNATURE))),
-        decoder.FUNCTION: [writer.unsigned(len(module.types) + 2)],
-        decoder.TABLE: [writer.value_type("funcref") + writer.limits(2, 2)],
-        decoder.MEMORY: [writer.limits(pages := mailbox.pages(len(rewriter.sites)), pages)],
+        decoder.TYPE: list(map(writer.function_type, signatures)),
+        decoder.FUNCTION: [writer.unsigned(len(module.types) + len(HOOKS))],
+        decoder.TABLE: [writer.value_type("funcref") + writer.limits(len(HOOKS), len(HOOKS))],
+        decoder.MEMORY: [writer.limits(pages, pages)],
         decoder.EXPORT: list(_exports(module)),
     }
     sections |= {section: writer.appended(sections.get(section), items) for section, items in additions.items()}
     binary, starts = writer.module(sections | {decoder.CODE: code}, writer.branch_hints(rewriter.likely_branches))
     offsets = OffsetMap(copied, starts[decoder.CODE])
-    return binary, Hooked(tuple(rewriter.sites), offsets, rewriter.measures_memory)
+    return binary, Hooked(tuple(rewriter.sites), offsets, rewriter.measures_memory, tuple(rewriter.scopes), pages)
 
 
 def lifted_maximum(memory: Memory) -> int | None:
@@ -132,9 +126,10 @@ class _Rewriter:
     def __init__(self, module: Module, hooking: Hooking) -> None:
         self._module = module
         self._hooking = hooking
-        self._mailbox = len(module.declarations.memories)
+        self._host = HostAccess(module)
         self.sites: list[Site] = []
         self.likely_branches: defaultdict[int, list[int]] = defaultdict(list)  # offsets, by function
+        self.scopes: list[Scope] = []
         self.measures_memory = False
 
     def body(self, index: int) -> Patched:
@@ -143,15 +138,17 @@ class _Rewriter:
         has_sites = hooking.has_guards and may_have_sites(module, index, hooking.guards_all)
         marks = (op("memory.size", 0), op("memory.grow", 0)) if hooking.hides_arrays else ()
         may_measure = any(module.binary.find(mark, function.start, function.end) >= 0 for mark in marks)
-        edits: list[_Edit] = []
-        if has_sites or may_measure:
+        edits: list[Edit] = []
+        if has_sites or may_measure or hooking.is_sampled:
             body = Body(module, index)
+            if hooking.is_sampled:
+                edits += ticks(body, self.scopes, self._host)
             if may_measure:
                 edits += self._measuring(body)
             with contextlib.suppress(TooDeep):
                 edits += self._guards(body, list(find_sites(body, hooking.guards_all))) if has_sites else []
         patched, position = Patched(module.binary), function.start
-        for start, end, code, slow_path in sorted(edits):
+        for start, end, code, slow_path in sorted(edits, key=lambda edit: edit[:2]):
             patched.copy(position, start)
             patched.insert(code)
             if slow_path:
@@ -165,22 +162,22 @@ class _Rewriter:
         """The function that takes a site's number to the host, if its budget is spent, and gives the answer's code."""
         site, budget = op("local.get", 0), mailbox.budget(0)
         place = site + const("i32", mailbox.SITE_BYTES) + op("i32.mul")
-        load, store = (writer.access(name, self._mailbox, budget) for name in ("i64.load", "i64.store"))
+        load, store = (writer.access(name, self._host.memory, budget) for name in ("i64.load", "i64.store"))
         parts = [writer.vector([]), place, place, load, const("i64", 1), op("i64.sub"), store]
         parts += [const("i32", mailbox.DECLINED), place, load, const("i64", 0), op("i64.gt_s"), op("br_if", 0)]
-        parts += [op("drop"), self._store("i32", mailbox.value(0), const("i32", mailbox.DECLINED))]
+        parts += [op("drop"), self._host.store("i32", mailbox.value(0), const("i32", mailbox.DECLINED))]
         body = Patched(b"")
-        body.insert(b"".join([*parts, site, self._call_host(GUARD), self._load("i32", mailbox.value(0)), _END]))
+        body.insert(b"".join([*parts, site, self._host.call(GUARD), self._host.load("i32", mailbox.value(0)), END]))
         return body
 
-    def _measuring(self, body: Body) -> Iterator[_Edit]:
+    def _measuring(self, body: Body) -> Iterator[Edit]:
         for position, (_, (name, _, _), memory) in enumerate(body.instructions):
             if name in ("memory.size", "memory.grow") and memory == 0:
                 self.measures_memory = True
-                size = self._load(address_type(self._module), mailbox.SHOWN_PAGES)
-                yield _Edit(*body.span(position), size if name == "memory.size" else self._call_host(GROW))
+                size = self._host.load(address_type(self._module), mailbox.SHOWN_PAGES)
+                yield Edit(*body.span(position), size if name == "memory.size" else self._host.call(GROW))
 
-    def _guards(self, body: Body, sites: list[Site]) -> Iterator[_Edit]:
+    def _guards(self, body: Body, sites: list[Site]) -> Iterator[Edit]:
         wrapped = {body.constructs[site.position] for site in sites if site.guard and site.is_loop}
         for site in sites:
             if site.guard and site.is_loop and self._hooking.guards_headers:
@@ -191,12 +188,12 @@ class _Rewriter:
             number, (start, end) = len(self.sites) - 1, body.span(site.position)
             tally = self._tally(site, number)
             if not site.guard:
-                yield _Edit(start, start, tally)
+                yield Edit(start, start, tally)
             elif not site.is_loop:
                 operands = [local for local, _ in site.inputs]
-                before = b"".join(op("local.set", local) for local in reversed(operands)) + tally + _BLOCK
-                after = b"".join(op("local.get", local) for local in operands) + self._module.binary[start:end] + _END
-                yield _Edit(start, end, before + self._test(site, number), self._slow_path(site, number, [0]) + after)
+                before = b"".join(op("local.set", local) for local in reversed(operands)) + tally + BLOCK
+                after = b"".join(op("local.get", local) for local in operands) + self._module.binary[start:end] + END
+                yield Edit(start, end, before + self._test(site, number), self._slow_path(site, number, [0]) + after)
             else:
                 loop = body.constructs[site.position]
                 labels = [_label(loop, way.label, wrapped) for way in site.exits]
@@ -204,27 +201,27 @@ class _Rewriter:
                 if site.guard == "entry":
                     end, labels = start, [label - 1 for label in labels]
                 before = wrapper + self._module.binary[start:end] + self._test(site, number)
-                yield _Edit(start, end, before, self._slow_path(site, number, labels))
-                yield _Edit(*body.span(loop.end), _END + _END)
+                yield Edit(start, end, before, self._slow_path(site, number, labels))
+                yield Edit(*body.span(loop.end), END + END)
         yield from _renumbered(body, wrapped)
         if any(not site.is_loop for site in sites):
             yield self._more_locals(body)
 
-    def _more_locals(self, body: Body) -> _Edit:
+    def _more_locals(self, body: Body) -> Edit:
         """For the operands of a fill or copy."""
         start, end = body.function.start, body.instructions[0][0]
         runs = [writer.unsigned(3) + writer.value_type(address_type(self._module)), b"\1" + writer.value_type("i32")]
-        return _Edit(start, end, writer.appended(self._module.binary[start:end], runs))
+        return Edit(start, end, writer.appended(self._module.binary[start:end], runs))
 
     def _test(self, site: Site, number: int) -> bytes:
         """Opens the guard's block, and gives the condition for skipping it."""
         if site.guard == "entry":
-            return _BLOCK + _is_short(site)
-        budget = self._load("i64", mailbox.budget(number))
+            return BLOCK + _is_short(site)
+        budget = self._host.load("i64", mailbox.budget(number))
         return (
-            _BLOCK
+            BLOCK
             + _unless_short(site)
-            + self._add(mailbox.budget(number), -1)
+            + self._host.add(mailbox.budget(number), -1)
             + budget
             + const("i64", 0)
             + op("i64.gt_s")
@@ -233,20 +230,20 @@ class _Rewriter:
     def _tally(self, site: Site, number: int) -> bytes:
         """Counts an entry of the loop."""
         if self._hooking.counts_all:
-            return self._add(mailbox.entries(number), 1)
+            return self._host.add(mailbox.entries(number), 1)
         return (
-            _BLOCK + _unless_short(site) + self._add(mailbox.entries(number), 1) + _END
+            BLOCK + _unless_short(site) + self._host.add(mailbox.entries(number), 1) + END
             if site.guard == "header"
             else b""
         )
 
     def _slow_path(self, site: Site, number: int, labels: list[int]) -> bytes:
         """The rest of that block. `labels` are those of the exits, from just outside it."""
-        parts, code = [], self._load("i32", mailbox.value(0))
+        parts, code = [], self._host.load("i32", mailbox.value(0))
         if site.guard == "entry" and not self._hooking.counts_all:  # then only the long runs are counted
-            parts.append(self._add(mailbox.entries(number), 1))
+            parts.append(self._host.add(mailbox.entries(number), 1))
         for slot, (local, type_) in enumerate(site.inputs, start=1):
-            parts.append(self._store(type_, mailbox.value(slot), op("local.get", local)))
+            parts.append(self._host.store(type_, mailbox.value(slot), op("local.get", local)))
         parts += [
             const("i32", number),
             op("call", len(self._module.declarations.functions)),
@@ -254,7 +251,7 @@ class _Rewriter:
             op("br_if", 0),
         ]
 
-        loads = (self._load(type_, mailbox.value(slot)) for slot, type_ in enumerate(site.result_types) if slot)
+        loads = (self._host.load(type_, mailbox.value(slot)) for slot, type_ in enumerate(site.result_types) if slot)
         parts += [next(loads) + op("local.set", local) for local, _ in site.outputs]
         for taken, (way, label) in enumerate(zip(site.exits, labels, strict=True), start=mailbox.FIRST_EXIT):
             values = b"".join(next(loads) for _ in way.types)
@@ -266,21 +263,7 @@ class _Rewriter:
                 op("br_if", label + 1),
                 op("drop") * len(way.types),
             ]
-        return b"".join([*parts, _END])
-
-    def _call_host(self, function: int) -> bytes:
-        table, type_ = len(self._module.declarations.tables), len(self._module.types) + function
-        return const("i32", function) + op("call_indirect", type_, table)
-
-    def _load(self, type_: str, place: int) -> bytes:
-        assert type_ in NUMBERS
-        return _ZERO + writer.access(f"{type_}.load", self._mailbox, place)
-
-    def _store(self, type_: str, place: int, value: bytes) -> bytes:
-        return _ZERO + value + writer.access(f"{type_}.store", self._mailbox, place)
-
-    def _add(self, place: int, number: int) -> bytes:
-        return self._store("i64", place, self._load("i64", place) + const("i64", number) + op("i64.add"))
+        return b"".join([*parts, END])
 
 
 def _is_short(site: Site) -> bytes:
@@ -307,11 +290,11 @@ def _wrappers(loop: Construct | None, target: int, wrapped: set[Construct]) -> i
     return count
 
 
-def _renumbered(body: Body, wrapped: set[Construct]) -> Iterator[_Edit]:
+def _renumbered(body: Body, wrapped: set[Construct]) -> Iterator[Edit]:
     for position, targets in body.targets.items() if wrapped else ():
         name, around = body.instructions[position][1].name, body.around[position]
         loop = around if around.kind == "loop" else around.loop
         extra = [_wrappers(loop, target.depth, wrapped) for target in targets]
         if name != "return" and any(extra):
             labels = [around.depth - target.depth + more for target, more in zip(targets, extra, strict=True)]
-            yield _Edit(*body.span(position), writer.branch_table(labels) if name == "br_table" else op(name, *labels))
+            yield Edit(*body.span(position), writer.branch_table(labels) if name == "br_table" else op(name, *labels))

@@ -12,9 +12,10 @@ from ..declarations import PAGE_BYTES, VALUE_BYTES, ValueType
 from .sites import MOST_VALUES
 
 SHOWN_PAGES = 0  # what `memory.size` gives
-VALUES = 16  # a slot for each of a nest's inputs, and then for each of its results
+CLOCK, NEXT_SAMPLE = 8, 16  # in instructions, if the module is sampled
+VALUES = 32  # a slot for each of a nest's inputs, and then for each of its results
 SLOT = 16
-SITE_BYTES = 16
+SITE_BYTES = 24
 _SITES = VALUES + SLOT * (MOST_VALUES + 1)
 
 NEVER = 1 << 62  # as a budget
@@ -35,6 +36,11 @@ def entries(site: int) -> int:
     return budget(site) + 8
 
 
+def calling_since(scope: int) -> int:
+    """The clock when a sampled loop began the call that it is in, or 0. Scopes are numbered apart from sites."""
+    return budget(scope) + 16
+
+
 def pages(sites: int) -> int:
     return budget(sites) // PAGE_BYTES + 1
 
@@ -51,6 +57,10 @@ class Mailbox:
 
     def __setitem__(self, place: int, number: int) -> None:
         self._words[place // 8] = number
+
+    def marks(self, scopes: int) -> list[int]:
+        """`calling_since`, for each."""
+        return self._words[calling_since(0) // 8 :: SITE_BYTES // 8][:scopes].tolist()
 
     def inputs(self, types: Iterable[ValueType]) -> list[int]:
         """They follow the slot of the code."""

@@ -25,7 +25,9 @@ from ..wasm.trap_codes import kind_of, offset_of
 from ..wasm.validation import validate_for
 from . import mailbox
 from .binding import Function, Store, follow_branch_hints
-from .hooking import GROW, GUARD, GUARD_SIGNATURE, MEMORY64_BYTES, PREFIX, Hooked, Hooking, grow_signature, hook
+from .edits import GROW, GUARD, SAMPLE
+from .hooking import GUARD_SIGNATURE, MEMORY64_BYTES, PREFIX, Hooked, Hooking, grow_signature, hook
+from .sampling import Sampler
 from .system_calls import SystemCalls
 
 _ALL_FUEL = 1 << 62
@@ -75,10 +77,11 @@ class Process:
             self.settings = replace(settings, pins_memory=True)
             self._engine = self.settings.make()
         self.unhooked_reason = ""
+        self.sampler: Sampler | None = None
         self._compiled, self.hooked = self._compile(hooking)
         self.store = Store(self._engine)
         if max_memory is not None:
-            self.store.set_limits(memory_size=max(max_memory, mailbox.pages(len(self.hooked.sites)) * PAGE_BYTES))
+            self.store.set_limits(memory_size=max(max_memory, self.hooked.mailbox_pages * PAGE_BYTES))
         if settings.counts_operators:
             self.store.set_fuel(_ALL_FUEL)
         self.store.set_wasi(wasi)
@@ -122,13 +125,26 @@ class Process:
         self.mailbox[mailbox.SHOWN_PAGES] = self.memory_bounds(0)[1] // PAGE_BYTES
 
         def guard(args: Sequence[int]) -> Sequence[int]:
-            on_guard(*args)
+            with self.unsampled():
+                on_guard(*args)
+            return ()
+
+        def sample(args: Sequence[int]) -> Sequence[int]:
+            assert self.sampler
+            self.sampler.take(*args)
             return ()
 
         hooks = self.export(f"{PREFIX}hooks")
         hooks.set(self.store, GUARD, self.store.function(GUARD_SIGNATURE, guard))
+        if self.hooked.scopes:
+            self.sampler = Sampler(self.hooked.scopes, self.mailbox)
+            hooks.set(self.store, SAMPLE, self.store.function(GUARD_SIGNATURE, sample))
         if grow:
             hooks.set(self.store, GROW, self.store.function(grow_signature(self.module), grow))
+
+    def unsampled(self) -> contextlib.AbstractContextManager[None]:
+        """Around the work of compiling and offloading, which is not the module's."""
+        return self.sampler.paused() if self.sampler else contextlib.nullcontext()
 
     @contextlib.contextmanager
     def instantiating(self) -> Iterator[None]:

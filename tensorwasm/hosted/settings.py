@@ -32,6 +32,7 @@ class Settings:
     policy: Policy | None = None
     streams: Streams | None = None
     profile: bool = False
+    is_sampled: bool = False
 
     def __post_init__(self) -> None:
         if self.offload not in OFFLOAD:
@@ -59,9 +60,14 @@ class Settings:
         if not offloads:
             offloader.failure = "offloading is off" if device != "wasmtime" or self.device else "there is no GPU"
         hooking = Hooking(
-            offloads, offloader.policy.guards_all, offloader.policy.guards_headers, is_reported, takes_arrays
+            offloads,
+            offloader.policy.guards_all,
+            offloader.policy.guards_headers,
+            is_reported,
+            takes_arrays,
+            self.is_sampled,
         )
-        engine = Engine(self.exact_nans, is_reported and device == "sim", is_interruptible)
+        engine = Engine(self.exact_nans, is_reported and device == "sim" and not self.is_sampled, is_interruptible)
         return Process(binary, engine, hooking, configure(self.wasi, self.streams), options.max_memory), offloader
 
     def _choose_device(self) -> str:
