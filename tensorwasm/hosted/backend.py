@@ -33,7 +33,7 @@ class Backend:
         self, process: Process, device: str, options: Options, seed: int, counts: Counts, profile: bool
     ) -> None:
         self._process = process
-        self._options = options
+        self._gpu = costs.Gpu.of(options.arch)
         self.device = open_device(device, options.memory, profile, seed, options.arch)
         self._recorder = Recorder(self.device, restarts_timeline=False)
         self.mirror = Mirror(process, self.device)
@@ -60,9 +60,9 @@ class Backend:
             counts.add(launches=launches, waits=waits, bytes_to_device=sent, bytes_to_host=fetched)
             if stats := self._recorder.stats:
                 counts.add(**{name: getattr(stats, name) or 0 for name in _SIMULATED})
-                seconds = costs.Gpu.of(self._options.arch).kernel_seconds(stats.instructions, stats.span)
-                reads = 1 + bool(fetched)  # of the marks, and of the pages
-                seconds += costs.host_seconds(launches, waits + reads, sent + fetched)
+                seconds = self._gpu.rough_kernel_seconds(stats.instructions, stats.span)
+                copies = 1 + bool(fetched)  # of the marks, and of the pages
+                seconds += self._gpu.host_seconds(launches, waits, copies, sent + fetched)
                 counts.rough_seconds += seconds + _HOST_SECONDS
 
     def _traffic(self, machine: PtxMachine) -> tuple[int, int, int, int]:
@@ -71,19 +71,15 @@ class Backend:
 
     def _pacemaker(self, machine: PtxMachine, allowed: int, pace: float) -> Callable[[], None]:
         """One run may make any number of launches, so it is not left to end before it is judged."""
-        gpu, start, (launches, waits) = (
-            costs.Gpu.of(self._options.arch),
-            time.perf_counter(),
-            machine.launches_and_waits,
-        )
+        start, (launches, waits) = time.perf_counter(), machine.launches_and_waits
         limit = _GRACE_SECONDS + pace
 
         def elapsed() -> float:
             if not (stats := self.device.stats):
                 return time.perf_counter() - start
             launched, waited = machine.launches_and_waits
-            host = costs.host_seconds(launched - launches, waited - waits, 0)
-            return host + gpu.kernel_seconds(stats.instructions, stats.span)
+            host = self._gpu.host_seconds(launched - launches, waited - waits)
+            return host + self._gpu.rough_kernel_seconds(stats.instructions, stats.span)
 
         def check() -> None:
             nonlocal limit

@@ -58,9 +58,10 @@ class Offloader:
         self.nests: dict[int, Nest] = {}
         self.failure = ""  # of the device, after which nothing more is offloaded
         self._seed = seed
+        self._gpu = costs.Gpu.of(options.arch)
         self._time_saved = 0.0  # on the simulator: its own time, less that which a GPU would have taken
         if isinstance(policy, str):
-            policy = Always() if policy == "always" else Profit(self._clock, time.process_time)
+            policy = Always() if policy == "always" else Profit(self._clock, time.process_time, self._gpu)
         self.policy: Policy = policy
         self._backend: Backend | None = None
         self._imports: dict[int, tuple[CompiledNest, PtxMachine]] = {}
@@ -225,7 +226,7 @@ class Offloader:
                 self._time_saved += seconds - (self.counts.rough_seconds - estimated)
                 seconds = self.counts.rough_seconds - estimated
         if arrival.cold_bytes:
-            seconds = max(seconds - (self.counts.bytes_to_device - sent) / costs.COPY_BYTES_PER_SECOND, 0)
+            seconds = max(seconds - (self.counts.bytes_to_device - sent) / self._gpu.copy_bytes_per_second, 0)
         return self._conclude(nest, values, arrival, last, seconds, compiled.remark)
 
     def _conclude(

@@ -117,7 +117,6 @@ _HOT_SECONDS = 0.2  # of a nest on the CPU, before it is compiled: about what a 
 _WARM_SECONDS = 0.02  # before its pace is trusted, since the first iterations fault their pages in
 _PATIENCE_SECONDS = 1.5  # of the whole program, before the first compile, which also loads the compiler and the device
 _WASTE_FACTOR = 10  # a compile that was in vain makes later ones wait so many times its cost
-_SHORTEST_STEP_SECONDS = costs.LAUNCH_SECONDS + costs.WAIT_SECONDS  # of a loop that runs in order on the device
 _SHORTEST_SAMPLE_SECONDS = costs.OFFLOAD_SECONDS / 4
 _SAMPLE_SECONDS, _SAMPLE_SHARE = 1e-3, 50  # between samples at least, and as a part of the time so far
 _FIRST_BUDGET, _BUDGET_GROWTH = 8, 8
@@ -158,11 +157,12 @@ class Profit:
 
     guards_all = guards_headers = False
 
-    def __init__(self, clock: Callable[[], float], cpu_clock: Callable[[], float]) -> None:
+    def __init__(self, clock: Callable[[], float], cpu_clock: Callable[[], float], gpu: costs.Gpu = costs.A100) -> None:
         """`cpu_clock` may be coarse. It stands still while the program waits, for its input or for a busy machine."""
         self.why: dict[Site, str] = {}
         self._clock, self._cpu_clock = clock, cpu_clock
         self._start, self._cpu_start = clock(), cpu_clock()
+        self._gpu = gpu
         self._patience = _PATIENCE_SECONDS
         self._profiles: defaultdict[Site, _Profile] = defaultdict(_Profile)
 
@@ -205,7 +205,8 @@ class Profit:
                 ahead = 0
             if spent + ahead < _HOT_SECONDS or self._cpu_clock() - self._cpu_start + ahead < self._patience:
                 return Action.STAY
-            return Action.COMPILE_IF_PARALLEL if profile.seconds_each < _SHORTEST_STEP_SECONDS else Action.COMPILE
+            shortest_step = self._gpu.host_seconds(launches=1, waits=1)  # of a loop that runs in order on the device
+            return Action.COMPILE_IF_PARALLEL if profile.seconds_each < shortest_step else Action.COMPILE
         return self._weigh(arrival, remaining, spent, ahead)
 
     def _believe(self, arrival: Arrival, profile: _Profile) -> bool:
@@ -223,7 +224,7 @@ class Profit:
             self.why[arrival.site] = "it has too few iterations to be quicker on the device"
             return Action.STAY
         forgone = (spent + cpu_seconds) * (1 - device_seconds / cpu_seconds)
-        if forgone < arrival.cold_bytes / costs.COPY_BYTES_PER_SECOND:
+        if forgone < arrival.cold_bytes / self._gpu.copy_bytes_per_second:
             self.why[arrival.site] = "it did not run for long enough to pay for copying the memory"
             return Action.STAY
         return Action.OFFLOAD

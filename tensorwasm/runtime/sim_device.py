@@ -12,7 +12,7 @@ from .. import costs
 from ..errors import DeviceError, OutOfMemory, warn
 from ..options import Options
 from ..sim import Allocation, LaunchStats, Module, SimError, Simulator, tensor_map
-from .cost_model import Limit, estimate
+from .cost_model import Limit, estimate, estimate_streaming
 from .device import Buffer, Pin, Shape, Stats, TiledTensor, host_memory_bytes
 from .timeline import COPY, ZERO, Kind, Timeline
 from .values import clear
@@ -77,19 +77,19 @@ class SimDevice:
     def note_wait(self) -> None:
         if self.stats:
             self.stats.waits += 1
-        self._note("wait", costs.WAIT_SECONDS)
+        self._note("wait", self._gpu.wait_seconds)
 
     def note_copy(self, kind: Kind, size: int, is_linear: bool) -> None:
         if self.stats and is_linear:
             self.stats.bytes_to_device += size if kind == "upload" else 0
             self.stats.bytes_to_host += size if kind == "download" else 0
-        self._note(kind, costs.host_seconds(0, 0, size), size=size)
+        self._note(kind, self._gpu.host_seconds(copies=1, copied_bytes=size), size=size)
 
     def note_fill(self, name: str, size: int) -> None:
         """A copy or a clearing within the device."""
-        seconds = size * (2 if name == COPY else 1) / self._gpu.memory_bytes_per_second
-        limit: Limit = "memory bandwidth" if seconds > costs.LAUNCH_SECONDS else "launch overhead"
-        self._note("kernel", costs.LAUNCH_SECONDS + seconds, name, size, limit)
+        if self.timeline:
+            seconds, limit, _ = estimate_streaming(2 * size if name == COPY else size, self._gpu)
+            self._note("kernel", seconds, name, size, limit)
 
     def _note(
         self,

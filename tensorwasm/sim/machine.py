@@ -24,10 +24,10 @@ from .native.state import (
     MAX_PRODUCTS,
     MAX_RACES,
     RECENT_REGIONS,
-    TRACE_CAPACITY,
     Barrier,
     Block,
     Cell,
+    Chain,
     Copy,
     Issued,
     Launch,
@@ -36,10 +36,10 @@ from .native.state import (
     Region,
     Request,
     Thread,
-    Traced,
     Warp,
 )
 from .native.steps import SCRATCH_WORDS
+from .profile import Profiler, Work
 from .program import Kernel, Program
 from .reports import describe_fault, describe_race
 
@@ -63,6 +63,7 @@ class LaunchStats:
     global_sectors: int | None = None  # 32-byte sectors, summed over each warp's requests
     bank_conflicts: int | None = None  # passes over shared memory beyond the fewest possible
     races: tuple[str, ...] = ()
+    work: Work | None = None  # when profiling, as for the sectors and conflicts
 
 
 def _round_up(size: int) -> int:
@@ -88,7 +89,8 @@ def _layout(block: Shape, transfer: int, stack: int, local: int, static_shared: 
     layout.barriers = Block.SIZE
     layout.horizons = layout.barriers + BARRIERS * Barrier.SIZE
     layout.warps = layout.horizons + (BARRIERS + warps) * HORIZON * WORD
-    layout.threads = layout.warps + (warps + 1) * Warp.SIZE
+    layout.chains = layout.warps + (warps + 1) * Warp.SIZE
+    layout.threads = layout.chains + warps * Chain.SIZE
     layout.shared = _round_up(layout.threads + (threads + warps + 1) * Thread.SIZE)
     layout.cells = layout.shared + _round_up(shared)
     layout.private = layout.cells + _round_up(shared) * Cell.SIZE
@@ -127,14 +129,13 @@ class Machine:
         self._scratch = Mapping(WORD * SCRATCH_WORDS)
         self._recent = Mapping(RECENT_REGIONS * Region.SIZE)
         self._races = Mapping(MAX_RACES * Race.SIZE)
-        self._trace = Mapping(TRACE_CAPACITY * Traced.SIZE) if profile else None
+        self._profiler = Profiler() if profile else None
         self._first_block = Mapping(1 << 16)
 
         launch = self._launch
         launch.scratch = self._scratch.address
         launch.recent = Array(self._recent.address)
         launch.races = Array(self._races.address)
-        launch.trace = Array(self._trace.address if self._trace else 0)
         launch.wanted_resident = 1
         self._blank = ctypes.string_at(launch.address, Launch.SIZE)
         self._sizes: dict[int, int] = {}  # the address space that the table of regions was made from
@@ -158,32 +159,34 @@ class Machine:
         self._first_block.zero(layout.private)
         launch.spare = Block.at(self._first_block.address)
 
-        sectors = conflicts = 0
+        if profiler := self._profiler:
+            profiler.start(launch, kernel.instructions)
+        try:
+            self._serve(program, kernel, held)
+        finally:
+            work = profiler.finish(layout.shared_size) if profiler else None
+        races = tuple(describe_race(layout, launch.races[index]) for index in range(launch.race_count))
+        sectors, conflicts = profiler.request_totals if profiler else (None, None)
+        return LaunchStats(grid, block, launch.instructions, launch.span, launch.mma, sectors, conflicts, races, work)
+
+    def _serve(self, program: Program, kernel: Kernel, held: list[object]) -> None:
+        launch = self._launch
         while True:
             started = time.perf_counter()
             request = _Scheduler(SLOTS[scheduler.run].value)(launch.address)
             seconds = time.perf_counter() - started
             if request == Request.FAULT:
                 raise describe_fault(launch, kernel.entry.definition.name)
-            if launch.trace_count:
-                from .profile import measure  # NumPy is slow to import, and needed for nothing else
-
-                more_sectors, more_conflicts = measure(launch.trace.address, launch.trace_count)
-                sectors, conflicts, launch.trace_count = sectors + more_sectors, conflicts + more_conflicts, 0
             if request == Request.COMPILE:
                 program.compile(launch.uncompiled)
             elif request == Request.MEMORY:
-                held.append(mapping := Mapping(layout.size))
+                held.append(mapping := Mapping(launch.layout.size))
                 launch.spare = Block.at(mapping.address)
             elif request == Request.BREATHE or seconds > _BRIEF:
                 library.credit(kernel.routines, seconds)
                 program.optimise_hot(kernel)
             if request == Request.DONE:
-                break
-        races = tuple(describe_race(layout, launch.races[index]) for index in range(launch.race_count))
-        if not self._trace:
-            return LaunchStats(grid, block, launch.instructions, launch.span, launch.mma, races=races)
-        return LaunchStats(grid, block, launch.instructions, launch.span, launch.mma, sectors, conflicts, races)
+                return
 
     def _shuffle_blocks(self, grid: Shape) -> None:
         launch, count = self._launch, math.prod(grid)
@@ -202,5 +205,7 @@ class Machine:
             self._recent.zero(self._recent.size)
             bounds = _region_bounds(sizes)
             self._regions, self._sizes = (Array.of(bounds), len(bounds) // 2), sizes
+            if self._profiler:
+                self._profiler.describe_memory(bounds)
         self._launch.regions, self._launch.region_count = self._regions
         return mappings

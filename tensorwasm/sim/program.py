@@ -18,6 +18,8 @@ from .native.dialect import Array, Record
 from .native.emitter import DECLARATIONS
 from .native.state import LOCAL_START, SHARED_START, Function
 from .parser import Body, Definition, Signature, Variable, at_line, index_module
+from .profile import ROUTINES
+from .segments import Plan, plan_segments
 
 # Optimising takes about as long as running this many instructions unoptimised: so many, and so many more for each one
 # in the function. Past a certain size LLVM's time stops being linear.
@@ -34,6 +36,7 @@ class Unit:
         self.signature = definition.parse_signature(program.index.scope)
         self.record = Function()
         self.lowered: Lowered | None = None
+        self.plan = Plan()
 
     @functools.cached_property
     def parameters(self) -> list[tuple[int, int]]:
@@ -49,6 +52,7 @@ class Kernel:
     units: list[Unit]
     routines: list[Routine]
     symbols: Array[int]
+    instructions: int
     transfer_size: int
     stack_size: int
     local_size: int
@@ -56,7 +60,8 @@ class Kernel:
 
 
 class Program:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, profile: bool) -> None:
+        self._profile = profile
         self.index = index_module(text)
         self.target = self.index.settings["target"]
         self.architecture = int(self.target.removeprefix("sm_").rstrip("af"))
@@ -104,8 +109,9 @@ class Program:
         return Kernel(
             entry,
             list(depths),
-            routines,
+            routines + ROUTINES if self._profile else routines,
             Array.of(table),
+            instructions=sum(part.instructions for part in parts),
             transfer_size=max(part.transfer_size for part in parts),
             stack_size=depths[entry],
             local_size=ends["local"] - LOCAL_START,
@@ -134,12 +140,18 @@ class Program:
     def _lowered(self, unit: Unit) -> Lowered:
         if unit.lowered is None:
             body = unit.definition.parse_body(unit.signature)
-            lowered = lower_function(self, unit.signature, body, is_entry=unit.definition.is_entry, optimise=False)
+            if self._profile:
+                unit.plan = plan_segments(body)
+            lowered = self._lower(unit, body, optimise=False)
             if lowered.instructions <= MAX_OPTIMISED:
                 self._bodies[unit] = body
             unit.record.frame_size = lowered.frame_size
             unit.lowered = lowered
         return unit.lowered
+
+    def _lower(self, unit: Unit, body: Body, *, optimise: bool) -> Lowered:
+        is_entry = unit.definition.is_entry
+        return lower_function(self, unit.signature, body, unit.plan, is_entry=is_entry, optimise=optimise)
 
     # Compiling
 
@@ -153,8 +165,7 @@ class Program:
         for unit in kernel.units:
             body = self._bodies.get(unit)
             if body and unit.record.heat > HOT_BASE + HOT_PER_INSTRUCTION * len(body.instructions):
-                lowered = lower_function(self, unit.signature, body, is_entry=unit.definition.is_entry, optimise=True)
-                self._compile(unit, lowered, optimise=True)
+                self._compile(unit, self._lower(unit, body, optimise=True), optimise=True)
                 del self._bodies[unit]
 
     def _compile(self, unit: Unit, lowered: Lowered, *, optimise: bool) -> None:

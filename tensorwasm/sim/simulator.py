@@ -17,6 +17,7 @@ class Simulator:
     def __init__(self, seed: int = 0, profile: bool = False) -> None:
         self._space = AddressSpace()
         self._machine = Machine(self._space, seed, profile)
+        self._profile = profile
         self._lock = threading.Lock()
 
     def allocate(self, nbytes: int) -> Allocation:
@@ -33,7 +34,7 @@ class Simulator:
 
     def load(self, ptx_text: str) -> Module:
         """Index a module. Each function is read and compiled when a launch first needs it."""
-        return Module(self, Program(ptx_text))
+        return Module(self, Program(ptx_text, self._profile))
 
 
 class Module:

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from tensorwasm.costs import COPY_BYTES_PER_SECOND
+from tensorwasm.costs import A100
 from tensorwasm.hosted.policy import Action, Always, Arrival, Outcome, Profit
 from tensorwasm.hosted.sites import Site
 
@@ -107,7 +107,7 @@ def test_a_nest_that_loses_is_demoted():
 
 
 def test_the_first_upload_waits_until_it_would_have_paid():
-    program = Program(cold_bytes=4 * COPY_BYTES_PER_SECOND).nest(1000, 2e-5, times=500)
+    program = Program(cold_bytes=4 * A100.copy_bytes_per_second).nest(1000, 2e-5, times=500)
     assert 4 < program.first[Action.OFFLOAD] < 4.5
 
 

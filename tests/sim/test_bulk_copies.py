@@ -21,7 +21,7 @@ cp.async.bulk.commit_group;
 cp.async.bulk.wait_group 0;"""
 
 
-def copy(template, tensor, corner, image, edit=("", "")):
+def copy(template, tensor, corner, image, edit=("", ""), profile=False):
     step = "add.u32 %r1, %r1, 4; add.u64 %rd1, %rd1, 4; setp.lt.u32 %p1, %r1, %r3; @%p1 bra next;"
     coordinates = "{" + ", ".join(map(str, corner[::-1])) + "}"
     body = template.format(size=image.nbytes, rank=len(corner), corner=coordinates, step=step)
@@ -37,8 +37,14 @@ def copy(template, tensor, corner, image, edit=("", "")):
         text = text.replace(".param .u64 p0", ".param .align 64 .b8 p0[128]")
         text = text.replace("ld.param.u64 %rd0, [p0];", "mov.b64 %rd0, p0; cvta.param.u64 %rd0, %rd0;")
     assert edit[0] in text
-    sim = Simulator()
+    sim = Simulator(profile=profile)
     return launch(sim, sim.load(text.replace(*edit)), "k", [tensor, image], shared=8200)
+
+
+def test_the_profile_counts_the_part_of_a_box_that_is_inside_the_tensor():
+    tensor, image = Mapped(np.zeros((8, 64), np.uint32), (4, 16)), np.zeros((4, 16), np.uint32)
+    load, store = (copy(template, tensor, (6, 56), image, profile=True).work for template in (LOAD, STORE))
+    assert (load.bulk_bytes, load.sectors_read) == (store.bulk_bytes, store.sectors_written) == (2 * 32, 2)
 
 
 def numbered(shape, dtype):

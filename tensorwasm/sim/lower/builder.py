@@ -9,14 +9,14 @@ from __future__ import annotations
 
 import ctypes
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from ..errors import PtxError
 from ..native.dialect import WORD, Record, field_types, slot_address
 from ..native.memory import generic_pointer, global_pointer, local_pointer
-from ..native.state import Frame, Function, Stop, Thread
+from ..native.state import Frame, Function, Segment, Stop, Thread
 from ..native.steps import Step
 from ..native.translate import symbol_of
 from ..parser import TYPE_BITS, Instruction, Label, Signature, Variable
@@ -90,6 +90,7 @@ class Builder(Code):
         self.temporaries: dict[tuple[str, int], Variable] = {}  # their operands that are not registers
         self.register_fences: list[Step] = []
         self.fenced_places: dict[int, None] = {}  # of the registers that wgmma uses
+        self._log: tuple[Value, Iterator[int]] | None = None  # the segment's place in the log, and its free offsets
         self._slots: dict[Variable, int] = {}
         self._held: dict[Variable, Value] = {}
         self._dirty: dict[Variable, None] = {}
@@ -234,6 +235,24 @@ class Builder(Code):
     @property
     def thread(self) -> Value:
         return Value(self, "%thread.address", 64)
+
+    # The profile's log
+
+    def log_segment(self, segment: Segment) -> None:
+        """An access whose guard is false leaves its word zero."""
+        start, size = self.load("%thread", Thread.OFFSETS["log"]), (1 + segment.use_count) * WORD
+        self.set_field("log", start + size)
+        self.store(start, 0, self.load("%thread", Thread.OFFSETS["depth"]) + segment.address)
+        for index in range(segment.use_count):
+            if segment.uses[index].is_guarded:
+                self.store(start, (1 + index) * WORD, self.constant(0))
+        self._log = start, iter(range(WORD, size, WORD))
+
+    def log_address(self, address: Value) -> Value:
+        if self._log:
+            start, offsets = self._log
+            self.store(start, next(offsets), address)
+        return address
 
     # Basic blocks
 

@@ -30,8 +30,10 @@ def copy(b: Builder, level: str, text: str) -> None:
     size = integer(length)
     if size not in SIZES[level]:
         raise PtxError(f".{level} copies {' or '.join(map(str, SIZES[level]))} bytes")
-    addresses = address_of(b, destination, "shared"), address_of(b, source, "global")
-    b.call(copies.issue, b.thread, *addresses, size, _supplied(b, rest[0], size) if rest else size, b.instruction.line)
+    to, start = b.log_address(address_of(b, destination, "shared")), address_of(b, source, "global")
+    supplied = _supplied(b, rest[0], size) if rest else b.constant(size)
+    b.log_address(start.unless(supplied.equals(0), 0))
+    b.call(copies.issue, b.thread, to, start, size, supplied, b.instruction.line)
 
 
 @form(r"cp\.async\.commit_group")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from ..errors import PtxError
 from ..native.state import Frame, Stop, Thread
 from ..parser import Body, Instruction, Label, Signature, at_line
+from ..segments import Plan, branch_targets
 from .builder import Builder, Context, Lowered
 from .control import branch, label_name, receive_variables, return_
 from .forms import rule_for
@@ -12,7 +13,10 @@ from .steps import MNEMONICS, finish_steps
 from .warpgroup import finish_fences
 
 
-def lower_function(context: Context, signature: Signature, body: Body, *, is_entry: bool, optimise: bool) -> Lowered:
+def lower_function(
+    context: Context, signature: Signature, body: Body, plan: Plan, *, is_entry: bool, optimise: bool
+) -> Lowered:
+    """The plan is empty unless the simulator profiles."""
     b = Builder(context, signature, is_entry=is_entry, optimise=optimise)
     b.start("start")
     if not is_entry:
@@ -24,6 +28,8 @@ def lower_function(context: Context, signature: Signature, body: Body, *, is_ent
             finish_steps(b)
         if position in labels:
             _start_label(b, labels[position], position in loop_heads)
+        if segment := plan.starts.get(position):
+            b.log_segment(segment)
         try:
             _lower_instruction(b, instruction)
         except PtxError as error:
@@ -51,14 +57,8 @@ def lower_function(context: Context, signature: Signature, body: Body, *, is_ent
 
 def _loop_heads(body: Body) -> set[int]:
     """The targets of backward branches. Every cycle has one, however tangled the control flow."""
-    heads = set()
-    for position, instruction in enumerate(body.instructions):
-        if instruction.opcode.startswith(("bra", "brx")) and instruction.operands:
-            named = instruction.scope.find(instruction.operands[-1])
-            if isinstance(named, Label):
-                targets = map(instruction.scope.find, named.targets or [named.name])
-                heads |= {t.position for t in targets if isinstance(t, Label) and t.position <= position}
-    return heads
+    branches = enumerate(body.instructions)
+    return {target for position, branch in branches for target in branch_targets(branch) if target <= position}
 
 
 def _start_label(b: Builder, label: Label, is_loop_head: bool) -> None:

@@ -154,7 +154,8 @@ def load_or_store(b: Builder, mnemonic: str, text: str) -> None:
     if space == "param":
         base, start = _parameter(b, place, size, access)
     else:
-        base, start = b.call(CHECKS[space], b.thread, address_of(b, place, space), size, access, b.instruction.line), 0
+        address = b.log_address(address_of(b, place, space))
+        base, start = b.call(CHECKS[space], b.thread, address, size, access, b.instruction.line), 0
     for index, element in enumerate(vector(data, count)):
         if loading:
             b.write(element, ptx_type, b.load(base, start + index * bits // 8, bits), wider=True)
@@ -180,7 +181,7 @@ def atomic(b: Builder, mnemonic: str, text: str) -> None:
     count = 3 if name == "cas" else 2
     destination, place, *sources = b.operands(1 + count) if mnemonic == "atom" else ["_", *b.operands(count)]
     values = [b.read(source, ptx_type) for source in sources]
-    address, bits = address_of(b, place, space), TYPE_BITS[ptx_type]
+    address, bits = b.log_address(address_of(b, place, space)), TYPE_BITS[ptx_type]
     check = CHECKS[space] if space else checks.generic_atomic_pointer
     pointer = b.call(check, b.thread, address, bits // 8, Access.ATOMIC, b.instruction.line)
     old = b.load(pointer, 0, bits).view(values[0].kind)

@@ -9,13 +9,13 @@ from __future__ import annotations
 from typing import cast
 
 from ..tensor_maps import BOX_BITS, MAGIC, MAP_BYTES, MAX_RANK
-from .dialect import U8, WORD, Array, Record, routine
+from .dialect import U8, WORD, Array, Record, invoke, routine
 from .faults import Cause, fault
 from .garbage import scramble
 from .memory import global_pointer, in_window
 from .proxy import CHUNK, begin, begin_read, chunk_offset, end_read, swizzled
 from .races import note_issue, note_landing
-from .state import MAX_BULKS, MAX_MAPS, PARAMETER_WINDOW, Access, Block, Bulk, Mbarrier, Thread
+from .state import MAX_BULKS, MAX_MAPS, PARAMETER_WINDOW, Access, Block, Bulk, Mbarrier, Thread, Way
 from .waiting import wake
 
 MAP_ALIGNMENT = 64
@@ -54,12 +54,7 @@ def side(axis: Axis) -> int:
 
 
 def locate(bulk: Bulk, address: int, size: int) -> int:
-    """The profile leaves bulk copies out."""
-    launch = bulk.thread.launch
-    traced = launch.trace_count
-    pointer = global_pointer(bulk.thread, address, size, Access.READ, bulk.line)
-    launch.trace_count = traced
-    return pointer
+    return global_pointer(bulk.thread, address, size, Access.READ, bulk.line)
 
 
 def acquired_maps(thread: Thread) -> Array[int]:
@@ -196,6 +191,8 @@ def move_chunk(bulk: Bulk, shared: int, address: int, inside: int) -> None:
 @routine
 def carry_out(block: Block, bulk: Bulk) -> None:
     """Move the data, and take the copy off the block's list."""
+    profile = bulk.thread.launch.profile
+    way = Way.COHERENT_READ if bulk.barrier else Way.WRITE
     inner = axes_of(bulk)[0]
     width = side(inner) * inner.stride
     left = corner_of(bulk)[0] * inner.stride
@@ -209,6 +206,8 @@ def carry_out(block: Block, bulk: Bulk) -> None:
                 note_landing(block.copier, offset, CHUNK, bulk.line)
             else:
                 end_read(bulk.thread, offset, CHUNK, bulk.began)
+        if profile and start and max(left, 0) < min(left + width, end) and not bulk.thread.launch.cause:
+            invoke(profile.count_bulk[0], profile, start + max(left, 0), start + min(left + width, end), way)
     if block.newest_bulk == bulk:
         block.newest_bulk = bulk.next
     else:

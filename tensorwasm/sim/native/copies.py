@@ -21,9 +21,7 @@ def source_pointer(thread: Thread, address: int, size: int, supplied: int, line:
     if address & size - 1:
         return fault(thread, Cause.MISALIGNED, line, address, size)
     if supplied:
-        traced = thread.launch.trace_count
         global_pointer(thread, address + supplied - 1, 1, Access.READ, line)
-        thread.launch.trace_count = traced  # both ends are in one sector of one request
         global_pointer(thread, address, 1, Access.READ, line)
     return address
 

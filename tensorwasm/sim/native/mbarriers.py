@@ -52,9 +52,7 @@ def initialise(thread: Thread, address: int, count: int, line: int) -> None:
 @routine
 def find(thread: Thread, address: int, line: int) -> Mbarrier:
     """This counts as a read, so that it races with init and inval. After a fault the result is not a record."""
-    traced = thread.launch.trace_count
     number = cast(Array[int], shared_pointer(thread, address, WORD, Access.READ, line))[0] ^ KEY
-    thread.launch.trace_count = traced
     if 0 <= number < thread.block.mbarriers_used and numbered(thread, number).location == address:
         return numbered(thread, number)
     return cast(Mbarrier, fault(thread, Cause.NOT_AN_MBARRIER, line, address, 0))

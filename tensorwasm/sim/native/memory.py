@@ -11,26 +11,11 @@ from .state import (
     RECENT_REGIONS,
     SHARED_START,
     SHARED_WINDOW,
-    TRACE_CAPACITY,
     WINDOW_BITS,
     Access,
     Space,
     Thread,
 )
-
-
-@routine
-def trace(thread: Thread, space: int, address: int, size: int, line: int) -> None:
-    launch = thread.launch
-    if launch.trace_count < TRACE_CAPACITY:
-        entry = launch.trace[launch.trace_count]
-        launch.trace_count += 1
-        entry.batch = launch.batch
-        entry.line = line
-        entry.lane = thread.lane
-        entry.space = space
-        entry.location = address
-        entry.size = size
 
 
 @routine
@@ -48,12 +33,9 @@ def search_regions(thread: Thread, address: int, size: int, line: int) -> int:
         elif address > region.end - size:
             low = middle + 1
         else:
-            if launch.trace:  # nothing is remembered, so that every access comes this way
-                trace(thread, Space.GLOBAL, address, size, line)
-            else:
-                recent = launch.recent[line % RECENT_REGIONS]
-                recent.start = region.start
-                recent.end = region.end
+            recent = launch.recent[line % RECENT_REGIONS]
+            recent.start = region.start
+            recent.end = region.end
             return address
     return fault(thread, Cause.UNOWNED, line, address, size)
 
@@ -73,8 +55,6 @@ def shared_pointer(thread: Thread, address: int, size: int, access: int, line: i
         return fault(thread, Cause.MISALIGNED, line, address, size)
     if not 0 <= offset <= thread.launch.layout.shared_size - size:
         return fault(thread, Cause.OUTSIDE_SHARED, line, address, size)
-    if thread.launch.trace:
-        trace(thread, Space.SHARED, address, size, line)
     pointer = thread.block.shared + offset
     if access == Access.READ:
         note_read(thread, offset, size, line)
@@ -93,6 +73,12 @@ def local_pointer(thread: Thread, address: int, size: int, access: int, line: in
 
 def in_window(address: int, window: int) -> bool:
     return address >> WINDOW_BITS == window >> WINDOW_BITS
+
+
+def space_of(address: int) -> int:
+    if in_window(address, SHARED_WINDOW):
+        return Space.SHARED
+    return Space.LOCAL if in_window(address, LOCAL_WINDOW) else Space.GLOBAL
 
 
 @routine

@@ -16,14 +16,15 @@ from .faults import Cause, fault
 from .garbage import draw, scramble
 from .state import (
     BARRIERS,
+    CALL_DEPTH,
     HORIZON,
     LANES,
     MAX_PRODUCTS,
-    TRACE_BATCH,
     Barrier,
     Block,
     Bulk,
     Cell,
+    Chain,
     Copy,
     Frame,
     Function,
@@ -77,10 +78,12 @@ def run_thread(thread: Thread) -> int:
         if stop == Stop.CALL:
             path = (frame.path + frame.resume) * 0x2545F4914F6CDD1D
             enter(thread, cast(Frame, cast(int, frame) + function.frame_size), thread.callee, path)
+            thread.depth -= CALL_DEPTH
             if thread.count > thread.limit:
                 return Stop.PAUSE
         elif stop == Stop.RETURN:
             thread.frame = frame.caller
+            thread.depth += CALL_DEPTH
         else:
             return stop
 
@@ -97,7 +100,6 @@ def run_warp(launch: Launch, warp: Warp) -> None:
         warp.threads[lane].limit = warp.threads[lane].count + allowance
     while runnable:
         key = draw(launch)
-        launch.batch += 1
         for step in range(LANES):
             lane = shuffled(step, key)
             if runnable >> lane & 1:
@@ -116,6 +118,8 @@ def run_warp(launch: Launch, warp: Warp) -> None:
                     launch.instructions += thread.count
                     launch.span = max(launch.span, thread.count)
         runnable = release_lanes(warp) if warp.waiting else 0
+    if launch.profile and not launch.cause:
+        invoke(launch.profile.replay[0], launch.profile, warp, warp.ready)
 
 
 def run_round(launch: Launch, block: Block) -> bool:
@@ -164,6 +168,7 @@ def furnish(launch: Launch, block: Block) -> None:
     for index in range(layout.warp_count):
         warp = block.warps[index]
         warp.index = index
+        warp.chain = cast(Chain, base + layout.chains + index * Chain.SIZE)
         warp.horizon = cast(Array[int], base + layout.horizons + (BARRIERS + index) * HORIZON * WORD)
         warp.threads = cast(Array[Thread], block.threads[index * LANES])
         warp.whole = furnish_thread(launch, block, layout.thread_count + index, warp)
@@ -184,6 +189,9 @@ def furnish(launch: Launch, block: Block) -> None:
         edge = min(layout.local_size, SCRAMBLED_LOCAL)
         scramble(launch, thread.local, edge)
         scramble(launch, thread.local + layout.local_size - edge & ~7, edge)
+        if launch.profile:
+            thread.log = thread.log_start = launch.profile.log_area + index * launch.profile.log_size
+            thread.replayed = cast(Array[int], thread.log)
     block.next = block
     if launch.resident:
         block.next = launch.current.next
@@ -215,13 +223,16 @@ def start_block(launch: Launch, block: Block) -> None:
         warp.issued_count = 0
     for index in range(layout.thread_count):
         thread = block.threads[index]
-        thread.count = 0
+        thread.count = thread.depth = 0
         thread.oldest_copy = cast(Copy, 0)
         enter(thread, thread.stack, launch.entry, 0)
 
 
 def end_turn(launch: Launch, block: Block) -> None:
     """Move on from a block that keeps polling. If all of them do, they may be waiting for one that has not started."""
+    if launch.profile:
+        for index in range(launch.layout.warp_count):
+            invoke(launch.profile.replay[0], launch.profile, block.warps[index], 0)
     block.polls = 0
     launch.current = block.next
     launch.fruitless_turns += 1
@@ -251,6 +262,8 @@ def run(launch: Launch) -> int:
         if launch.cause:
             return Request.FAULT
         if not alive:
+            if launch.profile:
+                invoke(launch.profile.finish_block[0], launch.profile, block, launch.layout.warp_count)
             block.running = 0
             launch.running -= 1
             launch.fruitless_turns = 0
@@ -258,6 +271,6 @@ def run(launch: Launch) -> int:
             end_turn(launch, block)
         if launch.uncompiled:
             return Request.COMPILE
-        if launch.work > BREATH or launch.trace_count > TRACE_BATCH:
+        if launch.work > BREATH:
             return Request.BREATHE
     return Request.DONE

@@ -24,8 +24,9 @@ WINDOW_BITS = 32
 
 RECENT_REGIONS = 64
 MAX_RACES = 4
-TRACE_CAPACITY = 1 << 24
-TRACE_BATCH = 1 << 18
+
+LOG_BACKLOG = 1 << 13  # words that a lane may log ahead of the others in its warp
+CALL_DEPTH = 1 << 48  # taken from a segment's key for each call, so that lanes inside one go first
 
 
 class Stop(IntEnum):
@@ -47,7 +48,7 @@ class Request(IntEnum):
     FAULT = 1
     COMPILE = 2  # a thread needs `Launch.uncompiled`
     MEMORY = 3  # another block needs a place to live
-    BREATHE = 4  # time to look at signals, hot functions and the trace
+    BREATHE = 4  # time to look at signals and hot functions
 
 
 class Access(IntEnum):
@@ -61,6 +62,22 @@ class Space(IntEnum):
     GLOBAL = 1
     SHARED = 2
     LOCAL = 3
+
+
+class Way(IntEnum):
+    """How a request treats the caches. Only the first two leave their sectors in L1."""
+
+    READ = 0
+    WRITE = 1
+    COHERENT_READ = 2
+    COPY = 3  # the source of a cp.async
+    ATOMIC = 4
+
+
+class Level(IntEnum):
+    L1 = 1
+    L2 = 2
+    MEMORY = 3
 
 
 class Meeting(IntEnum):
@@ -177,6 +194,10 @@ class Thread(Record):
     groups: int  # of copies, committed so far
     bulk_groups: int
     fenced: int  # the block's clock after its last fence.proxy.async
+    log_start: int  # the rest is for the profile
+    log: int  # where the next word goes
+    replayed: Array[int]  # the first word that has not been counted
+    depth: int  # in multiples of CALL_DEPTH, and negative
 
 
 class Warp(Record):
@@ -195,6 +216,9 @@ class Warp(Record):
     groups: int  # of wgmma, committed so far
     index: int
     horizon: Array[int]  # for each warp, the time before which its accesses are ordered with this one's next
+    chain: Chain  # the rest is for the profile
+    level: int  # the farthest that a load of the present round has reached
+    instructions: int
 
 
 class Cell(Record):
@@ -251,15 +275,85 @@ class Race(Record):
     z: int
 
 
-class Traced(Record):
-    """One access, for the profile."""
+class Use(Record):
+    """An access in a segment, whose address each lane logs."""
 
-    batch: int  # the same for accesses that one warp made between two of its stops
-    line: int
-    lane: int
     space: int
-    location: int
+    way: int
+    marks: int  # as in `caches`
     size: int
+    is_guarded: int
+    is_awaited: int  # it has a result
+    opens_round: int  # it cannot be issued until the loads before it have arrived
+
+
+class Segment(Record):
+    """A straight run of instructions. In a log, its key is followed by one address for each use."""
+
+    uses: Array[Use]
+    use_count: int
+    steps: int
+    instructions: int
+    counts: Array[int]  # for each of `segments.COUNTERS`
+    runs: int  # by warps, in this launch
+    counted_runs: int  # those whose requests have been counted, or stood for
+    next: Segment  # among those that have run
+
+
+class Chain(Record):
+    steps: int
+    waits: int  # rounds of loads
+    beyond_l1: int  # of those
+    beyond_l2: int
+
+
+class Profile(Record):
+    # The slots of routines. Called this way, they are compiled only for a simulator that profiles.
+    replay: Array[int]
+    finish_block: Array[int]
+    count_tile: Array[int]
+    count_bulk: Array[int]
+
+    log_area: int  # resident blocks share it, so a block's logs are emptied at the end of its turn
+    log_size: int  # of each thread's
+    visited: Segment
+    members: Array[int]  # the lanes that are being replayed, and the place in the log of each
+    logs: Array[int]
+    addresses: Array[int]  # of one request, and the lane of each
+    lanes: Array[int]
+    line_numbers: Array[int]
+    line_sectors: Array[int]
+    depths: Array[int]  # how many words each bank must give, and those words
+    bank_words: Array[int]
+
+    regions: Array[Region]
+    region_count: int
+    line_tables: Array[int]  # for each region
+    first_line: int  # of the region that was used last, as are the next two
+    last_line: int
+    line_words: Array[int]  # by the number of the line
+    clock: int  # ticks when a line enters the L1 cache
+    epoch: int  # the clock at the start of the launch
+    atomic_counters: Array[int]  # for words, then for sectors
+    atomic_base: int
+
+    # The totals, as in `profile.Work` and `LaunchStats`.
+    slowest_block: Chain
+    all_blocks: Chain
+    busiest_block: int
+    requests: int
+    lines: int
+    global_sectors: int
+    l1_passes: int
+    shared_passes: int
+    bank_conflicts: int
+    l2_sectors: int
+    sectors_read: int
+    sectors_written: int
+    atomic_sectors: int
+    atomic_contention: int
+    async_bytes: int
+    bulk_bytes: int
 
 
 class Layout(Record):
@@ -280,6 +374,7 @@ class Layout(Record):
     barriers: int
     horizons: int
     warps: int
+    chains: int
     threads: int
     shared: int
     cells: int
@@ -327,9 +422,7 @@ class Launch(Record):
     mma: int
     races: Array[Race]
     race_count: int
-    trace: Array[Traced]  # null unless profiling
-    trace_count: int
-    batch: int
+    profile: Profile  # null unless profiling
 
     cause: int
     culprit: Thread

@@ -96,6 +96,5 @@ def run_steps(operation: Operation, warp: Warp, lanes: int) -> None:
         frames(warp)[lane] = cast(int, warp.threads[lane].frame)
     step = cast(Step, operation.detail)
     while step and not launch.cause:
-        launch.batch += 1
         invoke(step.handler[0], step, warp)
         step = step.next

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import cast
 
-from .dialect import U32, WORD, Array, Record, routine, unsigned_shift
+from .dialect import U32, WORD, Array, Record, invoke, routine, unsigned_shift
 from .faults import Cause, fault
-from .memory import generic_pointer, global_pointer, in_window, shared_pointer
+from .memory import generic_pointer, global_pointer, in_window, shared_pointer, space_of
 from .races import note_write
-from .state import LANES, LOCAL_WINDOW, SHARED_WINDOW, Access, Space, Thread, Warp
+from .state import LANES, LOCAL_WINDOW, SHARED_WINDOW, Access, Profile, Space, Thread, Warp, Way
 from .steps import Fragment, Step, address_in, gather, register, scatter, work_area
 
 CHUNK = 16
@@ -65,16 +65,13 @@ def find_pointed_lines(step: Step, warp: Warp, tile: Tile, starts: Array[int]) -
         if tile.space == Space.GENERIC and not in_window(starts[lane], SHARED_WINDOW):
             fault(warp.threads[lane], Cause.OUTSIDE_SHARED, step.line, starts[lane], CHUNK)
         elif lane >= tile.lines:  # checked, but neither read nor counted
-            traced = warp.whole.launch.trace_count
             locate(warp.threads[lane], tile.space, starts[lane], CHUNK, Access.ATOMIC, step.line)
-            warp.whole.launch.trace_count = traced
 
 
 def copy_lines(step: Step, warp: Warp, tile: Tile, starts: Array[int], packed: Array[U32]) -> None:
     chunk = min(CHUNK, tile.line_size)
     access = tile.access
     whole = warp.whole
-    whole.lane = 0
     for band in range(0, tile.lines, BAND):
         for column in range(0, tile.line_size, chunk):
             for line in range(band, min(band + BAND, tile.lines)):
@@ -87,7 +84,24 @@ def copy_lines(step: Step, warp: Warp, tile: Tile, starts: Array[int], packed: A
                         memory[word] = packed[start + word]
                 if access == Access.WRITE:
                     note_write(whole, cast(int, memory), chunk, step.line)
-                whole.lane = (whole.lane + 1) % LANES  # the profile sees one chunk to a lane, as in ldmatrix
+
+
+def count_lines(profile: Profile, tile: Tile, starts: Array[int]) -> None:
+    """The profile sees one chunk to a lane, as in ldmatrix."""
+    chunk = min(CHUNK, tile.line_size)
+    space = space_of(starts[0]) if tile.space == Space.GENERIC else tile.space
+    way = Way.READ if tile.access == Access.READ else Way.WRITE
+    count = 0
+    for band in range(0, tile.lines, BAND):
+        for column in range(0, tile.line_size, chunk):
+            for line in range(band, min(band + BAND, tile.lines)):
+                if count == LANES:
+                    invoke(profile.count_tile[0], profile, space, way, chunk, count)
+                    count = 0
+                profile.addresses[count] = starts[line] + column
+                profile.lanes[count] = count
+                count += 1
+    invoke(profile.count_tile[0], profile, space, way, chunk, count)
 
 
 @routine
@@ -110,6 +124,8 @@ def move_tile(step: Step, warp: Warp) -> None:
         for cell in range(tile.fragment.cell_count):
             packed[cell * bits >> 6] |= (matrix[cell] & unsigned_shift(-1, 64 - bits)) << (cell * bits & 63)
     copy_lines(step, warp, tile, starts, packed)
+    if warp.whole.launch.profile and not warp.whole.launch.cause:
+        count_lines(warp.whole.launch.profile, tile, starts)
     if tile.access == Access.READ:
         for cell in range(tile.fragment.cell_count):
             matrix[cell] = packed[cell * bits >> 6] >> (cell * bits & 63)
