@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from .program import Program, compile, load
     from .reference.compare import compare
     from .reference.report import Report
+    from .remarks import Remark, advice_for
     from .runtime.arrays import Array
     from .runtime.host_functions import caller
     from .runtime.instance import Instance
@@ -60,6 +61,7 @@ __all__ = [
     "MatmulFeatures",
     "OutOfMemory",
     "Program",
+    "Remark",
     "Report",
     "StoreUnified",
     "TensorWasmOp",
@@ -73,6 +75,7 @@ __all__ = [
     "Wasi",
     "WmmaTile",
     "__version__",
+    "advice_for",
     "caller",
     "compare",
     "compile",
@@ -100,6 +103,7 @@ _NAMES_BY_MODULE = {
     "program": "Program compile load",
     "reference.compare": "compare",
     "reference.report": "Report",
+    "remarks": "Remark advice_for",
     "runtime.arrays": "Array",
     "runtime.host_functions": "caller",
     "runtime.instance": "Instance",

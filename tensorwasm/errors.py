@@ -28,9 +28,10 @@ class Unsupported(Error):
         super().__init__(message)
         self.function = function
         self.offset = offset
+        self.source: str | None = None
 
     def __str__(self) -> str:
-        return f"{self.args[0]}{_place(self.function, self.offset)}"
+        return f"{self.args[0]}{_place(self.function, self.offset, self.source)}"
 
 
 class UsageError(Error, ValueError, TypeError):
@@ -53,7 +54,7 @@ class OutOfMemory(DeviceError):
 
 
 class Trap(Error):
-    """The module trapped. `block` and `thread` are set in a launch, and `element` in a map."""
+    """The module trapped. `block` and `thread` are set in a launch, `element` in a map, and `source` by DWARF."""
 
     def __init__(
         self,
@@ -63,6 +64,7 @@ class Trap(Error):
         block: tuple[int, int, int] | None = None,
         thread: tuple[int, int, int] | None = None,
         element: int | None = None,
+        source: str | None = None,
     ) -> None:
         super().__init__(kind)
         self.kind = kind
@@ -71,9 +73,10 @@ class Trap(Error):
         self.block = block
         self.thread = thread
         self.element = element
+        self.source = source
 
     def __str__(self) -> str:
-        text = f"{self.kind}{_place(self.function, self.offset)}"
+        text = f"{self.kind}{_place(self.function, self.offset, self.source)}"
         if self.block is not None:
             text += f", block {self.block}, thread {self.thread}"
         if self.element is not None:
@@ -119,6 +122,6 @@ def printable(text: Any) -> str:
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in str(text))
 
 
-def _place(function: str | None, offset: int | None) -> str:
+def _place(function: str | None, offset: int | None, source: str | None) -> str:
     in_function = "" if function is None else f" in function {printable(function)}"
-    return in_function + ("" if offset is None else f" at offset {offset:#x}")
+    return in_function + ("" if offset is None else f" at offset {offset:#x}") + (f" ({source})" if source else "")

@@ -38,6 +38,7 @@ class LoopVerdict(Record):
     offset: int | None
     parallel: bool
     reason: str
+    copies: tuple[int, ...] = ()  # the offsets of all that was made of its source loop, if the lines show that
 
 
 class Access(Record):

@@ -24,8 +24,9 @@ from .passes.parallel.verdicts import serial_exports
 from .passes.pointees import describe_parameters
 from .passes.simplify import simplify
 from .passes.state import KERNEL_VERDICT, Compilation, Verdict
+from .places import Places
 from .ptx import emitter
-from .records import Record
+from .records import Record, changed
 
 if TYPE_CHECKING:
     from .blueprint import Blueprint
@@ -143,18 +144,26 @@ def _run_passes(c: Compilation, verify: bool) -> Iterator[str]:
 
 
 @collecting_seldom()
-def build(module: ir.Module, options: Options, passes: Sequence[Pass] = (), verify: bool = False) -> Compiled:
+def build(
+    module: ir.Module,
+    options: Options,
+    passes: Sequence[Pass] = (),
+    verify: bool = False,
+    source_map: Places | None = None,
+) -> Compiled:
     """Uses the module up. With `verify`, the IR is checked after each pass."""
     module = run_user_passes(module, passes)
     parameters = describe_parameters(module, options.exports)
-    c = Compilation(module, options)
+    is_same = source_map and source_map.declarations.functions == module.declarations.functions  # after those passes
+    c = Compilation(module, options, source_map if is_same else None)
+    code = {inst.offset for inst in module.insts() if inst.offset is not None}
     for _ in _run_passes(c, verify):
         pass
     serial = list(serial_exports(c))
     if serial and options.require_parallel:
         raise Unsupported(f"--require-parallel was given, and {serial[0]}")
     emitted = emitter.emit_module(module, options)
-    manifest = _describe(c, emitted, parameters)
+    manifest = _with_lines(_describe(c, emitted, parameters), c.places, code)
     comments = [f"// Written by TensorWasm {__version__}", manifest.to_comment()]
     return Compiled("\n".join([*comments, "", emitted.ptx]), manifest, (*_warnings(c, manifest), *serial))
 
@@ -227,6 +236,12 @@ def _describe(c: Compilation, emitted: emitter.Emitted, parameters: Mapping[int,
         protocol=PROTOCOL,
         trapping_imports=tuple(_trapping_imports(c, "call")),
     )
+
+
+def _with_lines(manifest: Manifest, places: Places, code: Iterable[int]) -> Manifest:
+    loops = [offset for f in manifest.functions for loop in f.loops for offset in (loop.offset, *loop.copies)]
+    loops += [request.offset for request in manifest.requests if request.kind == "loop"]
+    return changed(manifest, lines=places.lines_for(code, filter(None, loops)))
 
 
 def _wasm_types(types: Iterable[object]) -> tuple[ValueType, ...]:

@@ -5,16 +5,19 @@ from __future__ import annotations
 import bisect
 import functools
 import re
+from collections.abc import Hashable, Iterable
+from itertools import chain
 from typing import NamedTuple
 
 from .declarations import Declarations
-from .errors import printable
+from .errors import Trap, printable
 from .libraries import is_library_file, is_library_function
 from .records import Record
 
 _MANGLED = ("_Z", "_R")  # C++ and Rust's legacy scheme; Rust's v0
 _LONGEST_NAME = 200
-_QUOTED_OFFSET = re.compile(r"(?<=at )offset (0x[0-9a-f]+)")
+_BRACKETED = re.compile(r"<[^<>]*>|\([^()]*\)|\[abi:\w+\]")
+_QUOTED_OFFSET = re.compile(r"(loop )?at offset (0x[0-9a-f]+)")
 
 
 class Line(NamedTuple):
@@ -67,13 +70,38 @@ class Places:
         """Of the `for` or `while` of the loop that starts at this offset, or else of the innermost one around it."""
         return self._place(offset, self._loop_line_at(offset))
 
-    def source_loop(self, offset: int) -> object:
+    def source_loop(self, offset: int) -> Hashable:
         """The same for all the copies that were made of one loop of the source."""
         return offset
 
+    def lines_for(self, code: Iterable[int], loops: Iterable[int]) -> SourceLines:
+        """What is needed to name these instructions and loops without the module."""
+        return self._lines
+
+    def name_loop(self, offset: int | None) -> str:
+        """As in "the loop at file.c:12". A library's loop has its function too."""
+        if offset is None:
+            return "the loop"
+        place = self.loop_place(offset)
+        owner = "" if place.is_users or place.function is None else f" in {_shown(brief(place.function))}"
+        return f"the loop at {place.source or f'offset {offset:#x}'}{owner}"
+
     def with_lines(self, text: str) -> str:
         """Turns each "at offset 0x1f3" into "at file.c:12", if its line is known."""
-        return _QUOTED_OFFSET.sub(lambda found: self.place(int(found[1], 16)).source or found[0], text)
+
+        def replace(found: re.Match[str]) -> str:
+            source = (self.loop_place if found[1] else self.place)(int(found[2], 16)).source
+            return f"{found[1] or ''}at {source}" if source else found[0]
+
+        return _QUOTED_OFFSET.sub(replace, text)
+
+    def trap(self, kind: str, offset: int | None, callers: Iterable[int] = ()) -> Trap:
+        """A trap in a library takes its line from the first of the calls, where those are known, that is the user's."""
+        if offset is None:
+            return Trap(kind)
+        place = self.place(offset)
+        users = (found for found in chain([place], map(self.place, callers)) if found.is_users)
+        return Trap(kind, place.function, offset, source=next(users, place).source)
 
     def _place(self, offset: int, line: Line | None) -> Place:
         index = self.declarations.function_index_at(offset)
@@ -82,12 +110,18 @@ class Places:
             return Place(function, line.file, line.line, offset, not is_library_file(line.file))
         if index is None or function is None:
             return Place(None, None, None, offset, True)
-        is_library = self._is_library(index) or (is_library_function(function) and index not in self._exported)
+        is_library = self._is_library(index) or (
+            is_library_function(function, self._names) and index not in self._exported
+        )
         return Place(function, None, None, offset, not is_library)
 
     @functools.cached_property
     def _exported(self) -> set[int]:
         return {export.index for export in self.declarations.exports if export.kind == "function"}
+
+    @functools.cached_property
+    def _names(self) -> set[str]:
+        return {function.name for function in self.declarations.functions}
 
     def _is_library(self, function: int) -> bool:
         return function in self._lines.library
@@ -112,6 +146,15 @@ def demangled(name: str) -> str:
     import demangle
 
     return demangle.demangle(name, language=("rust", "itanium"))
+
+
+def brief(function: str) -> str:
+    """Without the types that make a library's name fill a line: `std::sort` for `void std::sort<int*>(int*, int*)`."""
+    name, count = function[: 10 * _LONGEST_NAME], 1
+    while count and "operator" not in name:
+        name, count = _BRACKETED.subn("", name)
+    words = [word for word in name.split() if word != "const"]
+    return function if count or not words or name == function else words[-1].lstrip(":")
 
 
 def _shown(name: str) -> str:

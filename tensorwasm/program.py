@@ -11,14 +11,15 @@ from typing import TYPE_CHECKING, Any
 
 from . import cache, wasm
 from .collector import collecting_seldom
-from .errors import UsageError, missing_export, warn
+from .errors import Unsupported, UsageError, missing_export, warn
 from .manifest import Manifest
 from .options import Options
+from .places import Places, demangled
 from .wasm.source import MAGIC, read_source
 
 if TYPE_CHECKING:
     from . import ir
-    from .places import Places
+    from .remarks import Remark
     from .runtime.instance import Instance
     from .runtime.linking import Imports
     from .runtime.machine import Linkage, Machine
@@ -45,6 +46,15 @@ class Program:
         from .source_map import SourceMap
 
         return SourceMap(self.module) if self.module else self.manifest.places
+
+    def remarks(self, export: str | None = None) -> list[Remark]:
+        """What became of each loop under one export, or under all. The user's loops come before those of libraries."""
+        from .remarks import remarks_of
+
+        functions = self.manifest.exported_functions()
+        if export is not None and export not in functions:
+            raise missing_export(export, {name: function.signature for name, function in functions.items()})
+        return remarks_of(self.manifest, functions.values() if export is None else [functions[export]])
 
     def instantiate(
         self,
@@ -149,11 +159,18 @@ def compile_module(module: wasm.Module, options: Options, passes: Sequence[Pass]
         ptx, manifest, warnings = cached.ptx, Manifest.from_ptx(cached.ptx), cached.warnings
     else:
         from . import pipeline  # a hit saves importing the compiler too
+        from .source_map import SourceMap
 
-        with collecting_seldom():
-            lowered = pipeline.lower_module(module, None if passes else options.exports)  # a pass sees everything
-            compiled = pipeline.build(lowered, options, passes)
-            del lowered  # or the collection that is now due would walk it and keep it
+        source_map = SourceMap(module)
+        try:
+            with collecting_seldom():
+                lowered = pipeline.lower_module(module, None if passes else options.exports)  # a pass sees everything
+                compiled = pipeline.build(lowered, options, passes, source_map=source_map)
+                del lowered  # or the collection that is now due would walk it and keep it
+        except Unsupported as refusal:
+            refusal.function = refusal.function and demangled(refusal.function)
+            refusal.source = source_map.place(refusal.offset).source if refusal.offset else None
+            raise
         ptx, manifest, warnings = compiled.ptx, compiled.manifest, compiled.warnings
         if path:
             cache.write(path, cache.Cached(ptx, warnings))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -13,7 +14,9 @@ from ..declarations import Export, Signature
 from ..errors import printable
 from ..manifest import CompiledFunction, Entry, Manifest
 from ..options import Options
+from ..places import brief
 from ..program import Program, compile_module
+from ..remarks import Remark, remarks_of
 from .files import load_saved, ptx_in, read_input
 from .progress import show_progress
 
@@ -28,6 +31,7 @@ _COLUMNS = {
     "local_bytes": "local bytes",
     "shared_bytes": "shared bytes",
 }
+_MOST_NAMED = 3  # of the functions whose loops are not listed
 _TEXT_COLUMNS = ("name", "role")
 
 
@@ -37,11 +41,11 @@ def inspect_command(request: Namespace) -> None:
     with show_progress("compiling"):
         ptx = ptx_in(content)
         program = compile_module(wasm.load(content), options) if ptx is None else load_saved(ptx, request.options)
-        report = _report(program)
+        report = _report(program, request.all_loops)
     print(json.dumps(report) if request.json else "\n".join(map(printable, _lines(report))))
 
 
-def _report(program: Program) -> Plain:
+def _report(program: Program, all_loops: bool) -> Plain:
     manifest = program.manifest
     missing = why_no_assembler()
     resources = {} if missing else assemble(program.ptx, manifest.arch).entries
@@ -55,7 +59,7 @@ def _report(program: Program) -> Plain:
     entries += [("matmul", entry) for product in manifest.products for entry in product.entries]
     return {
         "arch": manifest.arch,
-        "exports": [_export(manifest, export, functions.get(export.name)) for export in exports],
+        "exports": [_export(manifest, export, functions.get(export.name), all_loops) for export in exports],
         "entries": [_entry(role, entry, resources) for role, entry in dict.fromkeys(entries)],
         "no_registers_reason": missing,
     }
@@ -65,10 +69,11 @@ def _entries_of(function: CompiledFunction) -> list[tuple[str, Entry]]:
     return [(role, entry) for role in _ROLES if (entry := getattr(function, role))]
 
 
-def _export(manifest: Manifest, export: Export, function: CompiledFunction | None) -> Plain:
+def _export(manifest: Manifest, export: Export, function: CompiledFunction | None, all_loops: bool) -> Plain:
     if function is None:
         return {"name": export.name, "kind": export.kind}
-    function_at = manifest.declarations.function_at
+    remarks = remarks_of(manifest, [function])
+    unlisted = [remark for remark in remarks if not (remark.is_users or all_loops)]
     return {
         "name": export.name,
         "kind": "kernel" if function.launch else "function",
@@ -78,16 +83,14 @@ def _export(manifest: Manifest, export: Export, function: CompiledFunction | Non
         "no_map_reason": function.no_map_reason,
         "stack_bytes": function.stack_bytes,
         "verdict": function.verdict,
-        "loops": [
-            {
-                "function": function_at(loop.offset),
-                "offset": loop.offset,
-                "parallel": loop.parallel,
-                "reason": loop.reason,
-            }
-            for loop in function.loops
-        ],
+        "loops": [_loop(remark) for remark in remarks if remark.is_users or all_loops],
+        "unlisted_loops": dict(Counter(remark.function for remark in unlisted).most_common()),
     }
+
+
+def _loop(remark: Remark) -> Plain:
+    keys = ("function", "offset", "parallel", "reason", "source", "file", "line", "offsets", "is_users", "advice")
+    return {key: getattr(remark, key) for key in keys}
 
 
 def _entry(role: str, entry: Entry, resources: Mapping[str, Resources]) -> Plain:
@@ -123,9 +126,14 @@ def _function_lines(export: Plain) -> Iterator[str]:
     yield f"{export['name']}{signature}: {export['kind']}, to {' or '.join(export['entries'])}"
     yield f"  {export['verdict']}"
     for loop in export["loops"]:
-        place = "" if loop["offset"] is None else f" at {loop['offset']:#x}"
+        place = loop["source"] if loop["line"] else hex(loop["offset"])
         owner = "" if loop["function"] is None else f" in {loop['function']}"
-        yield f"  the loop{place}{owner} {loop['reason']}"
+        yield f"  the loop at {place}{owner} {loop['reason']}"
+    if unlisted := export["unlisted_loops"]:
+        count, names = sum(unlisted.values()), list(dict.fromkeys(brief(name or "?") for name in unlisted))
+        functions = ", ".join(names[:_MOST_NAMED]) + (" and others" if len(names) > _MOST_NAMED else "")
+        loops = "1 library loop is" if count == 1 else f"{count} library loops are"
+        yield f"  {loops} not listed, in {functions}; --all-loops lists them"
     if export["no_map_reason"]:
         yield f"  no map: {export['no_map_reason']}"
     if export["stack_bytes"]:

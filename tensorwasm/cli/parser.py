@@ -70,6 +70,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     bench.add_argument("--runs", metavar="N", type=_runs, default=15, help="timed runs, after a warm-up (default: 15)")
     inspect = command("inspect", "show each export's kind, what is parallel and why, registers and shared memory")
     inspect.add_argument("--json", action="store_true", help="print the report as one JSON object")
+    inspect.add_argument("--all-loops", action="store_true", help="list the loops of libc and other libraries too")
     summary = "list the tensor-core instructions that can be compiled for an architecture"
     features = commands.add_parser("features", help=summary, description=summary)
     features.set_defaults(command="features")

@@ -175,7 +175,8 @@ class Offloader:
         except (StaysOnCpu, MemoryError):
             raise
         except Exception as error:  # a bug of ours need not end the user's program
-            warn(f"a loop stays on the CPU, since the compiler failed on it: {error!r}")
+            loop = self._process.source_map.name_loop(nest.site.offset)
+            warn(f"{loop} stays on the CPU, since the compiler failed on it: {error!r}")
             raise StaysOnCpu(f"it cannot be compiled: {error!r}") from None
         finally:
             nest.compile_seconds += time.thread_time() - start
@@ -274,19 +275,21 @@ class Offloader:
 
     def report(self) -> dict[str, Any]:
         process, counts = self._process, self.counts
-        nests = []
+        nests, places = [], process.source_map
         for number, site in enumerate(process.hooked.sites):
             nest, entries = self.nests.get(number) or Nest(site), process.mailbox[mailbox.entries(number)]
             if entries:
                 is_settled = nest.device_runs or nest.is_retired or (nest.why and self.policy.guards_all)
                 why = site.reason or (nest.why if is_settled else self.policy.why.get(site, nest.why)) or self.failure
+                place = (places.loop_place if site.is_loop else places.place)(site.offset)
                 nests.append(
                     {
-                        "function": process.module.declarations.functions[site.function].name,
+                        "function": place.function,
+                        "source": str(place),
                         "offset": site.offset,
                         "device_runs": nest.device_runs,
                         "cpu_runs": entries - nest.whole_runs,
-                        "why": why or "each run of it is too short to pay for a launch",
+                        "why": places.with_lines(why) or "each run of it is too short to pay for a launch",
                     }
                 )
         nests.sort(key=lambda nest: not nest["device_runs"])

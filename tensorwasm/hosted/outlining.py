@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from .. import emscripten
 from ..declarations import Signature, ValueType
 from ..errors import printable
+from ..places import demangled
 from ..wasm import Module, decoder, writer
 from ..wasm.patches import OffsetMap, Patched, code_section
 from ..wasm.writer import const, op
@@ -69,16 +70,16 @@ class Callees:
     def _reason(self, index: int, depth: int) -> str | None:
         if index not in self._reasons:
             function = self.module.declarations.functions[index]
-            self._reasons[index] = f"calls {printable(function.name)}, which is recursive"
+            self._reasons[index] = f"calls {printable(demangled(function.name))}, which is recursive"
             if function.end - function.start > _MOST_BYTES or depth > _MOST_CALL_DEPTH:
-                self._reasons[index] = f"calls {printable(function.name)}, which is too large"
+                self._reasons[index] = f"calls {printable(demangled(function.name))}, which is too large"
             else:
                 self._reasons[index] = self._judge(Body(self.module, index), depth)
         return self._reasons[index]
 
     def _judge(self, body: Body, depth: int) -> str | None:
         """An allocator or a stream of libc seldom needs the host, but no loop that uses one is parallel either."""
-        cuts, name = self.cuts(body, body.outermost, depth), printable(body.function.name)
+        cuts, name = self.cuts(body, body.outermost, depth), printable(demangled(body.function.name))
         if any(reason.endswith(_ALLOCATES) for reason in cuts.values()):
             return f"calls {name}, which {_ALLOCATES}"
         reached, can_return = body.reachable(body.outermost, cuts.__contains__)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import os
 import pickle
 import re
@@ -14,13 +15,14 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import wasmtime
 
 from .. import cache, traps, wasm
 from ..declarations import PAGE_BYTES, Signature
 from ..errors import InvalidModule, OutOfMemory, Trap, Unsupported, printable
+from ..places import demangled
 from ..wasm.trap_codes import kind_of, offset_of
 from ..wasm.validation import validate_for
 from . import mailbox
@@ -29,6 +31,9 @@ from .edits import GROW, GUARD, SAMPLE
 from .hooking import GUARD_SIGNATURE, MEMORY64_BYTES, PREFIX, Hooked, Hooking, grow_signature, hook
 from .sampling import Sampler
 from .system_calls import SystemCalls
+
+if TYPE_CHECKING:
+    from ..source_map import SourceMap
 
 _ALL_FUEL = 1 << 62
 _NO_VALUES = Signature((), ())
@@ -214,14 +219,20 @@ class Process:
         raised = self.store.take_error()
         if raised is not None and not isinstance(raised, InstructionTrap):
             return raised
-        function = offset = opcode = None
         functions = self.module.declarations.functions
-        if frames := [frame for frame in error.frames if frame.func_index < len(functions)]:  # the module's own
-            function, offset = functions[frames[0].func_index].name, offset_of(frames[0])
-        if offset is not None:
-            offset = self.hooked.offsets.original(offset)
-            opcode = self.module.binary[offset]
-        return Trap(raised.kind if raised else kind_of(error, opcode), function, offset)
+        frames = [frame for frame in error.frames if frame.func_index < len(functions)]  # the module's own
+        offsets = (None if at is None else self.hooked.offsets.original(at) for at in map(offset_of, frames))
+        offset = next(offsets, None)
+        kind = raised.kind if raised else kind_of(error, None if offset is None else self.module.binary[offset])
+        if offset is None and frames:
+            return Trap(kind, demangled(functions[frames[0].func_index].name))
+        return self.source_map.trap(kind, offset, filter(None, offsets))
+
+    @functools.cached_property
+    def source_map(self) -> SourceMap:
+        from ..source_map import SourceMap
+
+        return SourceMap(self.module)
 
     @property
     def operators(self) -> int:

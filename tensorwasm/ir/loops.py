@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from ..declarations import Declarations
+from . import ops
 from .cfg import Dominators, incoming_edges
 from .core import Block, Edge, Effect, Function
 from .types import I32, I64
@@ -18,6 +20,19 @@ class Loop:
     children: list[Loop] = field(default_factory=list)
     parent: Loop | None = None
     height: int = 1  # of the nest that it heads
+
+    def offset(self, declarations: Declarations) -> int | None:
+        """Of its first instruction, unless that belongs to an inlined function or only enters an inner loop."""
+        start = self.header.insts[0].offset
+        latches = (block.insts[-1] for block in self.own_blocks if not set(block.edges).isdisjoint(self.back_edges))
+        repeat = next((inst.offset for inst in latches if inst.offset is not None), None)
+        if start is None or repeat is None or (home := declarations.function_index_at(repeat)) is None:
+            return start
+        body = range(declarations.functions[home].start, repeat)
+        if start in body and not isinstance(self.header.insts[0].op, ops.Jump):
+            return start
+        own = (inst.offset for block in self.own_blocks for inst in block.insts if not isinstance(inst.op, ops.Jump))
+        return min((offset for offset in own if offset is not None and offset in body), default=repeat)
 
     def blocks(self) -> list[Block]:
         nest = [self]

@@ -20,6 +20,10 @@ _LARGE = 4000  # ops; a function stops growing here, since the assembler's time 
 
 def inline_calls(c: Compilation) -> None:
     graph = CallGraph(c.module)
+    for function, callees in graph.callees.items():
+        if function.traits.index is not None:
+            indices = (callee.traits.index for callee in callees)
+            c.callees.setdefault(function.traits.index, set()).update(index for index in indices if index is not None)
     chosen = _choose(c, graph)
     # Callers first: a function is still as it was written when it is copied into them.
     needed = set(c.module.entries())

@@ -15,6 +15,7 @@ from ..ir.types import ValueType
 from ..launch_tests import LaunchTests
 from ..manifest import Glue, LoopVerdict, Product, Spreading
 from ..options import Options
+from ..places import Places
 from ..records import Record, changed
 
 KERNEL_VERDICT = "a kernel: every thread of the grid runs it"
@@ -30,6 +31,7 @@ class Verdict(Record):
 class Compilation:
     module: Module
     options: Options
+    source_map: Places | None = None
     stack_pointer: int | None = None
     has_windows: bool = False  # some thread may have shared memory or a C stack
     private_globals: dict[int, int] = field(default_factory=dict)  # each with its offset from `abi.PRIVATE`
@@ -41,10 +43,12 @@ class Compilation:
     verdicts: dict[int, Verdict] = field(default_factory=dict)  # by function
     glue: dict[int, Glue] = field(default_factory=dict)  # by function
     launch_tests: dict[str, LaunchTests] = field(default_factory=dict)  # by proven entry
+    callees: dict[int, set[int]] = field(default_factory=dict)  # by function, from before any was inlined
     spreadings: list[Spreading] = field(default_factory=list)  # by the index of a loop's request
 
     def __post_init__(self) -> None:
         self.layout = ContextLayout(self.module.declarations)
+        self.places = self.source_map or Places(self.module.declarations)
 
     def functions(self) -> list[Function]:
         """A snapshot, so that a pass may add more."""

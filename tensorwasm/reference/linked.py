@@ -16,6 +16,7 @@ from ..errors import DeviceError, Trap, printable
 from ..limits import TABLE_ELEMENTS
 from ..runtime.machine import Linkage
 from ..runtime.values import NDArray
+from ..source_map import SourceMap
 from ..wasm import Module, trap_codes
 from . import layout
 from .driver import driver_text
@@ -142,7 +143,11 @@ class Compiled:
             return Trap(kind)
         offset = self._guest.offsets.original(frame.module_offset)
         kind = trap_codes.kind_at(kind, self.module.binary[offset])
-        return Trap(kind, self.module.declarations.functions[frame.func_index].name, offset)
+        return self._source_map.trap(kind, offset)
+
+    @functools.cached_property
+    def _source_map(self) -> SourceMap:
+        return SourceMap(self.module)
 
 
 @dataclass(frozen=True)

@@ -110,7 +110,7 @@ class Launcher:
         self.launch(entry, (-(-threads // abi.GRID_THREADS), 1, 1), _ROW, args, ambients)
 
     def trap(self, kind: str, offset: int | None) -> Trap:
-        return Trap(kind, self._manifest.declarations.function_at(offset), offset)
+        return self._manifest.places.trap(kind, offset)
 
     def waves(self, entry: Entry, blocks: int, threads: int) -> Iterator[tuple[int, int]]:
         """The first block and the count of each launch, for an entry whose threads' scratch may not fit at once."""

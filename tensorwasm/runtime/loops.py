@@ -53,8 +53,10 @@ class LoopRunner:
             (self.on_fallback or self._warn)(offset, _EXPLANATIONS[reason])
 
     def _warn(self, offset: int | None, explanation: str) -> None:
-        function = self._manifest.declarations.function_at(offset)
-        loop = f"the loop at offset {offset:#x} in {printable(function)}" if offset else "a long fill or copy"
+        loop = "a long fill or copy"
+        if offset:
+            place = self._manifest.places.loop_place(offset)
+            loop = f"the loop at {place.source or f'offset {offset:#x}'} in {printable(place.function)}"
         warn(f"{loop} {explanation}")
 
     def run(self, request: Request, args: Sequence[int]) -> int:

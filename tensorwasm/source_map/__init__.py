@@ -5,7 +5,7 @@ from __future__ import annotations
 import bisect
 import functools
 import threading
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING
 
 from .. import wasm
@@ -31,7 +31,7 @@ class SourceMap(Places):
         self._loop_lines: dict[Loop, Line | None] = {}
         self._lock = threading.Lock()  # pyelftools seeks in its sections
 
-    def source_loop(self, offset: int) -> object:
+    def source_loop(self, offset: int) -> Hashable:
         loop = self._loop_at(offset)
         if not loop or not (line := self._line_of_loop(loop)):
             return offset
@@ -41,7 +41,6 @@ class SourceMap(Places):
         return line, level
 
     def lines_for(self, code: Iterable[int], loops: Iterable[int]) -> SourceLines:
-        """What `Places` needs to name these instructions and loops without the module."""
         files: dict[str, int] = {}
 
         def row(offset: int, line: Line | None) -> tuple[int, int, int]:

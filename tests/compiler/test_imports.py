@@ -16,7 +16,7 @@ PACKAGE = Path(tensorwasm.__file__).parent
 COMMON = {
     *("_version", "abi", "declarations", "errors", "launch_tests", "limits"),
     *("manifest", "options", "records", "targets", "traps", "wasi", "emscripten", "costs"),
-    *("libraries", "places"),
+    *("libraries", "places", "remarks"),
 }
 MAY_IMPORT = {
     "sim": set(),  # two copies of one mistake would agree

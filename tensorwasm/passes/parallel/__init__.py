@@ -88,7 +88,7 @@ class _Planner:
         self.verdicts: dict[Loop, LoopVerdict | None] = {}
         warm = set(returning_blocks(function))
         for loop in self._candidates.loops:
-            offset = loop.header.insts[0].offset
+            offset = loop.offset(c.module.declarations)
             is_tried = loop.header in warm and is_at(offset or 0)
             try:
                 verdict = LoopVerdict(offset, True, self._spread(loop)) if is_tried else None

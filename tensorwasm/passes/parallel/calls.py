@@ -11,6 +11,7 @@ from ...ir.calls import CallGraph
 from ...ir.cfg import incoming_edges
 from ...ir.core import Block, Effect, Function, Inst, TensorWasmOp, Value
 from ...ir.folding import split_constant
+from ...places import demangled
 from ..flows import closure, forward_flows
 from ..inline import inline_into
 from ..state import Compilation
@@ -53,7 +54,7 @@ class Callees:
         warm = [inst for block in blocks for inst in block.insts]
         if is_recursive:
             index = function.traits.index
-            name = "a function" if index is None else printable(self._declarations.functions[index].name)
+            name = "a function" if index is None else printable(demangled(self._declarations.functions[index].name))
             self._obstacles[function.name] = f"it calls {name}, which is recursive"
         elif obstacle := self._obstacle(warm):
             self._obstacles[function.name] = obstacle

@@ -79,7 +79,7 @@ class Iteration:
     ) -> None:
         self.module = module
         self._is_in_sight = is_in_sight
-        self.offset = loop.header.insts[0].offset
+        self.offset = loop.offset(module.declarations)
         self.function = Function("iteration", (), (), traits)
         self.inputs: dict[Value, Value] = {}  # the value before the loop that each parameter stands for
         self.varying: list[Value] = []  # parameters that are neither inputs nor carried

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator, Mapping
+import functools
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from ...errors import printable
@@ -11,23 +12,30 @@ from ...ir import ops
 from ...ir.calls import CallGraph
 from ...ir.core import Block, Effect, Function
 from ...ir.loops import Loop
+from ...libraries import is_allocator, is_service, is_sort, is_string_function
 from ...manifest import LoopVerdict
+from ...places import Places
+from ...records import changed
+from ...remarks import main_copy
 from ..flows import closure, forward_flows
 from ..state import Compilation, Verdict
 from .bulk import is_bulk_loop
 from .calls import returning_blocks
 
-_MOST_LISTED = 100  # loops, roughly, for one export
+_MOST_LISTED = 1000  # loops, roughly, for one export: so many of the user's, and so many more of libraries
 _PRODUCT_DEPTH = 3  # a `matmul` stands for so many loops
-_SEARCH_DEPTH = 0.5  # see `_is_search`
-_ALLOCATORS = re.compile(r"dlmalloc|^(dl)?(malloc|calloc|realloc|free|dispose_chunk)$|^~lib/rt/")
+_SEARCH_DEPTH = 0.5  # see `_is_search`. The likes of `strlen` count for as little
+_INSIDE = "runs inside"
+
+_Listed = dict[LoopVerdict, None]
 
 
 @dataclass
 class _Work:
-    """A loop's depth stands for its share of the work. Short loops do not count."""
+    """A loop's depth stands for its share of the work. Short loops do not count, nor those of a service."""
 
-    loops: dict[LoopVerdict, None] = field(default_factory=dict)
+    loops: _Listed = field(default_factory=dict)
+    library_loops: _Listed = field(default_factory=dict)
     parallel_depth: float = 0
     serial_depth: float = 0
     culprit: LoopVerdict | None = None  # the deepest serial loop with nothing parallel inside it
@@ -36,6 +44,7 @@ class _Work:
 
     def take_in(self, inner: _Work) -> None:
         self.loops |= inner.loops if len(self.loops) < _MOST_LISTED else {}
+        self.library_loops |= inner.library_loops if len(self.library_loops) < _MOST_LISTED else {}
         self.parallel_depth = max(self.parallel_depth, inner.parallel_depth)
         self.spreads_bulk_memory |= inner.spreads_bulk_memory
         if inner.serial_depth > self.serial_depth:
@@ -43,16 +52,21 @@ class _Work:
 
     def repeated(self, verdict: LoopVerdict, depth: float = 1) -> _Work:
         if verdict.parallel:
-            return _Work({verdict: None}, max(self.parallel_depth, self.serial_depth) + 1)
-        loops = {verdict: None, **self.loops} if len(self.loops) < _MOST_LISTED else self.loops
+            return _Work(parallel_depth=max(self.parallel_depth, self.serial_depth) + 1)
+        listed = self.loops, self.library_loops
         if not self.parallel_depth:
-            return _Work(loops, 0, self.serial_depth + depth, self.culprit or verdict, verdict)
-        return _Work(loops, self.parallel_depth + 1, self.serial_depth + bool(self.serial_depth), self.culprit, verdict)
+            return _Work(*listed, 0, self.serial_depth + depth, self.culprit or verdict, verdict)
+        return _Work(
+            *listed, self.parallel_depth + 1, self.serial_depth + bool(self.serial_depth), self.culprit, verdict
+        )
 
 
 def judge(c: Compilation, graph: CallGraph, found: Mapping[Function, Mapping[Loop, LoopVerdict | None]]) -> None:
     """`found` has each function's loops, inner ones first, with None for one that does not matter."""
     work: dict[str, _Work] = {}
+    places, declarations = c.places, c.module.declarations
+    copies: defaultdict[Hashable, set[int]] = defaultdict(set)
+    working = functools.cache(lambda: _working_functions(c))
 
     def of_calls(blocks: list[Block], warm: set[Block]) -> _Work:
         total = _Work()
@@ -63,31 +77,96 @@ def judge(c: Compilation, graph: CallGraph, found: Mapping[Function, Mapping[Loo
                 total.take_in(_Work(parallel_depth=_PRODUCT_DEPTH))
         return total
 
+    def around(inner: _Work, verdict: LoopVerdict, depth: float = 1) -> _Work:
+        place = places.loop_place(verdict.offset or 0)
+        is_users = place.is_users and not is_allocator(place.function or "")
+        counts = is_users or declarations.function_index_at(place.offset) in working()
+        library_name = "" if is_users else place.function or ""
+        is_bytewise = is_string_function(library_name)
+        if not counts:
+            total = inner
+        elif not verdict.parallel:
+            total = inner.repeated(verdict, _SEARCH_DEPTH if is_bytewise else depth)
+        elif is_bytewise or is_sort(library_name):  # such a loop is most often short
+            total = _Work(spreads_bulk_memory=True)
+        else:  # without lines, an inner loop's copies would each be listed
+            total = inner.repeated(verdict)
+            reason = f"{_INSIDE} {places.name_loop(verdict.offset)}, which is parallel"
+            with_lines = (loop.offset for loop in inner.loops if places.loop_place(loop.offset or 0).line)
+            total.loops = dict.fromkeys(LoopVerdict(offset, True, reason) for offset in with_lines)
+        (total.loops if is_users else total.library_loops)[verdict] = None
+        return total
+
     for function in graph.functions:
         warm, loops = set(returning_blocks(function)), found.get(function, {})
         in_loops = {block for loop in loops for block in loop.own_blocks}
         total = of_calls([block for block in function.blocks if block not in in_loops], warm)
         own = {loop: of_calls(loop.own_blocks, warm) for loop in loops}
+        offsets = {loop: loop.offset(declarations) or 0 for loop in loops}
+        sources = {loop: places.source_loop(offset) for loop, offset in offsets.items()}
+        remainders = _remainders(loops, sources)
         for loop, verdict in loops.items():
-            matters = verdict and loop.header in warm and not _is_in_allocator(c, verdict)
+            copies[sources[loop]].add(offsets[loop])
             result = own[loop]
-            if verdict and matters:
+            if verdict and loop.header in warm and loop not in remainders:
                 is_search = not verdict.parallel and _is_search(function, loop)
-                result = result.repeated(verdict, _SEARCH_DEPTH if is_search else 1)
+                result = around(result, verdict, _SEARCH_DEPTH if is_search else 1)
             (own[loop.parent] if loop.parent else total).take_in(result)
         total.spreads_bulk_memory |= bool(loops) and is_bulk_loop(function)
         if function in graph.recursive and function.traits.index is not None:
-            offset = c.module.declarations.functions[function.traits.index].start
-            total = total.repeated(LoopVerdict(offset, False, "stays serial: it is a recursion"))
+            offset = declarations.functions[function.traits.index].start
+            total = around(total, LoopVerdict(offset, False, "stays serial: it is a recursion"))
         work[function.name] = total
     for entry in c.entries("call"):
         assert entry.traits.index is not None
-        c.verdicts[entry.traits.index] = _verdict(work[entry.name])
+        total = work[entry.name]
+        listed = _each_once(places, [*total.loops, *total.library_loops], copies)
+        c.verdicts[entry.traits.index] = _verdict(places, total, listed)
 
 
-def _is_in_allocator(c: Compilation, loop: LoopVerdict) -> bool:
-    """Such a loop searches a short list, and is not the user's to mend."""
-    return bool(_ALLOCATORS.search(c.module.declarations.function_at(loop.offset) or ""))
+def _working_functions(c: Compilation) -> set[int]:
+    """The user's, and all that they call but services. So `memcpy` is not among them if only `printf` calls it."""
+    functions = c.module.declarations.functions
+    places = {index: c.places.place(functions[index].start) for index in c.callees}
+
+    def is_working(index: int) -> bool:
+        name = places[index].function or ""
+        if places[index].is_users:
+            return not is_allocator(name)
+        return not is_service(name) and name != f"func[{index}]"
+
+    working = set(filter(is_working, places))
+    callees = {index: c.callees[index] & working for index in working}
+    exported = {export.index for export in c.module.declarations.exports if export.kind == "function"}
+    return set(closure([index for index in working if places[index].is_users or index in exported], callees))
+
+
+def _remainders(loops: Mapping[Loop, LoopVerdict | None], sources: Mapping[Loop, Hashable]) -> set[Loop]:
+    """The scalar copies that LLVM leaves beside a vector loop, for its last few iterations."""
+
+    def width(loop: Loop) -> int:
+        insts = (inst for block in loop.blocks() for inst in block.insts)
+        return max((inst.op.lanes for inst in insts if isinstance(inst.op, ops.MemoryAccess)), default=1)
+
+    versions: defaultdict[Hashable, list[Loop]] = defaultdict(list)
+    for loop in filter(loops.get, loops):
+        versions[sources[loop], loop.parent].append(loop)
+    widths = [{loop: width(loop) for loop in group} for group in versions.values() if len(group) > 1]
+    return {loop for group in widths for loop, lanes in group.items() if lanes == 1 < max(group.values())}
+
+
+def _each_once(
+    places: Places, loops: Iterable[LoopVerdict], copies: Mapping[Hashable, set[int]]
+) -> tuple[LoopVerdict, ...]:
+    """One for each loop of the source, whose other copies were inlined elsewhere or made for another case."""
+    groups: defaultdict[Hashable, list[LoopVerdict]] = defaultdict(list)
+    for loop in sorted(loops, key=lambda loop: (loop.reason.startswith(_INSIDE), loop.offset or 0)):
+        groups[places.source_loop(loop.offset or 0)].append(loop)
+    merged = []
+    for source, group in groups.items():
+        main, offsets = main_copy(group), tuple(sorted(copies.get(source, ())))
+        merged.append(changed(main, reason=places.with_lines(main.reason), copies=offsets if len(offsets) > 1 else ()))
+    return tuple(sorted(merged, key=lambda loop: loop.offset or 0))
 
 
 def _is_search(function: Function, loop: Loop) -> bool:
@@ -102,23 +181,21 @@ def _is_search(function: Function, loop: Loop) -> bool:
     return not any(total in closure(flows.get(total, ()), flows) for total in sums)
 
 
-def _verdict(work: _Work) -> Verdict:
-    loops = tuple(sorted(work.loops, key=lambda loop: loop.offset or 0))
+def _verdict(places: Places, work: _Work, loops: tuple[LoopVerdict, ...]) -> Verdict:
+    def told(loop: LoopVerdict) -> str:
+        return f"{places.name_loop(loop.offset)} {places.with_lines(loop.reason)}"
+
     if not work.culprit and not work.parallel_depth and work.spreads_bulk_memory:
         return Verdict("parallel: a long fill or copy is spread", loops)
     if not work.culprit:
         return Verdict("parallel" if work.parallel_depth else "no loop of its own matters", loops)
     is_serial = work.serial_depth >= work.parallel_depth
     share = "mostly parallel" if not is_serial else "partly serial" if work.parallel_depth else "serial"
-    summary = f"{share}: the loop{_place(work.culprit)} {work.culprit.reason}"
+    summary = f"{share}: {told(work.culprit)}"
     # Mending either would do, and the outer one is often the easier.
     if work.outermost and work.outermost.reason != work.culprit.reason:
-        summary += f". Around it, the loop{_place(work.outermost)} {work.outermost.reason}"
+        summary += f". Around it, {told(work.outermost)}"
     return Verdict(summary, loops, is_serial)
-
-
-def _place(loop: LoopVerdict) -> str:
-    return "" if loop.offset is None else f" at offset {loop.offset:#x}"
 
 
 def serial_exports(c: Compilation) -> Iterator[str]:
