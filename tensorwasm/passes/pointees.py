@@ -80,7 +80,8 @@ class _Flow:
         self.uses: defaultdict[Value, list[tuple[Inst, int]]] = defaultdict(list)  # with the operand's position
         self.merges: defaultdict[Value, list[Value]] = defaultdict(list)  # the block parameters and selects it feeds
         self.sources: defaultdict[Value, list[Value]] = defaultdict(list)  # the other way round
-        self.loads: defaultdict[tuple[Value, int], list[Value]] = defaultdict(list)  # by base and offset
+        self.loads: defaultdict[tuple[Value, int], list[Inst]] = defaultdict(list)  # by base and offset
+        self.stores: defaultdict[tuple[Value, int], list[Inst]] = defaultdict(list)
         self.returns: dict[Inst, Function] = {}
         self._entered: set[Function] = set()
         self._offsets: dict[Value, Offsets] = {}
@@ -102,7 +103,9 @@ class _Flow:
             for edge in inst.edges:
                 self._merge(edge.args, edge.target.params)
             if kind is ops.LoadUnified:
-                self.loads[_slot(inst)].append(inst.result)
+                self.loads[_slot(inst)].append(inst)
+            elif kind is ops.StoreUnified:
+                self.stores[_slot(inst)].append(inst)
             elif kind is ops.Return:
                 self.returns[inst] = function
 
@@ -110,6 +113,14 @@ class _Flow:
         for value, merged in zip(values, into, strict=True):
             self.merges[value].append(merged)
             self.sources[merged].append(value)
+
+    def reloads(self, store: Inst) -> list[Value]:
+        """What loads give that may read this store. Unoptimised code keeps every variable in a stack slot."""
+        return [load.result for load in self.loads.get(_slot(store), []) if _is_reload(store, load)]
+
+    def spills(self, load: Inst) -> list[Value]:
+        """The other way round."""
+        return [store.args[1] for store in self.stores.get(_slot(load), []) if _is_reload(store, load)]
 
     def offsets(self, value: Value) -> Offsets:
         """The remainders that an integer may leave: a least fixed point over the ops and merges that make it."""
@@ -160,6 +171,11 @@ def _slot(access: Inst) -> tuple[Value, int]:
     assert isinstance(access.op, ops.MemoryAccess)
     base, offset = split_constant(access.args[0])
     return base, offset + access.op.offset
+
+
+def _is_reload(store: Inst, load: Inst) -> bool:
+    assert isinstance(store.op, ops.MemoryAccess) and isinstance(load.op, ops.MemoryAccess)
+    return load.result.type is store.args[1].type and load.op.size == store.op.size
 
 
 def _sums(left: Iterable[int], right: Iterable[int], sign: int = 1) -> Offsets:
@@ -269,10 +285,9 @@ class _Pointer:
         elif isinstance(op, (ops.StoreUnified, ops.GlobalSet, ops.CallIndirect, ops.HostCall)):
             if self.role == "number":
                 self.role = "either"
-            if isinstance(op, ops.StoreUnified):  # unoptimised code keeps every variable in a stack slot
-                for loaded in flow.loads.get(_slot(inst), []):
-                    if loaded.type is inst.args[1].type:
-                        self._walk.reach(loaded, offsets)
+            if isinstance(op, ops.StoreUnified):
+                for loaded in flow.reloads(inst):
+                    self._walk.reach(loaded, offsets)
 
     def accesses(self) -> tuple[Access, ...]:
         found: defaultdict[tuple[str, bool], set[int]] = defaultdict(set)
@@ -328,8 +343,10 @@ _Use = tuple[ElemType, bool]  # a type, and whether it is computed with as a num
 
 def _consumed(flow: _Flow, loaded: Value) -> Iterator[_Use]:
     def copies(value: Value) -> list[Value]:
-        lanes = [inst.result for inst, _ in flow.uses.get(value, []) if isinstance(inst.op, ops.Splat)]
-        return flow.merges.get(value, []) + lanes
+        uses = flow.uses.get(value, [])
+        lanes = [inst.result for inst, _ in uses if isinstance(inst.op, ops.Splat)]
+        stores = (inst for inst, position in uses if isinstance(inst.op, ops.StoreUnified) and position == 1)
+        return flow.merges.get(value, []) + lanes + [loaded for store in stores for loaded in flow.reloads(store)]
 
     for value in _neighbours(loaded, copies):
         flow.steps += 1
@@ -341,6 +358,8 @@ def _consumed(flow: _Flow, loaded: Value) -> Iterator[_Use]:
 
 def _produced(flow: _Flow, stored: Value) -> Iterator[_Use]:
     def copied(value: Value) -> list[Value]:
+        if value.inst and isinstance(value.op, ops.LoadUnified):
+            return flow.spills(value.inst)
         return value.args if isinstance(value.op, ops.Splat) else flow.sources.get(value, [])
 
     for value in _neighbours(stored, copied):

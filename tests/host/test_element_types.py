@@ -39,6 +39,13 @@ MODULE = """(module
   (func (export "rebased") (param $x i32) (param $y i32)
     (i64.store (i32.const 0) (i64.load (local.get $x)))
     (f32.store (i32.add (local.get $x) (i32.sub (local.get $y) (local.get $x))) (f32.const 1)))
+  ;; Both keep a float in a stack slot, as unoptimised code does.
+  (func (export "spilled") (param $x i32) (param $sp i32)
+    (f32.store offset=8 (local.get $sp) (f32.sqrt (f32.convert_i32_u (local.get $sp))))
+    (f32.store (local.get $x) (f32.load offset=8 (local.get $sp))))
+  (func (export "reloaded") (param $x i32) (param $sp i32) (result f32)
+    (f32.store offset=8 (local.get $sp) (f32.load (local.get $x)))
+    (f32.sqrt (f32.load offset=8 (local.get $sp))))
   (func (export "product") (param i32 i32)
     (call $matmul (i32.const 1) (i32.const 1) (i32.const 1)
       (local.get 0) (i32.const 1) (local.get 0) (i32.const 1) (local.get 1) (i32.const 1) (i32.const 0))))"""
@@ -68,6 +75,11 @@ def test_what_each_c_function_takes(level):
     )
     found = {name: {type_ for type_ in TYPES if takes(exports[name], 2, np.zeros(64, type_))} for name in TAKES}
     assert found == {name: set(types) for name, types in TAKES.items()}
+
+
+@pytest.mark.parametrize("name", ["spilled", "reloaded"])
+def test_a_value_is_followed_through_a_stack_slot(exports, name):
+    assert [takes(exports[name], np.ones(2, type_), 16) for type_ in ("f4", "f8")] == [True, False]
 
 
 def test_the_error_names_both_types_and_the_cure(exports):
