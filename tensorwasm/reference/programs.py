@@ -13,6 +13,7 @@ import shutil
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -27,6 +28,7 @@ from .report import Mismatch, Report
 _MOST_COPIED_BYTES = 1 << 30
 _TICK_NANOSECONDS = 1_000_000
 _FAULT = 21  # WASI's errno for a bad address
+_REAL_TIME = 0  # WASI's clock for the time of day
 _SHOWN_BYTES = 40
 
 Answers = Callable[[wasmtime.Linker], None]
@@ -87,8 +89,11 @@ def _prepare(scratch: Path, given: wasi.Wasi, stdin: bytes) -> wasi.Wasi:
 
 
 def _same_answers(seed: int, start: int) -> Answers:
-    """The clock advances by a millisecond each time that it is read."""
-    source, ticks = random.Random(seed), itertools.count(start, _TICK_NANOSECONDS)
+    """The clock advances by a millisecond each time that it is read.
+
+    All but the time of day start at zero, as wasmtime's do, so that a sleep until some time on them ends.
+    """
+    source, ticks = random.Random(seed), itertools.count(_TICK_NANOSECONDS, _TICK_NANOSECONDS)
     i32, i64 = wasmtime.ValType.i32(), wasmtime.ValType.i64()
 
     def write(caller: wasmtime.Caller, address: int, size: int, make: Callable[[int], bytes]) -> int:
@@ -99,8 +104,9 @@ def _same_answers(seed: int, start: int) -> Answers:
             memory.write(caller, make(size), address)
         return 0
 
-    def clock(caller: wasmtime.Caller, _which: int, _precision: int, address: int) -> int:
-        return write(caller, address, 8, lambda size: next(ticks).to_bytes(size, "little"))
+    def clock(caller: wasmtime.Caller, which: int, _precision: int, address: int) -> int:
+        origin = start if which == _REAL_TIME else 0
+        return write(caller, address, 8, lambda size: (origin + next(ticks)).to_bytes(size, "little"))
 
     def draw(caller: wasmtime.Caller, address: int, size: int) -> int:
         return write(caller, address, size, source.randbytes)
@@ -168,7 +174,7 @@ def plain_runner(
         config = wasmtime.Config()
         config.cranelift_nan_canonicalization = config.wasm_relaxed_simd_deterministic = config.shared_memory = True
         config.epoch_interruption = timeout is not None
-        store = wasmtime.Store(wasmtime.Engine(config))
+        store = wasmtime.Store(engine := wasmtime.Engine(config))
         if max_memory is not None:
             store.set_limits(memory_size=max_memory)
         module, linker = wasmtime.Module(store.engine, binary), wasmtime.Linker(store.engine)
@@ -186,25 +192,38 @@ def plain_runner(
             define_custom_ops(linker, store, module)
         linker.define_unknown_imports_as_traps(module)
         store.set_epoch_deadline(1)
-        timer = threading.Timer(
-            min(timeout or threading.TIMEOUT_MAX, threading.TIMEOUT_MAX), store.engine.increment_epoch
-        )
-        timer.daemon = True
-        timer.start()
+        outcome: Future[int] = Future()
+
+        def work() -> None:
+            try:
+                outcome.set_result(_run_to_its_end(binary, linker, store, module))
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        # A new epoch stops Wasm code, but not a sleep in WASI, so the thread is not waited for.
+        threading.Thread(target=work, name="plain wasmtime", daemon=True).start()
         try:
-            exports = linker.instantiate(store, module).exports(store)
-            for name in ("_initialize", "" if "" in exports else "_start"):
-                if isinstance(entry := exports.get(name), wasmtime.Func):
-                    entry(store)
-            return 0
-        except Exit as ending:
-            return ending.status
-        except wasmtime.Trap as trap:
-            raise Trap(kind_in(binary, trap)) from None
-        except wasmtime.WasmtimeError as error:
-            raise Trap(kind_of(error)) from None
+            return outcome.result(timeout and min(timeout, threading.TIMEOUT_MAX))
+        except TimeoutError:
+            raise Trap(traps.TIMEOUT) from None
         finally:
-            timer.cancel()
-            store.close()  # which closes its files
+            engine.increment_epoch()
 
     return run
+
+
+def _run_to_its_end(binary: bytes, linker: wasmtime.Linker, store: wasmtime.Store, module: wasmtime.Module) -> int:
+    try:
+        exports = linker.instantiate(store, module).exports(store)
+        for name in ("_initialize", "" if "" in exports else "_start"):
+            if isinstance(entry := exports.get(name), wasmtime.Func):
+                entry(store)
+        return 0
+    except Exit as ending:
+        return ending.status
+    except wasmtime.Trap as trap:
+        raise Trap(kind_in(binary, trap)) from None
+    except wasmtime.WasmtimeError as error:
+        raise Trap(kind_of(error)) from None
+    finally:
+        store.close()  # which closes its files

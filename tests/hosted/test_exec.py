@@ -32,6 +32,7 @@ HEAD = """
   (import "wasi_snapshot_preview1" "random_get" (func $random (param i32 i32) (result i32)))
   (import "wasi_snapshot_preview1" "sock_accept" (func $accept (param i32 i32 i32) (result i32)))
   (import "wasi_snapshot_preview1" "proc_exit" (func $exit (param i32)))
+  (import "wasi_snapshot_preview1" "poll_oneoff" (func $poll (param i32 i32 i32 i32) (result i32)))
   (import "env" "missing" (func $missing))
   (memory (export "memory") 1)
   ;; Reads and writes use the 256 bytes at 1024.
@@ -275,6 +276,26 @@ def test_a_comparison_finds_stores_that_were_lost(cli, monkeypatch, code, where)
     program(f"(call $bump) {code}", opening("new")[1])
     status, out, _ = cli("compare --exec --offload always --dir given app.wat")
     assert status == 1 and out.startswith("MISMATCH") and where in out
+
+
+def sleeping(deadline, flags):
+    """On the monotonic clock. `deadline` is code that leaves the time at address 2072."""
+    code = f"""(i32.store (i32.const 2064) (i32.const 1)) {deadline} (i32.store (i32.const 2088) (i32.const {flags}))
+      (drop (call $poll (i32.const 2048) (i32.const 3072) (i32.const 1) (i32.const 8)))"""
+    program(code)
+
+
+def test_a_timeout_ends_a_sleep_on_both_sides_of_a_comparison(cli):
+    sleeping("(i64.store (i32.const 2072) (i64.const 30_000_000_000))", flags=0)
+    start = time.monotonic()
+    status, out, _ = cli("compare --exec --timeout 0.05 app.wat")
+    assert status == 0 and "timeout" in out and time.monotonic() - start < 20
+
+
+def test_a_sleep_until_a_time_on_the_clock_of_a_comparison_ends(cli):
+    sleeping("(drop (call $clock (i32.const 1) (i64.const 0) (i32.const 2072)))", flags=1)
+    status, out, _ = cli("compare --exec --timeout 5 app.wat")
+    assert status == 0 and "bit for bit" in out
 
 
 def test_stopping_at_a_missing_import_is_no_match(cli):
