@@ -79,15 +79,20 @@ class Mirror:
         self._is_watched = np.pad(self._is_watched, (0, size // PAGE_BYTES - self._is_watched.size))
 
     def _find_changes(self, host: NDArray) -> None:
+        is_new = self._pages_of(self._spans_in_use() + self._stale)
         for span in runs(self._is_watched, PAGE_BYTES):
             self._stale += self._writes.written(host, span)
-        is_new = np.zeros_like(self._is_watched)
-        for span in self._spans_in_use():
-            is_new[span.start // PAGE_BYTES : span.stop // PAGE_BYTES] = True
         for span in runs(is_new & ~self._is_watched, PAGE_BYTES):  # where the device has zeros
             self._writes.watch(host, span)
             self._stale += (pages for chunk in chunks(span) for pages in differing_pages(host[chunk], 0, chunk.start))
         self._is_watched |= is_new
+
+    def _pages_of(self, spans: list[range]) -> NDArray:
+        """A flag for each page of Wasm."""
+        flags = np.zeros_like(self._is_watched)
+        for span in spans:
+            flags[span.start // PAGE_BYTES : -(-span.stop // PAGE_BYTES)] = True
+        return flags
 
     def _take_stored(self) -> list[range]:
         """What the device has stored to, which is stale until it has all been copied back."""
@@ -113,7 +118,8 @@ class Mirror:
         for span, content in zip(stored, fetched, strict=True):
             self._writes.store(host, span.start, content)
         self.bytes_to_host += sum(map(len, stored))
-        self._stale.clear()
+        # A stray store lands between the memory and its arrays. The memory may grow there, and must then find zeros.
+        self._stale = runs(self._pages_of(stored) & ~self._is_watched, PAGE_BYTES)
 
     def discard(self) -> None:
         """Forgets a run. What it stored is sent again before the next."""

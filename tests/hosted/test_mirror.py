@@ -120,6 +120,16 @@ def test_a_memory_may_move_as_it_grows(monkeypatch):
     assert instance.machine.memory_base(0) != before
 
 
+def test_a_stray_store_is_gone_when_the_memory_grows_over_it(tracker):
+    instance, end = library("sim"), 4 * 65536
+    instance.array(counting())  # so the addresses beyond the end do not trap
+    instance.exports.add(WORDS, DATA, end)
+    instance.exports.add(WORDS, DATA, OTHER)
+    instance.exports.grow(1)
+    instance.exports.add(WORDS, end, OTHER)
+    assert (words(instance, OTHER) == 1).all() and device_runs(instance) == 3
+
+
 def test_a_failed_test_of_overlap_leaves_the_loop_to_the_cpu(device):
     instance = library(device)
     instance.exports.poke(DATA, 5)
