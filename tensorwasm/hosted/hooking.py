@@ -40,6 +40,8 @@ PREFIX = "\0tensorwasm "  # of the exports that are added
 MEMORY64_BYTES = 256 << 30  # of address space, so that such a memory never moves under a view
 
 _ASK_SIGNATURE = Signature(("i32",), ("i32",))
+# How these instructions start on memory 0, whose index may be padded.
+_MEASURING_MARKS = [op(name) + index for name in ("memory.size", "memory.grow") for index in (b"\0", b"\x80")]
 
 
 @dataclass(frozen=True)
@@ -136,7 +138,7 @@ class _Rewriter:
         module, hooking = self._module, self._hooking
         function = module.declarations.functions[index]
         has_sites = hooking.has_guards and may_have_sites(module, index, hooking.guards_all)
-        marks = (op("memory.size", 0), op("memory.grow", 0)) if hooking.hides_arrays else ()
+        marks = _MEASURING_MARKS if hooking.hides_arrays else []
         may_measure = any(module.binary.find(mark, function.start, function.end) >= 0 for mark in marks)
         edits: list[Edit] = []
         if has_sites or may_measure or hooking.is_sampled:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import wasmtime
 
-from .. import traps
+from .. import traps, wasi
 from ..declarations import ExternKind, Function, Global, Import, Memory, Table, ValueType
 from ..emscripten import is_memory_copy
 from ..errors import Trap, Unsupported, printable
@@ -26,18 +26,23 @@ from .sites import CUSTOM_OPS
 def define_imports(process: Process, offloader: Offloader, machine: Machine, linkage: Linkage) -> None:
     _define_state(process, linkage)
     for index, function in enumerate(process.module.declarations.functions):
-        if function.imported and function.imported.module == CUSTOM_OPS:
-            _define(process, function.imported, _custom_op(process, offloader, index, function))
+        if not (source := function.imported):
+            break
+        types = function.signature.params + function.signature.results
+        if source.module == CUSTOM_OPS:
+            process.supplied["function", index] = _custom_op(process, offloader, index, function)
         elif index in linkage.functions:
-            _check_plain(function.imported, *function.signature.params, *function.signature.results)
+            _check_plain(source, *types)
             run: binding.Function = functools.partial(linkage.functions[index], machine)
             run = _as_instruction(run) if is_memory_copy(function) else run
-            _define(process, function.imported, process.store.function(function.signature, run))
+            process.supplied["function", index] = process.store.function(function.signature, run)
+        elif source.module not in wasi.MODULES and "anyref" not in types:  # the linker has one type for each name
+            run = functools.partial(_unresolved, source)
+            process.supplied["function", index] = process.store.function(function.signature, run)
 
 
-def _define(process: Process, source: Import | None, item: Any) -> None:
-    assert source
-    process.linker.define(process.store, source.module, source.name, item)
+def _unresolved(source: Import, _args: Sequence[int]) -> NoReturn:
+    raise Trap(traps.unresolved_import(source.module, source.name))
 
 
 def _define_state(process: Process, linkage: Linkage) -> None:
@@ -55,8 +60,7 @@ def _define_state(process: Process, linkage: Linkage) -> None:
     binary, _ = writer.module(_state_sections(process, linkage) | {decoder.EXPORT: writer.vector(exports)})
     with process.instantiating():
         provider = wasmtime.Instance(store, wasmtime.Module(store.engine, binary), [])
-    for kind, index, item in wanted:
-        _define(process, item.imported, store.export(provider, f"{kind} {index}"))
+    process.supplied |= {(kind, index): store.export(provider, f"{kind} {index}") for kind, index, _ in wanted}
 
 
 def _state_sections(process: Process, linkage: Linkage) -> dict[int, bytes]:

@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any
 import wasmtime
 
 from .. import cache, traps, wasm
-from ..declarations import PAGE_BYTES, Signature
+from ..declarations import PAGE_BYTES, ExternKind, Import, Signature
 from ..errors import InvalidModule, OutOfMemory, Trap, Unsupported, printable
 from ..places import demangled
 from ..wasm.trap_codes import kind_of, offset_of
@@ -68,7 +68,7 @@ class Engine:
 
 
 class Process:
-    """Define its imports in `linker`, then call `instantiate` and `start`."""
+    """Fill in `supplied`, then call `instantiate` and `start`. Any other import is looked up by name in `linker`."""
 
     def __init__(
         self, binary: bytes, settings: Engine, hooking: Hooking, wasi: wasmtime.WasiConfig, max_memory: int | None
@@ -91,6 +91,7 @@ class Process:
             self.store.set_fuel(_ALL_FUEL)
         self.store.set_wasi(wasi)
         self.linker = wasmtime.Linker(self._engine)
+        self.supplied: dict[tuple[ExternKind, int], Any] = {}  # by index, since two imports may have one name
         SystemCalls(self)
         self.deadline: float | None = None  # of the call that is running
         self.hidden = range(0)  # the pages of arrays, beyond what the module is shown of memory 0
@@ -125,7 +126,8 @@ class Process:
         """Applies the active segments, and runs no code."""
         with self.instantiating():
             self.linker.define_unknown_imports_as_traps(self._compiled)
-            self._instance = self.linker.instantiate(self.store, self._compiled)
+            imports = [self._resolve(*item) for item in self.module.imports]
+            self._instance = wasmtime.Instance(self.store, self._compiled, imports)
         self.mailbox = mailbox.Mailbox(*self._bounds(self.export(f"{PREFIX}mailbox")))
         self.mailbox[mailbox.SHOWN_PAGES] = self.memory_bounds(0)[1] // PAGE_BYTES
 
@@ -150,6 +152,14 @@ class Process:
     def unsampled(self) -> contextlib.AbstractContextManager[None]:
         """Around the work of compiling and offloading, which is not the module's."""
         return self.sampler.paused() if self.sampler else contextlib.nullcontext()
+
+    def _resolve(self, source: Import, kind: ExternKind, index: int) -> Any:
+        if (kind, index) in self.supplied:
+            return self.supplied[kind, index]
+        if kind != "function":
+            name = printable(f"{source.module}.{source.name}")
+            raise Unsupported(f"cannot instantiate the module: the imported {kind} {name} cannot be supplied")
+        return self.linker.get(self.store, source.module, source.name)
 
     @contextlib.contextmanager
     def instantiating(self) -> Iterator[None]:

@@ -60,6 +60,7 @@ class _Decoder(Reader):
         self.memories: list[Memory] = []
         self.memory_limits: list[range] = []
         self.globals: list[Global] = []
+        self.imports: list[tuple[Import, ExternKind, int]] = []
         self.exports: list[Export] = []
         self.elements: list[Elements] = []
         self.data: list[Data] = []
@@ -85,7 +86,8 @@ class _Decoder(Reader):
             tuple(self.exports),
             self.start,
         )
-        return Module(self.binary, tuple(sections), tuple(self.types), declarations, tuple(self.memory_limits))
+        limits, imports = tuple(self.memory_limits), tuple(self.imports)
+        return Module(self.binary, tuple(sections), tuple(self.types), declarations, limits, imports)
 
     def section(self, section: Section) -> None:
         readers: dict[int, Callable[[], object]] = {
@@ -123,8 +125,10 @@ class _Decoder(Reader):
         return Signature((), ())
 
     def import_(self) -> None:
-        source = Import(self.name(), self.name())
-        match self.byte():
+        source, kind = Import(self.name(), self.name()), self.byte()
+        index = len((self.functions, self.tables, self.memories, self.globals, ())[kind])
+        self.imports.append((source, EXTERN_KINDS[kind], index))
+        match kind:
             case 0:
                 self.functions.append(self.function(source))
             case 1:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ..declarations import Declarations, Signature
+from ..declarations import Declarations, ExternKind, Import, Signature
 from ..records import Record
 
 
@@ -23,3 +23,4 @@ class Module(Record):
     types: tuple[Signature, ...]
     declarations: Declarations
     memory_limits: tuple[range, ...]  # where each memory's are in the binary
+    imports: tuple[tuple[Import, ExternKind, int], ...]  # in order, each with its index among its kind

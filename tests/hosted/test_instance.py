@@ -41,6 +41,28 @@ def test_a_resident_array_is_uploaded_once():
     assert instance.stats.launches and instance.stats.bytes_to_device == 0
 
 
+@pytest.mark.filterwarnings("ignore:a call of these imports traps")
+def test_imports_of_one_name_are_separate():
+    source = """(module
+      (import "env" "log" (func $integer (param i32))) (import "env" "log" (func $float (param f64)))
+      (import "env" "unused" (func)) (import "env" "unused" (func (param i32)))
+      (import "env" "g" (global $a (mut i32))) (import "env" "g" (global $b (mut i32)))
+      (func (export "run")
+        (global.set $a (i32.const 1)) (call $integer (global.get $b)) (call $float (f64.const 0.5))))"""
+    logged = []
+    imports = {"env": {"log": logged.append, "g": 7}}
+    tw.compile(source).instantiate("sim", imports).exports.run()
+    tw.instantiate(source, "sim", imports).exports.run()
+    assert logged == [7, 0.5] * 2
+
+
+def test_arrays_are_hidden_from_a_memory_size_whose_index_is_padded():
+    sections = "0105016000017f 03020100 0503010001 07050101660000 0a070105003f80000b"
+    instance = tw.instantiate(b"\0asm\1\0\0\0" + bytes.fromhex(sections), "sim")
+    instance.array(counting())
+    assert instance.exports.f() == 1
+
+
 def test_a_view_outlasts_growth_and_the_instance(device):
     instance = library(device)
     array = instance.array(counting())
