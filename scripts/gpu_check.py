@@ -1,7 +1,8 @@
 """Checks TensorWasm on a real GPU, and the simulator against that GPU, then prints a short table.
 
 It runs from a checkout that need not be installed. The cases run in child processes, so one that crashes, hangs or
-ruins the CUDA context costs only itself. Correctness comes first, and speed gets the time that is left.
+ruins the CUDA context costs only itself. Correctness comes first, and speed gets the time that is left. That
+starts with fitting the cost model to the card.
 """
 
 from __future__ import annotations
@@ -138,7 +139,11 @@ def main() -> int:
     parser.add_argument("--seconds", type=float, default=450, help="when to stop and report (default: 450)")
     parser.add_argument("--case-seconds", type=float, default=200, help="when to give up on a case (default: 200)")
     parser.add_argument("--log", type=Path, help="write every result here, with its full detail")
+    parser.add_argument(
+        "--costs", type=Path, default="costs.json", help="where speed/costs writes its fit (default: costs.json)"
+    )
     arguments = parser.parse_args()
+    os.environ["GPU_CHECK_COSTS"] = str(arguments.costs.resolve())
     os.environ["TENSORWASM_CACHE"] = "off"  # the check is of the compiler too
     os.environ["TENSORWASM_MEMORY"] = arguments.memory
     if not arguments.device.startswith("cuda"):

@@ -85,7 +85,7 @@ A100 = Gpu(
     l1_cycles=36,
     l2_cycles=213,
     memory_cycles=572,
-    block_cycles=300,
+    block_cycles=380,
     blocks_per_cycle=0.95,
     atomic_cycles=1,
     launch_seconds=3e-6,
@@ -108,6 +108,7 @@ H100 = changed(
     l1_cycles=34,
     l2_cycles=265,
     memory_cycles=650,
+    block_cycles=450,
 )
 
 

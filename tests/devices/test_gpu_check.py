@@ -8,7 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from scripts.benchmarks.calibration import kernels
 from scripts.gpu_check import GROUPS, Runner, report
+from tensorwasm.costs import Gpu
+from tensorwasm.runtime.cost_model import estimate
 
 from .. import tools
 
@@ -64,11 +67,26 @@ def test_it_survives_a_ruined_context_and_reports_a_difference(on_stand_in, tmp_
     assert (done.returncode, done.stdout.splitlines()[-1]) == (1, "FAILED")
 
 
-def test_twins_and_the_matmul_engines_are_timed(on_stand_in, stand_in_folder):
+def check_the_fit(report, path, monkeypatch):
+    """The file gives the model the estimates that were printed."""
+    row = re.search(r"\| empty kernel +\| ([\d,.]+) +\| 3.0 +\| ([\d,.]+) +\| launch_seconds", report)
+    measured, fitted = (float(cell.replace(",", "")) / 1e6 for cell in row.groups())
+    monkeypatch.setenv("TENSORWASM_COSTS", str(path))
+    card = Gpu.of("sm_90")
+    assert card.name == "Stand-in GPU" and card.launch_seconds == pytest.approx(measured, rel=0.02)
+    assert estimate(kernels.empty().record(), card).seconds == pytest.approx(fitted, rel=0.01)
+
+
+def test_twins_and_the_matmul_engines_are_timed_and_the_costs_fitted(
+    on_stand_in, stand_in_folder, tmp_path, monkeypatch
+):
     build = [tools.require_program("cc"), "-shared", "-fPIC", Path(__file__).with_name("libcublas.c")]
     subprocess.run([*build, stand_in_folder / "libcuda.so.1", "-o", stand_in_folder / "libcublas.so.13"], check=True)
-    done = on_stand_in(GPU_CHECK, "speed/twins_small", "speed/matmul_64")
-    assert table(done) == {"speed": (2, 0, 0, 0)}, done.stdout
+    done = on_stand_in(
+        GPU_CHECK, "speed/twins_small", "speed/matmul_64", "speed/costs_small", "--costs", tmp_path / "a.json"
+    )
+    assert table(done) == {"speed": (3, 0, 0, 0)}, done.stdout
+    check_the_fit(done.stdout, tmp_path / "a_small.json", monkeypatch)
     assert re.search(r"\| saxpy +(\| [\d.]+ \([\d.]+ to [\d.]+\) +){2}\| [\d.]+ ", done.stdout)
     assert re.search(r"matmul_64: wmma .* ms .*% of cuBLAS\); mma .* ms .*% of cuBLAS\); cuBLAS .* ms", done.stdout)
     done = on_stand_in(GPU_CHECK, "speed/wgmma_small", STAND_IN_CAPABILITY=90)

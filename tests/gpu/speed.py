@@ -1,8 +1,11 @@
 """The GPU half of scripts/bench.py, as cases whose notes are the times. Each checks its answers first."""
 
+import os
 from functools import partial
+from pathlib import Path
 
 from scripts.benchmarks import gpu, hopper, products
+from scripts.benchmarks.calibration import fitting
 from scripts.benchmarks.cases import CASES
 from tensorwasm.runtime.devices import native_arch
 
@@ -19,7 +22,14 @@ def wgmma(type, shapes, tiles, device):
     return hopper.sweep(type, shapes, tiles, device)
 
 
+def costs(small, device):
+    path = Path(os.environ.get("GPU_CHECK_COSTS", "costs.json"))
+    return fitting.refit(device, path.with_stem(f"{path.stem}_small") if small else path, small)
+
+
 CHECKS = {
+    "costs": partial(costs, False),
+    "costs_small": partial(costs, True),  # a rehearsal, whose constants mean nothing
     "twins_small": partial(twins, ["saxpy", "pair_sums"], True),  # which a stand-in driver can run too
     "twins": partial(twins, list(CASES), False),
     **{f"matmul_{size}": partial(products.compare_engines, size) for size in products.SIZES},
