@@ -46,7 +46,7 @@ class Walk:
         default_factory=list
     )  # multiples of the length of a row, if it walks down columns
 
-    is_doubtful: bool = False  # its extents may well overlap a store's where its elements do not
+    is_doubtful: bool = False  # it stores, and its extents may well overlap others where its elements do not
 
     @property
     def tally(self) -> str:
@@ -192,9 +192,10 @@ def find_walks(plan: Plan, accesses: Sequence[Access]) -> list[Walk]:
             _refuse_shared_stores(plan, strides, walk, family)
         is_tiled = bool(levels) and (bool(walk.periods) or sum(other.writes for other in family) > 1)
         crosses = len({other.goes_down for other in family if other.writes and other.inner_steps}) > 1
-        if is_scatter or walk.tables or is_tiled or crosses or any(other.steps != walk.steps for other in family):
-            for other in family:
-                other.is_doubtful = True
+        # Other stores may be to the same column, at a distance that the periods have missed.
+        shares_columns = bool(walk.periods) and sum(other.writes and other.steps == walk.steps for other in walks) > 1
+        is_out_of_step = any(other.steps != walk.steps for other in family)
+        walk.is_doubtful = bool(is_scatter or walk.tables or is_tiled or crosses or shares_columns or is_out_of_step)
     _refuse_plain_dependences(strides, walks)
     return walks
 

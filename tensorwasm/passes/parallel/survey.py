@@ -146,7 +146,7 @@ class Survey:
         accesses = [access for walk in self.walks if walk.memory in self._doubtful_memories for access in walk.accesses]
         by_inst = {(access.inst, access.writes): access for access in accesses}
         shortcuts = list(find_shortcuts(candidates, lambda *key: by_inst.get(key), self.from_memory))
-        grain = min(a.grain for walk in self.walks if walk.is_doubtful and walk.writes for a in walk.accesses)
+        grain = min(a.grain for walk in self.walks if walk.is_doubtful for a in walk.accesses)
         while True:
             make = partial(Trace, c.module, self.plan, kernel, accesses, self._traced_fixed, stale, grain)
             built = build_traversal(make, shortcuts)
