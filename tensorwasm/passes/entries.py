@@ -40,7 +40,7 @@ def make_entries(c: Compilation) -> None:
         name = declarations.functions[index].name
         if function not in kernels:
             _call_entry(c, function)
-            if reason := _why_no_map(c, index, function in multiplying):
+            if reason := _why_no_map(c, index, function, function in multiplying):
                 c.no_map_reasons[index] = reason
             else:
                 _map_entry(c, function)
@@ -71,13 +71,14 @@ def _chosen_exports(c: Compilation) -> list[int]:
     return [index for name, index in indices.items() if name in c.options.exports or name == "_initialize"]
 
 
-def _why_no_map(c: Compilation, index: int, multiplies: bool) -> str | None:
+def _why_no_map(c: Compilation, index: int, function: Function, multiplies: bool) -> str | None:
     signature = c.module.declarations.functions[index].signature
     reasons = (
         (not signature.params, "it takes no arguments"),
         (not signature.results, "it returns nothing"),
         (not _MAPPABLE.issuperset(signature.params + signature.results), "it takes or returns what is no number"),
         (len(signature.params + signature.results) > _MAX_MAP_COLUMNS, "it has too many parameters and results"),
+        (function.has(ops.Checkpoint), "it is an offloaded nest"),
         (multiplies, "it calls matmul.*, which uses the whole GPU"),
     )
     return next((reason for holds, reason in reasons if holds), None)

@@ -99,6 +99,26 @@ def test_rows_that_meet_run_in_order(name, first, second, is_read):
     assert overlapped(run(NESTS[name], change))
 
 
+def test_a_table_of_tables_is_parallel():
+    """Each entry of the first table leads to a table of one row."""
+    nest = loop("i", ROWS, loop("j", COLUMNS, mixed(element(f"(i32.load {row('b')})", "j"), "(i32.const 8)")))
+
+    def change(a, b, twice=False):
+        b[:] = A + 4 * np.arange(ROWS)[::-1]
+        b[9] = b[8 + (not twice)]
+
+    assert not run(nest, change).warnings
+    assert overlapped(run(nest, functools.partial(change, twice=True)))
+
+
+def test_a_scatter_into_a_static_array_may_read_another():
+    place = f"(i32.shl (i32.load8_u offset=8192 {element('(i32.const 0)', 'i')}) (i32.const 2))"
+    value = "(i32.load offset=16384 (i32.mul (local.get $i) (local.get $i)))"
+    memory = np.arange(1 << 14, dtype=np.int32)
+    done = run_on_memory(compiled(loop("i", 200, f"(i32.store offset=1024 {place} {value})")), (0, 0), memory.tobytes())
+    assert not done.warnings and done.parallelism > 20
+
+
 def test_the_iterations_before_a_conflict_are_parallel():
     def spans(second):
         return run(NESTS["kept"], lambda a, b: a.__setitem__(second, a[0])).stats.span

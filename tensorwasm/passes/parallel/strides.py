@@ -176,8 +176,7 @@ def find_walks(plan: Plan, accesses: Sequence[Access]) -> list[Walk]:
             for walk in walks
             if (walk.memory, walk.writes, walk.steps, walk.tally) == (access.memory, access.writes, steps, access.tally)
             and walk.tables == tables
-            and (distance := (walk.start - start).as_number) is not None
-            and abs(distance) < _NEARBY
+            and _are_near(walk.start, start)
         )
         if not (walk := next(similar, None)):
             walks.append(walk := Walk(access.memory, access.writes, start, steps, tables))
@@ -200,6 +199,10 @@ def find_walks(plan: Plan, accesses: Sequence[Access]) -> list[Walk]:
     return walks
 
 
+def _are_near(one: Polynomial, other: Polynomial) -> bool:
+    return (distance := (one - other).as_number) is not None and abs(distance) < _NEARBY
+
+
 def _periods(walk: Walk, siblings: list[Walk]) -> list[Polynomial]:
     """Inner steps that may be longer than the outer ones, and the distances between unrolled copies of a store."""
     outer = [step.as_number for step in walk.steps if step.terms]
@@ -219,14 +222,14 @@ def _periods(walk: Walk, siblings: list[Walk]) -> list[Polynomial]:
 def _refuse_plain_dependences(strides: Strides, walks: list[Walk]) -> None:
     """The run-time test would fail, and it is better to say so now."""
     loads = {access: strides.place(access) for walk in walks if not walk.writes for access in walk.accesses}
-    for walk in (walk for walk in walks if walk.writes and all(step.terms for step in walk.steps)):
+    for walk in (walk for walk in walks if walk.writes and not walk.tables and all(step.terms for step in walk.steps)):
         # A piece that LLVM has peeled off a row may well lie at the start of the next, by the guess.
         stores = [a for a in walk.accesses if not strides.has_loops or len(strides.parts(a)) > 1 + len(walk.steps)]
         next_door = {to for at in map(strides.place, stores) for step in walk.steps for to in (at + step, at - step)}
         unrolled = {step * Polynomial.number(step.width, times) for step in walk.steps for times in (1, 2, 4, 8)}
         for other in (other for other in walks if other.memory == walk.memory and other is not walk):
             # As x[j] does beside x[i]: an inner loop goes along the same array as the grid does.
-            is_same = (other.start, other.tables) == (walk.start, walk.tables)
+            is_same = other.start == walk.start and not other.tables  # or it may be in any row
             crosses = is_same and other.steps != walk.steps and unrolled & {*other.inner_steps}
             for access in other.accesses:
                 if crosses or loads.get(access) in next_door:
@@ -244,7 +247,8 @@ def _refuse_shared_stores(plan: Plan, strides: Strides, walk: Walk, family: list
     moves = all(
         store.address in closure(own, flows) for own, step in zip(loops, walk.steps, strict=True) if not step.terms
     )
-    loads = [a.address for other in family if not other.writes and other.steps == walk.steps for a in other.accesses]
+    alike = (other for other in family if other.steps == walk.steps and _are_near(other.start, walk.start))
+    loads = [access.address for other in alike if not other.writes for access in other.accesses]
     is_loaded = store.address in from_memory(function)
     is_read = bool(loads) if is_loaded else store.address in loads
     has_own_pointer = any(ITERATION in strides[load.args[0]].unknowns for load in strides.pointer_loads(store))
