@@ -10,7 +10,7 @@ import numpy as np
 import wasmtime
 
 from .. import traps, wasi
-from ..declarations import ExternKind, Function, Global, Import, Memory, Table, ValueType
+from ..declarations import ExternKind, Function, Global, Import, Memory, Signature, Table, ValueType
 from ..emscripten import is_memory_copy
 from ..errors import Trap, Unsupported, printable
 from ..runtime.machine import Linkage, Machine
@@ -25,10 +25,12 @@ from .sites import CUSTOM_OPS
 
 def define_imports(process: Process, offloader: Offloader, machine: Machine, linkage: Linkage) -> None:
     _define_state(process, linkage)
+    signatures: dict[Import, Signature] = {}
     for index, function in enumerate(process.module.declarations.functions):
         if not (source := function.imported):
             break
         types = function.signature.params + function.signature.results
+        is_overloaded = signatures.setdefault(source, function.signature) != function.signature
         if source.module == CUSTOM_OPS:
             process.supplied["function", index] = _custom_op(process, offloader, index, function)
         elif index in linkage.functions:
@@ -36,7 +38,8 @@ def define_imports(process: Process, offloader: Offloader, machine: Machine, lin
             run: binding.Function = functools.partial(linkage.functions[index], machine)
             run = _as_instruction(run) if is_memory_copy(function) else run
             process.supplied["function", index] = process.store.function(function.signature, run)
-        elif source.module not in wasi.MODULES and "anyref" not in types:  # the linker has one type for each name
+        elif is_overloaded and source.module not in wasi.MODULES:  # the linker has a trap for the first type only
+            _check_plain(source, *types)
             run = functools.partial(_unresolved, source)
             process.supplied["function", index] = process.store.function(function.signature, run)
 

@@ -56,6 +56,13 @@ def test_imports_of_one_name_are_separate():
     assert logged == [7, 0.5] * 2
 
 
+def test_an_import_of_a_gc_type_need_not_be_supplied():
+    source = """(module (type $open (sub (func))) (import "env" "f" (func $f (type $open)))
+      (func (export "run") (call $f)))"""
+    with traps("call to unresolved import env.f"):
+        tw.instantiate(source, "sim").exports.run()
+
+
 def test_arrays_are_hidden_from_a_memory_size_whose_index_is_padded():
     sections = "0105016000017f 03020100 0503010001 07050101660000 0a070105003f80000b"
     instance = tw.instantiate(b"\0asm\1\0\0\0" + bytes.fromhex(sections), "sim")
