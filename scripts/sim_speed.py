@@ -9,7 +9,11 @@ import statistics
 import struct
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+
+import numpy as np
+from benchmarks.cases import CASES, Case
 
 from tensorwasm.sim import LaunchStats, Module, Simulator
 
@@ -60,6 +64,19 @@ MANUAL = """ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r8, %r9, %r10, %r11}, [ti
     mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%r4, %r5, %r6, %r7}, {%r8, %r9, %r10, %r11}, {%r8, %r9},
     {%r4, %r5, %r6, %r7};"""
 
+_N = 1 << 23
+COMPILED = [
+    replace(CASES[name], args=tuple(arguments.split()))
+    for name, arguments in {
+        "saxpy": f"{_N} 2.5 f32:{_N} f32:{_N}",
+        "jacobi": "4 1024 1024 f32:1024x1024 f32:1024x1024:zeros",
+        "hypot_f64": f"{_N} f64:{_N} f64:{_N} f64:{_N}:zeros",
+        "apply_lut": f"{_N} u8:256 u8:{_N} u8:{_N}:zeros",
+        "histogram": f"{_N} u8:{_N} u32:256:zeros",
+        "sgemm": "256 256 256 f32:256x256 f32:256x256 f32:256x256:zeros",
+    }.items()
+]
+
 
 def entry(body: str, name: str = "k") -> str:
     registers = ".reg .pred %p<2>; .reg .b32 %r<32>; .reg .b64 %rd<4>;"
@@ -88,6 +105,12 @@ def warm_seconds(body: str, grid: tuple[int, int, int], threads: int, profile: b
     return min(timed(launch)[0] for _ in range(3))
 
 
+def compiled_seconds(case: Case, profile: bool) -> float:
+    with case.compile().instantiate("sim", profile=profile) as instance:
+        args = [instance.array(arg) if isinstance(arg, np.ndarray) else arg for arg in case.arguments()]
+        return min(timed(partial(case.function(instance), *args))[0] for _ in range(4))
+
+
 def main() -> None:
     sim = Simulator()
     memory = sim.allocate(128 << 20)
@@ -101,6 +124,10 @@ def main() -> None:
 
     def report(what: str, figure: str) -> None:
         print(f"{what:<52}{figure}", flush=True)
+
+    def compare(what: str, seconds_with: Callable[[bool], float]) -> None:
+        plain, profiled = seconds_with(False), seconds_with(True)
+        report(f"profiling {what}", f"{profiled / plain:.1f} times as long ({plain:.2f} s without)")
 
     report("first launch in a process", f"{once(load(tangle(1))) * 1e3:.0f} ms")
     small = sim.load(HEADER + "".join(entry(tangle(10), f"k{i}") for i in range(200)))
@@ -136,8 +163,9 @@ def main() -> None:
         ("barriers", BARRIERS, (128, 1, 1), 256),
         ("the product", MATMUL, (32, 32, 1), 32),
     ):
-        plain, profiled = (warm_seconds(body, shape, threads, profile) for profile in (False, True))
-        report(f"profiling {what}", f"{profiled / plain:.1f} times as long ({plain:.2f} s without)")
+        compare(what, partial(warm_seconds, body, shape, threads))
+    for case in COMPILED:
+        compare(f"the workload {case.name}", partial(compiled_seconds, case))
 
 
 if __name__ == "__main__":
