@@ -33,6 +33,7 @@ from .products import recognise
 from .reasons import NoScratch, SharesCounters, StaysSerial, TooShort
 from .reentry import Reentry
 from .verdicts import judge
+from .witnesses import Surroundings, refuse_witnessed_dependence
 
 _FEWEST_TRIPS = 64  # fewer are not worth stopping for a launch
 _FEWEST_ROWS = 4  # where each iteration has loops of its own
@@ -84,6 +85,7 @@ class _Planner:
         self._callees = callees
         self._function = function
         self._candidates = Candidates(c.module, function)
+        self._surroundings = Surroundings(function)
         self.jobs: list[Job] = []
         self.verdicts: dict[Loop, LoopVerdict | None] = {}
         warm = set(returning_blocks(function))
@@ -117,6 +119,7 @@ class _Planner:
 
     def _add_job(self, loop: Loop) -> str:
         run = self._first_run(loop)
+        refuse_witnessed_dependence(run.plan, self._surroundings)
         plan_again = partial(self._plan, loop, is_private=bool(run.plan.iteration.frame), tallies=run.plan.has_tallies)
         while self._is_worth_collapsing(run):
             try:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from ...ir.core import Inst
 
+CONFLICTS = "goes where another iteration stores"  # of a load or a store
+
 
 class StaysSerial(Exception):
     """The reason why a loop cannot run in parallel."""

@@ -21,7 +21,7 @@ from ..polynomial import ITERATION, Monomial, Polynomial, combine
 from .evolution import Evolution
 from .footprints import Access, from_memory
 from .plan import Plan
-from .reasons import SharesCounters, StaysSerial, place
+from .reasons import CONFLICTS, SharesCounters, StaysSerial, place
 from .tallies import find_updates
 
 _NEARBY = 256  # bytes between the starts of accesses that are measured as one
@@ -234,7 +234,7 @@ def _refuse_plain_dependences(strides: Strides, walks: list[Walk]) -> None:
             for access in other.accesses:
                 if crosses or loads.get(access) in next_door:
                     what = f"the {'store' if access.writes else 'load'}{place(access.inst)}"
-                    raise StaysSerial(f"{what} goes where another iteration stores")
+                    raise StaysSerial(f"{what} {CONFLICTS}")
 
 
 def _refuse_shared_stores(plan: Plan, strides: Strides, walk: Walk, family: list[Walk]) -> None:

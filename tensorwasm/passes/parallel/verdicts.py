@@ -21,6 +21,7 @@ from ..flows import closure, forward_flows
 from ..state import Compilation, Verdict
 from .bulk import is_bulk_loop
 from .calls import returning_blocks
+from .reasons import CONFLICTS
 
 _MOST_LISTED = 1000  # loops, roughly, for one export: so many of the user's, and so many more of libraries
 _PRODUCT_DEPTH = 3  # a `matmul` stands for so many loops
@@ -104,11 +105,11 @@ def judge(c: Compilation, graph: CallGraph, found: Mapping[Function, Mapping[Loo
         own = {loop: of_calls(loop.own_blocks, warm) for loop in loops}
         offsets = {loop: loop.offset(declarations) or 0 for loop in loops}
         sources = {loop: places.source_loop(offset) for loop, offset in offsets.items()}
-        remainders = _remainders(loops, sources)
+        idle = set(_idle_copies(loops, sources))
         for loop, verdict in loops.items():
             copies[sources[loop]].add(offsets[loop])
             result = own[loop]
-            if verdict and loop.header in warm and loop not in remainders:
+            if verdict and loop.header in warm and loop not in idle:
                 is_search = not verdict.parallel and _is_search(function, loop)
                 result = around(result, verdict, _SEARCH_DEPTH if is_search else 1)
             (own[loop.parent] if loop.parent else total).take_in(result)
@@ -141,18 +142,21 @@ def _working_functions(c: Compilation) -> set[int]:
     return set(closure([index for index in working if places[index].is_users or index in exported], callees))
 
 
-def _remainders(loops: Mapping[Loop, LoopVerdict | None], sources: Mapping[Loop, Hashable]) -> set[Loop]:
-    """The scalar copies that LLVM leaves beside a vector loop, for its last few iterations."""
+def _idle_copies(loops: Mapping[Loop, LoopVerdict | None], sources: Mapping[Loop, Hashable]) -> Iterator[Loop]:
+    """A vector loop leaves little to its scalar copy, unless their accesses conflict: then LLVM's own test skips it."""
 
-    def width(loop: Loop) -> int:
+    def has_vectors(loop: Loop) -> bool:
         insts = (inst for block in loop.blocks() for inst in block.insts)
-        return max((inst.op.lanes for inst in insts if isinstance(inst.op, ops.MemoryAccess)), default=1)
+        return any(isinstance(inst.op, ops.MemoryAccess) and inst.op.lanes > 1 for inst in insts)
 
-    versions: defaultdict[Hashable, list[Loop]] = defaultdict(list)
-    for loop in filter(loops.get, loops):
-        versions[sources[loop], loop.parent].append(loop)
-    widths = [{loop: width(loop) for loop in group} for group in versions.values() if len(group) > 1]
-    return {loop for group in widths for loop, lanes in group.items() if lanes == 1 < max(group.values())}
+    versions: defaultdict[Hashable, dict[Loop, LoopVerdict]] = defaultdict(dict)
+    for loop, verdict in loops.items():
+        if verdict:
+            versions[sources[loop], loop.parent][loop] = verdict
+    for group in versions.values():
+        if len(group) > 1 and (vector := list(filter(has_vectors, group))):
+            scalar = [loop for loop in group if loop not in vector]
+            yield from vector if any(group[loop].reason.endswith(CONFLICTS) for loop in scalar) else scalar
 
 
 def _each_once(

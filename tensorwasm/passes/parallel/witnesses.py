@@ -1,0 +1,208 @@
+"""Refuses a loop whose run-time test would fail, by finding a store and a load that meet in different iterations.
+
+Addresses are polynomials in the counters of the loop, of those inside it and of those around it. In Floyd-Warshall,
+every row reads `d[k][j]`, which row `k` stores. In LU the rows start at `k + 1`, so there is no such witness. Like
+those of `strides`, the polynomials are guesses: a wrong one keeps a loop serial, and never changes a result.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+
+from ...ir import ops
+from ...ir.cfg import incoming_edges
+from ...ir.core import Block, Function, Inst, Value
+from ...ir.loops import find_loops
+from ...ir.slices import backward_slice
+from ...ir.types import BITS, I32, I64
+from ...records import Record
+from ..flows import closure, forward_flows
+from ..polynomial import ITERATION, Polynomial, combine
+from .footprints import from_memory
+from .plan import Plan
+from .reasons import CONFLICTS, StaysSerial, place
+from .strides import Strides
+
+_FIRST_UNKNOWN = 1 << 20  # beyond those of any iteration
+_DEEPEST = 12  # instructions that are looked through
+_MAX_TERMS, _MAX_DEGREE = 16, 4
+_MOST_PAIRS = 2000
+_UNROLLINGS = (1, 2, 4, 8, 16)  # source iterations in one of the loop's
+_SHORTEST_ROW = 4  # steps of an inner loop. With fewer, LLVM's unrolled copy of it may never run
+
+
+class Surroundings:
+    """A function's integers, in terms of the counters of its loops and of whatever else is not understood."""
+
+    def __init__(self, function: Function) -> None:
+        self._function = function
+        self._numbers: dict[Value | Block, int] = {}
+        self._known: dict[Value, Polynomial] = {}
+        self.counters: set[int] = set()
+
+    @cached_property
+    def _merges(self) -> dict[Value, tuple[Block, list[Value], list[Value]]]:
+        """For each block parameter: its block, what comes to it from before, and what comes back to it."""
+        blocks = self._function.blocks
+        incoming, order = incoming_edges(blocks), {block: at for at, block in enumerate(blocks)}
+        return {
+            param: (
+                block,
+                [edge.args[index] for source, edge in incoming[block] if order[source] < order[block]],
+                [edge.args[index] for source, edge in incoming[block] if order[source] >= order[block]],
+            )
+            for block in blocks[1:]
+            for index, param in enumerate(block.params)
+        }
+
+    def polynomial(self, value: Value, depth: int = _DEEPEST) -> Polynomial:
+        width = BITS[value.type]
+        if value.bits is not None:
+            return Polynomial.number(width, value.bits)
+        if value not in self._known:
+            found = self._understood(value, depth - 1) if depth else None
+            is_usable = found and found.is_within(_MAX_TERMS, _MAX_DEGREE)
+            self._known[value] = found if found and is_usable else Polynomial.unknown(width, self._number(value))
+        return self._known[value]
+
+    def _number(self, unknown: Value | Block) -> int:
+        return self._numbers.setdefault(unknown, _FIRST_UNKNOWN + len(self._numbers))
+
+    def _understood(self, value: Value, depth: int) -> Polynomial | None:
+        match value:
+            case Value(ops.Lanewise() as op, [left, right]) if left.type is value.type is right.type:
+                return combine(op.operation, self.polynomial(left, depth), self.polynomial(right, depth), op.elem.bits)
+        block, forward, back = self._merges.get(value, (None, [], []))
+        if not block or not forward:
+            return None
+        if not back:  # a scalar loop starts at 0, or after a vector loop or a peeled iteration
+            starts = (self.polynomial(start, depth) for start in forward)
+            return next((start for start in starts if not start.terms), None)
+        match back:
+            case [Value(ops.VecAdd(), [left, right])] if value in (left, right):
+                self.counters.add(counter := self._number(block))
+                step = self.polynomial(right if left is value else left, depth)
+                return self.polynomial(forward[0], depth) + Polynomial.unknown(step.width, counter) * step
+        return None
+
+
+class _Reference(Record):
+    """`size` bytes at `start`, plus `step` for each iteration, plus any number of each of the `inner_steps`."""
+
+    inst: Inst | None
+    memory: int
+    size: int
+    start: Polynomial
+    step: Polynomial
+    inner_steps: tuple[Polynomial, ...] = ()
+
+
+def refuse_witnessed_dependence(plan: Plan, surroundings: Surroundings) -> None:
+    if not any(access.writes for access in plan.accesses):
+        return
+    search = _Search(plan, surroundings)
+    stores = [store for store in search.references(writes=True) if store.step.terms]
+    loads = [*search.references(writes=False), *search.cells()] if stores else []
+    pairs = itertools.islice(itertools.product(stores, loads), _MOST_PAIRS)
+    witnesses = [(store, load) for store, load in pairs if store.memory == load.memory and search.meet(store, load)]
+    is_in_each = any(load.step.terms for _, load in witnesses)  # or else one iteration alone is at fault
+    if witnesses and (is_in_each or not search.may_be_left_out(store.inst for store, _ in witnesses)):
+        load = witnesses[0][1].inst
+        raise StaysSerial(f"{'the' if load else 'a'} load{place(load)} {CONFLICTS}")
+
+
+class _Search:
+    def __init__(self, plan: Plan, surroundings: Surroundings) -> None:
+        self._plan = plan
+        self._surroundings = surroundings
+        self._function = plan.iteration.function
+        self._width = max((BITS[access.address.type] for access in plan.accesses), default=32)
+        self._strides = Strides(plan.evolution, (), self._width)
+        self._inner_counters = {self._strides.counters[loop.header] for loop in find_loops(self._function)}
+
+    def references(self, writes: bool) -> Iterator[_Reference]:
+        for access in self._plan.accesses:
+            if access.writes == writes and isinstance(op := access.inst.op, ops.MemoryAccess):
+                parts = self._strides.parts(access)
+                start, step = parts.pop(None), parts.pop(ITERATION, self._number(0))
+                if self._inner_counters.issuperset(parts):  # or else it depends on data
+                    start, step, *inner = map(self._resolved, (start, step, *parts.values()))
+                    yield _Reference(access.inst, op.memory, op.size, start, step, tuple(inner))
+
+    def cells(self) -> Iterator[_Reference]:
+        """Loads from fixed places, which have been taken out of the loop."""
+        for region in (region for region in self._plan.regions if not region.is_private):
+            base = self._resolved(self._strides[self._plan.iteration[region.base]])
+            for cell in region.cells:
+                yield _Reference(None, region.memory, cell.load.size, base + self._number(cell.start), self._number(0))
+
+    def meet(self, store: _Reference, load: _Reference) -> bool:
+        distance = load.start - store.start
+        if load.step == store.step:
+            return self._meet_next_door(store, load, distance)
+        if load.step.terms:
+            return False
+        # Every iteration reads one place. It is the first one's, or that of the one that an outer loop counts.
+        if not distance.terms:
+            return True
+        counters = (Polynomial.unknown(self._width, n) for n in distance.unknowns & self._surroundings.counters)
+        scaled = {distance * self._number(times) for times in _UNROLLINGS}
+        return any(counter * store.step in scaled and not self._is_counted_by(counter) for counter in counters)
+
+    def _meet_next_door(self, store: _Reference, load: _Reference, distance: Polynomial) -> bool:
+        gaps: Sequence[Polynomial] = distance - store.step, distance + store.step
+        if not self._inner_counters:
+            return any(gap.as_number is not None and -load.size < gap.as_number < store.size for gap in gaps)
+        row = store.step.as_number
+        steps = [step.as_number for step in (*store.inner_steps, *load.inner_steps)]
+        if not store.inner_steps or (row and any(step and _SHORTEST_ROW * abs(step) > abs(row) for step in steps)):
+            return False
+        shifts = {self._number(0), *store.inner_steps, *(-step for step in load.inner_steps)}
+        return not shifts.isdisjoint(gaps)
+
+    def _is_counted_by(self, counter: Polynomial) -> bool:
+        """Whether the number of iterations depends on it, as that of `for (j = 0; j < k; j++)` does on `k`."""
+        unknowns, inputs = self._plan.evolution.unknowns, self._plan.iteration.inputs
+        lengths = [(test.bound - test.moving).start for test in self._plan.trips.counters]
+        if any(counter.unknowns <= self._resolved(length).unknowns for length in lengths):
+            return True
+        # LLVM rounds the count of an unrolled loop, which hides it in an unknown.
+        opaque = (unknowns[n] for length in lengths for n in length.unknowns if unknowns[n].inst)
+        leaves = (inputs.get(leaf) for leaf in backward_slice(opaque, (), lambda _: True)[1])
+        integers = (leaf for leaf in leaves if leaf is not None and leaf.type in (I32, I64))
+        return any(counter.unknowns <= self._surroundings.polynomial(leaf).unknowns for leaf in integers)
+
+    def may_be_left_out(self, stores: Iterable[Inst | None]) -> bool:
+        """Whether an iteration skips all these stores by its number alone, as under `if (i != k)`."""
+        function, wanted = self._function, set(stores)
+        order = {block: at for at, block in enumerate(function.blocks)}
+        sources = {block: [s for s, _ in edges] for block, edges in incoming_edges(function.blocks).items()}
+        storing = [block for block in function.blocks if not wanted.isdisjoint(block.insts)]
+        before = {block: [s for s in found if order[s] < order[block]] for block, found in sources.items()}
+        leading = closure(storing, before)
+        onward = {b: [] if b in storing else [edge.target for edge in b.edges] for b in function.blocks}
+        numbered = closure((carried.param for carried in self._plan.evolution.steps), forward_flows(function))
+        loaded = from_memory(function)
+        for block in closure([function.entry], onward):
+            last = block.insts[-1]
+            is_by_number = last.args and last.args[0] in numbered and last.args[0] not in loaded
+            if block in leading and block not in storing and is_by_number:
+                targets = [edge.target for edge in last.edges]
+                if all(order[t] > order[block] for t in targets) and any(t not in leading for t in targets):
+                    return True
+        return False
+
+    def _number(self, value: int) -> Polynomial:
+        return Polynomial.number(self._width, value)
+
+    def _resolved(self, polynomial: Polynomial) -> Polynomial:
+        """With each input of the iteration in terms of the loops around it."""
+        evolution, inputs = self._plan.evolution, self._plan.iteration.inputs
+        for unknown in [unknown for unknown in polynomial.unknowns if unknown > ITERATION]:
+            outer = inputs.get(evolution.unknowns[unknown])
+            if outer is not None and outer.type in (I32, I64):
+                found = Polynomial.of(polynomial.width, self._surroundings.polynomial(outer).signed_terms())
+                polynomial = polynomial.substituted(unknown, found)
+        return polynomial
