@@ -111,7 +111,7 @@ class Places:
         if index is None or function is None:
             return Place(None, None, None, offset, True)
         is_library = self._is_library(index) or (
-            is_library_function(function, self._names) and index not in self._exported
+            index not in self._exported and is_library_function(function, self._names)
         )
         return Place(function, None, None, offset, not is_library)
 

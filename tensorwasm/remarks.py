@@ -83,10 +83,15 @@ def remarks_of(manifest: Manifest, functions: Iterable[CompiledFunction]) -> lis
     groups: defaultdict[tuple[int, ...], list[LoopVerdict]] = defaultdict(list)
     for loop in (loop for function in functions for loop in function.loops):
         groups[loop.copies or (loop.offset or 0,)].append(loop)
-    places, remarks = manifest.places, []
+    # A call of a library, once inlined, may leave several loops at one line. Those that would read alike are one.
+    places, alike = manifest.places, defaultdict(list)
     for offsets, copies in groups.items():
         loop = main_copy(copies)
         at = places.loop_place(loop.offset or 0)
+        alike[at.file, at.line or at.offset, loop.reason.removesuffix(_MIXED)].append((loop, at, offsets))
+    remarks = []
+    for (loop, at, own), *others in alike.values():
+        offsets = tuple(sorted({*own, *(offset for *_, more in others for offset in more)}))
         remarks.append(
             Remark(str(at), at.function, at.file, at.line, at.offset, offsets, loop.parallel, loop.reason, at.is_users)
         )

@@ -15,8 +15,15 @@ from .._version import __version__
 from ..errors import DeviceError, Error, printable
 from .progress import show_progress
 
-# Each distribution, and a module that loads its native code.
-_PACKAGES = {"wasmtime": "wasmtime", "numpy": "numpy", "ml_dtypes": "ml_dtypes", "llvmlite": "llvmlite.binding"}
+# Each distribution, and a module that loads it, with any native code.
+_PACKAGES = {
+    "wasmtime": "wasmtime",
+    "numpy": "numpy",
+    "ml_dtypes": "ml_dtypes",
+    "llvmlite": "llvmlite.binding",
+    "pyelftools": "elftools",
+    "demangle": "demangle",
+}
 
 _TRIAL = """(module (memory 1) (func (export "double") (param $n i32) (param $x i32)
   (loop $next
