@@ -31,6 +31,10 @@ class SourceMap(Places):
         self._loop_lines: dict[Loop, Line | None] = {}
         self._lock = threading.Lock()  # pyelftools seeks in its sections
 
+    def __reduce__(self) -> tuple[type[SourceMap], tuple[wasm.Module]]:
+        """A `Program` pickles with its map, but not with what that has read."""
+        return SourceMap, (self._module,)
+
     def source_loop(self, offset: int) -> Hashable:
         loop = self._loop_at(offset)
         if not loop or not (line := self._line_of_loop(loop)):
@@ -48,12 +52,13 @@ class SourceMap(Places):
 
         if not self._tables:
             return SourceLines()
-        code, rows = sorted(set(code)), [(0, 0, 0)]
-        for offset in code:
+        code, rows = set(code), [(0, 0, 0)]
+        functions = {index for offset in code if (index := self.declarations.function_index_at(offset)) is not None}
+        bodies = (self.declarations.functions[index] for index in functions)
+        for offset in sorted(code.union(*((body.start, body.end) for body in bodies))):  # no row outlasts its function
             if (found := row(offset, self._line_at(offset)))[1:] != rows[-1][1:]:
                 rows.append(found)
         loop_rows = [row(offset, line) for offset in sorted(set(loops)) if (line := self._loop_line_at(offset))]
-        functions = {index for offset in code if (index := self.declarations.function_index_at(offset)) is not None}
         library = sorted(filter(self._is_library, functions))
         return SourceLines(tuple(files), tuple(rows[1:]), tuple(loop_rows), tuple(library))
 
@@ -144,4 +149,4 @@ class SourceMap(Places):
     def _dwarf(self) -> Dwarf:
         from .dwarf import Dwarf
 
-        return Dwarf(self._sections)
+        return Dwarf(self._sections, 8 if any(memory.is_64 for memory in self.declarations.memories[:1]) else 4)

@@ -72,7 +72,7 @@ class _InlinedCall(NamedTuple):
 
 
 class Dwarf:
-    def __init__(self, sections: Mapping[str, bytes]) -> None:
+    def __init__(self, sections: Mapping[str, bytes], address_bytes: int) -> None:
         self._allowance = _Allowance()
 
         def describe(name: str) -> DebugSectionDescriptor | None:
@@ -85,7 +85,7 @@ class Dwarf:
 
         given = {f"debug_{name}_sec": describe(f".debug_{name}") for name in _READ}
         given |= dict.fromkeys(["eh_frame_sec", "gnu_debugaltlink_sec", *(f"debug_{name}_sec" for name in _UNREAD)])
-        self._info = DWARFInfo(DwarfConfig(True, "wasm", 4), **given)
+        self._info = DWARFInfo(DwarfConfig(True, "wasm", address_bytes), **given)
         self._unread = self._info.iter_CUs()
         self._by_table: dict[int, CompileUnit] = {}
         self._units: dict[int, Unit | None] = {}

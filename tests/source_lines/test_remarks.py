@@ -99,6 +99,16 @@ def test_a_trap_has_its_line(way):
     assert str(trap) == f"integer divide by zero in function divide at offset {trap.offset:#x} ({trap.source})"
 
 
+def test_a_program_keeps_its_lines_when_pickled_or_stored():
+    program = compiled("total")
+    offset = program.remarks()[0].offset
+    assert program.source_map.loop_place(offset).source == at("total")
+    stored = tw.load(program.ptx)
+    for copy in (pickle.loads(pickle.dumps(program)), stored):
+        assert copy.remarks() == program.remarks() and copy.source_map.loop_place(offset).source == at("total")
+    assert stored.source_map.place(program.manifest.declarations.functions[-1].start).line is None  # not compiled
+
+
 def test_a_hosted_trap_in_a_library_has_the_line_of_the_call():
     source = SOURCE.replace("static inline int quotient", "__attribute__((noinline)) static int quotient")
     with tw.instantiate(build(source=source), "sim") as instance, pytest.raises(tw.Trap) as caught:

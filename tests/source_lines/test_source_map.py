@@ -37,7 +37,7 @@ def test_a_loop_has_the_line_of_its_keyword(flags):
     assert all(place.is_users and place.file == "src/app.c" for place in places)
 
 
-@pytest.mark.parametrize("flags", ["-O2 -g", "-O3 -msimd128 -gdwarf-5"])
+@pytest.mark.parametrize("flags", ["-O2 -g", "-O3 -msimd128 -gdwarf-5", "-O2 -g --target=wasm64"])
 def test_an_inlined_library_has_the_line_of_its_call(flags):
     assert set(map(str, loops_in(build(flags), "fills"))) == {at("fill")}
     assert {(str(place), place.is_users) for place in loops_in(build(flags), "printf_core")} == {("algorithm:3", False)}
