@@ -95,8 +95,8 @@ class Streams(NamedTuple):
     """Files to take the place of the standard streams."""
 
     stdin: str
-    stdout: str
-    stderr: str
+    stdout: str | None = None  # as for the next, the process's own
+    stderr: str | None = None
 
 
 def define(linker: wasmtime.Linker, store: wasmtime.Store) -> None:
@@ -111,12 +111,11 @@ def configure(given: Wasi, streams: Streams | None = None) -> wasmtime.WasiConfi
     """For wasmtime's own WASI."""
     config = wasmtime.WasiConfig()
     config.argv, config.env = list(given.args), list(given.env.items())
-    if streams:
-        config.stdin_file, config.stdout_file, config.stderr_file = streams
-    else:
-        config.inherit_stdin()
-        config.inherit_stdout()
-        config.inherit_stderr()
+    for name, path in zip(Streams._fields, streams or [None] * 3, strict=True):
+        if path:
+            setattr(config, f"{name}_file", path)
+        else:
+            getattr(config, f"inherit_{name}")()
     for folder, seen_as in given.dirs.items():
         try:
             config.preopen_dir(os.fspath(folder), seen_as)

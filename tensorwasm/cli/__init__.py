@@ -71,6 +71,13 @@ def _dispatch(argv: Sequence[str], owns_process: bool) -> int:
             from .compare_exec import compare_exec_command
 
             return 0 if compare_exec_command(request, owns_process) else FAILED
+        if request.command.startswith("profile"):
+            from .profile import profile_command, profile_exec_command
+
+            if request.command == "profile --exec":
+                return profile_exec_command(request, owns_process)
+            profile_command(request)
+            return 0
         if request.command == "inspect":
             from .inspect import inspect_command
 

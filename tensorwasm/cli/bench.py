@@ -19,7 +19,7 @@ from ..runtime.cuda_events import Stopwatch
 from ..runtime.devices import describe_device
 from ..runtime.function import Function
 from ..runtime.shapes import LaunchShape
-from .progress import show_progress
+from .progress import duration, show_progress
 from .run import compare_as_asked, prepare, program_for, save_outputs
 
 _COUNTS = ("instructions", "span", "launches", "mma", "global_sectors", "bank_conflicts")
@@ -115,7 +115,7 @@ def _summary(seconds: Sequence[float]) -> dict[str, float]:
 
 
 def _lines(report: dict[str, Any], is_kernel: bool) -> Iterator[str]:
-    yield f"compile: {_duration(report['compile_seconds'])}"
+    yield f"compile: {duration(report['compile_seconds'])}"
     if stats := report.get("stats"):
         yield "sim gives counts, and no times: its speed says nothing about a GPU's"
         yield from (f"  {name.replace('_', ' '):16}{count:>14,}" for name, count in stats.items())
@@ -130,13 +130,8 @@ def _lines(report: dict[str, Any], is_kernel: bool) -> Iterator[str]:
 
 def _times(where: str, times: dict[str, Any]) -> Iterator[str]:
     yield f"{where}: the median of {times['runs']} run{'s' * (times['runs'] != 1)}, and their range"
-    yield f"  {'load':8}{_duration(times['load_seconds']):>10}"
+    yield f"  {'load':8}{duration(times['load_seconds']):>10}"
     for part in ("copy", "call", "kernel"):
         if seconds := times.get(f"{part}_seconds"):
-            median, least, most = (_duration(seconds[name]) for name in ("median", "min", "max"))
+            median, least, most = (duration(seconds[name]) for name in ("median", "min", "max"))
             yield f"  {part:8}{median:>10}   {least} to {most}"
-
-
-def _duration(seconds: float) -> str:
-    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "us")
-    return f"{seconds * scale:.2f} {unit}"

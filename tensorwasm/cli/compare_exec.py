@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import json
-import sys
-import tempfile
 from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +15,7 @@ from ..program import choose_device
 from ..reference.programs import Answers, compare_program, plain_runner
 from ..reference.report import Report
 from ..wasi import Streams, Wasi
-from .exec import INTERRUPTED, check_report, in_thread, leave, read_program, wasi_of, write_report
+from .exec import check_report, read_all_input, read_program, wasi_of, with_scratch, write_report
 from .progress import show_progress
 
 
@@ -27,8 +25,7 @@ def compare_exec_command(request: Namespace, owns_process: bool) -> bool:
     check_report(request)
     settings = Settings(choose_device(request.device), given, request.offload, True, request.seed, request.options)
     report = Report(request.input, settings.device or "")
-    reads = b"fd_read" in binary and request.input != "-" and not sys.stdin.isatty()
-    stdin = sys.stdin.buffer.read() if reads else b""
+    stdin = read_all_input(request, binary)
 
     def hosted(copies: Wasi, streams: Streams, answers: Answers) -> int:
         command = Command(binary, replace(settings, wasi=copies, streams=streams), "timeout" in request.options, True)
@@ -44,20 +41,9 @@ def compare_exec_command(request: Namespace, owns_process: bool) -> bool:
 
     def work(scratch: Path) -> None:
         plain = plain_runner(binary, options.timeout, options.max_memory, define_imports)
-        compare_program(report, hosted, plain, given, stdin, scratch)
+        with show_progress(f"comparing {report.device} with wasmtime"):
+            compare_program(report, hosted, plain, given, stdin, scratch)
 
-    try:
-        with (
-            tempfile.TemporaryDirectory(prefix="tensorwasm-", ignore_cleanup_errors=True) as scratch,
-            show_progress(f"comparing {report.device} with wasmtime"),
-        ):
-            if owns_process:
-                in_thread(lambda: work(Path(scratch)))
-            else:
-                work(Path(scratch))
-    except KeyboardInterrupt:
-        if owns_process:
-            leave(INTERRUPTED)
-        raise
+    with_scratch(work, owns_process)
     print(json.dumps(report.to_plain()) if request.json else report)
     return report.match

@@ -21,7 +21,7 @@ from ..errors import Trap, UsageError, printable
 from ..hosted.command import Command
 from ..hosted.settings import Settings
 from ..wasi import Wasi
-from .files import ptx_in, read_input, refuse_to_overwrite, write_file
+from .files import check_writable, ptx_in, read_input, write_file
 from .progress import say
 
 TRAPPED, INTERRUPTED = 134, 130  # as a shell reports SIGABRT and SIGINT
@@ -53,12 +53,14 @@ def read_program(request: Namespace) -> bytes:
     return wasm.read_binary(content)
 
 
+def read_all_input(request: Namespace, binary: bytes) -> bytes:
+    """For a program that is to run more than once."""
+    reads = b"fd_read" in binary and request.input != "-" and not sys.stdin.isatty()
+    return sys.stdin.buffer.read() if reads else b""
+
+
 def check_report(request: Namespace) -> None:
-    """Better now than when the program has ended."""
-    if request.report:
-        refuse_to_overwrite(request.report, request.input)
-        if not os.path.isdir(os.path.dirname(request.report) or ".") or os.path.isdir(request.report):
-            raise UsageError(f"cannot write the report to {printable(request.report)}")
+    check_writable(request.report, request.input, "the report")
 
 
 def write_report(request: Namespace, report: dict[str, Any] | None) -> None:
@@ -105,6 +107,19 @@ def in_thread(work: Callable[[], _T], timeout: float | None = None) -> _T:
     while not outcome.done() and (left := deadline - time.monotonic()) > 0:
         wait([outcome], min(left, _SIGNAL_SECONDS))
     return outcome.result(0)
+
+
+def with_scratch(work: Callable[[Path], _T], owns_process: bool) -> _T:
+    """Gives it an empty folder, which is removed even after Ctrl-C."""
+    import tempfile  # which a plain exec is spared
+
+    try:
+        with tempfile.TemporaryDirectory(prefix="tensorwasm-", ignore_cleanup_errors=True) as scratch:
+            return in_thread(lambda: work(Path(scratch))) if owns_process else work(Path(scratch))
+    except KeyboardInterrupt:
+        if owns_process:
+            leave(INTERRUPTED)
+        raise
 
 
 def _run(command: Command, request: Namespace) -> int:

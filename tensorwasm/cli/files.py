@@ -37,6 +37,14 @@ def load_saved(ptx: str, options: Mapping[str, Any]) -> Program:
     return load(ptx.encode(), **options)
 
 
+def check_writable(path: str | None, source: str, what: str) -> None:
+    """Better now than when a long run has ended."""
+    if path:
+        refuse_to_overwrite(path, source)
+        if not os.path.isdir(os.path.dirname(path) or ".") or os.path.isdir(path):
+            raise UsageError(f"cannot write {what} to {printable(path)}")
+
+
 def refuse_to_overwrite(output: str, input_: str) -> None:
     if STANDARD_STREAM not in (output, input_) and os.path.exists(output) and os.path.samefile(output, input_):
         raise UsageError(f"the output would overwrite the input, {printable(input_)}")

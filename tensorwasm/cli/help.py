@@ -42,6 +42,10 @@ EXAMPLES = {
         "smoothstep.wat smoothstep f32:1000 0 1 --map --fast-math --rtol 1e-4 --json",
     ),
     "bench": ("vector_add.wat add 1000 f32:1000 f32:1000 f32:1000:zeros",),
+    "profile": (
+        "vector_add.wat add 100000 f32:100000 f32:100000 f32:100000:zeros --arch sm_90",
+        "--exec --offload always --trace trace.json primes.wat",
+    ),
     "inspect": ("vector_add.wat", "block_sum.wat --arch sm_90 --json", "add.ptx"),
 }
 

@@ -68,6 +68,12 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     bench = command("bench", "check an export against wasmtime, then time it on a GPU or count it on sim", ARGUMENTS)
     _add_compare_flags(bench)
     bench.add_argument("--runs", metavar="N", type=_runs, default=15, help="timed runs, after a warm-up (default: 15)")
+    profile = command(
+        "profile", "show where the time of an export goes, loop by loop; with no GPU, as an estimate", ARGUMENTS
+    )
+    _add_run_flags(profile)
+    _add_profile_flags(profile)
+    profile.add_argument("--exec", action="store_true", help="profile a whole program instead; it takes exec's flags")
     inspect = command("inspect", "show each export's kind, what is parallel and why, registers and shared memory")
     inspect.add_argument("--json", action="store_true", help="print the report as one JSON object")
     inspect.add_argument("--all-loops", action="store_true", help="list the loops of libc and other libraries too")
@@ -90,6 +96,11 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         _add_exec_flags(compared, "compare --exec")
         compared.add_argument("--json", action="store_true", help="print the result as one JSON object")
         request = _parse_program(compared, [*argv[1:at], *argv[at + 1 :]])
+    elif argv[:1] == ["profile"] and (at := _place_of_exec(argv)):
+        profiled = _Parser(prog="tensorwasm profile --exec", description="show where the time of a WASI program goes")
+        _add_exec_flags(profiled, "profile --exec")
+        _add_profile_flags(profiled)
+        request = _parse_program(profiled, [*argv[1:at], *argv[at + 1 :]])
     elif argv and argv[0] in commands.choices:
         request = commands.choices[argv[0]].parse_intermixed_args(argv[1:])
     else:
@@ -172,6 +183,11 @@ def _add_compare_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--rtol", metavar="R", type=float, help="relative tolerance, where floats may be inexact")
     parser.add_argument("--atol", metavar="A", type=float, help="absolute tolerance, likewise")
     parser.add_argument("--json", action="store_true", help="print the report as one JSON object")
+
+
+def _add_profile_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the profile as one JSON object")
+    parser.add_argument("--trace", metavar="FILE", help="write a timeline there, which Perfetto opens")
 
 
 def _sizes(text: str) -> tuple[int, ...]:

@@ -53,3 +53,8 @@ def _erase() -> None:
     if _showing.is_set():
         _showing.clear()
         print(_BLANK, end="", file=sys.stderr, flush=True)
+
+
+def duration(seconds: float) -> str:
+    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "us")
+    return f"{seconds * scale:.2f} {unit}"

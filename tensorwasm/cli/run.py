@@ -22,6 +22,7 @@ from ..reference.report import Report
 from ..reference.tolerance import check_given
 from ..runtime.devices import describe_device, is_auto, resolve_device
 from ..runtime.function import check_use
+from ..runtime.instance import Instance
 from ..runtime.linking import link
 from ..runtime.shapes import LaunchShape
 from ..runtime.values import DTYPES, NDArray, describe_array
@@ -33,26 +34,31 @@ _ELEMENTS_SHOWN = 8
 
 
 def run_command(request: Namespace) -> None:
-    shape = LaunchShape.if_given(request.grid, request.block, request.map)
     program = program_for(request)
     device, args = prepare(request, program)
-    arrays = _arrays_among(args)
     with (
         progress_of(program, f"running on {device}"),
         program.instantiate(device, request.imports, seed=request.seed) as instance,
     ):
-        function = instance.function(request.export)
-        try:
-            results = function.map_columns(args) if request.map else function.run(args, shape)
-        except Trap:
-            _save(request.save, arrays)
-            raise
-    typed = list(zip(function.signature.results, results, strict=False))
-    _save(request.save, arrays | {f"result{i}": _as_array(*result) for i, result in enumerate(typed)})
+        typed = run_and_save(request, instance, args)
     for type_, value in typed:
         print(_show_array(value) if request.map else _show_value(type_, value))
-    for name, array in () if request.map else arrays.items():
+    for name, array in () if request.map else _arrays_among(args).items():
         print(f"{name}: {_show_array(array)}")
+
+
+def run_and_save(request: Namespace, instance: Instance, args: list[Any]) -> list[tuple[str, Any]]:
+    """Gives each result with its type."""
+    shape, arrays = LaunchShape.if_given(request.grid, request.block, request.map), _arrays_among(args)
+    function = instance.function(request.export)
+    try:
+        results = function.map_columns(args) if request.map else function.run(args, shape)
+    except Trap:
+        _save(request.save, arrays)
+        raise
+    typed: list[tuple[str, Any]] = list(zip(function.signature.results, results, strict=False))
+    _save(request.save, arrays | {f"result{i}": _as_array(*result) for i, result in enumerate(typed)})
+    return typed
 
 
 def compare_command(request: Namespace) -> bool:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import time
 from typing import Any
 
 from .. import wasi
 from ..errors import Exit, UsageError
+from .sampling import Sample
 from .settings import Settings
 
 _ENTRIES = ("", "_start")  # the first is an older name for the second
@@ -20,6 +22,8 @@ class Command:
         self.linker = self._process.linker
         self._instance: object = None
         self._is_ready = False
+        self.offloads = self._offloader.offloads
+        self.seconds = 0.0  # of the run, without compiling the module
 
     def run(self) -> int:
         """Gives the exit status. A trap is raised."""
@@ -30,16 +34,22 @@ class Command:
             raise UsageError("the module is no command, as it exports no _start; run an export with `tensorwasm run`")
         if entry is not None and signatures[entry].params:
             raise UsageError(f"the module is no command, as its _start takes arguments: {signatures[entry]}")
+        self._link()
+        self._is_ready, start = True, time.perf_counter()
         try:
-            self._link()
-            self._is_ready = True
             offloader.begin_call(self._timeout)
             process.start(self._timeout)
             if entry is not None:
                 process.call(entry, signatures[entry], (), self._timeout)
         except Exit as ending:
             return ending.status
+        finally:
+            self.seconds = time.perf_counter() - start
         return 0
+
+    @property
+    def samples(self) -> list[Sample]:
+        return self._process.sampler.samples if self._process.sampler else []
 
     def _link(self) -> None:
         process, offloader = self._process, self._offloader

@@ -29,8 +29,8 @@ class CompiledNest:
     remark: str
 
 
-def require_parallel(outline: Outline, site: Site, options: Options) -> None:
-    """Raises StaysOnCpu unless the nest's own loop is parallel. That takes far less time to learn than a compile."""
+def why_serial(outline: Outline, site: Site, options: Options) -> str:
+    """Of the nest's own loop, and empty if it is parallel. That takes far less time to learn than a compile."""
 
     def find_remark() -> str:
         from .. import pipeline
@@ -39,8 +39,7 @@ def require_parallel(outline: Outline, site: Site, options: Options) -> None:
         own = pipeline.judge_loops(module, _for_nest(outline, options), is_own)
         return "" if any(loop.parallel for loop in own) else _remark(outline, own)
 
-    if remark := _cached(outline, ("remark", options), find_remark):
-        raise StaysOnCpu(f"{remark}; its iterations are too short to launch the loops inside them")
+    return _cached(outline, ("remark", options), find_remark)
 
 
 def compile_nest(outline: Outline, site: Site | None, options: Options) -> CompiledNest:

@@ -17,6 +17,7 @@ class HostedInstance(Instance):
     def __init__(self, machine: HostedMachine, offloader: Offloader) -> None:
         super().__init__(machine.manifest, machine, offloader.options.heap_size)
         self._offloader = offloader
+        self.sampler = machine.sampler
 
     def report(self) -> dict[str, Any]:
         """What ran where since the instance was made, and why, as `tensorwasm exec --report` writes it."""

@@ -41,6 +41,7 @@ class HostedMachine:
         define_imports(process, offloader, self, linkage)
         process.instantiate(offloader.on_guard, self._grow_for_module)
         offloader.attach(process)
+        self.sampler = process.sampler
 
     @property
     def manifest(self) -> Manifest:

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .. import costs, traps
 from ..errors import DeviceError, Error, OutOfMemory, Trap, warn
 from ..options import Options
-from ..runtime.timeline import Timeline
+from ..runtime.timeline import Event, Timeline
 from . import mailbox
 from .counts import Counts
 from .expressions import Relation
-from .outlining import Callees, StaysOnCpu, outline_import, outline_site
+from .outlining import EXPORT, Callees, StaysOnCpu, outline_import, outline_site
 from .policy import Action, Always, Arrival, Outcome, Policy, Profit
 from .process import Process
 from .sites import Site
@@ -36,6 +37,7 @@ _FEWEST_REPLAYED = 4
 class Nest:
     site: Site  # less the frame and the relations that have turned out not to hold
     why: str = ""
+    fallback: str = ""  # what its test said, the last time that it failed
     is_retired: bool = False  # it stays on the CPU for good
     device_runs: int = 0
     whole_runs: int = 0  # of those, the ones that reached an exit
@@ -45,6 +47,15 @@ class Nest:
     allowed: int = _UNLIMITED  # iterations of that
     discards: int = 0
     compile_seconds: float = 0
+
+
+class Offload(NamedTuple):
+    """What the device did for one call of a guard, for a profile. Offsets are the module's."""
+
+    samples_before: int
+    offset: int | None  # of the nest; None for a custom op
+    serial_entry: str
+    events: list[Event]
 
 
 class Offloader:
@@ -57,6 +68,7 @@ class Offloader:
         self.counts = Counts()
         self.nests: dict[int, Nest] = {}
         self.failure = ""  # of the device, after which nothing more is offloaded
+        self.offloads: list[Offload] = []  # if the process is sampled
         self._seed = seed
         self._gpu = costs.Gpu.of(options.arch)
         self._time_saved = 0.0  # on the simulator: its own time, less that which a GPU would have taken
@@ -163,12 +175,13 @@ class Offloader:
         if self.failure:
             raise StaysOnCpu(self.failure)
         outline = outline_site(self._callees, nest.site, nest.site.relations)
-        from .compiling import compile_nest, require_parallel
+        from .compiling import compile_nest, why_serial
 
         start = time.thread_time()
         try:
-            if not (nest.may_run_in_order or nest.site.is_flat):
-                require_parallel(outline, nest.site, self.options)
+            must_be_parallel = not (nest.may_run_in_order or nest.site.is_flat)
+            if must_be_parallel and (why := why_serial(outline, nest.site, self.options)):
+                raise StaysOnCpu(f"{why}; its iterations are too short to launch the loops inside them")
             compiled = compile_nest(outline, nest.site, self.options)
         except Error as error:
             raise StaysOnCpu(f"it cannot be compiled: {error}") from None
@@ -199,6 +212,18 @@ class Offloader:
             return self._backend.device.timeline
         return Timeline(is_estimated=self.device == "sim") if self.profile else None
 
+    @contextlib.contextmanager
+    def _noted(self, compiled: CompiledNest, offset: int | None) -> Iterator[None]:
+        sampler, timeline = self._process.sampler, self.timeline
+        first = len(timeline.events) if timeline else 0
+        yield
+        if sampler and timeline and (entry := compiled.manifest.exported_functions()[EXPORT].call):
+            original = compiled.outline.offsets.original if offset else lambda _: None
+            events = [
+                event._replace(offset=event.offset and original(event.offset)) for event in timeline.events[first:]
+            ]
+            self.offloads.append(Offload(len(sampler.samples), offset, entry.name, events))
+
     def _offload(self, nest: Nest, values: dict[int, int], arrival: Arrival) -> Outcome:
         assert nest.build
         (compiled, machine), site, backend = nest.build.result(), nest.site, self._backend
@@ -207,7 +232,8 @@ class Offloader:
         real, estimated, sent = time.perf_counter(), self.counts.rough_seconds, self.counts.bytes_to_device
 
         def attempt(allowed: int) -> Attempt:
-            return backend.run(compiled, machine, list(values.values()), allowed, site.frame, pace)
+            with self._noted(compiled, site.offset):
+                return backend.run(compiled, machine, list(values.values()), allowed, site.frame, pace)
 
         try:
             last = attempt(nest.allowed if nest.in_order else 0)
@@ -237,6 +263,7 @@ class Offloader:
         if nest.discards >= _MOST_DISCARDS:
             nest.is_retired = True
         if not last.results:
+            nest.fallback = last.fallback or nest.fallback
             nest.why = _why_not(last) if not nest.device_runs or nest.is_retired else nest.why
             return Outcome(False, 0, seconds, bool(last.fallback))
         self._process.mailbox.answer(last.results)
@@ -257,11 +284,12 @@ class Offloader:
             if self.failure:
                 return False
             if index not in self._imports:
-                with self._lock:
+                with self._lock, self._process.unsampled():
                     compiled = compile_nest(outline_import(self._callees, index), None, self.options)
                     self._imports[index] = compiled, self.backend.load(compiled.ptx, compiled.manifest)
             self.backend.deadline = self._deadline
-            return self.backend.run(*self._imports[index], args, 0, None).results is not None
+            with self._process.unsampled(), self._noted(self._imports[index][0], None):
+                return self.backend.run(*self._imports[index], args, 0, None).results is not None
         except DeviceError as error:
             self._give_up(error)
             return False
@@ -281,6 +309,8 @@ class Offloader:
             if entries:
                 is_settled = nest.device_runs or nest.is_retired or (nest.why and self.policy.guards_all)
                 why = site.reason or (nest.why if is_settled else self.policy.why.get(site, nest.why)) or self.failure
+                if nest.device_runs and nest.fallback and not nest.is_retired:
+                    why += f"; at other times {nest.fallback}"
                 place = (places.loop_place if site.is_loop else places.place)(site.offset)
                 nests.append(
                     {

@@ -14,16 +14,18 @@ from collections.abc import Iterator, Sequence
 from random import Random
 from typing import NamedTuple
 
+from ..declarations import Function
 from ..wasm.writer import const, op
 from . import mailbox
 from .bodies import Body, Construct
 from .edits import BLOCK, END, SAMPLE, Edit, HostAccess
+from .sites import CUSTOM_OPS
 
 _SHORTEST, _LONGEST, _SHARE = 64, 4_000_000, 100  # instructions between samples, and as a part of those so far
 
 
 class Scope(NamedTuple):
-    """A loop, or the part of a function that is in no loop."""
+    """A loop, the part of a function that is in no loop, or a call of `matmul`."""
 
     offset: int
     parent: int | None  # the number of the loop around it, in the same function
@@ -41,7 +43,7 @@ def ticks(body: Body, scopes: list[Scope], host: HostAccess) -> Iterator[Edit]:
     """Adds the function's scopes to the list."""
     numbers = {loop: len(scopes) + 1 + place for place, loop in enumerate(body.loops)}
     outermost = [loop for loop in body.loops if not loop.loop]
-    scopes.append(Scope(body.instructions[0][0], None, False))
+    scopes.append(Scope(body.function.start, None, False))
     yield _tick(body.instructions[0][0], len(scopes) - 1, len(body.instructions) - _size(outermost), host)
     for loop, number in numbers.items():
         scopes.append(Scope(body.instructions[loop.start][0], numbers[loop.loop] if loop.loop else None, True))
@@ -52,10 +54,19 @@ def ticks(body: Body, scopes: list[Scope], host: HostAccess) -> Iterator[Edit]:
         around: Construct | None = body.loops[at - 1] if (at := bisect.bisect(starts, position)) else None
         while around and around.end < position:
             around = around.loop
-        if around and not body.instructions[position][1].name.startswith("return"):
-            (start, end), mark = body.span(position), mailbox.calling_since(numbers[around])
+        (start, end), (_, (name, _, _), callee) = body.span(position), body.instructions[position]
+        if name == "call" and _is_matmul(body.module.declarations.functions[callee]):  # it takes time, and no ticks
+            scopes.append(Scope(start, None, False))
+            yield Edit(end, end, const("i32", len(scopes) - 1) + host.call(SAMPLE))
+        if around and not name.startswith("return"):
+            mark = mailbox.calling_since(numbers[around])
             yield Edit(start, start, host.store("i64", mark, host.load("i64", mailbox.CLOCK)))
             yield Edit(end, end, host.store("i64", mark, const("i64", 0)))
+
+
+def _is_matmul(function: Function) -> bool:
+    source = function.imported
+    return bool(source and source.module == CUSTOM_OPS and source.name.startswith("matmul."))
 
 
 def _size(loops: Sequence[Construct]) -> int:

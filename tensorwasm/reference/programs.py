@@ -49,11 +49,12 @@ class _Run:
 
 def compare_program(report: Report, ours: Runner, plain: Runner, given: wasi.Wasi, stdin: bytes, scratch: Path) -> None:
     """The user's folders are left as they are. Their copies go in `scratch`, which is an empty folder."""
-    _check_size(given)
+    check_size(given)
     seed, start = random.getrandbits(64), time.time_ns()
     runs = [_Run(scratch / name) for name in ("ours", "plain")]
     for run, runner in zip(runs, (ours, plain), strict=True):
-        copies = _prepare(run.folder, given, stdin)
+        copies = copy_folders(run.folder, given)
+        (run.folder / "stdin").write_bytes(stdin)
         streams = wasi.Streams(*(str(run.folder / name) for name in ("stdin", "stdout", "stderr")))
         try:
             run.status = runner(copies, streams, _same_answers(seed, start))
@@ -62,16 +63,18 @@ def compare_program(report: Report, ours: Runner, plain: Runner, given: wasi.Was
     _judge(report, runs[0], runs[1], list(given.dirs.values()))
 
 
-def _check_size(given: wasi.Wasi) -> None:
+def check_size(given: wasi.Wasi) -> None:
     for folder in given.dirs:
         paths = (os.path.join(parent, name) for parent, _, names in os.walk(folder) for name in names)
         if any(total > _MOST_COPIED_BYTES for total in itertools.accumulate(os.lstat(path).st_size for path in paths)):
             raise UsageError(
-                f"each side gets a copy of {printable(folder)}, which holds over 1 GiB; give a smaller folder"
+                f"wasmtime needs a copy of {printable(folder)}, which holds over 1 GiB; give a smaller folder"
             )
 
 
-def _prepare(scratch: Path, given: wasi.Wasi, stdin: bytes) -> wasi.Wasi:
+def copy_folders(scratch: Path, given: wasi.Wasi) -> wasi.Wasi:
+    """Into a new folder. Gives the same WASI, with the copies in place of the originals."""
+
     def unwanted(parent: str, names: list[str]) -> list[str]:
         """Pipes and sockets, and the scratch folder itself, which may lie inside."""
         paths = {name: Path(parent, name) for name in names}
@@ -79,12 +82,11 @@ def _prepare(scratch: Path, given: wasi.Wasi, stdin: bytes) -> wasi.Wasi:
         return [name for name in names if not is_plain[name] or paths[name].resolve() == scratch.parent.resolve()]
 
     scratch.mkdir()
-    (scratch / "stdin").write_bytes(stdin)
     try:
         for number, folder in enumerate(given.dirs):
             shutil.copytree(folder, scratch / str(number), symlinks=True, ignore=unwanted)
     except OSError as error:
-        raise UsageError(f"cannot copy {printable(folder)} for the comparison: {printable(error):.300}") from None
+        raise UsageError(f"cannot copy {printable(folder)} for wasmtime: {printable(error):.300}") from None
     return replace(given, dirs={scratch / str(number): seen_as for number, seen_as in enumerate(given.dirs.values())})
 
 

@@ -109,8 +109,11 @@ class SourceMap(Places):
         return [frame for frame in frames if not is_library_file(frame.file)] or frames
 
     def _loop_at(self, offset: int) -> Loop | None:
-        index = self.declarations.function_index_at(offset)
-        if index is None or not self._unit_at(offset):
+        return self.loop_around(offset) if self._unit_at(offset) else None
+
+    def loop_around(self, offset: int) -> Loop | None:
+        """The innermost loop of the Wasm that has this instruction. It needs no debug information."""
+        if (index := self.declarations.function_index_at(offset)) is None:
             return None
         if index not in self._loops:
             self._loops[index] = loops_of(self._module.binary, self.declarations.functions[index])

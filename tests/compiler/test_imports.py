@@ -42,8 +42,10 @@ MAY_IMPORT = {
     "hosted": {*COMMON, "cache", "collector", "wasm", "ir", "frontend", "pipeline", "program", "runtime", "linker"}
     | {"source_map"},
     "linker": {*COMMON, "ir", "frontend", "runtime", "reference"},
+    "profiling": {*COMMON, "hosted", "program", "reference", "remarks", "runtime", "source_map", "wasm"},
     "cli": {
         *COMMON,
+        "profiling",
         "hosted",
         "linker",
         "cache",

@@ -1,16 +1,14 @@
 """Each way into and out of a nest, against the same module with no guards."""
 
-from contextlib import nullcontext
-
 import numpy as np
 import pytest
 
 import tensorwasm as tw
 from tensorwasm import wasm
 from tensorwasm.hosted import backend
-from tensorwasm.hosted.compiling import compile_nest, require_parallel
+from tensorwasm.hosted.compiling import compile_nest, why_serial
 from tensorwasm.hosted.hooking import Hooking, hook
-from tensorwasm.hosted.outlining import Callees, StaysOnCpu, outline_site
+from tensorwasm.hosted.outlining import Callees, outline_site
 from tensorwasm.hosted.policy import Action, Always, Profit
 from tensorwasm.options import Options
 
@@ -134,5 +132,4 @@ def test_a_loop_is_judged_alone_as_it_is_in_a_compile(name, is_parallel):
     site = hook(loaded, Hooking())[1].sites[0]
     outline = outline_site(Callees(loaded, allows_relaxed=False), site, site.relations)
     assert compile_nest(outline, site, Options()).is_parallel == is_parallel
-    with nullcontext() if is_parallel else pytest.raises(StaysOnCpu, match="too short to launch"):
-        require_parallel(outline, site, Options())
+    assert why_serial(outline, site, Options()).startswith("it stays serial") != is_parallel

@@ -1,0 +1,123 @@
+"""Profiles a whole hosted program."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections import Counter
+from collections.abc import Container, Hashable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .. import wasm
+from ..errors import Error, Trap
+from ..hosted.command import Command
+from ..hosted.compiling import why_serial
+from ..hosted.hooking import Hooking, hook
+from ..hosted.offloader import Offload
+from ..hosted.outlining import Callees, StaysOnCpu, outline_site
+from ..hosted.sampling import Sample
+from ..hosted.settings import Settings
+from ..options import Options
+from ..reference.programs import check_size, copy_folders
+from ..source_map import SourceMap
+from ..wasi import Streams
+from .cpu import Calibration, Loops
+from .steps import CPU, Step, device_steps, spread
+from .table import NOTABLE_SHARE, Profile, make_rows
+
+
+class Ending(NamedTuple):
+    status: int | Trap
+    report: dict[str, Any] | None
+    profile: Profile
+
+
+class _Run(NamedTuple):
+    status: int | Trap
+    report: dict[str, Any] | None
+    seconds: float
+    samples: list[Sample]
+    offloads: list[Offload]
+
+
+def profile_program(binary: bytes, settings: Settings, stdin: bytes, scratch: Path) -> Ending:
+    """It runs twice under wasmtime alone, with copies of its folders in `scratch`, and then once in earnest."""
+    check_size(settings.wasi)
+    (scratch / "stdin").write_bytes(stdin)
+    silent = Streams(str(scratch / "stdin"), os.devnull, os.devnull)
+    alone = replace(settings, device="wasmtime", offload="never", streams=silent)
+    plain = _run(binary, replace(alone, wasi=copy_folders(scratch / "plain", settings.wasi)))
+    sampled = _run(binary, replace(alone, wasi=copy_folders(scratch / "sampled", settings.wasi), is_sampled=True))
+    hosted = _run(binary, replace(settings, streams=Streams(silent.stdin), is_sampled=True, profile=True))
+
+    module = wasm.decode(binary)
+    loops, calibration = Loops(SourceMap(module)), Calibration(sampled.samples, plain.seconds)
+    runs = [(offload.samples_before, list(_offloaded(offload, hosted.samples))) for offload in hosted.offloads]
+    on_device = loops.totals(spread(step for _, steps in runs for step in steps))
+    judged = _judged(module, settings, loops, _busy_loops(sampled.samples, loops, on_device))
+    parallel = {key: 0.0 for key, why in judged.items() if not why} | on_device
+    charged = [(loops.charge(sample, parallel), sample) for sample in sampled.samples]
+    wasmtime = loops.totals((offset, calibration.seconds(sample)) for offset, sample in charged)
+    instructions = loops.totals((offset, sample.instructions) for offset, sample in charged)
+
+    def on_cpu(sample: Sample) -> Step:
+        """At the pace that its loop has under wasmtime, since the simulator disturbs the times of this run."""
+        key = loops.key(offset := loops.charge(sample, parallel))
+        pace = wasmtime[key] / instructions[key] if instructions[key] else plain.seconds / (instructions.total() or 1)
+        return Step(offset, "CPU", CPU, pace * sample.instructions)
+
+    steps, done = list[Step](), 0
+    for before, offloaded in [*runs, (len(hosted.samples), [])]:
+        steps += [*map(on_cpu, hosted.samples[done:before]), *offloaded]
+        done = before
+
+    nests = hosted.report["nests"] if hosted.report else []
+    remarks = dict.fromkeys(on_device, "it is parallel")
+    for nest in sorted(nests, key=lambda nest: (nest["device_runs"], nest["cpu_runs"])):  # the main copy comes last
+        remarks[loops.key(nest["offset"])] = nest["why"]
+    if settings.offload != "always":  # a nest that was never compiled only says that it was too short
+        remarks |= {
+            key: why or f"it is parallel, but {remarks.get(key, 'offloading is off')}" for key, why in judged.items()
+        }
+    rows, device = make_rows(steps, loops, wasmtime, remarks), settings.device or ""
+    return Ending(hosted.status, hosted.report, Profile(device, device == "sim", rows, steps, loops, plain.seconds))
+
+
+def _busy_loops(samples: Sequence[Sample], loops: Loops, on_device: Container[Hashable]) -> set[int]:
+    """Those that are running for a notable share of the time, and never reached the device."""
+    counts, total = Counter[int](), sum(sample.instructions for sample in samples)
+    for sample in samples:
+        counts.update(dict.fromkeys(sample.loops, sample.instructions))
+    return {at for at, count in counts.items() if count >= NOTABLE_SHARE * total and loops.key(at) not in on_device}
+
+
+def _judged(module: wasm.Module, settings: Settings, loops: Loops, offsets: set[int]) -> dict[Hashable, str]:
+    """Why each stays serial, or nothing if it is parallel."""
+    callees, options = Callees(module, settings.exact_nans), Options.of(**settings.options)
+    remarks: dict[Hashable, str] = {}
+    for site in hook(module, Hooking(guards_all=True))[1].sites if offsets else ():
+        if site.guard and site.offset in offsets:
+            try:
+                why = why_serial(outline_site(callees, site, site.relations), site, options)
+            except (StaysOnCpu, Error) as reason:
+                why = str(reason)
+            remarks[loops.key(site.offset)] = loops.places.with_lines(why)
+    return remarks
+
+
+def _run(binary: bytes, settings: Settings) -> _Run:
+    with contextlib.closing(Command(binary, settings, "timeout" in settings.options, settings.profile)) as command:
+        try:
+            status: int | Trap = command.run()
+        except Trap as trap:
+            status = trap
+        return _Run(status, command.report(), command.seconds, command.samples, command.offloads)
+
+
+def _offloaded(offload: Offload, samples: Sequence[Sample]) -> Iterator[Step]:
+    """A custom op is no nest, so it is charged to the code that was running."""
+    offset = offload.offset or samples[max(offload.samples_before - 1, 0)].offset
+    for step in device_steps(offload.events, offload.serial_entry):
+        yield step._replace(offset=step.offset or offset)
