@@ -79,19 +79,14 @@ class Places:
         return self._lines
 
     def name_loop(self, offset: int | None) -> str:
-        """As in "the loop at file.c:12". A library's loop has its function too."""
-        if offset is None:
-            return "the loop"
-        place = self.loop_place(offset)
-        owner = "" if place.is_users or place.function is None else f" in {_shown(brief(place.function))}"
-        return f"the loop at {place.source or f'offset {offset:#x}'}{owner}"
+        return "the loop" if offset is None else f"the loop {self._at(self.loop_place(offset))}"
 
     def with_lines(self, text: str) -> str:
-        """Turns each "at offset 0x1f3" into "at file.c:12", if its line is known."""
+        """Turns each "at offset 0x1f3" into "at file.c:12", if its line is known, and adds a library's function."""
 
         def replace(found: re.Match[str]) -> str:
-            source = (self.loop_place if found[1] else self.place)(int(found[2], 16)).source
-            return f"{found[1] or ''}at {source}" if source else found[0]
+            offset = int(found[2], 16)
+            return f"loop {self._at(self.loop_place(offset))}" if found[1] else self._at(self.place(offset))
 
         return _QUOTED_OFFSET.sub(replace, text)
 
@@ -102,6 +97,11 @@ class Places:
         place = self.place(offset)
         users = (found for found in chain([place], map(self.place, callers)) if found.is_users)
         return Trap(kind, place.function, offset, source=next(users, place).source)
+
+    @staticmethod
+    def _at(place: Place) -> str:
+        owner = "" if place.is_users or place.function is None else f" in {_shown(brief(place.function))}"
+        return f"at {place.source or f'offset {place.offset:#x}'}{owner}"
 
     def _place(self, offset: int, line: Line | None) -> Place:
         index = self.declarations.function_index_at(offset)

@@ -13,10 +13,12 @@ RELAX = "a[i][j] = a[i][j] < a[i][k] + a[k][j] ? a[i][j] : a[i][k] + a[k][j]"
 AROUND = " + ".join(f"a[i + {down}][j + {across}]" for down in (-1, 0, 1) for across in (-1, 0, 1))
 SERIAL = {
     "floyd_warshall": ("int a[][n]", NEST.format(0, "", 0, RELAX)),
+    "floyd_warshall_by_rows": ("int **a", NEST.format(0, "", 0, RELAX)),
     "seidel": ("double a[][500]", NEST.format(1, "", 1, f"a[i][j] = ({AROUND}) / 9")),
 }
 PARALLEL = {
     "lu": ("float a[][n]", NEST.format("k + 1", "", "k + 1", "a[i][j] -= a[i][k] * a[k][j]")),
+    "lu_by_rows": ("float **a", NEST.format("k + 1", "", "k + 1", "a[i][j] -= a[i][k] * a[k][j]")),
     "gauss_jordan": ("float a[][n]", NEST.format(0, "if (i != k)", 0, "a[i][j] -= a[k][j]")),
     "short_of_the_pivot": ("float *a", "for (int k = 0; k < n; k++) for (int j = 0; j < k; j++) a[j] -= a[k];"),
 }

@@ -33,12 +33,13 @@ _Listed = dict[LoopVerdict, None]
 
 @dataclass
 class _Work:
-    """A loop's depth stands for its share of the work. Short loops do not count, nor those of a service."""
+    """A loop's depth stands for its share of the work. The loops of a service do not count."""
 
     loops: _Listed = field(default_factory=dict)
     library_loops: _Listed = field(default_factory=dict)
     parallel_depth: float = 0
     serial_depth: float = 0
+    short_depth: float = 0  # of loops that only count within another
     culprit: LoopVerdict | None = None  # the deepest serial loop with nothing parallel inside it
     outermost: LoopVerdict | None = None  # of the serial loops around the culprit
     spreads_bulk_memory: bool = False  # it has no depth, since the length may well be short
@@ -47,18 +48,21 @@ class _Work:
         self.loops |= inner.loops if len(self.loops) < _MOST_LISTED else {}
         self.library_loops |= inner.library_loops if len(self.library_loops) < _MOST_LISTED else {}
         self.parallel_depth = max(self.parallel_depth, inner.parallel_depth)
+        self.short_depth = max(self.short_depth, inner.short_depth)
         self.spreads_bulk_memory |= inner.spreads_bulk_memory
         if inner.serial_depth > self.serial_depth:
             self.serial_depth, self.culprit, self.outermost = inner.serial_depth, inner.culprit, inner.outermost
 
     def repeated(self, verdict: LoopVerdict, depth: float = 1) -> _Work:
         if verdict.parallel:
-            return _Work(parallel_depth=max(self.parallel_depth, self.serial_depth) + 1)
+            return _Work(parallel_depth=max(self.parallel_depth, self.serial_depth, self.short_depth) + 1)
         listed = self.loops, self.library_loops
         if not self.parallel_depth:
-            return _Work(*listed, 0, self.serial_depth + depth, self.culprit or verdict, verdict)
+            return _Work(
+                *listed, 0, max(self.serial_depth, self.short_depth) + depth, 0, self.culprit or verdict, verdict
+            )
         return _Work(
-            *listed, self.parallel_depth + 1, self.serial_depth + bool(self.serial_depth), self.culprit, verdict
+            *listed, self.parallel_depth + 1, self.serial_depth + bool(self.serial_depth), 0, self.culprit, verdict
         )
 
 
@@ -112,6 +116,8 @@ def judge(c: Compilation, graph: CallGraph, found: Mapping[Function, Mapping[Loo
             if verdict and loop.header in warm and loop not in idle:
                 is_search = not verdict.parallel and _is_search(function, loop)
                 result = around(result, verdict, _SEARCH_DEPTH if is_search else 1)
+            elif not verdict and loop.parent and loop.header in warm and places.place(offsets[loop]).is_users:
+                result.short_depth += 1
             (own[loop.parent] if loop.parent else total).take_in(result)
         total.spreads_bulk_memory |= bool(loops) and is_bulk_loop(function)
         if function in graph.recursive and function.traits.index is not None:

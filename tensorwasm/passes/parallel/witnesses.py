@@ -25,7 +25,7 @@ from .plan import Plan
 from .reasons import CONFLICTS, StaysSerial, place
 from .strides import Strides
 
-_FIRST_UNKNOWN = 1 << 20  # beyond those of any iteration
+_ROW = 1 << 20  # the unknown of `_loaded`, beyond those of any iteration. Those of the surroundings follow it
 _DEEPEST = 12  # instructions that are looked through
 _MAX_TERMS, _MAX_DEGREE = 16, 4
 _MOST_PAIRS = 2000
@@ -68,12 +68,15 @@ class Surroundings:
         return self._known[value]
 
     def _number(self, unknown: Value | Block) -> int:
-        return self._numbers.setdefault(unknown, _FIRST_UNKNOWN + len(self._numbers))
+        return self._numbers.setdefault(unknown, _ROW + 1 + len(self._numbers))
 
     def _understood(self, value: Value, depth: int) -> Polynomial | None:
         match value:
             case Value(ops.Lanewise() as op, [left, right]) if left.type is value.type is right.type:
                 return combine(op.operation, self.polynomial(left, depth), self.polynomial(right, depth), op.elem.bits)
+            case Value(ops.LoadUnified() as load, [address]) if address.type is value.type:
+                found = self.polynomial(address, depth)
+                return _loaded(found, load.offset) if found.unknowns & self.counters else None
         block, forward, back = self._merges.get(value, (None, [], []))
         if not block or not forward:
             return None
@@ -86,6 +89,18 @@ class Surroundings:
                 step = self.polynomial(right if left is value else left, depth)
                 return self.polynomial(forward[0], depth) + Polynomial.unknown(step.width, counter) * step
         return None
+
+
+def _loaded(address: Polynomial, offset: int) -> Polynomial:
+    """Stands for the pointer at an address, as `rows[i]` is. Two are equal if they come from one place."""
+    return (address + Polynomial.number(address.width, offset)) * Polynomial.unknown(address.width, _ROW)
+
+
+class _StridesThroughRows(Strides):
+    def _result(self, inst: Inst) -> Polynomial:
+        if isinstance(inst.op, ops.LoadUnified) and ITERATION in self[inst.args[0]].unknowns:
+            return _loaded(self[inst.args[0]], inst.op.offset)
+        return super()._result(inst)
 
 
 class _Reference(Record):
@@ -119,8 +134,13 @@ class _Search:
         self._surroundings = surroundings
         self._function = plan.iteration.function
         self._width = max((BITS[access.address.type] for access in plan.accesses), default=32)
-        self._strides = Strides(plan.evolution, (), self._width)
+        self._strides = _StridesThroughRows(plan.evolution, (), self._width)
         self._inner_counters = {self._strides.counters[loop.header] for loop in find_loops(self._function)}
+        self._rows: dict[Value, Polynomial] = {}  # pointers that are loaded before the loop, as `rows[k]` is
+        for region in plan.regions:
+            base = self._resolved(self._strides[plan.iteration[region.base]])
+            if base.unknowns & surroundings.counters and not region.writes:
+                self._rows |= {cell.input: _loaded(base, cell.start) for cell in region.cells}
 
     def references(self, writes: bool) -> Iterator[_Reference]:
         for access in self._plan.accesses:
@@ -165,7 +185,9 @@ class _Search:
     def _is_counted_by(self, counter: Polynomial) -> bool:
         """Whether the number of iterations depends on it, as that of `for (j = 0; j < k; j++)` does on `k`."""
         unknowns, inputs = self._plan.evolution.unknowns, self._plan.iteration.inputs
-        lengths = [(test.bound - test.moving).start for test in self._plan.trips.counters]
+        trips = self._plan.trips  # beside a test at its end, the others are most likely checks of bounds
+        tests = [test for test in trips.counters if test in trips.last_test] or trips.counters
+        lengths = [(test.bound - test.moving).start for test in tests]
         if any(counter.unknowns <= self._resolved(length).unknowns for length in lengths):
             return True
         # LLVM rounds the count of an unrolled loop, which hides it in an unknown.
@@ -200,9 +222,11 @@ class _Search:
     def _resolved(self, polynomial: Polynomial) -> Polynomial:
         """With each input of the iteration in terms of the loops around it."""
         evolution, inputs = self._plan.evolution, self._plan.iteration.inputs
-        for unknown in [unknown for unknown in polynomial.unknowns if unknown > ITERATION]:
+        for unknown in sorted(unknown for unknown in polynomial.unknowns if ITERATION < unknown < _ROW):
             outer = inputs.get(evolution.unknowns[unknown])
             if outer is not None and outer.type in (I32, I64):
                 found = Polynomial.of(polynomial.width, self._surroundings.polynomial(outer).signed_terms())
                 polynomial = polynomial.substituted(unknown, found)
+            elif row := self._rows.get(evolution.unknowns[unknown]):
+                polynomial = polynomial.substituted(unknown, Polynomial.of(polynomial.width, row.signed_terms()))
         return polynomial
