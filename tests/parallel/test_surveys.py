@@ -55,5 +55,5 @@ def test_a_long_trace_looks_at_its_start_first(monkeypatch):
 
     monkeypatch.setattr(Surveyor, "trace", trace)
     with pytest.raises(InterruptedError) as caught:
-        run_checked("polybench", "lu", "140 f32:140x140:1..2")
-    assert caught.value.args[0] < 140 * 140 / 10
+        run_checked("polybench", "covariance", "301 41 f32:41x301 f32:301x301 f32:301")
+    assert caught.value.args[0] < 301 * 301 / 10
