@@ -3,12 +3,14 @@
 import math
 import struct
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
-from scripts.benchmarks import chart, counts, flows, large, lines, page, record, sass, targets
-from scripts.benchmarks.cases import CASES
+from scripts.benchmarks import chart, counts, estimates, flows, lines, page, record, sass, sizes, targets, twins
+from scripts.benchmarks.cases import CASES, COUNTED
 from tensorwasm.assembler import why_no_assembler
+from tensorwasm.costs import A100, H100
 from tensorwasm.runtime.sim_device import SimDevice
 
 from . import tools
@@ -114,16 +116,63 @@ def test_each_target_can_be_missed():
 
 def test_the_page_and_its_chart_show_the_record():
     recorded, text = record.read(), page.PAGE.read_text("utf-8")
-    assert recorded["counts"].keys() == CASES.keys()
+    assert recorded["counts"].keys() == set(COUNTED) and recorded["estimates"].keys() == CASES.keys()
     assert page.filled(text, recorded) == text
     assert chart.svg(recorded["counts"]) == page.CHART.read_text("utf-8")
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_a_large_case_has_the_same_parameters_and_outgrows_the_cache(name):
-    small, case = CASES[name], large.enlarged(name)
+    small, case = CASES[name], sizes.enlarged(name)
     types = [[text.partition(":")[0] if ":" in text else "." in text for text in each.args] for each in (small, case)]
     assert types[0] == types[1]
-    widths = [int(type_[1:]) // 8 for type_ in types[1] if isinstance(type_, str)]
-    size = sum(width * length for width, length in zip(widths, case.array_sizes(), strict=True))
-    assert size >= 256 << 20 or name.endswith(("gemm", "matmul"))
+    assert sum(case.array_bytes()) >= 256 << 20 or name.endswith(("gemm", "matmul"))
+
+
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.is_tuned and not case.fast_math])
+def test_a_tuned_twin_gives_the_answer_of_the_c_code(name):
+    """At a size that leaves its last tiles and warps partly empty."""
+    case = CASES[name]
+    args = case.arguments()
+    twin = twins.Twin(case, SimDevice(), args)
+    twin()
+    with pytest.raises(AssertionError, match="unlike the twin's"):
+        case.require_agreement(args, twin.arguments())
+    with case.compile(serial=True).instantiate("wasmtime") as instance:
+        case.function(instance)(*args)
+    case.require_agreement(args, twin.arguments())
+
+
+def test_each_side_of_a_stream_pays_for_its_bytes_a_launch_and_a_wait():
+    n = 1 << 19
+    case = sizes.enlarged("saxpy", sizes.SIMULATED._replace(stream=n))
+    measured = estimates.compare(case)
+    for gpu in A100, H100:
+        streaming = 12 * n / (gpu.memory_bytes_per_second * gpu.memory_efficiency)
+        expected = 1e6 * (streaming + gpu.launch_seconds + gpu.wait_seconds)
+        for side in "ours", "twin", "roofline":
+            run = measured[gpu.name][side]
+            assert run["microseconds"] == pytest.approx(expected, rel=0.05)
+            assert (run["launches"], run["waits"], run["copies"]) == (1, 1, 0)
+
+
+def test_a_twin_that_disagrees_gets_no_estimate():
+    with pytest.raises(AssertionError, match="unlike the twin's"):
+        estimates.compare(replace(CASES["add_f32"], twin="mul_i32"))
+
+
+@pytest.mark.parametrize("card", estimates.CARDS)
+def test_the_check_fails_on_an_estimate_that_is_worse(card):
+    recorded, measured = record.read(), record.read()["estimates"]["matvec"]
+    assert not list(estimates.regressions("matvec", measured, recorded))
+    measured[card]["ours"]["microseconds"] *= 1.01
+    (complaint,) = estimates.regressions("matvec", measured, recorded)
+    assert f"the estimate for the {card} rose" in complaint
+    assert list(estimates.regressions("new", measured, recorded)) == ["new has no recorded estimate"]
+
+
+def test_no_recorded_estimate_beats_the_roofline():
+    for name, cards in record.read()["estimates"].items():
+        for runs in cards.values():
+            least = min(runs[side]["microseconds"] for side in ("ours", "twin"))
+            assert least >= 0.995 * runs["roofline"]["microseconds"], name

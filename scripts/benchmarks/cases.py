@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,6 +18,7 @@ from tensorwasm.runtime.device import Shape
 
 ROOT = Path(__file__).resolve().parents[2]
 WORKLOADS = ROOT / "tests" / "workloads"
+FAST = "_fast_math"  # ends the name of a case that is compiled with that option
 
 Kind = Literal["loop", "tiled", "straight", "gather"]
 _KINDS: dict[str, Kind] = {
@@ -29,7 +30,7 @@ _KINDS: dict[str, Kind] = {
     "apply_lut": "gather",
     "rust_order_totals": "gather",
 }
-_LONG_SUMS = 1e-4  # relative: atomics add in any order
+_LONG_SUMS = 1e-4  # relative: atomics and shuffles add in another order
 _TOLERANCES = {"madd_f32": 1e-6}  # the module's scalar tail rounds twice, and the twin once
 
 
@@ -44,7 +45,9 @@ class Case:
     grid: Shape  # of the twin, and of our launch if this is a kernel
     block: Shape
     tolerance: float  # between the two sides
-    traffic: int = 0  # the bytes that a run must move, where that is what bounds it
+    is_tuned: bool  # the twin is an expert's kernel, and not the plain one
+    traffic: int = 0  # the bytes that a run must read and write. sizes.py sets it
+    fast_math: bool = False
 
     @property
     def kind(self) -> Kind:
@@ -52,7 +55,7 @@ class Case:
         return _KINDS.get(self.name, "loop")
 
     def compile(self, arch: str = "sm_80", **options: Any) -> tw.Program:
-        return tw.compile(self.file, arch, exports=[self.export], **options)
+        return tw.compile(self.file, arch, exports=[self.export], fast_math=self.fast_math, **options)
 
     def arguments(self) -> list[Any]:
         signature = wasm.load(self.file).declarations.exported_signatures()[self.export]
@@ -64,6 +67,10 @@ class Case:
 
     def array_sizes(self) -> list[int]:
         return [math.prod(map(int, text.split(":")[1].split("x"))) for text in self.args if ":" in text]
+
+    def array_bytes(self) -> list[int]:
+        widths = [int(text.split(":")[0][1:]) // 8 for text in self.args if ":" in text]
+        return [width * size for width, size in zip(widths, self.array_sizes(), strict=True)]
 
     @property
     def elements(self) -> int:
@@ -85,11 +92,22 @@ def shape(sizes: Sequence[int]) -> Shape:
 
 
 def _case(row: dict[str, Any]) -> Case:
-    twin = row["twin"]
+    twin = row.get("tuned") or row["twin"]
     entry = twin["entry"] + "_step" * twin.get("cooperative", False)  # the simulator has no barrier over a grid
     launch = entry, shape(twin["grid"]), shape(twin["block"])
+    row = row | row.get("tuned", {})
     source = WORKLOADS / row["file"], row["export"], tuple(row["args"])
-    return Case(row["name"], row["group"], *source, *launch, row.get("tolerance", _TOLERANCES.get(row["name"], 0)))
+    tolerance = row.get("tolerance", _TOLERANCES.get(row["name"], 0))
+    return Case(row["name"], row["group"], *source, *launch, tolerance, is_tuned="tuned" in row)
 
 
-CASES = {row["name"]: _case(row) for row in json.loads((WORKLOADS / "cases.json").read_bytes()) if "twin" in row}
+_ROWS = json.loads((WORKLOADS / "cases.json").read_bytes())
+CASES = {row["name"]: _case(row) for row in _ROWS if "twin" in row or "tuned" in row}
+# A tuned twin that needs a tolerance reorders float sums, which our side may do only with --fast-math.
+CASES |= {
+    name + FAST: replace(case, name=name + FAST, fast_math=True)
+    for name, case in CASES.items()
+    if case.is_tuned and case.tolerance
+}
+# Instructions are counted only beside a plain twin, which does the work in the same way.
+COUNTED = [name for name, case in CASES.items() if not case.is_tuned]

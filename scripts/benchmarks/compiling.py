@@ -29,6 +29,8 @@ _PRELUDE = """typedef unsigned char uint8_t; typedef signed char int8_t; typedef
 typedef int int32_t; typedef unsigned uint32_t;
 #define INT_MIN (-2147483647 - 1)
 """
+_KERNEL = re.compile(r"^KERNEL (\w+)\(.*?^\}\n", re.MULTILINE | re.DOTALL)
+_GROUPS = {"loops": "plain loops", "simd": "SIMD loops", "kernel": "kernels"}
 _MEASURE_ONE = """
 import json, resource, sys, time, warnings
 import tensorwasm as tw
@@ -42,14 +44,13 @@ print(json.dumps({"seconds": time.process_time() - start, "peak": 1024 * peak, "
 
 
 def measure() -> dict[str, Any]:
-    cases = [case for case in CASES.values() if case.group in ("simd", "kernel")]
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         command = [sys.executable, "-m", "tensorwasm", "compile", str(_SAMPLE), "-o", str(folder / "out.ptx")]
         # An installed package has its bytecode, which the warm-up writes here.
         installed = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": name}
         return {
-            "cases": {case.name: _compile_case(case, folder) for case in cases},
+            "cases": {case.name: _compile_case(case, folder) for case in CASES.values() if not case.fast_math},
             **_median_seconds(process=lambda: subprocess.run(command, check=True, cwd=ROOT, env=installed)),
             "tenth": _compile_alone(_LARGE_BYTES // 10, folder),
             "large": _compile_alone(_LARGE_BYTES, folder),
@@ -66,12 +67,11 @@ def _compile_case(case: Case, folder: Path) -> dict[str, float]:
 
 
 def _source_of(entry: str) -> str:
-    """That kernel, with the helpers at the top of the file and only the headers that it needs."""
+    """That kernel, with the file's helpers and only the headers that it needs."""
     text = twins.SOURCE.read_text("utf-8")
-    kernel = re.search(rf"^KERNEL {entry}\(.*?^\}}", text, re.MULTILINE | re.DOTALL)
-    assert kernel, entry
-    headers = "#include <cuda_fp16.h>\n#include <mma.h>\n" if "wmma" in kernel[0] else ""
-    return headers + text[text.index("#define KERNEL") : text.index("\nKERNEL ")] + kernel[0] + "\n"
+    source = _KERNEL.sub(lambda kernel: kernel[0] if kernel[1] == entry else "", text[text.index("#define KERNEL") :])
+    assert f"KERNEL {entry}(" in source, entry
+    return ("#include <cuda_fp16.h>\n#include <mma.h>\n" if "wmma" in source else "") + source
 
 
 def _nvrtc(source: str) -> None:
@@ -116,12 +116,15 @@ def _median_seconds(**rivals: Callable[[], object]) -> dict[str, float]:
 def report(measured: Mapping[str, Any]) -> str:
     cases, tenth, large, process = (measured[key] for key in ("cases", "tenth", "large", "process"))
     compilers = list(next(iter(cases.values())))
-    medians = {who: 1e3 * statistics.median(seconds[who] for seconds in cases.values()) for who in compilers}
-    ours, nvrtc = medians["ours"], medians["nvrtc"]
     longer, larger = large["seconds"] / tenth["seconds"], large["added"] / tenth["added"]
-    verdicts = [("Median case, in-process", f"{ours:.0f} ms", f"NVRTC's {nvrtc:.0f} ms", ours <= nvrtc)]
-    if nvcc := medians.get("nvcc"):
-        verdicts += [("The same", f"{ours:.0f} ms", f"a tenth of nvcc's {nvcc:.0f} ms", ours <= nvcc / 10)]
+    verdicts = []
+    for group, words in _GROUPS.items():
+        members = [seconds for name, seconds in cases.items() if CASES[name].group == group]
+        medians = {who: 1e3 * statistics.median(seconds[who] for seconds in members) for who in compilers}
+        ours, nvrtc = medians["ours"], medians["nvrtc"]
+        verdicts += [(f"Median of {len(members)} {words}", f"{ours:.0f} ms", f"NVRTC's {nvrtc:.0f} ms", ours <= nvrtc)]
+        if nvcc := medians.get("nvcc"):
+            verdicts += [("The same", f"{ours:.0f} ms", f"a tenth of nvcc's {nvcc:.0f} ms", ours <= nvcc / 10)]
     verdicts += [
         ("Ten times the code: time", f"{longer:.1f} times", "at most 12", longer <= 12),
         ("Ten times the code: added memory", f"{larger:.1f} times", "at most 12", larger <= 12),
@@ -129,6 +132,11 @@ def report(measured: Mapping[str, Any]) -> str:
         ("A 1 MB module: peak memory", f"{large['peak'] / 1e6:.0f} MB", "under 1 GB", large["peak"] < 1e9),
         ("`tensorwasm compile`, whole process", f"{process:.2f} s", "under 0.3 s", process < 0.3),
     ]
-    rows = [[name, *(f"{1e3 * seconds[who]:.0f}" for who in compilers)] for name, seconds in cases.items()]
-    headings = ["Case", "Ours, ms", "NVRTC, ms", "nvcc, ms"][: 1 + len(compilers)]
+    rows = [
+        [name, words, *(f"{1e3 * seconds[who]:.0f}" for who in compilers)]
+        for group, words in _GROUPS.items()
+        for name, seconds in cases.items()
+        if CASES[name].group == group
+    ]
+    headings = ["Case", "Group", "Ours, ms", "NVRTC, ms", "nvcc, ms"][: 2 + len(compilers)]
     return f"{against_targets(verdicts)}\n\n{markdown(headings, rows)}"

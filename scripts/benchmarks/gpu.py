@@ -14,7 +14,7 @@ from tensorwasm.runtime.cuda_events import Stopwatch
 from tensorwasm.runtime.devices import describe_device, native_arch, open_device, resolve_memory
 
 from .cases import CASES, Case
-from .large import enlarged
+from .sizes import enlarged
 from .tables import against_targets, markdown
 from .twins import Twin
 
@@ -22,6 +22,18 @@ RUNS = 9
 _WARM_UPS = 2
 _COPY_BYTES, _SMALL_COPY_BYTES = 256 << 20, 1 << 20
 _SHARE_OF_COPY = 0.9
+# The cases that this share is asked of, besides those with a tuned twin.
+_STREAMS = (
+    "add_f32",
+    "madd_f32",
+    "mul_i32",
+    "brighten_bgra",
+    "dot_i16",
+    "saxpy",
+    "jacobi",
+    "grid_stride_add",
+    "block_sum",
+)
 
 
 def device_seconds(device: str, run: Callable[[Stopwatch], object]) -> list[float]:
@@ -60,7 +72,8 @@ def time_case(case: Case, device: str) -> dict[str, Any]:
         twin()
         case.require_agreement([arg.numpy() if hasattr(arg, "numpy") else arg for arg in placed], twin.arguments())
         ours = device_seconds(device, lambda _: function(*placed))
-        return {"ours": ours, "twin": device_seconds(device, lambda _: twin()), "traffic": case.traffic}
+        traffic = case.traffic if case.is_tuned or case.name in _STREAMS else 0
+        return {"ours": ours, "twin": device_seconds(device, lambda _: twin()), "traffic": traffic}
 
 
 def measure(device: str, names: Sequence[str], small: bool = False) -> dict[str, Any]:

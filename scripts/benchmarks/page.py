@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from . import chart, compiling, gpu, host, hosting, targets
+from . import chart, compiling, estimates, gpu, host, hosting, targets
 from .cases import ROOT
 
 PAGE = ROOT / "docs" / "performance.md"
@@ -24,7 +24,7 @@ def this_machine() -> str:
 
 
 def filled(text: str, record: Mapping[str, Any]) -> str:
-    sections = {"counts": targets.table(record["counts"])}
+    sections = {"counts": targets.table(record["counts"]), "estimates": estimates.report(record["estimates"])}
     for name, report in (("compile", compiling.report), ("host", host.report), ("hosted", hosting.report)):
         if name in record:
             sections[name] = f"On {record[name]['machine']}:\n\n{report(record[name]['figures'])}"

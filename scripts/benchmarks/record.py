@@ -15,8 +15,8 @@ _USUAL_SLACK = 0.005  # which thread wins an atomic can change a few counts; too
 
 
 def read() -> dict[str, Any]:
-    """Sections: "counts" by case, and "compile", "host" and "gpu" where they were measured."""
-    return json.loads(PATH.read_bytes()) if PATH.exists() else {"counts": {}}
+    """Sections: "counts" and "estimates" by case, and "compile", "host" and "gpu" where they were measured."""
+    return json.loads(PATH.read_bytes()) if PATH.exists() else {"counts": {}, "estimates": {}}
 
 
 def write(record: Mapping[str, Any]) -> None:
