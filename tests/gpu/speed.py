@@ -6,7 +6,7 @@ from pathlib import Path
 
 from scripts.benchmarks import gpu, hopper, products
 from scripts.benchmarks.calibration import fitting
-from scripts.benchmarks.cases import CASES
+from scripts.benchmarks.cases import CASES, COUNTED
 from tensorwasm.runtime.devices import native_arch
 
 from . import hosted
@@ -31,7 +31,8 @@ CHECKS = {
     "costs": partial(costs, False),
     "costs_small": partial(costs, True),  # a rehearsal, whose constants mean nothing
     "twins_small": partial(twins, ["saxpy", "pair_sums"], True),  # which a stand-in driver can run too
-    "twins": partial(twins, list(CASES), False),
+    "twins": partial(twins, COUNTED, False),
+    "twins_tuned": partial(twins, [name for name, case in CASES.items() if case.is_tuned], False),
     **{f"matmul_{size}": partial(products.compare_engines, size) for size in products.SIZES},
     "hosted": hosted.time_programs,
     "wgmma_small": partial(wgmma, "bf16", [(64, 128, 192)], hopper.TILES[-2:-1]),
