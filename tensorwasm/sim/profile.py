@@ -17,6 +17,7 @@ from .pipes import Pipe
 from .segments import COUNTERS, TENSOR_WIDTHS
 
 ROUTINES: list[Routine] = [
+    replay.lend_logs,
     replay.replay,
     replay.finish_block,
     replay.sum_segments,
@@ -39,7 +40,7 @@ class Chain(NamedTuple):
 
     @staticmethod
     def of(chain: state.Chain) -> Chain:
-        return Chain(chain.steps, chain.waits - chain.beyond_l1, chain.beyond_l1 - chain.beyond_l2, chain.beyond_l2)
+        return Chain(chain.steps, chain.l1_loads, chain.l2_loads, chain.memory_loads)
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,7 @@ class Profiler:
         for name in ("logs", "members", "addresses", "lanes", "line_numbers", "line_sectors", "depths"):
             setattr(profile, name, Array.of([0] * LANES))
         profile.bank_words = Array.of([0] * LANES * requests.BANKS)
+        profile.lend_logs = Array(slot_address(replay.lend_logs))
         profile.replay = Array(slot_address(replay.replay))
         profile.finish_block = Array(slot_address(replay.finish_block))
         profile.count_tile = Array(slot_address(requests.count_tile))
@@ -103,9 +105,10 @@ class Profiler:
         profile = self._record
         size = (LOG_BACKLOG + _WORDS_PER_INSTRUCTION * (2 * SLICE + instructions)) * WORD
         profile.log_size = (size // _CACHE_LINE + 1 | 1) * _CACHE_LINE
-        if self._logs.size < (needed := launch.layout.thread_count * profile.log_size):
+        if self._logs.size < (needed := launch.layout.warp_count * LANES * profile.log_size):
             self._logs = Mapping(needed)
         profile.log_area = self._logs.address
+        profile.free_logs = (1 << launch.layout.warp_count) - 1
         profile.regions, profile.region_count = launch.regions, launch.region_count
         profile.first_line, profile.last_line = 0, -1
         profile.epoch = profile.clock = profile.clock + caches.L1_LINES

@@ -17,7 +17,7 @@ from .native import library, scheduler
 from .native.dialect import Array, Record
 from .native.emitter import DECLARATIONS
 from .native.state import LOCAL_START, SHARED_START, Function
-from .parser import Body, Definition, Signature, Variable, at_line, index_module
+from .parser import Body, Definition, Index, Signature, Variable, at_line
 from .profile import ROUTINES
 from .segments import Plan, plan_segments
 
@@ -60,9 +60,10 @@ class Kernel:
 
 
 class Program:
-    def __init__(self, text: str, profile: bool) -> None:
-        self._profile = profile
-        self.index = index_module(text)
+    def __init__(self, index: Index, profile: bool, *, is_lone: bool = False) -> None:
+        """A lone program is profiled in a faster way, which serves only blocks of one thread."""
+        self._profile, self.is_lone = profile, is_lone
+        self.index = index
         self.target = self.index.settings["target"]
         self.architecture = int(self.target.removeprefix("sm_").rstrip("af"))
         self._arena = jit.CodeArena()

@@ -8,6 +8,7 @@ import threading
 from .limits import Shape, check_launch
 from .machine import LaunchStats, Machine
 from .memory import AddressSpace, Allocation
+from .parser import Index, index_module
 from .program import Program
 
 
@@ -34,16 +35,17 @@ class Simulator:
 
     def load(self, ptx_text: str) -> Module:
         """Index a module. Each function is read and compiled when a launch first needs it."""
-        return Module(self, Program(ptx_text, self._profile))
+        return Module(self, index_module(ptx_text))
 
 
 class Module:
     """A loaded PTX module. Its host code is freed when it is collected."""
 
-    def __init__(self, simulator: Simulator, program: Program) -> None:
-        self._simulator, self._program = simulator, program
-        self.entries = tuple(name for name, found in program.index.definitions.items() if found.is_entry)
-        self.target = program.index.settings["target"]
+    def __init__(self, simulator: Simulator, index: Index) -> None:
+        self._simulator, self._program = simulator, Program(index, simulator._profile)
+        self._lone_program = Program(index, True, is_lone=True) if simulator._profile else self._program
+        self.entries = tuple(name for name, found in index.definitions.items() if found.is_entry)
+        self.target = index.settings["target"]
 
     def parameters(self, entry: str) -> list[tuple[int, int]]:
         """The offset and size of each parameter in the buffer that `launch` takes."""
@@ -51,7 +53,7 @@ class Module:
 
     def launch(self, entry: str, grid: Shape, block: Shape, params: bytes, shared: int = 0) -> LaunchStats:
         """Run an entry to its end, with `shared` bytes of dynamic shared memory."""
-        program, params = self._program, bytes(params)
+        program, params = self._lone_program if tuple(block) == (1, 1, 1) else self._program, bytes(params)
         with self._simulator._lock:
             kernel = program.kernel(entry)
             check_launch(kernel, program.architecture, grid, block, params, shared)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tensorwasm.sim import Chain, Fault, Pipe, Simulator
+from tensorwasm.sim import Chain, Fault, Pipe, Simulator, program
 from tensorwasm.sim.pipes import pipe_of, tensor_work
 
 from .harness import launch, module_text, run
@@ -171,3 +171,40 @@ def test_neither_a_launch_nor_a_fault_leaves_anything_for_the_next():
         launch(sim, module, "k", [data.address], block=128)
     assert launch(sim, module, "k", [data.address], block=64).work == first
     assert (first.sectors_read, first.atomic_contention) == (8, 64)
+
+
+@pytest.mark.parametrize("optimised", [False, True])
+def test_a_block_of_one_thread_is_counted_as_a_replay_would_count_it(optimised, monkeypatch):
+    """It keeps no log. The loop outlasts the exact counts, a time slice and the L1 cache."""
+    top = f"{SHARED} .func f(.reg .b64 %a) {{ .reg .b32 %v; ld.u32 %v, [%a]; st.u32 [%a+4], %v; ret; }}"
+    step = """mad.lo.u32 %r1, %r1, 1664525, 1013904223; shr.u32 %r2, %r1, 18; mad.wide.u32 %rd1, %r2, 16, %rd0;
+        setp.lt.s32 %p0, %r1, 0; @%p0 ld.global.u32 %r3, [%rd1]; ld.global.u32 %r4, [%rd0]; st.shared.u32 [s], %r4;
+        @!%p0 ld.shared.u32 %r5, [s]; cvta.shared.u64 %rd2, s; selp.b64 %rd2, %rd1, %rd2, %p0; call f, (%rd2);
+        @%p0 bra SKIP; atom.global.add.u32 %r6, [%rd1+8], 1; cp.async.ca.shared.global [s+16], [%rd1], 8;
+        cp.async.wait_all; SKIP: ld.volatile.global.u32 %r7, [%rd1+12];"""
+    if optimised:
+        monkeypatch.setattr(program, "HOT_BASE", -(10**12))
+
+    def counted(is_logged):
+        sim = Simulator(profile=True)
+        module = sim.load(module_text(f"mov.u32 %r1, %r0; {loop(step, 5000)}", top=top))
+        if is_logged:
+            module._lone_program = module._program
+        module._lone_program.optimise_hot(module._lone_program.kernel("k"))
+        return launch(sim, module, "k", [np.zeros(1 << 16, np.uint32)], grid=2)
+
+    stats = counted(False)
+    assert stats == counted(True)
+    assert all(stats.work.slowest_block) and stats.work.async_bytes and stats.work.atomic_contention
+
+
+@pytest.mark.parametrize("address", ["0", "8", "%rd0+1048576", "%rd0+-1048576", "0xfffffffffffffff8"])
+def test_a_block_of_one_thread_faults_on_a_stray_address(address):
+    with pytest.raises(Fault, match="in no allocation"):
+        work(f"ld.global.u32 %r1, [%rd0]; red.global.add.u32 [{address}], 1;", words=64, block=1)
+
+
+def test_a_block_of_one_thread_faults_where_there_is_no_memory_at_all():
+    sim = Simulator(profile=True)
+    with pytest.raises(Fault, match="in no allocation"):
+        launch(sim, sim.load(module_text("ld.global.u32 %r1, [%rd0];")), "k", [4096])

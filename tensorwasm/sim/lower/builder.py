@@ -9,12 +9,13 @@ from __future__ import annotations
 
 import ctypes
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from ..errors import PtxError
 from ..native.dialect import WORD, Record, field_types, slot_address
+from ..native.lone import count_access, count_run
 from ..native.memory import generic_pointer, global_pointer, local_pointer
 from ..native.state import Frame, Function, Segment, Stop, Thread
 from ..native.steps import Step
@@ -25,7 +26,7 @@ from .value import Code, Value
 
 Routine = Callable[..., Any]
 
-_INLINED = (global_pointer, local_pointer, generic_pointer)  # in optimised code
+_INLINED = (global_pointer, local_pointer, generic_pointer, count_run, count_access)  # in optimised code
 _KINDS = {name: "f" if name in ("f32", "f64") else "s" if name[0] == "s" else "u" for name in TYPE_BITS}
 _SPECIAL_REGISTERS = {
     "%laneid": "lane",
@@ -55,6 +56,9 @@ class Context(Protocol):
     @property
     def target(self) -> str: ...
 
+    @property
+    def is_lone(self) -> bool: ...
+
     def callee(self, name: str) -> tuple[Function, Signature]: ...
 
     def symbol_index(self, variable: Variable) -> int: ...
@@ -76,6 +80,22 @@ class Lowered:
     records: list[Record] = field(default_factory=list)  # that the code points to
 
 
+class Recorder:
+    """Adds code for the profile at each of these events. This one, for a simulator that keeps none, adds nothing."""
+
+    def enter(self, segment: Segment) -> None:
+        """A segment starts."""
+
+    def access(self, address: Value) -> None:
+        """The segment's next use has this address."""
+
+    def skip(self) -> None:
+        """The guard of the instruction that was lowered last is false."""
+
+    def stop(self) -> None:
+        """The function gives control back."""
+
+
 class Builder(Code):
     instruction: Instruction
 
@@ -90,7 +110,7 @@ class Builder(Code):
         self.temporaries: dict[tuple[str, int], Variable] = {}  # their operands that are not registers
         self.register_fences: list[Step] = []
         self.fenced_places: dict[int, None] = {}  # of the registers that wgmma uses
-        self._log: tuple[Value, Iterator[int]] | None = None  # the segment's place in the log, and its free offsets
+        self.recorder = Recorder()
         self._slots: dict[Variable, int] = {}
         self._held: dict[Variable, Value] = {}
         self._dirty: dict[Variable, None] = {}
@@ -236,22 +256,8 @@ class Builder(Code):
     def thread(self) -> Value:
         return Value(self, "%thread.address", 64)
 
-    # The profile's log
-
-    def log_segment(self, segment: Segment) -> None:
-        """An access whose guard is false leaves its word zero."""
-        start, size = self.load("%thread", Thread.OFFSETS["log"]), (1 + segment.use_count) * WORD
-        self.set_field("log", start + size)
-        self.store(start, 0, self.load("%thread", Thread.OFFSETS["depth"]) + segment.address)
-        for index in range(segment.use_count):
-            if segment.uses[index].is_guarded:
-                self.store(start, (1 + index) * WORD, self.constant(0))
-        self._log = start, iter(range(WORD, size, WORD))
-
     def log_address(self, address: Value) -> Value:
-        if self._log:
-            start, offsets = self._log
-            self.store(start, next(offsets), address)
+        self.recorder.access(address)
         return address
 
     # Basic blocks
@@ -280,12 +286,14 @@ class Builder(Code):
         label = resume or self.new_label("resume")
         self.resumes.append(label)
         self.store("%frame", Frame.OFFSETS["resume"], self.constant(len(self.resumes)))
+        self.recorder.stop()
         self.end(f"ret i64 {reason.value}")
         if not resume:
             self.start(label)
 
     def leave(self, reason: Stop) -> None:
         """Return to the scheduler for good. Whatever follows is unreachable until the next label."""
+        self.recorder.stop()
         self.end(f"ret i64 {reason.value}", keep_registers=False)
         self.start(self.new_label("unreachable"))
 

@@ -9,6 +9,7 @@ from ..segments import Plan, branch_targets
 from .builder import Builder, Context, Lowered
 from .control import branch, label_name, receive_variables, return_
 from .forms import rule_for
+from .profiling import Logger, LoneCounter
 from .steps import MNEMONICS, finish_steps
 from .warpgroup import finish_fences
 
@@ -18,6 +19,9 @@ def lower_function(
 ) -> Lowered:
     """The plan is empty unless the simulator profiles."""
     b = Builder(context, signature, is_entry=is_entry, optimise=optimise)
+    if plan.starts:
+        b.recorder = LoneCounter(b) if context.is_lone else Logger(b)
+    opening = len(b.lines)
     b.start("start")
     if not is_entry:
         receive_variables(b, signature.parameters)
@@ -29,7 +33,7 @@ def lower_function(
         if position in labels:
             _start_label(b, labels[position], position in loop_heads)
         if segment := plan.starts.get(position):
-            b.log_segment(segment)
+            b.recorder.enter(segment)
         try:
             _lower_instruction(b, instruction)
         except PtxError as error:
@@ -45,11 +49,12 @@ def lower_function(
     prologue = [
         "(ptr %thread, ptr noalias %frame) nounwind {",
         "%thread.address = ptrtoint ptr %thread to i64",
+        *b.lines[:opening],
         f"%resume.at = getelementptr i8, ptr %frame, i64 {Frame.OFFSETS['resume']}",
         "%resume = load i64, ptr %resume.at",
         f"switch i64 %resume, label %start [{cases}]" if cases else "br label %start",
     ]
-    b.result.text = "\n".join([*prologue, *b.lines, "}"])
+    b.result.text = "\n".join([*prologue, *b.lines[opening:], "}"])
     b.result.declarations = b.declarations
     b.result.instructions = len(body.instructions)
     return b.result
@@ -81,10 +86,13 @@ def _lower_instruction(b: Builder, instruction: Instruction) -> None:
         rule(b, *groups)
         return
     condition = b.read(instruction.guard, "pred")
-    taken, after = b.new_label("guarded"), b.new_label("after")
-    b.end(f"br {condition}, label %{taken}, label %{after}")
+    taken, skipped, after = map(b.new_label, ("guarded", "skipped", "after"))
+    b.end(f"br {condition}, label %{taken}, label %{skipped}")
     b.start(taken)
     rule(b, *groups)
     finish_steps(b)
+    b.end(f"br label %{after}")
+    b.start(skipped)
+    b.recorder.skip()
     b.end(f"br label %{after}")
     b.start(after)

@@ -10,17 +10,21 @@ from __future__ import annotations
 
 from typing import cast
 
-from .dialect import WORD, Array, routine
+from .dialect import WORD, Array, inline, prefetch, routine
 from .state import SHARED_WINDOW, Level, Profile, Way
 
 SECTOR_BITS, LINE_BITS = 5, 7
 L1_LINES = 1024
 USED, WRITTEN, CACHED = 0x1, 0x10, 0x100  # the bits of a line's first sector; the others' follow each
+NEARBY = 1 << 14  # bytes between the ends of a request, within which its lines are not worth fetching ahead
 STAMP = 12  # where the clock starts in a line's word
 
 
-def find_region(profile: Profile, line: int) -> None:
-    """There is one, since the access has not faulted."""
+@routine
+def find_region(profile: Profile, line: int) -> bool:
+    """There is none if the access is about to fault."""
+    if not profile.region_count:
+        return False
     low = 0
     high = profile.region_count - 1
     while low < high:
@@ -32,6 +36,11 @@ def find_region(profile: Profile, line: int) -> None:
     profile.first_line = profile.regions[low].start >> LINE_BITS
     profile.last_line = profile.regions[low].end - 1 >> LINE_BITS
     profile.line_words = cast(Array[int], profile.line_tables[low] - profile.first_line * WORD)
+    return profile.first_line <= line <= profile.last_line
+
+
+def select_region(profile: Profile, line: int) -> bool:
+    return profile.first_line <= line <= profile.last_line or find_region(profile, line)
 
 
 def marks_of(way: int) -> int:
@@ -39,12 +48,12 @@ def marks_of(way: int) -> int:
     return USED | (CACHED if way <= Way.WRITE else 0) | (WRITTEN if way == Way.WRITE or way == Way.ATOMIC else 0)
 
 
-@routine
+@inline
 def mark(profile: Profile, address: int, marks: int) -> int:
     """Returns the level that had the sector."""
     line = address >> LINE_BITS
-    if not profile.first_line <= line <= profile.last_line:
-        find_region(profile, line)
+    if not select_region(profile, line):
+        return Level.L1
     sector = address >> SECTOR_BITS & 3
     word = profile.line_words[line]
     if word >> STAMP <= profile.clock - L1_LINES:
@@ -59,16 +68,67 @@ def mark(profile: Profile, address: int, marks: int) -> int:
     return Level.L1 + ((fresh >= CACHED) | (marks < CACHED)) + (fresh & USED)
 
 
+@routine
+def mark_apart(profile: Profile, address: int, marks: int) -> int:
+    """As `mark`, for callers that must stay short."""
+    return mark(profile, address, marks)
+
+
+def has_marks(word: int, address: int, marks: int, clock: int) -> bool:
+    """Whether an access would change nothing."""
+    return word >> (address >> SECTOR_BITS & 3) & marks == marks and word >> STAMP > clock - L1_LINES
+
+
+@inline
 def visit(profile: Profile, address: int, marks: int) -> int:
-    """As `mark`, but quick where nothing changes, and kept short so that it is inlined."""
+    """As `mark`, but quick where nothing changes."""
     line = address >> LINE_BITS
     if profile.first_line <= line <= profile.last_line:
-        word = profile.line_words[line]
-        if word >> (address >> SECTOR_BITS & 3) & marks == marks and word >> STAMP > profile.clock - L1_LINES:
+        if has_marks(profile.line_words[line], address, marks, profile.clock):
             return Level.L1 + (marks < CACHED)
     elif address >= SHARED_WINDOW:  # a generic address that is not global
         return Level.L1
-    return mark(profile, address, marks)
+    return mark_apart(profile, address, marks)
+
+
+def logged(logs: Array[int], member: int, offset: int) -> int:
+    return cast(Array[int], logs[member])[offset]
+
+
+def prefetch_lines(profile: Profile, logs: Array[int], members: int, offset: int) -> None:
+    """Lets the host fetch the words of a request's lines at once, where it would wait for one after another."""
+    select_region(profile, logged(logs, 0, offset) >> LINE_BITS)
+    for member in range(members):
+        prefetch(cast(int, profile.line_words) + (logged(logs, member, offset) >> LINE_BITS) * WORD)
+
+
+@inline
+def visit_all(profile: Profile, logs: Array[int], members: int, offset: int, marks: int) -> int:
+    """Visits each address at an offset in these logs, unless it is zero. Returns the farthest level."""
+    first = logged(logs, 0, offset)
+    if members == 1:
+        return visit(profile, first, marks) if first else 0
+    if not -NEARBY <= logged(logs, members - 1, offset) - first <= NEARBY:
+        prefetch_lines(profile, logs, members, offset)
+    level = member = hits = last = 0
+    while member < members:
+        # The lanes that change nothing have a loop with no store or call, so all that it needs stays in registers.
+        first_line = profile.first_line
+        last_line = profile.last_line
+        words = profile.line_words
+        clock = profile.clock
+        while member < members:
+            address = logged(logs, member, offset)
+            member += 1
+            if address >> SECTOR_BITS != last:
+                last = address >> SECTOR_BITS
+                line = address >> LINE_BITS
+                if first_line <= line <= last_line and has_marks(words[line], address, marks, clock):
+                    hits = 1
+                elif address:
+                    level = max(level, Level.L1 if address >= SHARED_WINDOW else mark(profile, address, marks))
+                    break
+    return max(level, Level.L1 + (marks < CACHED)) if hits else level
 
 
 @routine

@@ -115,6 +115,15 @@ def routine(function: F) -> F:
     return function
 
 
+INLINE: set[Callable[..., Any]] = set()
+
+
+def inline(function: F) -> F:
+    """Mark a function that optimised code expands at every call, however long it is."""
+    INLINE.add(function)
+    return function
+
+
 def slot_address(function: Callable[..., Any]) -> int:
     return ctypes.addressof(SLOTS[function])
 
@@ -136,6 +145,7 @@ def _intrinsic() -> Callable[..., int]:
     return only_in_host_code
 
 
+prefetch = _intrinsic()  # (address), which need not be valid
 spread = _intrinsic()  # a vector of one value
 where = _intrinsic()  # (condition, if so, if not)
 real_add, real_sub, real_mul, real_fma = _intrinsic(), _intrinsic(), _intrinsic(), _intrinsic()

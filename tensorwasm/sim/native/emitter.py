@@ -9,6 +9,7 @@ from . import dialect
 from .dialect import VECTOR, Vector
 
 DECLARATIONS = {"declare i64 @llvm.ctlz.i64(i64, i1)", "declare i64 @llvm.ctpop.i64(i64)"}
+DECLARATIONS |= {"declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"}
 
 _WORDS, _REALS = f"<{VECTOR} x i64>", f"<{VECTOR} x double>"
 _REAL_OPERATORS = {dialect.real_add: "fadd", dialect.real_sub: "fsub", dialect.real_mul: "fmul"}

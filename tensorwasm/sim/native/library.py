@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from .. import jit
-from .dialect import SLOTS
+from .dialect import INLINE, SLOTS
 from .emitter import DECLARATIONS
 from .translate import Function, symbol_of, translate
 
@@ -64,7 +64,10 @@ def _with_callees(routines: Iterable[Function]) -> list[Function]:
 
 def _helper_definitions(routines: list[Function]) -> list[str]:
     helpers = _reachable(routines, through_routines=False)[len(routines) :]
-    return [translate(helper).define(symbol_of(helper), "internal") for helper in helpers]
+    return [
+        translate(helper).define(symbol_of(helper), "internal", "alwaysinline" if helper in INLINE else "")
+        for helper in helpers
+    ]
 
 
 def _compile(routines: list[Function], *, optimise: bool) -> None:

@@ -10,12 +10,13 @@ from __future__ import annotations
 
 from typing import cast
 
-from .caches import SECTOR_BITS, visit
-from .dialect import WORD, Array, routine
+from .caches import visit_all
+from .dialect import WORD, Array, inline, routine
 from .memory import space_of
 from .requests import count_request
 from .state import (
     CALL_DEPTH,
+    LANES,
     LOG_BACKLOG,
     Block,
     Chain,
@@ -33,7 +34,7 @@ NO_KEY = 1 << 62
 # many as the runs so far, shifted right. A count of requests that are all alike is then 0.4% too high at most.
 EXACT_RUNS, SAMPLE_SHIFT = 1 << 11, 8
 # Rough cycles, which serve only to say which of two warps is the slower.
-STEP_CYCLES, L1_CYCLES, L2_EXTRA_CYCLES, MEMORY_EXTRA_CYCLES = 4, 35, 200, 350
+STEP_CYCLES, L1_CYCLES, L2_CYCLES, MEMORY_CYCLES = 4, 35, 235, 585
 
 
 @routine
@@ -54,47 +55,20 @@ def count_requests(profile: Profile, segment: Segment, members: int, offset: int
                 count_request(profile, space, use.way, use.size, count, weight)
 
 
-def farthest_level(profile: Profile, use: Use, members: int, offset: int) -> int:
-    if use.space >= Space.SHARED:
-        return Level.L1
-    logs = profile.logs
-    marks = use.marks
-    level = last = 0
-    for member in range(members):
-        address = cast(Array[int], logs[member])[offset]
-        if address >> SECTOR_BITS != last and address:
-            last = address >> SECTOR_BITS
-            level = max(level, visit(profile, address, marks))
-    return level
+@routine
+def next_weight(profile: Profile, segment: Segment) -> int:
+    """For a run that no earlier one has stood for."""
+    if segment.runs == 1:
+        segment.next = profile.visited
+        profile.visited = segment
+    weight = 1 if segment.runs <= EXACT_RUNS else segment.runs >> SAMPLE_SHIFT
+    segment.counted_runs += weight
+    return weight
 
 
-def note_wait(warp: Warp, level: int) -> None:
+def end_round(chain: Chain, level: int) -> None:
     """A round of loads takes as long as the slowest of them."""
-    chain = warp.chain
-    chain.waits += warp.level < Level.L1 <= level
-    chain.beyond_l1 += warp.level < Level.L2 <= level
-    chain.beyond_l2 += warp.level < Level.MEMORY <= level
-    warp.level = max(warp.level, level)
-
-
-def count_segment(profile: Profile, warp: Warp, segment: Segment, members: int, offset: int) -> None:
-    segment.runs += 1
-    if segment.runs > segment.counted_runs:
-        if segment.runs == 1:
-            segment.next = profile.visited
-            profile.visited = segment
-        weight = 1 if segment.runs <= EXACT_RUNS else segment.runs >> SAMPLE_SHIFT
-        segment.counted_runs += weight
-        count_requests(profile, segment, members, offset, weight)
-    warp.chain.steps += segment.steps
-    warp.instructions += segment.instructions
-    for index in range(segment.use_count):
-        use = segment.uses[index]
-        level = farthest_level(profile, use, members, offset + 1 + index)
-        if use.opens_round:
-            warp.level = 0
-        if use.is_awaited and level > warp.level:
-            note_wait(warp, level)
+    cast(Array[int], chain)[level] += 1
 
 
 def all_agree(logs: Array[int], members: int, offset: int, key: int) -> bool:
@@ -104,8 +78,49 @@ def all_agree(logs: Array[int], members: int, offset: int, key: int) -> bool:
     return member == members
 
 
+@inline
+def run_together(profile: Profile, warp: Warp, members: int, room: int, rival: int) -> int:
+    """Replays the members until they part or the rival overtakes them. Returns how many words of each log that took.
+
+    It takes one word at a time, so that the host can read ahead without waiting to learn how long a segment is.
+    """
+    logs = profile.logs
+    log = cast(Array[int], logs[0])
+    chain = warp.chain
+    level = warp.level
+    offset = steps = instructions = uses_left = 0
+    use = cast(Use, 0)
+    while offset < room:
+        if uses_left:
+            reached = visit_all(profile, logs, members, offset, use.marks) if use.space < Space.SHARED else Level.L1
+            if use.opens_round:
+                end_round(chain, level)
+                level = reached
+            elif use.is_awaited:
+                level = max(level, reached)
+            use = cast(Array[Use], use)[1]
+            uses_left -= 1
+        else:
+            key = log[offset]
+            if key >= rival or (offset and not all_agree(logs, members, offset, key)):
+                break
+            segment = cast(Segment, key & CALL_DEPTH - 1)
+            segment.runs += 1
+            if segment.runs > segment.counted_runs:
+                count_requests(profile, segment, members, offset, next_weight(profile, segment))
+            steps += segment.steps
+            instructions += segment.instructions
+            use = segment.uses[0]
+            uses_left = segment.use_count
+        offset += 1
+    chain.steps += steps
+    warp.instructions += instructions
+    warp.level = level
+    return offset
+
+
 def advance(profile: Profile, warp: Warp, pending: int) -> int:
-    """Replays the most preferred lanes until they part or others overtake them. Returns the lanes with more to do."""
+    """Replays the most preferred lanes for as long as they stay so. Returns the lanes with more to do."""
     logs = profile.logs
     key = rival = room = NO_KEY
     members = 0
@@ -126,16 +141,10 @@ def advance(profile: Profile, warp: Warp, pending: int) -> int:
             members += 1
         else:
             rival = min(rival, own)
-    offset = 0
-    while True:
-        segment = cast(Segment, key & CALL_DEPTH - 1)
-        count_segment(profile, warp, segment, members, offset)
-        offset += 1 + segment.use_count
-        if offset == room:
-            break
-        key = cast(Array[int], logs[0])[offset]
-        if key >= rival or not all_agree(logs, members, offset, key):
-            break
+    if members == 1:  # a lane that is on its own gets a copy without the loops over lanes
+        offset = run_together(profile, warp, 1, room, rival)
+    else:
+        offset = run_together(profile, warp, members, room, rival)
     for member in range(members):
         thread = warp.threads[profile.members[member]]
         thread.replayed = cast(Array[int], logs[member] + offset * WORD)
@@ -160,6 +169,20 @@ def make_room(warp: Warp, pending: int) -> None:
 
 
 @routine
+def lend_logs(profile: Profile, warp: Warp) -> None:
+    """A warp holds a set of logs only until they are empty, so most use the first, which stays in the host's cache."""
+    chosen = profile.free_logs & -profile.free_logs
+    profile.free_logs ^= chosen
+    warp.holds_logs = True
+    if chosen != warp.log_set:
+        warp.log_set = chosen
+        for lane in range(warp.present.bit_length()):
+            thread = warp.threads[lane]
+            thread.log = thread.log_start = profile.log_area + (lowest(chosen) * LANES + lane) * profile.log_size
+            thread.replayed = cast(Array[int], thread.log)
+
+
+@routine
 def replay(profile: Profile, warp: Warp, awaited: int) -> None:
     """The `awaited` lanes have only run out of time, so the others wait for them, unless they get too far ahead."""
     pending = 0
@@ -171,22 +194,25 @@ def replay(profile: Profile, warp: Warp, awaited: int) -> None:
     while pending and not awaited & ~pending:
         pending = advance(profile, warp, pending)
     make_room(warp, pending)
+    if not pending and warp.holds_logs:
+        warp.holds_logs = False
+        profile.free_logs |= warp.log_set
 
 
 def rough_cycles(chain: Chain) -> int:
-    waiting = chain.waits * L1_CYCLES + chain.beyond_l1 * L2_EXTRA_CYCLES + chain.beyond_l2 * MEMORY_EXTRA_CYCLES
+    waiting = chain.l1_loads * L1_CYCLES + chain.l2_loads * L2_CYCLES + chain.memory_loads * MEMORY_CYCLES
     return chain.steps * STEP_CYCLES + waiting
 
 
 def add_chain(total: Chain, chain: Chain) -> None:
     total.steps += chain.steps
-    total.waits += chain.waits
-    total.beyond_l1 += chain.beyond_l1
-    total.beyond_l2 += chain.beyond_l2
+    total.l1_loads += chain.l1_loads
+    total.l2_loads += chain.l2_loads
+    total.memory_loads += chain.memory_loads
 
 
 def clear_chain(chain: Chain) -> None:
-    chain.steps = chain.waits = chain.beyond_l1 = chain.beyond_l2 = 0
+    chain.steps = chain.l1_loads = chain.l2_loads = chain.memory_loads = 0
 
 
 @routine
@@ -196,6 +222,7 @@ def finish_block(profile: Profile, block: Block, warps: int) -> None:
     instructions = 0
     for index in range(warps):
         warp = block.warps[index]
+        end_round(warp.chain, warp.level)
         instructions += warp.instructions
         if rough_cycles(warp.chain) > rough_cycles(slowest):
             slowest = warp.chain

@@ -96,6 +96,8 @@ def shuffled(step: int, key: int) -> int:
 def run_warp(launch: Launch, warp: Warp) -> None:
     allowance = SLICE + (draw(launch) & SLICE - 1)
     runnable = warp.ready
+    if launch.profile and not warp.holds_logs:
+        invoke(launch.profile.lend_logs[0], launch.profile, warp)
     for lane in range(warp.alive.bit_length()):
         warp.threads[lane].limit = warp.threads[lane].count + allowance
     while runnable:
@@ -189,9 +191,6 @@ def furnish(launch: Launch, block: Block) -> None:
         edge = min(layout.local_size, SCRAMBLED_LOCAL)
         scramble(launch, thread.local, edge)
         scramble(launch, thread.local + layout.local_size - edge & ~7, edge)
-        if launch.profile:
-            thread.log = thread.log_start = launch.profile.log_area + index * launch.profile.log_size
-            thread.replayed = cast(Array[int], thread.log)
     block.next = block
     if launch.resident:
         block.next = launch.current.next

@@ -217,6 +217,8 @@ class Warp(Record):
     index: int
     horizon: Array[int]  # for each warp, the time before which its accesses are ordered with this one's next
     chain: Chain  # the rest is for the profile
+    log_set: int  # a bit, for the set that its threads point to
+    holds_logs: int
     level: int  # the farthest that a load of the present round has reached
     instructions: int
 
@@ -301,14 +303,18 @@ class Segment(Record):
 
 
 class Chain(Record):
+    """It starts with an array: the rounds of loads, by the farthest `Level` that each reached."""
+
+    empty_rounds: int
+    l1_loads: int
+    l2_loads: int
+    memory_loads: int
     steps: int
-    waits: int  # rounds of loads
-    beyond_l1: int  # of those
-    beyond_l2: int
 
 
 class Profile(Record):
     # The slots of routines. Called this way, they are compiled only for a simulator that profiles.
+    lend_logs: Array[int]
     replay: Array[int]
     finish_block: Array[int]
     count_tile: Array[int]
@@ -316,6 +322,7 @@ class Profile(Record):
 
     log_area: int  # resident blocks share it, so a block's logs are emptied at the end of its turn
     log_size: int  # of each thread's
+    free_logs: int  # a bit for each set of a warp's worth
     visited: Segment
     members: Array[int]  # the lanes that are being replayed, and the place in the log of each
     logs: Array[int]

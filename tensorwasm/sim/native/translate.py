@@ -245,6 +245,11 @@ class _Translator(Emitter):
             return self.select("slt" if callee is min else "sgt", arguments * 2)
         if callee is unsigned_shift:
             return Typed(self.emit(f"lshr i64 {arguments[0].text}, {arguments[1].text}"))
+        if callee is dialect.prefetch:  # of data, to be read, into every cache
+            self.lines.append(
+                f"call void @llvm.prefetch.p0(ptr {self.pointer(arguments[0].text, 0)}, i32 0, i32 3, i32 1)"
+            )
+            return constant(0)
         if callee is dialect.spread:
             return Typed(self.fit(arguments[0], Vector), Vector)
         if callee in REAL_INTRINSICS:
