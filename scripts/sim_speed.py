@@ -1,4 +1,4 @@
-"""Measures the simulator: start-up, compile time, launch overhead, instructions per second and profiling.
+"""Measures the simulator: start-up, compile time, launch overhead and instructions per second.
 
 Times are CPU time, so that other work on the machine disturbs them less. Throughput includes compiling.
 """
@@ -9,11 +9,7 @@ import statistics
 import struct
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
-
-import numpy as np
-from benchmarks.cases import CASES, Case
 
 from tensorwasm.sim import LaunchStats, Module, Simulator
 
@@ -36,19 +32,6 @@ BARRIERS = """mov.u32 %r1, %tid.x; mov.u32 %r2, tile; mad.lo.u32 %r2, %r1, 4, %r
     L: st.shared.u32 [%r2], %r1; barrier.sync 0; ld.shared.u32 %r5, [%r3]; add.u32 %r1, %r1, %r5; barrier.sync 0;
     add.u32 %r4, %r4, 1; setp.lt.u32 %p0, %r4, 200; @%p0 bra L;"""
 
-ARITHMETIC = """mov.u32 %r1, %tid.x; mov.u32 %r2, 0;
-    L: mul.rn.f32 %r4, %r1, %r1; add.rn.f32 %r1, %r4, 0f3E000000; sub.rn.f32 %r1, %r1, %r4;
-    add.u32 %r2, %r2, 1; setp.lt.u32 %p0, %r2, 2000; @%p0 bra L; st.global.u32 [%rd0], %r1;"""
-
-RANDOM = """mov.u32 %r1, %ctaid.x; mov.u32 %r3, %tid.x; mad.lo.u32 %r1, %r1, 256, %r3; mov.u32 %r2, 0;
-    L: mad.lo.u32 %r1, %r1, 1664525, 1013904223; shr.u32 %r3, %r1, {shift}; mad.wide.u32 %rd1, %r3, 4, %rd0;
-    {use} add.u32 %r2, %r2, 1; setp.lt.u32 %p0, %r2, 200; @%p0 bra L;"""
-HISTOGRAM = RANDOM.format(shift=24, use="red.global.add.u32 [%rd1], 1;")
-GATHER = RANDOM.format(shift=10, use="ld.global.u32 %r4, [%rd1]; xor.b32 %r1, %r1, %r4;")
-DIVERGENT = RANDOM.format(
-    shift=31, use="setp.eq.u32 %p1, %r3, 0; @%p1 bra S; ld.global.u32 %r4, [%rd1]; xor.b32 %r1, %r1, %r4; S:"
-)
-
 A, B, C = ("{" + ", ".join(f"%r{first + i}" for i in range(8)) + "}" for first in (8, 16, 24))
 MATMUL = f"""mov.u32 %r1, %ctaid.y; mov.u32 %r2, %ctaid.x; mov.u32 %r3, 0;
     mad.wide.u32 %rd1, %r1, 16384, %rd0; mad.wide.u32 %rd2, %r2, 32, %rd0;
@@ -63,19 +46,6 @@ MATMUL = f"""mov.u32 %r1, %ctaid.y; mov.u32 %r2, %ctaid.x; mov.u32 %r3, 0;
 MANUAL = """ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r8, %r9, %r10, %r11}, [tile];
     mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%r4, %r5, %r6, %r7}, {%r8, %r9, %r10, %r11}, {%r8, %r9},
     {%r4, %r5, %r6, %r7};"""
-
-_N = 1 << 23
-COMPILED = [
-    replace(CASES[name], args=tuple(arguments.split()))
-    for name, arguments in {
-        "saxpy": f"{_N} 2.5 f32:{_N} f32:{_N}",
-        "jacobi": "4 1024 1024 f32:1024x1024 f32:1024x1024:zeros",
-        "hypot_f64": f"{_N} f64:{_N} f64:{_N} f64:{_N}:zeros",
-        "apply_lut": f"{_N} u8:256 u8:{_N} u8:{_N}:zeros",
-        "histogram": f"{_N} u8:{_N} u32:256:zeros",
-        "sgemm": "256 256 256 f32:256x256 f32:256x256 f32:256x256:zeros",
-    }.items()
-]
 
 
 def entry(body: str, name: str = "k") -> str:
@@ -98,19 +68,6 @@ def timed(launch: Callable[[], LaunchStats]) -> tuple[float, LaunchStats]:
     return time.process_time() - started, stats
 
 
-def warm_seconds(body: str, grid: tuple[int, int, int], threads: int, profile: bool) -> float:
-    sim = Simulator(profile=profile)
-    memory, module = sim.allocate(128 << 20), sim.load(HEADER + entry(body))
-    launch = partial(module.launch, "k", grid, (threads, 1, 1), struct.pack("Q", memory.address))
-    return min(timed(launch)[0] for _ in range(3))
-
-
-def compiled_seconds(case: Case, profile: bool) -> float:
-    with case.compile().instantiate("sim", profile=profile) as instance:
-        args = [instance.array(arg) if isinstance(arg, np.ndarray) else arg for arg in case.arguments()]
-        return min(timed(partial(case.function(instance), *args))[0] for _ in range(4))
-
-
 def main() -> None:
     sim = Simulator()
     memory = sim.allocate(128 << 20)
@@ -124,10 +81,6 @@ def main() -> None:
 
     def report(what: str, figure: str) -> None:
         print(f"{what:<52}{figure}", flush=True)
-
-    def compare(what: str, seconds_with: Callable[[bool], float]) -> None:
-        plain, profiled = seconds_with(False), seconds_with(True)
-        report(f"profiling {what}", f"{profiled / plain:.1f} times as long ({plain:.2f} s without)")
 
     report("first launch in a process", f"{once(load(tangle(1))) * 1e3:.0f} ms")
     small = sim.load(HEADER + "".join(entry(tangle(10), f"k{i}") for i in range(200)))
@@ -152,20 +105,6 @@ def main() -> None:
     report("the same product again", f"{timed(product)[0]:.2f} s")
     seconds, _ = timed(partial(load(MANUAL * 500).launch, "k", ONE, (32, 1, 1), parameters))
     report("first launch of 500 ldmatrix and 500 mma", f"{seconds * 1e3:.0f} ms")
-
-    for what, body, shape, threads in (
-        ("one thread", SERIAL.replace("100000000", "20000000"), ONE, 1),
-        ("saxpy", SAXPY, (65536, 1, 1), 256),
-        ("arithmetic", ARITHMETIC, (256, 1, 1), 256),
-        ("a branch at random", DIVERGENT, (512, 1, 1), 256),
-        ("gathers", GATHER, (256, 1, 1), 256),
-        ("a histogram", HISTOGRAM, (512, 1, 1), 256),
-        ("barriers", BARRIERS, (128, 1, 1), 256),
-        ("the product", MATMUL, (32, 32, 1), 32),
-    ):
-        compare(what, partial(warm_seconds, body, shape, threads))
-    for case in COMPILED:
-        compare(f"the workload {case.name}", partial(compiled_seconds, case))
 
 
 if __name__ == "__main__":

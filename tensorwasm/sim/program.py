@@ -110,7 +110,7 @@ class Program:
         return Kernel(
             entry,
             list(depths),
-            routines + ROUTINES if self._profile else routines,
+            routines + ROUTINES if self._profile and not self.is_lone else routines,
             Array.of(table),
             instructions=sum(part.instructions for part in parts),
             transfer_size=max(part.transfer_size for part in parts),

@@ -76,7 +76,7 @@ def mark_apart(profile: Profile, address: int, marks: int) -> int:
 
 def has_marks(word: int, address: int, marks: int, clock: int) -> bool:
     """Whether an access would change nothing."""
-    return word >> (address >> SECTOR_BITS & 3) & marks == marks and word >> STAMP > clock - L1_LINES
+    return word >> (address >> SECTOR_BITS & 3) & marks == marks and word >= clock - L1_LINES + 1 << STAMP
 
 
 @inline
@@ -103,32 +103,40 @@ def prefetch_lines(profile: Profile, logs: Array[int], members: int, offset: int
 
 
 @inline
-def visit_all(profile: Profile, logs: Array[int], members: int, offset: int, marks: int) -> int:
-    """Visits each address at an offset in these logs, unless it is zero. Returns the farthest level."""
-    first = logged(logs, 0, offset)
-    if members == 1:
-        return visit(profile, first, marks) if first else 0
-    if not -NEARBY <= logged(logs, members - 1, offset) - first <= NEARBY:
-        prefetch_lines(profile, logs, members, offset)
+def visit_each(profile: Profile, logs: Array[int], members: int, offset: int, marks: int, skips_repeats: int) -> int:
     level = member = hits = last = 0
     while member < members:
         # The lanes that change nothing have a loop with no store or call, so all that it needs stays in registers.
         first_line = profile.first_line
-        last_line = profile.last_line
+        lines = max(profile.last_line + 1 - first_line, 0)
         words = profile.line_words
         clock = profile.clock
         while member < members:
             address = logged(logs, member, offset)
             member += 1
-            if address >> SECTOR_BITS != last:
-                last = address >> SECTOR_BITS
-                line = address >> LINE_BITS
-                if first_line <= line <= last_line and has_marks(words[line], address, marks, clock):
-                    hits = 1
-                elif address:
-                    level = max(level, Level.L1 if address >= SHARED_WINDOW else mark(profile, address, marks))
-                    break
+            if skips_repeats and address >> SECTOR_BITS == last:
+                continue
+            last = address >> SECTOR_BITS
+            line = address >> LINE_BITS
+            if 0 <= line - first_line < lines and has_marks(words[line], address, marks, clock):
+                hits = 1
+            elif address:
+                level = max(level, Level.L1 if address >= SHARED_WINDOW else mark(profile, address, marks))
+                break
     return max(level, Level.L1 + (marks < CACHED)) if hits else level
+
+
+@inline
+def visit_all(profile: Profile, logs: Array[int], members: int, offset: int, marks: int) -> int:
+    """Visits each address at an offset in these logs, unless it is zero. Returns the farthest level."""
+    first = logged(logs, 0, offset)
+    if members == 1:
+        return visit(profile, first, marks) if first else 0
+    if 0 <= logged(logs, 1, offset) - first < 1 << SECTOR_BITS:  # neighbours are likely to share sectors
+        return visit_each(profile, logs, members, offset, marks, True)
+    if not -NEARBY <= logged(logs, members - 1, offset) - first <= NEARBY:
+        prefetch_lines(profile, logs, members, offset)
+    return visit_each(profile, logs, members, offset, marks, False)
 
 
 @routine

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from typing import cast
 
-from .caches import visit_all
+from .caches import logged, visit_all
 from .dialect import WORD, Array, inline, routine
 from .memory import space_of
 from .requests import count_request
@@ -46,7 +46,7 @@ def count_requests(profile: Profile, segment: Segment, members: int, offset: int
         for space in range(Space.GLOBAL if is_generic else use.space, (Space.LOCAL if is_generic else use.space) + 1):
             count = 0
             for member in range(members):
-                address = cast(Array[int], profile.logs[member])[offset + 1 + index]
+                address = logged(profile.logs, member, offset + 1 + index)
                 if address and (not is_generic or space_of(address) == space):
                     profile.addresses[count] = address
                     profile.lanes[count] = profile.members[member]
@@ -73,7 +73,7 @@ def end_round(chain: Chain, level: int) -> None:
 
 def all_agree(logs: Array[int], members: int, offset: int, key: int) -> bool:
     member = 1
-    while member < members and cast(Array[int], logs[member])[offset] == key:
+    while member < members and logged(logs, member, offset) == key:
         member += 1
     return member == members
 
@@ -141,7 +141,7 @@ def advance(profile: Profile, warp: Warp, pending: int) -> int:
             members += 1
         else:
             rival = min(rival, own)
-    if members == 1:  # a lane that is on its own gets a copy without the loops over lanes
+    if members == 1:  # this copy is faster, since its loops over lanes fold away
         offset = run_together(profile, warp, 1, room, rival)
     else:
         offset = run_together(profile, warp, members, room, rival)
