@@ -15,7 +15,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import wasmtime
 
@@ -220,10 +220,10 @@ class Process:
         try:
             yield
         except wasmtime.Trap as error:
-            raise self._trap(error) from None
+            _raise_alone(self._trap(error))
         except wasmtime.WasmtimeError as error:
             self.store.drop_exception()
-            raise Trap(kind_of(error)) from None
+            _raise_alone(Trap(kind_of(error)))
 
     def _trap(self, error: wasmtime.Trap) -> BaseException:
         raised = self.store.take_error()
@@ -288,3 +288,12 @@ class Process:
         self.store.set_global(
             self.export(f"{PREFIX}global {index}"), self.module.declarations.globals[index].type, bits
         )
+
+
+def _raise_alone(error: BaseException) -> NoReturn:
+    """Raises `error` with no link to wasmtime's own, which does not pickle: Dask sends the whole chain."""
+    context = error.__context__
+    try:
+        raise error
+    finally:
+        error.__context__ = context

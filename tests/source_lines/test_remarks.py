@@ -94,7 +94,7 @@ def test_a_trap_has_its_line(way):
     instance = tw.instantiate(build(), device) if way == "hosted" else program.instantiate(device)
     with instance, pytest.raises(tw.Trap) as caught:
         instance.exports.divide(1, 0)
-    trap = pickle.loads(pickle.dumps(caught.value))
+    trap, _ = pickle.loads(pickle.dumps((caught.value, caught.value.__context__)))  # Dask sends both
     assert trap.source == at("division")
     assert str(trap) == f"integer divide by zero in function divide at offset {trap.offset:#x} ({trap.source})"
 
