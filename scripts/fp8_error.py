@@ -12,7 +12,7 @@ import ml_dtypes
 import numpy as np
 
 import tensorwasm as tw
-from tensorwasm.runtime import products
+from tensorwasm.runtime.matmul import multiplier as products
 
 SIDE = 16
 DEPTHS = (4096, 16384)

@@ -152,21 +152,21 @@ def main() -> int:
     start = time.monotonic()
     runner = Runner(arguments.device, arguments.seconds, arguments.case_seconds)
     try:
-        [survey] = runner.ask()
+        [inspector] = runner.ask()
     except WorkerStopped as cause:
         parser.exit(2, f"gpu_check.py: {str(cause).splitlines()[0]}\n")
-    batches = list(_batches(survey["cases"], arguments.patterns))
+    batches = list(_batches(inspector["cases"], arguments.patterns))
     untimed = [batch for batch in batches if batch[0] != TIMED and arguments.only != "speed"]
     timed = [batch for batch in batches if batch[0] == TIMED and arguments.only != "correctness"]
     if not untimed and not timed:
         parser.error(f"no case matches; the groups are {', '.join(GROUPS)}")
-    print(survey["title"], flush=True)
+    print(inspector["title"], flush=True)
 
     signal.signal(signal.SIGINT, lambda *_: runner.cancelled.set())  # Ctrl-C still gets its table
     with ThreadPoolExecutor(max(arguments.jobs, 1)) as pool:
         results = [result for batch in pool.map(lambda batch: runner.run_batch(*batch), untimed) for result in batch]
     results += [result for batch in timed for result in runner.run_batch(*batch)]
-    status = report(results, f"{survey['title']}; {time.monotonic() - start:.0f} s")
+    status = report(results, f"{inspector['title']}; {time.monotonic() - start:.0f} s")
     if arguments.log:
         arguments.log.write_text("".join(f"{r.outcome}: {r.group}/{r.name}\n{r.detail}\n" for r in results), "utf-8")
     return status

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 import tensorwasm as tw
-from tensorwasm.assembler import assemble, find_tool
+from tensorwasm.ptx.assembler import assemble, find_tool
 
 CASES = (
     ("mma", "128x256x64:2x4:3"),

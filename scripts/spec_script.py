@@ -22,13 +22,13 @@ from typing import Any
 from spec_values import matches, show, to_bits
 
 from tensorwasm import pipeline, wasm
-from tensorwasm.assembler import assemble
-from tensorwasm.declarations import Declarations, Import
+from tensorwasm.abi.declarations import Declarations, Import
 from tensorwasm.errors import Error, InvalidModule, TensorWasmWarning, Trap, Unsupported, UsageError, printable
 from tensorwasm.hosted.machine import HostedMachine
 from tensorwasm.hosted.process import Engine
 from tensorwasm.hosted.settings import Settings
 from tensorwasm.options import Options
+from tensorwasm.ptx.assembler import assemble
 from tensorwasm.runtime.devices import native_arch, open_device
 from tensorwasm.runtime.machine import ImportedMemory, ImportedTable, Linkage, Machine
 from tensorwasm.runtime.ptx_machine import PtxMachine

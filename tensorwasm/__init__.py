@@ -8,12 +8,14 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING
 
-from . import sources as _sources  # noqa: F401 - it must see the files before any of them is imported
 from ._version import __version__
+from .support import sources as _sources  # noqa: F401 - it must see the files before any of them is imported
 
 if TYPE_CHECKING:
     from . import ir
+    from .abi.wasi import Wasi
     from .blueprint import Blueprint
+    from .diagnostics.remarks import Remark, advice_for
     from .errors import (
         DeviceError,
         Error,
@@ -36,12 +38,10 @@ if TYPE_CHECKING:
     from .program import Program, compile, load
     from .reference.compare import compare
     from .reference.report import Report
-    from .remarks import Remark, advice_for
-    from .runtime.arrays import Array
-    from .runtime.host_functions import caller
+    from .runtime.arrays.array import Array
+    from .runtime.imports.host_functions import caller
     from .runtime.instance import Instance
     from .runtime.machine import ImportedMemory, ImportedTable
-    from .wasi import Wasi
 
 __all__ = [
     "Array",
@@ -103,12 +103,12 @@ _NAMES_BY_MODULE = {
     "program": "Program compile load",
     "reference.compare": "compare",
     "reference.report": "Report",
-    "remarks": "Remark advice_for",
-    "runtime.arrays": "Array",
-    "runtime.host_functions": "caller",
+    "diagnostics.remarks": "Remark advice_for",
+    "runtime.arrays.array": "Array",
+    "runtime.imports.host_functions": "caller",
     "runtime.instance": "Instance",
     "runtime.machine": "ImportedMemory ImportedTable",
-    "wasi": "Wasi",
+    "abi.wasi": "Wasi",
 }
 
 if not TYPE_CHECKING:  # or a type checker would accept every misspelt name

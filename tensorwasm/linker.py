@@ -17,8 +17,9 @@ from typing import Any
 import numpy as np
 import wasmtime
 
-from . import ir, traps
-from .declarations import Declarations, Memory, Signature
+from . import ir
+from .abi import traps
+from .abi.declarations import Declarations, Memory, Signature
 from .errors import Trap, UsageError
 from .frontend.imports import MODULE, find_custom_op
 from .reference import matmul

@@ -10,9 +10,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from .abi.targets import Target
 from .errors import UsageError
 from .matmul.tile import ENGINES, WmmaTile
-from .targets import Target
 
 _SIZE = re.compile(r"\s*(\d{1,30}(?:\.\d+)?)\s*(?:([kmgt])i?)?b?\s*", re.IGNORECASE)
 _MAX_STACK_SIZE = 16 << 20

@@ -6,32 +6,103 @@ import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
-from . import emscripten, frontend, ir, traps, wasi, wasm
+from . import frontend, ir, wasm
 from ._version import __version__
-from .collector import collecting_seldom
-from .declarations import ValueType
+from .abi import emscripten, traps, wasi
+from .abi.declarations import ValueType
+from .abi.manifest import PROTOCOL, CompiledFunction, Entry, LoopRemark, Manifest, Parameter, Request
+from .analysis.calls import CallGraph
+from .checks import prove_launches
+from .diagnostics.places import Places
 from .errors import InvalidModule, Unsupported, UsageError, printable
 from .frontend.imports import MODULE as CUSTOM_OPS
 from .ir import ops
 from .ir.builder import copy_function
-from .ir.calls import CallGraph
 from .ir.cfg import sort_blocks
-from .manifest import PROTOCOL, CompiledFunction, Entry, LoopVerdict, Manifest, Parameter, Request
+from .loops import judge_alone, parallelise_loops
+from .loops.extremes import simplify_extremes
+from .loops.remarks import serial_exports
 from .options import Options
-from .passes import PASSES
-from .passes.parallel import judge_alone, parallelise_loops
-from .passes.parallel.verdicts import serial_exports
+from .passes.addresses import add_slow_paths
+from .passes.casts import select_guarded_casts
+from .passes.counted_loops import make_loops_counted
+from .passes.dispatch import dispatch_indirect_calls
+from .passes.entries import make_entries
+from .passes.grouping import group_checks
+from .passes.handles import resolve_handles
+from .passes.inline import inline_calls
+from .passes.lower.atomics import lower_atomics
+from .passes.lower.collectives import check_whole_warps, lower_collectives
+from .passes.lower.fragments import lower_fragments
+from .passes.lower.globals import lower_globals, privatise_globals
+from .passes.lower.manual import resolve_manual_queries
+from .passes.lower.matmul import lower_products
+from .passes.lower.storage import lower_storage
+from .passes.nans import canonicalise_nans
+from .passes.offloading import prepare_for_offloading
 from .passes.pointees import describe_parameters
-from .passes.simplify import simplify
+from .passes.polling import add_polls
+from .passes.predicates import combine_conditions
+from .passes.recursion import remove_recursion
+from .passes.resumable import make_resumable
+from .passes.scalars import split_vectors
+from .passes.shared import place_shared_areas
+from .passes.simplify import simplify, simplify_all
+from .passes.spaces import trace_spaces
+from .passes.stack import find_stack_pointer, size_stacks
 from .passes.state import KERNEL_VERDICT, Compilation, Verdict
-from .places import Places
+from .passes.termination import classify_loops
+from .passes.thread_storage import set_up_threads
 from .ptx import emitter
-from .records import Record, changed
+from .support.collector import collecting_seldom
+from .support.records import Record, changed
 
 if TYPE_CHECKING:
     from .blueprint import Blueprint
 
 Pass = Callable[[ir.Module], Any]
+
+PASSES = (
+    # Find the whole program, and the ways to run it.
+    dispatch_indirect_calls,
+    simplify_extremes,
+    find_stack_pointer,
+    make_entries,
+    size_stacks,
+    inline_calls,
+    simplify_all,
+    combine_conditions,
+    select_guarded_casts,
+    split_vectors,
+    # Work out where things live.
+    privatise_globals,
+    place_shared_areas,
+    resolve_manual_queries,
+    resolve_handles,
+    trace_spaces,
+    classify_loops,
+    prove_launches,
+    canonicalise_nans,
+    parallelise_loops,
+    prepare_for_offloading,
+    # Replace what PTX has no instruction for.
+    lower_products,
+    lower_collectives,
+    lower_fragments,
+    lower_atomics,
+    lower_globals,
+    lower_storage,
+    make_loops_counted,
+    add_polls,
+    check_whole_warps,
+    # Reshape control flow: no recursion, and serial code that can stop for the host.
+    remove_recursion,
+    make_resumable,
+    set_up_threads,
+    group_checks,
+    add_slow_paths,
+    simplify_all,
+)
 
 
 class Compiled(Record):
@@ -169,7 +240,7 @@ def build(
 
 
 @collecting_seldom()
-def judge_loops(module: ir.Module, options: Options, is_at: Callable[[int], bool]) -> list[LoopVerdict]:
+def judge_loops(module: ir.Module, options: Options, is_at: Callable[[int], bool]) -> list[LoopRemark]:
     """What `build` would say of the loops at those offsets, in a fraction of its time. Uses the module up."""
     c = Compilation(module, options)
     for run in PASSES[: PASSES.index(parallelise_loops)]:
@@ -210,8 +281,8 @@ def _describe(c: Compilation, emitted: emitter.Emitted, parameters: Mapping[int,
         functions = [c.module.functions[name] for name in op.entries]
         kind = cast(Any, op.kind)
         entries = tuple(map(entry, functions))
-        spreading = c.spreadings[op.index] if op.kind == "loop" else None
-        return Request(kind, _wasm_types(op.params), offset, op.index, entries, spreading)
+        loop_launch = c.loop_launches[op.index] if op.kind == "loop" else None
+        return Request(kind, _wasm_types(op.params), offset, op.index, entries, loop_launch)
 
     by_index: dict[int, list[ir.Function]] = {}
     for function in c.entries("call", "launch", "map"):

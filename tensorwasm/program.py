@@ -9,21 +9,22 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from . import cache, wasm
-from .collector import collecting_seldom
+from . import wasm
+from .abi.manifest import Manifest
+from .diagnostics.places import Places, demangled
 from .errors import Unsupported, UsageError, missing_export, warn
-from .manifest import Manifest
 from .options import Options
-from .places import Places, demangled
+from .support import cache
+from .support.collector import collecting_seldom
 from .wasm.source import MAGIC, read_source
 
 if TYPE_CHECKING:
     from . import ir
-    from .remarks import Remark
+    from .abi.wasi import Wasi
+    from .diagnostics.remarks import Remark
+    from .runtime.imports.linking import Imports
     from .runtime.instance import Instance
-    from .runtime.linking import Imports
     from .runtime.machine import Linkage, Machine
-    from .wasi import Wasi
 
 Pass = Callable[["ir.Module"], Any]
 
@@ -49,7 +50,7 @@ class Program:
 
     def remarks(self, export: str | None = None) -> list[Remark]:
         """What became of each loop under one export, or under all. The user's loops come before those of libraries."""
-        from .remarks import remarks_of
+        from .diagnostics.remarks import remarks_of
 
         functions = self.manifest.exported_functions()
         if export is not None and export not in functions:
@@ -82,8 +83,8 @@ def instantiate(
     """`prepare` sees the machine before any code has run on it, and gives the one that the instance is to use."""
     # The runtime needs NumPy, which compiling does not.
     from .runtime.devices import resolve_memory
+    from .runtime.imports.linking import link_compiled
     from .runtime.instance import Instance
-    from .runtime.linking import link_compiled
 
     if not isinstance(seed, numbers.Integral):
         raise UsageError(f"a seed is an integer, not {seed!r:.60}")

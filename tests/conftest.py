@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tensorwasm.assembler import assemble, why_no_assembler
+from tensorwasm.ptx.assembler import assemble, why_no_assembler
 from tensorwasm.runtime.devices import resolve_device
 
 from . import tools

@@ -9,8 +9,8 @@ import pytest
 
 from scripts.benchmarks import chart, counts, estimates, flows, lines, page, record, sass, sizes, targets, twins
 from scripts.benchmarks.cases import CASES, COUNTED
-from tensorwasm.assembler import why_no_assembler
-from tensorwasm.costs import A100, H100
+from tensorwasm.abi.costs import A100, H100
+from tensorwasm.ptx.assembler import why_no_assembler
 from tensorwasm.runtime.sim_device import SimDevice
 
 from . import tools

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tensorwasm.assembler import why_no_assembler
+from tensorwasm.ptx.assembler import why_no_assembler
 
 from . import tools
 

@@ -9,7 +9,7 @@ import pytest
 
 import tensorwasm as tw
 from tensorwasm import cli
-from tensorwasm.assembler import assemble
+from tensorwasm.ptx.assembler import assemble
 
 from .modules import assert_same_bits
 

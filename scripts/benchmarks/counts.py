@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from tensorwasm.assembler import assemble
+from tensorwasm.ptx.assembler import assemble
 from tensorwasm.runtime.device import Stats
 from tensorwasm.runtime.sim_device import SimDevice
 

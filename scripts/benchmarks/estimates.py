@@ -13,10 +13,10 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from tensorwasm.costs import Gpu
-from tensorwasm.runtime.cost_model import estimate, estimate_streaming
+from tensorwasm.abi.costs import Gpu
+from tensorwasm.runtime.costs.cost_model import estimate, estimate_streaming
+from tensorwasm.runtime.costs.timeline import Event
 from tensorwasm.runtime.sim_device import SimDevice
-from tensorwasm.runtime.timeline import Event
 
 from .cases import CASES, Case
 from .sizes import SIMULATED, enlarged

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from tensorwasm.runtime.cuda_context import CudaContext
-from tensorwasm.runtime.cuda_events import Stopwatch
+from tensorwasm.runtime.cuda.context import CudaContext
+from tensorwasm.runtime.cuda.events import Stopwatch
 from tensorwasm.runtime.devices import describe_device, native_arch, open_device, resolve_memory
 
 from .cases import CASES, Case

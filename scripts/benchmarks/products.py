@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 import tensorwasm as tw
-from tensorwasm.runtime.cuda_driver import call, find_card
-from tensorwasm.runtime.cuda_events import Stopwatch
+from tensorwasm.runtime.cuda.driver import call, find_card
+from tensorwasm.runtime.cuda.events import Stopwatch
 from tensorwasm.runtime.devices import native_arch
 from tensorwasm.runtime.values import NDArray
 

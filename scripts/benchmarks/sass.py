@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 from dataclasses import dataclass, field
 
-from tensorwasm.assembler import find_tool
+from tensorwasm.ptx.assembler import find_tool
 
 _ROW = re.compile(r'^(\S+):$|^\s+//## File ".*", line (\d+)|^\s+/\*[0-9a-f]+\*/\s+(.*?)\s*;', re.MULTILINE)
 _SECTION = re.compile(r"^\s+\.section\s+\.text\.([^,]+),.*$", re.MULTILINE)

@@ -10,10 +10,11 @@ from random import Random
 
 import numpy as np
 
-from tensorwasm import pipeline, traps, wasm
-from tensorwasm.declarations import VALUE_BYTES, Declarations
+from tensorwasm import pipeline, wasm
+from tensorwasm.abi import traps
+from tensorwasm.abi.declarations import VALUE_BYTES, Declarations
+from tensorwasm.abi.manifest import CompiledFunction
 from tensorwasm.errors import Trap
-from tensorwasm.manifest import CompiledFunction
 from tensorwasm.options import Options
 from tensorwasm.program import Program
 from tensorwasm.runtime.machine import Machine

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from random import Random
 
-from tensorwasm.manifest import CompiledFunction
+from tensorwasm.abi.manifest import CompiledFunction
 from tensorwasm.runtime.ptx_machine import PtxMachine
 
 from .case import Call

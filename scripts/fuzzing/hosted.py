@@ -11,14 +11,14 @@ from random import Random
 from unittest import mock
 
 from tensorwasm import wasm
-from tensorwasm.assembler import assemble
-from tensorwasm.declarations import Declarations
+from tensorwasm.abi.declarations import Declarations
 from tensorwasm.errors import Trap
 from tensorwasm.hosted import mirror, writes
 from tensorwasm.hosted.machine import HostedMachine
 from tensorwasm.hosted.policy import Action, Arrival, Outcome
 from tensorwasm.hosted.settings import Settings
 from tensorwasm.hosted.sites import Site
+from tensorwasm.ptx.assembler import assemble
 from tensorwasm.runtime.machine import Linkage, Machine
 
 from .case import Case

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from random import Random
 from typing import NamedTuple
 
-from tensorwasm.declarations import PAGE_BYTES
+from tensorwasm.abi.declarations import PAGE_BYTES
 
 from .case import Call, Case
 from .expressions import Expressions

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from random import Random
 
-from tensorwasm.declarations import PAGE_BYTES
+from tensorwasm.abi.declarations import PAGE_BYTES
 
 from .case import Call, Case
 from .counting import Counting

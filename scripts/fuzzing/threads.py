@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from random import Random
 
-from tensorwasm.declarations import PAGE_BYTES
+from tensorwasm.abi.declarations import PAGE_BYTES
 
 from .case import THREADS, Call
 from .programs import SHOWN_AT, Program, Signature, Theme

@@ -13,8 +13,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from random import Random
 
-from tensorwasm.assembler import assemble
 from tensorwasm.errors import TensorWasmWarning, printable
+from tensorwasm.ptx.assembler import assemble
 
 from . import damage, differential, hosted, sources
 from .case import Case

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ..declarations import Declarations, Signature
+from ..abi.declarations import Declarations, Signature
 from ..errors import UsageError, printable
-from ..runtime.arrays import AddressOf
+from ..runtime.arrays.array import AddressOf
 from ..runtime.values import DTYPES, NDArray, float_limits, is_float, to_bits
 
 _ADDRESS = re.compile(r"@(\d{1,9})([+-]\w+)?")

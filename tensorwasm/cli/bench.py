@@ -14,8 +14,8 @@ from typing import Any
 from ..errors import printable
 from ..program import Program
 from ..reference.tolerance import check_given
-from ..runtime.cuda_context import CudaContext
-from ..runtime.cuda_events import Stopwatch
+from ..runtime.cuda.context import CudaContext
+from ..runtime.cuda.events import Stopwatch
 from ..runtime.devices import describe_device
 from ..runtime.function import Function
 from ..runtime.shapes import LaunchShape

@@ -7,6 +7,7 @@ from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 
+from ..abi.wasi import Streams, Wasi
 from ..hosted.command import Command
 from ..hosted.settings import Settings
 from ..linker import define_imports
@@ -14,7 +15,6 @@ from ..options import Options
 from ..program import choose_device
 from ..reference.programs import Answers, compare_program, plain_runner
 from ..reference.report import Report
-from ..wasi import Streams, Wasi
 from .exec import check_report, read_all_input, read_program, wasi_of, with_scratch, write_report
 from .progress import show_progress
 

@@ -60,7 +60,7 @@ def _emit(module: wasm.Module, options: Options, form: str) -> bytes:
         return str(pipeline.lower_module(module)).encode()
     ptx = compile_module(module, options).ptx
     if form == "cubin":
-        from ..assembler import assemble
+        from ..ptx.assembler import assemble
 
         return assemble(ptx, options.arch).image
     return ptx.encode()

@@ -85,7 +85,7 @@ def _gpus() -> str:
 
 
 def _assembler() -> str:
-    from ..assembler import why_no_assembler
+    from ..ptx.assembler import why_no_assembler
 
     if reason := why_no_assembler():
         raise Error(f"{reason}. Only `--emit cubin` and the registers in `inspect` need it")
@@ -93,7 +93,7 @@ def _assembler() -> str:
 
 
 def _cache() -> str:
-    from .. import cache
+    from ..support import cache
 
     if (home := cache.folder()) is None:
         return "off"

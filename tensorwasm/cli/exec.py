@@ -16,11 +16,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
-from .. import traps, wasm
+from .. import wasm
+from ..abi import traps
+from ..abi.wasi import Wasi
 from ..errors import Trap, UsageError, printable
 from ..hosted.command import Command
 from ..hosted.settings import Settings
-from ..wasi import Wasi
 from .files import check_writable, ptx_in, read_input, write_file
 from .progress import say
 

@@ -11,8 +11,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ..abi.manifest import Manifest
 from ..errors import UsageError, printable
-from ..manifest import Manifest
 from ..program import RUN_TIME_OPTIONS, Program, load
 from ..wasm.source import read_source
 

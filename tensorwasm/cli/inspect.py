@@ -9,14 +9,14 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from .. import wasm
-from ..assembler import Resources, assemble, why_no_assembler
-from ..declarations import Export, Signature
+from ..abi.declarations import Export, Signature
+from ..abi.manifest import CompiledFunction, Entry, Manifest
+from ..diagnostics.places import brief
+from ..diagnostics.remarks import Remark, remarks_of
 from ..errors import printable
-from ..manifest import CompiledFunction, Entry, Manifest
 from ..options import Options
-from ..places import brief
 from ..program import Program, compile_module
-from ..remarks import Remark, remarks_of
+from ..ptx.assembler import Resources, assemble, why_no_assembler
 from .files import load_saved, ptx_in, read_input
 from .progress import show_progress
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import costs
+from ..abi import costs
 from ..errors import Trap, UsageError, printable
 from ..hosted.settings import Settings
 from ..options import Options

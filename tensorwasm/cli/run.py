@@ -22,8 +22,8 @@ from ..reference.report import Report
 from ..reference.tolerance import check_given
 from ..runtime.devices import describe_device, is_auto, resolve_device
 from ..runtime.function import check_use
+from ..runtime.imports.linking import link
 from ..runtime.instance import Instance
-from ..runtime.linking import link
 from ..runtime.shapes import LaunchShape
 from ..runtime.values import DTYPES, NDArray, describe_array
 from .arguments import parse_arguments, parse_globals

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from .. import ir, wasm
-from ..declarations import Declarations
+from ..abi.declarations import Declarations
 from ..ir import ops
 from ..ir.core import Traits
 from ..ir.module_builder import symbol

@@ -8,13 +8,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from .. import declarations, ir, traps, wasm
+from .. import ir, wasm
+from ..abi import declarations, traps
+from ..abi.limits import LIVE_LOCALS, NESTING
 from ..errors import Unsupported
 from ..ir import ops
 from ..ir.builder import Builder
 from ..ir.core import Block, Edge, Value, constant
 from ..ir.types import Type, type_of
-from ..limits import LIVE_LOCALS, NESTING
 from ..wasm.code import read_body
 from .imports import call_import
 from .instructions import RULES

@@ -6,8 +6,9 @@ import difflib
 import functools
 from collections.abc import Callable, Iterator, Sequence
 
-from .. import declarations, ir
-from ..emscripten import is_memory_copy
+from .. import ir
+from ..abi import declarations
+from ..abi.emscripten import is_memory_copy
 from ..errors import InvalidModule, Unsupported, printable
 from ..ir import ops
 from ..ir.builder import Builder

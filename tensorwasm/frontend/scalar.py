@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 
-from .. import traps
+from ..abi import traps
 from ..ir import ops
 from ..ir.builder import Builder, lanewise
 from ..ir.core import Value, constant

@@ -8,14 +8,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from .. import costs, traps
+from ..abi import costs, traps
+from ..abi.manifest import Manifest
 from ..errors import Trap
-from ..manifest import Manifest
 from ..options import Options
+from ..runtime.costs.recorder import Recorder
 from ..runtime.devices import open_device
 from ..runtime.machine import Linkage
 from ..runtime.ptx_machine import PtxMachine
-from ..runtime.recorder import Recorder
 from .compiling import CompiledNest, in_module_terms
 from .counts import Counts
 from .expressions import Frame
@@ -24,7 +24,7 @@ from .outlining import ALLOWED, EXPORT, STEPS
 from .process import Process
 
 _HOST_SECONDS = 50e-6  # of Python for each offload, which an estimate must add
-_GRACE_SECONDS = 0.01  # for the start of a run, which loads kernels and makes surveys
+_GRACE_SECONDS = 0.01  # for the start of a run, which loads kernels and makes inspectors
 _SIMULATED = ("instructions", "span", "mma", "global_sectors", "bank_conflicts", "estimated_seconds")
 
 

@@ -13,7 +13,7 @@ import wasmtime
 from wasmtime import _extern
 from wasmtime import _ffi as ffi
 
-from ..declarations import VALUE_BYTES, Signature, ValueType
+from ..abi.declarations import VALUE_BYTES, Signature, ValueType
 from ..errors import OutOfMemory, Unsupported
 
 Function = Callable[[Sequence[int]], Sequence[int]]

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..declarations import Signature, ValueType
+from ..abi.declarations import Signature, ValueType
 from ..wasm import Module
 from ..wasm.code import read_body
 

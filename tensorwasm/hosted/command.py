@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from typing import Any
 
-from .. import wasi
+from ..abi import wasi
 from ..errors import Exit, UsageError
 from .sampling import Sample
 from .settings import Settings
@@ -59,7 +59,7 @@ class Command:
             process.instantiate(offloader.on_guard)
             offloader.attach(process)
             return
-        from ..runtime.linking import link  # these need NumPy, which takes long to import
+        from ..runtime.imports.linking import link  # these need NumPy, which takes long to import
         from .instance import HostedInstance
         from .machine import HostedMachine
 

@@ -7,10 +7,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from .. import cache, wasm
-from ..collector import collecting_seldom
-from ..manifest import LoopVerdict, Manifest
+from .. import wasm
+from ..abi.manifest import LoopRemark, Manifest
 from ..options import Options
+from ..support import cache
+from ..support.collector import collecting_seldom
 from .outlining import ALLOWED, EXPORT, STEPS, Outline, StaysOnCpu
 from .sites import Site
 
@@ -74,7 +75,7 @@ def in_module_terms(outline: Outline, text: str) -> str:
     return re.sub(r"(?<=offset )0x[0-9a-f]+", lambda found: hex(outline.offsets.original(int(found[0], 16))), text)
 
 
-def _remark(outline: Outline, own: list[LoopVerdict]) -> str:
+def _remark(outline: Outline, own: list[LoopRemark]) -> str:
     return in_module_terms(outline, f"it {own[0].reason}" if own else "it is too short")
 
 

@@ -24,8 +24,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from ..collector import collecting_seldom
-from ..declarations import PAGE_BYTES, Memory, Signature, ValueType
+from ..abi.declarations import PAGE_BYTES, Memory, Signature, ValueType
+from ..support.collector import collecting_seldom
 from ..wasm import Module, decoder, writer
 from ..wasm.patches import OffsetMap, Patched, code_section
 from ..wasm.writer import const, op

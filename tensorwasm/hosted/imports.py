@@ -9,9 +9,9 @@ from typing import Any, NoReturn
 import numpy as np
 import wasmtime
 
-from .. import traps, wasi
-from ..declarations import ExternKind, Function, Global, Import, Memory, Signature, Table, ValueType
-from ..emscripten import is_memory_copy
+from ..abi import traps, wasi
+from ..abi.declarations import ExternKind, Function, Global, Import, Memory, Signature, Table, ValueType
+from ..abi.emscripten import is_memory_copy
 from ..errors import Trap, Unsupported, printable
 from ..runtime.machine import Linkage, Machine
 from ..runtime.values import NDArray, array_at, from_bits, to_bits

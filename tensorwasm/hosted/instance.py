@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from .. import wasm
+from ..abi.wasi import Wasi
+from ..runtime.imports.linking import Imports, link
 from ..runtime.instance import Instance
-from ..runtime.linking import Imports, link
-from ..wasi import Wasi
 from .machine import HostedMachine
 from .offloader import Offloader
 from .settings import Settings

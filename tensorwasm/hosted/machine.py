@@ -8,13 +8,13 @@ from dataclasses import fields, replace
 
 import numpy as np
 
-from ..declarations import PAGE_BYTES
+from ..abi.declarations import PAGE_BYTES
+from ..abi.manifest import CompiledFunction, Entry, Manifest, Parameter
 from ..errors import Error, OutOfMemory, Unsupported, printable
-from ..manifest import CompiledFunction, Entry, Manifest, Parameter
+from ..runtime.arrays.gpu_array import GpuArray, on_host
+from ..runtime.costs.timeline import Timeline
 from ..runtime.device import Device, Pin, Shape, Stats
-from ..runtime.gpu_array import GpuArray, on_host
 from ..runtime.machine import Column, Linkage, MatmulCall, heap_meets_arrays
-from ..runtime.timeline import Timeline
 from ..runtime.values import NUMBER_TYPES, clear
 from . import mailbox
 from .imports import define_imports, host_bytes

@@ -8,7 +8,7 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Iterable, Sequence
 
-from ..declarations import PAGE_BYTES, VALUE_BYTES, ValueType
+from ..abi.declarations import PAGE_BYTES, VALUE_BYTES, ValueType
 from .sites import MOST_VALUES
 
 SHOWN_PAGES = 0  # what `memory.size` gives

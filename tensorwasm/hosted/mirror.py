@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from .. import abi
-from ..declarations import PAGE_BYTES
+from ..abi.declarations import PAGE_BYTES
 from ..runtime.device import Device
 from ..runtime.growable import Growable
 from ..runtime.values import NDArray, array_at

@@ -10,10 +10,10 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .. import costs, traps
+from ..abi import costs, traps
 from ..errors import DeviceError, Error, OutOfMemory, Trap, warn
 from ..options import Options
-from ..runtime.timeline import Event, Timeline
+from ..runtime.costs.timeline import Event, Timeline
 from . import mailbox
 from .counts import Counts
 from .expressions import Relation

@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from .. import emscripten
-from ..declarations import Signature, ValueType
+from ..abi import emscripten
+from ..abi.declarations import Signature, ValueType
+from ..diagnostics.places import demangled
 from ..errors import printable
-from ..places import demangled
 from ..wasm import Module, decoder, writer
 from ..wasm.patches import OffsetMap, Patched, code_section
 from ..wasm.writer import const, op

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
-from .. import costs
+from ..abi import costs
 from .sites import FEWEST_ITERATIONS, FEWEST_ROWS, Site
 
 _MOST_DOUBLINGS = 40

@@ -19,10 +19,12 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import wasmtime
 
-from .. import cache, traps, wasm
-from ..declarations import PAGE_BYTES, ExternKind, Import, Signature
+from .. import wasm
+from ..abi import traps
+from ..abi.declarations import PAGE_BYTES, ExternKind, Import, Signature
+from ..diagnostics.places import demangled
 from ..errors import InvalidModule, OutOfMemory, Trap, Unsupported, printable
-from ..places import demangled
+from ..support import cache
 from ..wasm.trap_codes import kind_of, offset_of
 from ..wasm.validation import validate_for
 from . import mailbox

@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from random import Random
 from typing import NamedTuple
 
-from ..declarations import Function
+from ..abi.declarations import Function
 from ..wasm.writer import const, op
 from . import mailbox
 from .bodies import Body, Construct

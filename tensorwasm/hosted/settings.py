@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..abi.wasi import Streams, Wasi, configure
 from ..errors import UsageError, warn
 from ..options import Options
 from ..runtime import devices
-from ..wasi import Streams, Wasi, configure
 from .hooking import Hooking
 from .offloader import Offloader
 from .policy import Policy

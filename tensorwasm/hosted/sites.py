@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from .. import costs, emscripten
-from ..declarations import ValueType
+from ..abi import costs, emscripten
+from ..abi.declarations import ValueType
 from ..wasm import Module
 from ..wasm.opcodes import Opcode
 from ..wasm.reader import MemoryArgument

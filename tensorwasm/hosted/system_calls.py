@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any
 
 import wasmtime
 
-from .. import traps, wasi
-from ..declarations import PAGE_BYTES, Export, Function, Memory
+from ..abi import traps, wasi
+from ..abi.declarations import PAGE_BYTES, Export, Function, Memory
 from ..errors import Exit, Trap
 from ..wasm.trap_codes import kind_of
 

@@ -1,7 +1,7 @@
 """Ops that compute a value from values. A scalar is one lane, so `f32.add` and `f32x4.add` are the same op.
 
 None of them traps: the frontend puts a `TrapIf` before a division or truncation. An op that computes a NaN may give
-any NaN, until the pass `mend_nans` has run.
+any NaN, until the pass `canonicalise_nans` has run.
 """
 
 from __future__ import annotations

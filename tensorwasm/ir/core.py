@@ -14,8 +14,8 @@ from itertools import chain
 from operator import attrgetter
 from typing import Any, ClassVar, Literal, Self, cast
 
-from ..declarations import Declarations
-from ..records import Record, changed
+from ..abi.declarations import Declarations
+from ..support.records import Record, changed
 from .types import BITS, Type, ValueType, address_type
 
 Signature = tuple[Sequence[ValueType], Sequence[ValueType]]

@@ -143,7 +143,7 @@ class Unknown(TensorWasmOp):
 
 
 class Measure(Action):
-    """In the code that a survey is made from: reports a number, of which the host gets the largest."""
+    """In the code that an inspector is made from: reports a number, of which the host gets the largest."""
 
     name: str
 

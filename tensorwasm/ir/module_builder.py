@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import cast, get_args
 
-from .. import declarations
+from ..abi import declarations
 from ..errors import UsageError
 from . import ops
 from .builder import Builder

@@ -9,9 +9,9 @@ import re
 import typing
 from typing import Any
 
-from .. import records
-from ..declarations import Declarations
+from ..abi.declarations import Declarations
 from ..errors import InvalidModule, Unsupported, UsageError, printable
+from ..support import records
 from .core import Block, Edge, Function, Inst, Module, TensorWasmOp, Termination, Traits, Value, constant
 from .printer import BARE_WORD, FORMAT_VERSION, HEADER
 from .types import I32, FragmentType, Type, ValueType, parse_type

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from .. import records
+from ..support import records
 from .core import Block, Function, Inst, Module, TensorWasmOp, Value, signed
 from .types import BITS, I32, I64
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from ..declarations import Declarations
+from ..abi.declarations import Declarations
 from ..errors import InvalidModule
 from . import ops
 from .cfg import Dominators

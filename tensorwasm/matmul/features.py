@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 from dataclasses import dataclass
 
+from ..abi.targets import Target
 from ..ir.tensor_forms import MATRIX_COUNTS, MATRIX_MOVES, Form, forms
-from ..targets import Target
 
 
 @dataclass(frozen=True)

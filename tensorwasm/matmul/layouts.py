@@ -14,7 +14,7 @@ from ..ir.builder import Builder, Operand, as_value
 from ..ir.core import Value, constant
 from ..ir.tensor_forms import SCALE_BLOCKS, lane_operands
 from ..ir.types import I32, WARP, ElemType
-from ..records import Record
+from ..support.records import Record
 
 
 class _Field(NamedTuple):

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from ..abi.targets import Target
 from ..errors import Unsupported
 from ..ir import ops
 from ..ir.tensor_forms import Form
 from ..ir.types import ElemType
-from ..targets import Target
 from .design import Design, sum_type
 from .features import MatmulFeatures
 from .mma import SLICE_BYTES

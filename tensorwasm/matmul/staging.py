@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal
 
-from ..records import Record
+from ..support.records import Record
 
 if TYPE_CHECKING:
     from ..ir.builder import Builder

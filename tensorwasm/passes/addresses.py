@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator
 
-from .. import abi, traps
+from .. import abi
+from ..abi import traps
 from ..ir import ops
 from ..ir.builder import Builder, Operand, Variable, as_value
 from ..ir.core import Function, Value, constant

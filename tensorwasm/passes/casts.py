@@ -1,7 +1,7 @@
 """Makes a select of a cast from a float that is guarded, and so cannot trap.
 
 Wasm's first such casts trap where C's are merely undefined, so LLVM branches round each. A loop that seems able to trap
-would need a survey of all its data.
+would need an inspector of all its data.
 """
 
 from __future__ import annotations
@@ -10,11 +10,11 @@ import math
 import struct
 from collections.abc import Callable
 
+from ..analysis.slices import is_pure
 from ..ir import ops
 from ..ir.builder import Builder
 from ..ir.cfg import incoming_edges
 from ..ir.core import Block, Function, Module, Value
-from ..ir.slices import is_pure
 from ..ir.types import ElemType
 from .simplify import simplify
 from .state import Compilation

@@ -7,12 +7,12 @@ it again, and only that outer loop has to poll.
 
 from __future__ import annotations
 
+from ..analysis.loops import Loop
 from ..ir import ops
 from ..ir.builder import Builder
 from ..ir.cfg import sort_blocks
 from ..ir.core import Block, Edge, Function, Inst, Module, Termination, Value
 from ..ir.folding import split_constant
-from ..ir.loops import Loop
 from .simplify import remove_dead_code
 from .state import Compilation
 from .termination import Counter, LoopAnalysis, marked_headers

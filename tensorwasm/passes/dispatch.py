@@ -10,7 +10,7 @@ import functools
 from collections import defaultdict
 from collections.abc import Sequence
 
-from .. import traps
+from ..abi import traps
 from ..ir import ops
 from ..ir.builder import Builder, rewrite
 from ..ir.core import Edge, Function, Inst, Value

@@ -11,10 +11,10 @@ import difflib
 from collections.abc import Callable
 
 from .. import abi
+from ..analysis.calls import CallGraph, drop_unreachable
 from ..errors import Unsupported, UsageError, printable
 from ..ir import ops
 from ..ir.builder import Builder, copy_function
-from ..ir.calls import CallGraph, drop_unreachable
 from ..ir.core import Function, Inst, Traits, Value
 from ..ir.types import I64, LANES
 from .host_calls import trap_in_threads

@@ -9,11 +9,11 @@ from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 
 from .. import abi
+from ..abi.manifest import Glue
 from ..ir import ops
 from ..ir.cfg import reverse_postorder
 from ..ir.core import Block, Edge, Effect, Function, Inst, Module, Value
 from ..ir.types import BITS, ElemType
-from ..manifest import Glue
 
 _MOST_OPS = 600  # beyond this, Python would take longer than a launch
 _INTEGERS = (ElemType.I32, ElemType.I64)

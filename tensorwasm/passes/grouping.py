@@ -11,13 +11,13 @@ from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 
 from .. import abi
+from ..analysis.calls import CallGraph
+from ..analysis.slices import backward_slice
 from ..ir import ops
 from ..ir.builder import Builder
-from ..ir.calls import CallGraph
 from ..ir.cfg import defining_blocks, live_in, live_out
 from ..ir.core import Block, Effect, Function, Inst, Value
 from ..ir.folding import split_constant
-from ..ir.slices import backward_slice
 from .simplify import remove_dead_code
 from .state import Compilation
 

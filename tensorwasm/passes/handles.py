@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import defaultdict
 from functools import cache
 
+from ..analysis.flows import closure
 from ..ir import ops
 from ..ir.builder import Builder, Variable, rewrite
 from ..ir.cfg import incoming_edges
 from ..ir.core import Block, Function, Inst, Value, constant, resolve
 from ..ir.types import I32, ElemType, FragmentType, ValueType
-from .flows import closure
 from .simplify import remove_dead_code, simplify
 from .slots import slot_of, trace_slots
 from .state import Compilation, contains

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from .. import traps, wasi
+from ..abi import traps, wasi
+from ..analysis.calls import CallGraph
 from ..ir import ops
 from ..ir.builder import Builder, rewrite
-from ..ir.calls import CallGraph
 from ..ir.core import Inst, Value, constant
 from ..ir.types import PRED
 from .simplify import simplify

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 
+from ..abi.limits import FUNCTION_OPS
+from ..analysis.calls import CallGraph, drop_unreachable
 from ..errors import Unsupported
 from ..ir import ops
 from ..ir.builder import copy_blocks
-from ..ir.calls import CallGraph, drop_unreachable
 from ..ir.cfg import sort_blocks
 from ..ir.core import Block, Edge, Function, Inst, Module, Value
 from ..ir.ssa import remove_trivial_params
-from ..limits import FUNCTION_OPS
 from .state import Compilation, contains
 
 _SMALL = 60  # ops; worth inlining at every call

@@ -19,13 +19,13 @@ _INFINITY = {ElemType.F32: 0x7F80_0000, ElemType.F64: 0x7FF0_0000_0000_0000}
 _KEEP_BITS = ("abs", "neg", "pmin", "pmax")  # a NaN in gives a NaN out, but not a canonical one
 
 
-def mend_nans(c: Compilation) -> None:
+def canonicalise_nans(c: Compilation) -> None:
     if not c.options.fast_math:
         for function in c.functions():
-            mend_function(function)
+            canonicalise_function(function)
 
 
-def mend_function(function: Function) -> None:
+def canonicalise_function(function: Function) -> None:
     floats = [inst for inst in function.insts() if inst.results and inst.results[0].type in (F32, F64, V128)]
     for elem in CANONICAL_NAN:
         if raw := {inst.result for inst in floats if _computes(inst.op, elem)}:

@@ -9,13 +9,14 @@ The host keeps the memory that the nest started from, so the nest is always free
 
 from __future__ import annotations
 
-from .. import abi, traps
+from .. import abi
+from ..abi import traps
+from ..analysis.calls import CallGraph
+from ..analysis.loops import find_loops
 from ..ir import ops
 from ..ir.builder import Builder, rewrite
-from ..ir.calls import CallGraph
 from ..ir.core import Function, Inst, TensorWasmOp, Value, constant
 from ..ir.folding import split_constant
-from ..ir.loops import find_loops
 from ..ir.types import I32, I64, PRED, ElemType
 from .state import Compilation
 

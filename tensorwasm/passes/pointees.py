@@ -17,11 +17,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Literal
 
+from ..abi.manifest import Access, Parameter
 from ..ir import ops
 from ..ir.core import Effect, Function, Inst, Module, TensorWasmOp, Value
 from ..ir.folding import split_constant
 from ..ir.types import PRED, V128, ElemType
-from ..manifest import Access, Parameter
 
 _MOST_STEPS = 300_000  # for a module. Parameters that are left over go unchecked
 _MOST_NEIGHBOURS = 200  # of a value, when asking where it comes from or goes

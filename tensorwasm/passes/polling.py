@@ -7,14 +7,15 @@ trap.
 
 from __future__ import annotations
 
-from .. import abi, traps
+from .. import abi
+from ..abi import traps
+from ..analysis.calls import CallGraph
+from ..analysis.flows import closure, forward_flows
+from ..analysis.loops import Loop, find_loops
 from ..ir import ops
 from ..ir.builder import Builder, Variable, rewrite
-from ..ir.calls import CallGraph
 from ..ir.core import Block, Effect, Function, Inst, TensorWasmOp, Termination, constant
-from ..ir.loops import Loop, find_loops
 from ..ir.types import I32, ElemType
-from .flows import closure, forward_flows
 from .state import Compilation
 from .termination import marked_headers
 

@@ -13,13 +13,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
-from .. import abi, traps
+from .. import abi
+from ..abi import traps
+from ..abi.limits import SERIAL_CALL_DEPTH, THREAD_CALL_DEPTH
+from ..analysis.calls import CallGraph, drop_unreachable
 from ..ir import ops
 from ..ir.builder import Builder, Variable
-from ..ir.calls import CallGraph, drop_unreachable
 from ..ir.core import Block, Edge, Function, Inst, Traits, Value, constant
 from ..ir.types import I32, I64, Type, ValueType
-from ..limits import SERIAL_CALL_DEPTH, THREAD_CALL_DEPTH
 from .frames import Frame, rewrite_with_frames
 from .polling import Poller
 from .state import Compilation, update_traits

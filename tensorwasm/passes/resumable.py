@@ -12,9 +12,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from .. import abi
+from ..analysis.calls import CallGraph
 from ..ir import ops
 from ..ir.builder import Builder
-from ..ir.calls import CallGraph
 from ..ir.core import Block, Edge, Function, Inst, Value, constant
 from ..ir.types import I32, PRED
 from .frames import Frame, rewrite_with_frames

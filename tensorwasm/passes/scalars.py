@@ -8,12 +8,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+from ..analysis.flows import closure
 from ..ir import ops
 from ..ir.builder import Builder, lanewise
 from ..ir.cfg import incoming_edges
 from ..ir.core import Function, Inst, Module, Value
 from ..ir.types import V128, ElemType
-from .flows import closure
 from .simplify import simplify
 from .state import Compilation
 

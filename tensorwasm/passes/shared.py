@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from .. import abi
+from ..abi.targets import Target
 from ..ir import ops
 from ..ir.builder import Builder, rewrite
 from ..ir.core import Function, Inst, Value
-from ..targets import Target
 from .simplify import simplify
 from .state import Compilation, update_traits
 

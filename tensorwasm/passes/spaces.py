@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from ..declarations import PAGE_BYTES
+from ..abi.declarations import PAGE_BYTES
 from ..ir import ops
 from ..ir.core import Function, Inst, Value
 from ..ir.folding import split_constant

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections import defaultdict
 
 from .. import abi
+from ..abi.limits import THREAD_CALL_DEPTH
+from ..analysis.calls import CallGraph
+from ..analysis.loops import find_loops
 from ..errors import UsageError, printable
 from ..ir import ops
-from ..ir.calls import CallGraph
 from ..ir.core import Function, Inst, Value, signed
-from ..ir.loops import find_loops
 from ..ir.types import type_of
-from ..limits import THREAD_CALL_DEPTH
 from .state import Compilation, update_traits
 
 _UNSIZED_FRAME = 64 << 10  # for a function whose frame is sized at run time

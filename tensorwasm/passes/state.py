@@ -7,23 +7,23 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..abi import ContextLayout
+from ..abi.launch_tests import LaunchTests
+from ..abi.manifest import Glue, LoopLaunch, LoopRemark, Product
+from ..diagnostics.places import Places
 from ..errors import Unsupported
 from ..ir import ops
 from ..ir.builder import Builder
 from ..ir.core import Function, Inst, Module, Traits
 from ..ir.types import ValueType
-from ..launch_tests import LaunchTests
-from ..manifest import Glue, LoopVerdict, Product, Spreading
 from ..options import Options
-from ..places import Places
-from ..records import Record, changed
+from ..support.records import Record, changed
 
 KERNEL_VERDICT = "a kernel: every thread of the grid runs it"
 
 
 class Verdict(Record):
     summary: str
-    loops: tuple[LoopVerdict, ...]
+    loops: tuple[LoopRemark, ...]
     is_serial: bool = False  # in its main work
 
 
@@ -44,7 +44,7 @@ class Compilation:
     glue: dict[int, Glue] = field(default_factory=dict)  # by function
     launch_tests: dict[str, LaunchTests] = field(default_factory=dict)  # by proven entry
     callees: dict[int, set[int]] = field(default_factory=dict)  # by function, from before any was inlined
-    spreadings: list[Spreading] = field(default_factory=list)  # by the index of a loop's request
+    loop_launches: list[LoopLaunch] = field(default_factory=list)  # by the index of a loop's request
 
     def __post_init__(self) -> None:
         self.layout = ContextLayout(self.module.declarations)

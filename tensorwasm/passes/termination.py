@@ -14,14 +14,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from ..analysis.loops import Loop, find_loops
+from ..analysis.polynomial import ITERATION, Polynomial, combine
+from ..analysis.ranges import Range, Ranges
 from ..ir import ops
 from ..ir.cfg import Dominators, defining_blocks, incoming_edges
 from ..ir.core import Block, Edge, Effect, Function, Termination, Value
 from ..ir.folding import implied_conditions, mirrored, opposite, split_constant
-from ..ir.loops import Loop, find_loops
-from ..ir.ranges import Range, Ranges
 from ..ir.types import BITS, I32, I64
-from .polynomial import ITERATION, Polynomial, combine
 from .state import Compilation
 
 MAX_STEP = 1 << 20  # the assembler multiplies a step by its unroll factor, and ignores an overflow

@@ -8,12 +8,12 @@ the grid in waves that fit the buffer.
 from __future__ import annotations
 
 from .. import abi
+from ..analysis.calls import CallGraph
 from ..ir import ops
 from ..ir.builder import Builder, rewrite
-from ..ir.calls import CallGraph
 from ..ir.core import Function, Inst, Value, constant
 from ..ir.types import I32, I64, V128, ElemType
-from .globals import is_private_global
+from .lower.globals import is_private_global
 from .state import Compilation, update_traits
 
 _MAX_LOCAL_BYTES = 4096

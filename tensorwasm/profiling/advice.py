@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from ..places import Place
-from ..remarks import advice_for
-from ..runtime.timeline import Event
+from ..diagnostics.places import Place
+from ..diagnostics.remarks import advice_for
+from ..runtime.costs.timeline import Event
 from .steps import COPIES, CPU, ONE_THREAD, OVERHEAD, UNKNOWN
 
 MANY_LAUNCHES = 16

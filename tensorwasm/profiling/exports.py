@@ -9,18 +9,18 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ..abi.wasi import Streams
 from ..errors import Trap
 from ..hosted.instance import start
 from ..hosted.sampling import Sample
 from ..hosted.settings import Settings
 from ..program import Program
+from ..runtime.costs.timeline import Timeline
+from ..runtime.imports.linking import Imports
 from ..runtime.instance import Instance
-from ..runtime.linking import Imports
 from ..runtime.ptx_machine import PtxMachine
 from ..runtime.shapes import LaunchShape
-from ..runtime.timeline import Timeline
 from ..source_map import SourceMap
-from ..wasi import Streams
 from .cpu import Calibration, Loops
 from .steps import COPIES, ONE_THREAD, OVERHEAD, Step, device_steps, spread
 from .table import Profile, make_rows

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from .. import wasm
+from ..abi.wasi import Streams
 from ..errors import Error, Trap
 from ..hosted.command import Command
 from ..hosted.compiling import why_serial
@@ -22,7 +23,6 @@ from ..hosted.settings import Settings
 from ..options import Options
 from ..reference.programs import check_size, copy_folders
 from ..source_map import SourceMap
-from ..wasi import Streams
 from .cpu import Calibration, Loops
 from .steps import CPU, Step, device_steps, spread
 from .table import NOTABLE_SHARE, Profile, make_rows

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from .. import costs
-from ..runtime.timeline import COPY, ZERO, Event
+from ..abi import costs
+from ..runtime.costs.timeline import COPY, ZERO, Event
 
 Where = Literal["GPU", "one GPU thread", "CPU"]
 # The limits that are not a kernel's.

@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from ..places import Place
-from ..runtime.timeline import Event
+from ..diagnostics.places import Place
+from ..runtime.costs.timeline import Event
 from .advice import MANY_LAUNCHES, advise
 from .cpu import Loops
 from .steps import COPIES, OVERHEAD, Step

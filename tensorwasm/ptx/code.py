@@ -9,11 +9,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from ..abi.targets import Target
 from ..errors import Unsupported
 from ..ir.core import Block, Function, Inst, Module, TensorWasmOp, Value
 from ..ir.types import PRED, V128
 from ..options import Options
-from ..targets import Target
 from .registers import Allocation
 
 Operand = str | int  # a register, or the bits of an immediate

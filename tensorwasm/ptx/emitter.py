@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from .. import abi
+from ..abi.limits import PARAMETER_BYTES
+from ..abi.targets import Target
+from ..analysis.calls import CallGraph
 from ..errors import Unsupported
-from ..ir.calls import CallGraph
 from ..ir.cfg import sort_blocks
 from ..ir.core import Function, Module
 from ..ir.printer import print_op
 from ..ir.types import BITS, V128
-from ..limits import PARAMETER_BYTES
 from ..options import Options
-from ..records import Record
-from ..targets import Target
+from ..support.records import Record
 from . import arithmetic, conversions, copies, memory, registers, tensor, threads, vectors  # noqa: F401 - rules
 from .code import RULES, SCRATCH_PREFIXES, Code, Unit, address
 from .control import RESULT, RESULT_SLOT, RESULTS, word_classes

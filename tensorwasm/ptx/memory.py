@@ -9,7 +9,7 @@ from .. import abi
 from ..ir import ops
 from ..ir.core import Inst
 from ..ir.types import BITS, I64
-from ..records import Record
+from ..support.records import Record
 from . import misaligned
 from .code import Code, Operand, Words, address, selects
 from .control import call

@@ -15,7 +15,7 @@ from ..ir import ops
 from ..ir.cfg import live_in, live_out
 from ..ir.core import Block, Function, Inst, Value
 from ..ir.types import BITS, FragmentType, ValueType
-from ..records import Record
+from ..support.records import Record
 
 PREFIXES = {"pred": "%p", "b32": "%r", "b64": "%rd"}
 _BY_BITS = {1: ("pred", 1), 32: ("b32", 1), 64: ("b64", 1), 128: ("b32", 4)}

@@ -9,16 +9,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, cast
 
-from .. import traps, wasm
+from .. import wasm
+from ..abi import traps
+from ..abi.wasi import Wasi
 from ..errors import Trap, UsageError, printable
 from ..program import Pass, Program, choose_device, compile_for_export, instantiate
-from ..runtime.arrays import Array
+from ..runtime.arrays.array import Array
+from ..runtime.imports.linking import Imports
 from ..runtime.instance import Instance
-from ..runtime.linking import Imports
 from ..runtime.machine import Machine
 from ..runtime.shapes import LaunchShape
 from ..runtime.values import NDArray, as_array
-from ..wasi import Wasi
 from .differences import Differences
 from .machine import WasmtimeMachine
 from .products import Products

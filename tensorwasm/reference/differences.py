@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime.arrays import Array
+from ..runtime.arrays.array import Array
 from ..runtime.memory import Memory
 from ..runtime.values import NDArray, bits_of, describe_array, is_float
 from .report import Mismatch, Report

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from ..declarations import Declarations
+from ..abi.declarations import Declarations
 from . import layout, wat
 from .hooks import Hook, Threading
 

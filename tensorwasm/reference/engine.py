@@ -14,8 +14,8 @@ import numpy as np
 import wasmtime
 from wasmtime import _ffi as ffi
 
-from .. import traps
-from ..declarations import Memory, Signature
+from ..abi import traps
+from ..abi.declarations import Memory, Signature
 from ..errors import OutOfMemory, Trap
 from ..runtime.values import NDArray
 from ..wasm.validation import supported_config

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .. import traps
-from ..declarations import PAGE_BYTES, VALUE_BYTES
+from ..abi import traps
+from ..abi.declarations import PAGE_BYTES, VALUE_BYTES
 from ..errors import Trap, Unsupported
 from ..runtime.device import Shape
 from ..runtime.machine import Column

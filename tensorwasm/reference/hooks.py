@@ -11,8 +11,8 @@ import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from .. import traps
-from ..declarations import VALUE_BYTES, Declarations, Signature, ValueType
+from ..abi import traps
+from ..abi.declarations import VALUE_BYTES, Declarations, Signature, ValueType
 from . import layout
 from .layout import Windows, address_type
 from .wat import located, narrowed, widened

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..declarations import PAGE_BYTES, Declarations, ValueType
+from ..abi.declarations import PAGE_BYTES, Declarations, ValueType
 
 # Offsets in the scratch memory.
 GRID = 0  # three i32

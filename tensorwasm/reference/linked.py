@@ -10,10 +10,10 @@ from typing import Any, NoReturn
 import wasmtime
 from wasmtime import ValType
 
-from .. import traps
-from ..declarations import VALUE_BYTES, Signature
+from ..abi import traps
+from ..abi.declarations import VALUE_BYTES, Signature
+from ..abi.limits import TABLE_ELEMENTS
 from ..errors import DeviceError, Trap, printable
-from ..limits import TABLE_ELEMENTS
 from ..runtime.machine import Linkage
 from ..runtime.values import NDArray
 from ..source_map import SourceMap

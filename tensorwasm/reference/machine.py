@@ -11,11 +11,11 @@ from dataclasses import replace
 import numpy as np
 import wasmtime
 
-from ..declarations import PAGE_BYTES, Memory, Signature
+from ..abi.declarations import PAGE_BYTES, Memory, Signature
+from ..abi.manifest import Manifest
 from ..errors import OutOfMemory, Unsupported
-from ..manifest import Manifest
+from ..runtime.arrays.gpu_array import GpuArray, on_host
 from ..runtime.device import Device, Pin, Shape
-from ..runtime.gpu_array import GpuArray, on_host
 from ..runtime.machine import Column, Linkage, MatmulCall, heap_meets_arrays
 from ..runtime.values import NDArray, clear
 from ..wasm import Module

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import traps
+from ..abi import traps
 from ..errors import Trap
 from ..runtime.values import DTYPES, NDArray, bits_of
 from .lockstep import Lockstep

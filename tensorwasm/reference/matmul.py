@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import traps
+from ..abi import traps
 from ..errors import Trap
 from ..runtime.machine import MatmulCall
 from ..runtime.values import DTYPES, NDArray, bits_of, float_limits, is_float

@@ -12,7 +12,7 @@ import functools
 
 import numpy as np
 
-from ..manifest import Manifest
+from ..abi.manifest import Manifest
 from ..runtime.machine import Machine, MatmulCall
 from ..runtime.values import NDArray, is_float
 from .differences import differing, first_mismatch

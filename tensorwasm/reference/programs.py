@@ -19,8 +19,9 @@ from pathlib import Path
 
 import wasmtime
 
-from .. import traps, wasi, wasm
-from ..emscripten import heap_import
+from .. import wasm
+from ..abi import traps, wasi
+from ..abi.emscripten import heap_import
 from ..errors import Exit, Trap, UsageError, printable
 from ..wasm.trap_codes import kind_in, kind_of
 from .report import Mismatch, Report

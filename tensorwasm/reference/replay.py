@@ -16,9 +16,9 @@ from typing import Any, NoReturn, cast
 
 import numpy as np
 
-from ..declarations import Declarations
+from ..abi.declarations import Declarations
 from ..errors import Trap, printable
-from ..runtime.gpu_array import on_host
+from ..runtime.arrays.gpu_array import on_host
 from ..runtime.machine import HostFunction, Machine
 from ..runtime.values import from_bits
 from .report import Mismatch, Report

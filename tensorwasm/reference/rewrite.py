@@ -11,7 +11,7 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..declarations import ExternKind, Signature, Table
+from ..abi.declarations import ExternKind, Signature, Table
 from ..wasm import Module, decoder, writer
 from ..wasm.code import read_body
 from ..wasm.patches import OffsetMap, Patched, code_section

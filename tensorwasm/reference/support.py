@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 
-from .. import traps
-from ..declarations import PAGE_BYTES, VALUE_BYTES, Declarations, Function, Global
-from ..emscripten import is_memory_copy
+from ..abi import traps
+from ..abi.declarations import PAGE_BYTES, VALUE_BYTES, Declarations, Function, Global
+from ..abi.emscripten import is_memory_copy
 from . import layout, wat
 from .hooks import Threading, raise_trap
 from .layout import Windows

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..declarations import Declarations, Global, Signature
+from ..abi.declarations import Declarations, Global, Signature
 from .layout import address_type
 
 SCRATCH = '(memory $scratch (import "host" "scratch") 0 65536 shared)'

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..declarations import ValueType
+from ..abi.declarations import ValueType
 from ..errors import UsageError
-from .arrays import AddressOf, Array
+from .arrays.array import AddressOf, Array
 from .memory import Memory
 from .store import Store
 from .values import to_bits

@@ -6,10 +6,11 @@ import operator
 import struct
 from collections.abc import Iterable
 
-from .. import abi, traps
-from ..declarations import PAGE_BYTES, VALUE_BYTES, ConstantExpression, Declarations
-from ..limits import TABLE_ELEMENTS
-from ..manifest import Manifest
+from .. import abi
+from ..abi import traps
+from ..abi.declarations import PAGE_BYTES, VALUE_BYTES, ConstantExpression, Declarations
+from ..abi.limits import TABLE_ELEMENTS
+from ..abi.manifest import Manifest
 from .device import Device
 from .growable import Growable
 from .machine import Linkage

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from .timeline import Timeline
+from .costs.timeline import Timeline
 
 Shape = tuple[int, int, int]
 

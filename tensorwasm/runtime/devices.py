@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import re
 
+from ..abi.targets import TARGETS, Target
 from ..errors import DeviceError, UsageError
 from ..options import Options
-from ..targets import TARGETS, Target
-from . import cuda_driver
-from .cuda_device import CudaDevice
+from .cuda import driver as cuda_driver
+from .cuda.device import CudaDevice
 from .device import Device
 
 _CUDA = re.compile(r"cuda(?::([0-9]{1,6}))?")

@@ -8,18 +8,18 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from ..declarations import ValueType
+from ..abi.declarations import ValueType
+from ..abi.manifest import CompiledFunction, Parameter
 from ..errors import DeviceError, Exit, Unsupported, UsageError, printable
-from ..manifest import CompiledFunction, Parameter
-from . import maps
-from .arena import Arena
 from .arguments import address_bits, check_address, number_bits
-from .arrays import AddressOf, Array
-from .element_types import check_element_type
-from .foreign import adopt
-from .gpu_array import AnyArray, layout_of, on_host
+from .arrays import maps
+from .arrays.arena import Arena
+from .arrays.array import AddressOf, Array
+from .arrays.element_types import check_element_type
+from .arrays.foreign import adopt
+from .arrays.gpu_array import AnyArray, layout_of, on_host
+from .arrays.staging import Staging
 from .shapes import LaunchShape
-from .staging import Staging
 from .store import Store
 from .values import INTEGER_MODULI, NUMBER_TYPES, NDArray, from_bits, usual_float_bits
 

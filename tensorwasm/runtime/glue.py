@@ -20,8 +20,8 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, cast
 
+from ..abi.manifest import Glue
 from ..errors import InvalidModule
-from ..manifest import Glue
 from .growable import Growable
 
 Serve = Callable[[int, Sequence[int]], int]

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from ..abi.manifest import Manifest
 from ..errors import Unsupported, UsageError, missing_export, printable
-from ..manifest import Manifest
-from .arena import Arena
-from .arrays import Array
+from .arrays.arena import Arena
+from .arrays.array import Array
+from .arrays.foreign import adopt, stream_handle
+from .costs.timeline import Timeline
 from .device import Stats
-from .foreign import adopt, stream_handle
 from .function import Function, decode, encode
 from .machine import Machine
 from .memory import Memory
 from .store import Store
-from .timeline import Timeline
 from .values import as_numpy
 
 

@@ -7,9 +7,10 @@ import struct
 import time
 from collections.abc import Iterator, Mapping, Sequence
 
-from .. import abi, traps
+from .. import abi
+from ..abi import traps
+from ..abi.manifest import Entry, Manifest
 from ..errors import DeviceError, Trap
-from ..manifest import Entry, Manifest
 from .context import Context
 from .device import Buffer, Device, Shape
 from .parameters import Packer, packer

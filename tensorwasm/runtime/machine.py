@@ -13,11 +13,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ..declarations import PAGE_BYTES, Declarations
+from ..abi.declarations import PAGE_BYTES, Declarations
 from ..errors import OutOfMemory
+from .arrays.gpu_array import GpuArray
+from .costs.timeline import Timeline
 from .device import Device, Pin, Shape, Stats
-from .gpu_array import GpuArray
-from .timeline import Timeline
 
 Column = np.ndarray[Any, Any]
 HostFunction = Callable[["Machine", Sequence[int]], Sequence[int]]  # from the bits of arguments to those of results

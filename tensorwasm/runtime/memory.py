@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from ..declarations import PAGE_BYTES, ValueType
+from ..abi.declarations import PAGE_BYTES, ValueType
 from ..errors import UsageError
+from .arrays.gpu_array import AnyArray, GpuArray, on_host
 from .device import Pin
-from .gpu_array import AnyArray, GpuArray, on_host
 from .store import Store
 from .values import INTEGER_MODULI, NDArray, packed
 

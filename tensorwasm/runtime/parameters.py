@@ -5,8 +5,8 @@ from __future__ import annotations
 import struct
 from collections.abc import Callable, Mapping, Sequence
 
-from ..declarations import VALUE_BYTES
-from ..manifest import Entry
+from ..abi.declarations import VALUE_BYTES
+from ..abi.manifest import Entry
 
 Packer = Callable[[Mapping[str, int], Sequence[int]], bytes]  # of the ambients, and the bits of the arguments
 

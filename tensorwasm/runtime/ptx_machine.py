@@ -9,23 +9,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import abi, traps
-from ..declarations import VALUE_BYTES
+from .. import abi
+from ..abi import traps
+from ..abi.declarations import VALUE_BYTES
+from ..abi.launch_tests import launch_values, tester
+from ..abi.manifest import CompiledFunction, Entry, Manifest, Request
 from ..errors import Trap
-from ..launch_tests import launch_values, tester
-from ..manifest import CompiledFunction, Entry, Manifest, Request
+from .arrays.gpu_array import GpuArray, layout_of
 from .context import Context
+from .costs.recorder import Recorder
+from .costs.timeline import Timeline
 from .device import Buffer, Device, Pin, Shape, Stats
 from .glue import Runner, make_runner
-from .gpu_array import GpuArray, layout_of
 from .growable import Growable
 from .launcher import Launcher
-from .loops import LoopRunner
+from .loops.runner import LoopRunner
 from .machine import Column, Linkage, MatmulCall
+from .matmul.multiplier import Multiplier, output_bytes, trap_of
 from .mover import Mover
-from .products import Multiplier, output_bytes, trap_of
-from .recorder import Recorder
-from .timeline import Timeline
 
 _ONE = (1, 1, 1)
 _COLUMN_ALIGNMENT = 256

@@ -8,13 +8,13 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from .. import costs
+from ..abi import costs
 from ..errors import DeviceError, OutOfMemory, warn
 from ..options import Options
 from ..sim import Allocation, LaunchStats, Module, SimError, Simulator, tensor_map
-from .cost_model import Limit, estimate, estimate_streaming
+from .costs.cost_model import Limit, estimate, estimate_streaming
+from .costs.timeline import COPY, ZERO, Kind, Timeline
 from .device import Buffer, Pin, Shape, Stats, TiledTensor, host_memory_bytes
-from .timeline import COPY, ZERO, Kind, Timeline
 from .values import clear
 
 

@@ -6,11 +6,11 @@ import functools
 import threading
 from typing import Any, Protocol, runtime_checkable
 
+from ..abi.manifest import CompiledFunction, Manifest, Parameter
 from ..errors import UsageError
-from ..manifest import CompiledFunction, Manifest, Parameter
-from .cuda_context import CudaContext
+from .arrays.merger import Merger
+from .cuda.context import CudaContext
 from .machine import Machine
-from .merger import Merger
 
 
 @runtime_checkable

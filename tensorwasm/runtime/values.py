@@ -11,7 +11,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from ..declarations import VALUE_BYTES
+from ..abi.declarations import VALUE_BYTES
 from ..errors import UsageError
 
 NDArray = np.ndarray[Any, np.dtype[Any]]

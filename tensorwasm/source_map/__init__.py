@@ -9,8 +9,8 @@ from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING
 
 from .. import wasm
-from ..libraries import is_library_file
-from ..places import Line, Places, SourceLines
+from ..diagnostics.libraries import is_library_file
+from ..diagnostics.places import Line, Places, SourceLines
 from ..wasm.decoder import CODE, CUSTOM
 from ..wasm.reader import Reader
 from .line_tables import LineTable, line_tables

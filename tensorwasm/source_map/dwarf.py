@@ -19,7 +19,7 @@ from elftools.dwarf.die import DIE
 from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFInfo
 from elftools.dwarf.ranges import BaseAddressEntry
 
-from ..places import Line
+from ..diagnostics.places import Line
 from .line_tables import LineTable
 
 MOST_SECONDS = 10.0  # of reading, for one module

@@ -12,7 +12,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from ..libraries import is_library_file
+from ..diagnostics.libraries import is_library_file
 from ..wasm.reader import Reader
 
 _SET_ADDRESS = re.compile(rb"\x00[\x05\x09]\x02(....)", re.DOTALL)  # DW_LNE_set_address, which starts each function

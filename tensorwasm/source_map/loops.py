@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from ..declarations import Function
+from ..abi.declarations import Function
 from ..wasm.code import read_body
 
 _OPENERS = ("block", "loop", "if", "try_table")

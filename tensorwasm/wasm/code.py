@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from ..declarations import ConstantExpression, Function, ValueType
+from ..abi.declarations import ConstantExpression, Function, ValueType
 from .opcodes import OPCODES, PREFIXES, Opcode
 from .reader import Reader
 

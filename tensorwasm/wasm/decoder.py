@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Container
 
-from ..declarations import (
+from ..abi.declarations import (
     ConstantExpression,
     Data,
     Declarations,
@@ -19,7 +19,7 @@ from ..declarations import (
     Signature,
     Table,
 )
-from ..records import changed
+from ..support.records import changed
 from .code import read_body, read_constant_expression
 from .module import Module, Section
 from .reader import Reader

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import struct
 
-from ..records import changed
+from ..support.records import changed
 from .module import Module
 
 _NAME = b"tensorwasm.launch"

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ..declarations import Declarations, ExternKind, Import, Signature
-from ..records import Record
+from ..abi.declarations import Declarations, ExternKind, Import, Signature
+from ..support.records import Record
 
 
 class Section(NamedTuple):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
-from ..declarations import ValueType
+from ..abi.declarations import ValueType
 
 _T = TypeVar("_T")
 

@@ -8,8 +8,8 @@ from typing import Protocol, runtime_checkable
 
 import wasmtime
 
+from ..abi.limits import MODULE_BYTES
 from ..errors import InvalidModule, Unsupported, UsageError, printable
-from ..limits import MODULE_BYTES
 
 
 @runtime_checkable

@@ -9,7 +9,7 @@ import re
 import wasmtime
 from wasmtime import TrapCode
 
-from .. import traps
+from ..abi import traps
 from ..errors import printable
 
 KINDS: dict[TrapCode | None, str] = {

@@ -7,8 +7,8 @@ import re
 
 import wasmtime
 
+from ..abi.limits import MODULE_BYTES
 from ..errors import InvalidModule, Unsupported, printable
-from ..limits import MODULE_BYTES
 from .decoder import first_foreign_instruction
 
 _SUPPORTED = (

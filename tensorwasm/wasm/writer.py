@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable, Mapping, Sequence
 
-from ..declarations import ExternKind, Signature, ValueType
+from ..abi.declarations import ExternKind, Signature, ValueType
 from .decoder import CUSTOM, EXTERN_KINDS, SECTION_ORDER
 from .opcodes import OPCODES
 from .reader import VALUE_TYPES, Reader

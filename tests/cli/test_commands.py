@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import tensorwasm as tw
-from tensorwasm.assembler import why_no_assembler
 from tensorwasm.cli import parser, run
+from tensorwasm.ptx.assembler import why_no_assembler
 from tensorwasm.runtime import devices
 
 from .. import tools

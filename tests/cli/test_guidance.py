@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from tensorwasm.assembler import why_no_assembler
 from tensorwasm.cli import help, main, progress
+from tensorwasm.ptx.assembler import why_no_assembler
 
 from .. import tools
 

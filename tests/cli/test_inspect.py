@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from tensorwasm import assembler
 from tensorwasm.cli import inspect
+from tensorwasm.ptx import assembler
 
 from .. import tools
 from .test_saved_input import HOSTILE, HOSTILE_MODULE

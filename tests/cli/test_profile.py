@@ -8,9 +8,9 @@ from typing import get_args
 
 import pytest
 
-from tensorwasm import costs
+from tensorwasm.abi import costs
 from tensorwasm.profiling.advice import advise
-from tensorwasm.runtime.cost_model import Limit
+from tensorwasm.runtime.costs.cost_model import Limit
 
 from .. import tools
 

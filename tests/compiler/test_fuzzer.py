@@ -17,15 +17,15 @@ from fuzzing.values import TYPES
 
 import tensorwasm as tw
 from tensorwasm import wasm
+from tensorwasm.checks.claims import ALWAYS
+from tensorwasm.checks.prover import Prover
 from tensorwasm.hosted.mailbox import Mailbox
 from tensorwasm.hosted.mirror import Mirror
 from tensorwasm.ir import parser
 from tensorwasm.ir.core import constant
 from tensorwasm.ir.types import PRED
+from tensorwasm.loops import carried, footprints
 from tensorwasm.passes import nans
-from tensorwasm.passes.parallel import carried, footprints
-from tensorwasm.passes.proofs.claims import ALWAYS
-from tensorwasm.passes.proofs.prover import Prover
 from tensorwasm.passes.state import Compilation
 
 from .. import tools
@@ -94,7 +94,11 @@ BREAKAGES = {
     "premises are ignored": Breakage("proofs", Prover, "_validity", lambda *_: ALWAYS, "DeviceError"),
     "the compiler crashes": Breakage("simd", Compilation, "functions", None, "TypeError"),
     "a pass leaves invalid IR": Breakage(
-        "floats", nans, "mend_function", forget_last_block, "InvalidModule: invalid IR after the pass mend_nans"
+        "floats",
+        nans,
+        "canonicalise_function",
+        forget_last_block,
+        "InvalidModule: invalid IR after the pass canonicalise_nans",
     ),
     # One module in thirty shows this, and one C nest in a hundred, so each search starts near some that do.
     "entangled values pass for reductions": Breakage("carried", *TWINS_PASS, first_seed=8),

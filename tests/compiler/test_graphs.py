@@ -4,10 +4,10 @@ from random import Random
 
 import pytest
 
+from tensorwasm.analysis.loops import find_loops
 from tensorwasm.ir import Module, ops, verify
 from tensorwasm.ir.cfg import Dominators, live_in, reverse_postorder
 from tensorwasm.ir.core import Block, Edge, Function, Inst
-from tensorwasm.ir.loops import find_loops
 
 from .graphs import dominators, random_function, reachable, successors
 

@@ -13,52 +13,33 @@ import tensorwasm
 PACKAGE = Path(tensorwasm.__file__).parent
 
 # Facts and plain records, which any room but the simulator may use.
-COMMON = {
-    *("_version", "abi", "declarations", "errors", "launch_tests", "limits"),
-    *("manifest", "options", "records", "targets", "traps", "wasi", "emscripten", "costs"),
-    *("libraries", "places", "remarks"),
-}
+COMMON = {"_version", "abi", "diagnostics", "errors", "options", "support"}
+COMPILER = {*COMMON, "ir", "analysis"}
 MAY_IMPORT = {
-    "sim": set(),  # two copies of one mistake would agree
-    "ir": {"declarations", "errors", "records"},
-    "wasm": COMMON,
-    "source_map": {*COMMON, "wasm"},
-    "frontend": {*COMMON, "wasm", "ir"},
-    "matmul": {*COMMON, "ir"},
-    "passes": {*COMMON, "ir", "matmul"},
-    "ptx": {*COMMON, "ir"},
-    "runtime": {*COMMON, "sim", "cache"},  # tuned tiles are cached
-    "reference": {*COMMON, "wasm", "runtime", "program", "source_map"},  # it runs the user's module, never our IR
-    "assembler": COMMON,
-    "sources": set(),
-    "collector": set(),
-    "cache": {*COMMON, "sources"},
     **dict.fromkeys(COMMON - {"options"}, COMMON),
     "options": {*COMMON, "matmul"},
-    "blueprint": {*COMMON, "wasm", "ir"},
-    "pipeline": {*COMMON, "collector", "wasm", "ir", "blueprint", "frontend", "passes", "ptx", "source_map"},
-    "program": {*COMMON, "cache", "collector", "wasm", "ir", "pipeline", "runtime", "reference", "source_map"},
+    "sim": set(),  # two copies of one mistake would agree
     "guest": set(),
-    "hosted": {*COMMON, "cache", "collector", "wasm", "ir", "frontend", "pipeline", "program", "runtime", "linker"}
-    | {"source_map"},
+    "wasm": COMMON,
+    "source_map": {*COMMON, "wasm"},
+    "ir": {"abi", "errors", "support"},
+    "analysis": COMPILER,
+    "frontend": {*COMPILER, "wasm"},
+    "blueprint": {*COMMON, "wasm", "ir"},
+    "matmul": COMPILER,
+    "passes": {*COMPILER, "matmul"},
+    "checks": {*COMPILER, "passes"},
+    "loops": {*COMPILER, "matmul", "passes"},
+    "ptx": COMPILER,
+    "pipeline": {*COMPILER, "wasm", "blueprint", "frontend", "passes", "checks", "loops", "ptx", "source_map"},
+    "runtime": {*COMMON, "sim"},
+    "reference": {*COMMON, "wasm", "runtime", "program", "source_map"},  # it runs the user's module, never our IR
     "linker": {*COMMON, "ir", "frontend", "runtime", "reference"},
-    "profiling": {*COMMON, "hosted", "program", "reference", "remarks", "runtime", "source_map", "wasm"},
-    "cli": {
-        *COMMON,
-        "profiling",
-        "hosted",
-        "linker",
-        "cache",
-        "guest",
-        "wasm",
-        "matmul",
-        "pipeline",
-        "program",
-        "runtime",
-        "reference",
-        "assembler",
-        "source_map",
-    },
+    "program": {*COMMON, "wasm", "ir", "pipeline", "runtime", "reference", "source_map"},
+    "hosted": {*COMMON, "wasm", "ir", "frontend", "pipeline", "program", "runtime", "linker", "source_map"},
+    "profiling": {*COMMON, "hosted", "program", "reference", "runtime", "source_map", "wasm"},
+    "cli": {*COMMON, "guest", "hosted", "linker", "matmul", "pipeline", "profiling", "program", "ptx", "reference"}
+    | {"runtime", "source_map", "wasm"},
 }
 
 

@@ -4,8 +4,8 @@ import pytest
 
 import tensorwasm as tw
 from tensorwasm.options import Options
-from tensorwasm.passes import PASSES
 from tensorwasm.passes.state import Compilation
+from tensorwasm.pipeline import PASSES
 
 from .corpus import each_file, each_source, generate
 

@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 import tensorwasm as tw
-from tensorwasm import cache, pipeline, sources
+from tensorwasm import pipeline
+from tensorwasm.support import cache, sources
 
 ROOT = Path(__file__).parents[2]
 
@@ -171,7 +172,7 @@ print(tw.compile({module()!r}).ptx.split()[1])
 
 def test_an_edit_to_the_compiler_never_meets_stale_code(tmp_path):
     """The process that makes the edit still runs the old code, and must not file it under the new source."""
-    shutil.copytree(Path(sources.__file__).parent, tmp_path / "tensorwasm")
+    shutil.copytree(Path(sources.__file__).parents[1], tmp_path / "tensorwasm")
     environment = {**os.environ, "PYTHONPATH": str(tmp_path), "TENSORWASM_CACHE": str(tmp_path / "cache")}
 
     def compile_in_copy(*arguments):

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import tensorwasm as tw
-from tensorwasm.manifest import FORMAT_VERSION, PROTOCOL
-from tensorwasm.records import changed
+from tensorwasm.abi.manifest import FORMAT_VERSION, PROTOCOL
+from tensorwasm.support.records import changed
 
 ROOT = Path(__file__).parents[2]
 MODULE = """(module
@@ -93,7 +93,7 @@ def error_classes(base=tw.Error):
 
 
 def test_every_error_pickles_with_its_fields(ptx):
-    import tensorwasm.assembler  # noqa: F401 - it defines two
+    import tensorwasm.ptx.assembler  # noqa: F401 - it defines two
 
     exports = tw.load(ptx).instantiate("sim").exports
     errors = [cls("a message") for cls in error_classes()]

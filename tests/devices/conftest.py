@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tensorwasm.assembler import why_no_assembler
+from tensorwasm.ptx.assembler import why_no_assembler
 
 from .. import tools
 

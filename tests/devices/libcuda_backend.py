@@ -13,7 +13,7 @@ import sys
 import traceback
 from ctypes import CDLL, CFUNCTYPE, POINTER, Structure, c_char_p, c_int, c_size_t, c_uint, c_void_p, memmove, string_at
 
-from tensorwasm.assembler import AssemblyError, assemble
+from tensorwasm.ptx.assembler import AssemblyError, assemble
 from tensorwasm.sim import SimError, Simulator, tensor_map
 
 INVALID_VALUE = 1

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import tensorwasm as tw
-from tensorwasm.manifest import Entry
+from tensorwasm.abi.manifest import Entry
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples" / "launch_ptx.py"

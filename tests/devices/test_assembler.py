@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tensorwasm.assembler import AssemblerMissing, AssemblyError, assemble, why_no_assembler
+from tensorwasm.ptx.assembler import AssemblerMissing, AssemblyError, assemble, why_no_assembler
 
 from .. import tools
 from .kernels import KERNELS, register_hog

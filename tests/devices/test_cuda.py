@@ -17,7 +17,8 @@ import pytest
 
 import tensorwasm as tw
 from tensorwasm.errors import DeviceError, OutOfMemory, TensorWasmWarning, Trap
-from tensorwasm.runtime import cuda_driver, cuda_module
+from tensorwasm.runtime.cuda import driver as cuda_driver
+from tensorwasm.runtime.cuda import module as cuda_module
 from tensorwasm.runtime.devices import describe_device, native_arch, open_device, resolve_device, why_no_gpu
 
 from ..workloads.check import CASES, compiled

@@ -5,9 +5,9 @@ import itertools
 import pytest
 
 from scripts.benchmarks.calibration import fitting, kernels, published
-from tensorwasm.costs import A100
-from tensorwasm.records import changed
-from tensorwasm.runtime.cost_model import estimate
+from tensorwasm.abi.costs import A100
+from tensorwasm.runtime.costs.cost_model import estimate
+from tensorwasm.support.records import changed
 
 
 def test_a_fit_recovers_a_card_from_its_times():

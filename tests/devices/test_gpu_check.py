@@ -10,8 +10,8 @@ import pytest
 
 from scripts.benchmarks.calibration import kernels
 from scripts.gpu_check import GROUPS, Runner, report
-from tensorwasm.costs import Gpu
-from tensorwasm.runtime.cost_model import estimate
+from tensorwasm.abi.costs import Gpu
+from tensorwasm.runtime.costs.cost_model import estimate
 
 from .. import tools
 

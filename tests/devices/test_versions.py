@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 
 import tensorwasm as tw
 from scripts.with_cuda_12 import BINDINGS
-from tensorwasm.runtime.cuda_driver import bindings
+from tensorwasm.runtime.cuda.driver import bindings
 from tensorwasm.runtime.devices import why_no_gpu
 
 from .. import tools

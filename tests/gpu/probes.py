@@ -13,8 +13,8 @@ from dataclasses import dataclass
 import ml_dtypes
 import numpy as np
 
+from tensorwasm.abi.targets import Target
 from tensorwasm.runtime.devices import native_arch, open_device
-from tensorwasm.targets import Target
 
 THREADS = 64
 DTYPES = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "f64": np.float64}

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tensorwasm.assembler import assemble, why_no_assembler
-from tensorwasm.targets import Target
+from tensorwasm.abi.targets import Target
+from tensorwasm.ptx.assembler import assemble, why_no_assembler
 
 from .. import tools
 from . import probes

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import tensorwasm as tw
-from tensorwasm.costs import A100, H100, Gpu
-from tensorwasm.runtime.cost_model import estimate
+from tensorwasm.abi.costs import A100, H100, Gpu
+from tensorwasm.runtime.costs.cost_model import estimate
 
 from ..sim.harness import run
 from ..sim.test_profile import F32, F64, OWN, loop

@@ -7,7 +7,7 @@ import pytest
 
 import tensorwasm as tw
 from tensorwasm.cli import main
-from tensorwasm.runtime.arena import Arena
+from tensorwasm.runtime.arrays.arena import Arena
 
 BUILT = sorted((Path(__file__).parent / "modules").glob("mirror_*.wasm"))
 

@@ -10,7 +10,7 @@ import pytest
 import wasmtime
 
 import tensorwasm as tw
-from tensorwasm.wasi import PARAMETERS
+from tensorwasm.abi.wasi import PARAMETERS
 
 from ..modules import OUT_OF_BOUNDS, PAGE
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tensorwasm import cache
 from tensorwasm.hosted import compiling, process
+from tensorwasm.support import cache
 
 from .library import DATA, WORDS, counting, device_runs, library, words
 

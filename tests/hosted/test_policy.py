@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from tensorwasm.costs import A100
+from tensorwasm.abi.costs import A100
 from tensorwasm.hosted.policy import Action, Always, Arrival, Outcome, Profit
 from tensorwasm.hosted.sites import Site
 

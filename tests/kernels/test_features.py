@@ -10,11 +10,11 @@ import pytest
 
 import tensorwasm as tw
 from tensorwasm import ir
-from tensorwasm.assembler import AssemblyError, assemble, why_no_assembler
+from tensorwasm.abi.targets import TARGETS
 from tensorwasm.cli import main
 from tensorwasm.frontend.imports import custom_ops, import_signature
 from tensorwasm.ir.tensor_forms import lane_operands
-from tensorwasm.targets import TARGETS
+from tensorwasm.ptx.assembler import AssemblyError, assemble, why_no_assembler
 
 from .. import tools
 from ..modules import entry_text

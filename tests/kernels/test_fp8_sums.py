@@ -8,9 +8,9 @@ import pytest
 
 import tensorwasm as tw
 from scripts import fp8_error
-from tensorwasm.assembler import assemble, why_no_assembler
 from tensorwasm.matmul import plan
-from tensorwasm.runtime import products
+from tensorwasm.ptx.assembler import assemble, why_no_assembler
+from tensorwasm.runtime.matmul import multiplier as products
 
 from .. import tools
 from .matrices import DTYPES

@@ -9,10 +9,10 @@ import pytest
 
 import tensorwasm as tw
 from scripts import matmul_loops
-from tensorwasm.assembler import assemble, why_no_assembler
-from tensorwasm.manifest import Manifest
-from tensorwasm.passes import products
-from tensorwasm.runtime.products import schedule
+from tensorwasm.abi.manifest import Manifest
+from tensorwasm.passes.lower import matmul as products
+from tensorwasm.ptx.assembler import assemble, why_no_assembler
+from tensorwasm.runtime.matmul.multiplier import schedule
 
 from .. import tools
 from ..modules import OUT_OF_BOUNDS, PAGE, assert_same_bits, instantiate, module, traps

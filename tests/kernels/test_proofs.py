@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import tensorwasm as tw
-from tensorwasm.launch_tests import launch_values
-from tensorwasm.launch_tests import tester as make_tester
+from tensorwasm.abi.launch_tests import launch_values
+from tensorwasm.abi.launch_tests import tester as make_tester
 from tensorwasm.runtime.shapes import LaunchShape
 
 from ..modules import OUT_OF_BOUNDS, PAGE, entry_text, module, traps

@@ -11,13 +11,13 @@ import numpy as np
 import pytest
 
 import tensorwasm as tw
-from tensorwasm.assembler import assemble, why_no_assembler
+from tensorwasm.abi.targets import Target
 from tensorwasm.matmul.warpgroups import CONSUMER_REGISTERS, PRODUCER_REGISTERS
 from tensorwasm.matmul.wgmma import descriptor_bits
-from tensorwasm.runtime import products
+from tensorwasm.ptx.assembler import assemble, why_no_assembler
 from tensorwasm.runtime.devices import native_arch
+from tensorwasm.runtime.matmul import multiplier as products
 from tensorwasm.runtime.sim_device import SimDevice
-from tensorwasm.targets import Target
 
 from .. import tools
 from ..modules import OUT_OF_BOUNDS, PAGE, assert_same_bits, traps

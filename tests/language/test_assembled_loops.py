@@ -8,7 +8,8 @@ import pytest
 import wasmtime
 
 import tensorwasm as tw
-from tensorwasm import abi, launch_tests
+from tensorwasm import abi
+from tensorwasm.abi import launch_tests
 
 from .. import machine_code
 from ..machine_code import MEMORY, StillRunning

@@ -74,7 +74,7 @@ def test_a_row_whose_counter_wraps_is_not_empty():
     assert compared(loop("i", N, row, "i64"), (16, A, B, C, D), type="i64").trapped == 1
 
 
-def test_a_team_does_not_write_back_a_cell_that_it_left_alone():
+def test_a_warp_does_not_write_back_a_cell_that_it_left_alone():
     """The cell that an iteration never writes is in the row of another."""
     cell = "(i32.add (local.get $d) (i32.mul (local.get $i) (i32.const 128)))"
     never = f"(if (i32.eq (local.get $j) (local.get $b)) (then (i32.store {cell} (local.get $j))))"
@@ -126,7 +126,7 @@ def test_a_product_runs_with_a_timeout():
 
 
 @pytest.mark.parametrize("is_first", [False, True])
-def test_a_team_leaves_a_row_where_its_data_says(is_first):
+def test_a_warp_leaves_a_row_where_its_data_says(is_first):
     leave = f"(br_if 1 (i32.eqz (i32.and (i32.load {at('a', 'i', 'j')}) (i32.const 15))))"
     store = f"(i32.store {CELL} (local.get $j))"
     row = loop("j", "(i32.const 32)", leave + store if is_first else store + leave)
@@ -209,7 +209,7 @@ def test_a_xor_may_count_backwards(mask, scale, is_a_subtraction):
     body = loop("i", N, f"(i32.store {at('c', 'i')} (i32.load (i32.add (local.get $b) {scale.format(index)})))")
     assert compared(body, (300, A, B, C, D), (300, A, 2000, C, D), (300, A, C + 1200, C, D)).parallel
     program = tw.compile(module_of(body))
-    assert ("$survey" not in program.ptx) == is_a_subtraction
+    assert ("$inspector" not in program.ptx) == is_a_subtraction
 
 
 @pytest.mark.parametrize("is_nest", [False, True])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tensorwasm as tw
-from tensorwasm import traps
+from tensorwasm.abi import traps
 from tensorwasm.reference.matmul import Product
 from tensorwasm.reference.tolerance import Tolerance
 from tensorwasm.runtime.machine import MatmulCall

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tensorwasm as tw
-from tensorwasm import traps
+from tensorwasm.abi import traps
 from tensorwasm.runtime.devices import native_arch
 
 IMPORTS = {

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tensorwasm as tw
-from tensorwasm import traps
+from tensorwasm.abi import traps
 
 STATE = """(module
   (memory 1 1 shared)

@@ -10,9 +10,9 @@ import pytest
 
 import tensorwasm as tw
 from tensorwasm.cli import main
-from tensorwasm.runtime import loops
+from tensorwasm.runtime.loops import runner as loops
 
-from ..parallel.test_verdicts import VERDICTS
+from ..parallel.test_remarks import VERDICTS
 from .conftest import SOURCE, at, build
 
 pytestmark = pytest.mark.no_assemble

@@ -9,7 +9,7 @@ import pytest
 
 import tensorwasm as tw
 from tensorwasm import wasm
-from tensorwasm.libraries import is_library_file, is_library_function
+from tensorwasm.diagnostics.libraries import is_library_file, is_library_function
 from tensorwasm.source_map import SourceMap, dwarf
 from tensorwasm.source_map.loops import loops_of
 from tensorwasm.wasm.reader import Reader

@@ -15,14 +15,14 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from tensorwasm.costs import A100, H100, Gpu
-from tensorwasm.records import changed
-from tensorwasm.runtime.cost_model import estimate
-from tensorwasm.runtime.cuda_context import CudaContext
-from tensorwasm.runtime.cuda_driver import Card
-from tensorwasm.runtime.cuda_events import Stopwatch
+from tensorwasm.abi.costs import A100, H100, Gpu
+from tensorwasm.runtime.costs.cost_model import estimate
+from tensorwasm.runtime.cuda.context import CudaContext
+from tensorwasm.runtime.cuda.driver import Card
+from tensorwasm.runtime.cuda.events import Stopwatch
 from tensorwasm.runtime.device import Device
 from tensorwasm.runtime.devices import open_device
+from tensorwasm.support.records import changed
 
 from ..tables import markdown
 from . import kernels

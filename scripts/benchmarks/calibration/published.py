@@ -12,9 +12,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from tensorwasm.costs import A100, H100, Gpu
-from tensorwasm.records import changed
-from tensorwasm.runtime.cost_model import estimate
+from tensorwasm.abi.costs import A100, H100, Gpu
+from tensorwasm.runtime.costs.cost_model import estimate
+from tensorwasm.support.records import changed
 
 from ..tables import markdown
 from . import kernels

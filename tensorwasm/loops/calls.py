@@ -1,0 +1,180 @@
+"""Brings what an iteration calls into it, and takes the C stack pointer into a register."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from ..analysis.calls import CallGraph
+from ..analysis.flows import closure, forward_flows
+from ..diagnostics.places import demangled
+from ..errors import printable
+from ..ir import ops
+from ..ir.builder import Builder, Variable
+from ..ir.cfg import incoming_edges
+from ..ir.core import Block, Effect, Function, Inst, TensorWasmOp, Value
+from ..ir.folding import split_constant
+from ..passes.inline import inline_into
+from ..passes.state import Compilation
+from .iteration import SIDE_EXIT, Iteration
+from .reasons import StaysSerial, place
+
+_MAX_OPS = 10_000  # in an iteration
+_OBSTACLES: dict[type, str] = {
+    ops.Atomic: "has an atomic instruction",
+    ops.Fence: "has a fence",
+    ops.TableOp: "uses a table or an indirect call",
+    ops.MemoryOp: "grows memory or uses a data segment",
+    ops.MatrixProduct: "calls matmul",
+}
+
+
+class Callees:
+    """Knows for each function its size when all is inlined, or what in it no iteration may do.
+
+    Neither counts the paths that need the host, which are side exits.
+    """
+
+    def __init__(self, c: Compilation, graph: CallGraph) -> None:
+        self._declarations = c.module.declarations
+        self._sizes: dict[str, int] = {}
+        self._obstacles: dict[str, str] = {}
+        self._calling_host: set[str] = set()  # they may call the host, and then return
+        self._left_whole: set[str] = set()  # of those, the ones that cannot be taken in up to that call, as printf
+        reads = None if c.stack_pointer is None else ops.GlobalGet(c.stack_pointer)
+        self.using_stack = {f.name for f in graph.reaching_op(lambda inst: inst.op == reads)} if reads else set()
+        for component in graph.components:
+            returning = (i for f in component for block in returning_blocks(f, _returns) for i in block.insts)
+            if any(map(self.may_call_host, returning)):
+                self._calling_host.update(function.name for function in component)
+            for function in component:
+                self._describe(function, function in graph.recursive)
+
+    def _describe(self, function: Function, is_recursive: bool) -> None:
+        blocks = self._without_host(function.blocks, function.entry, _returns)
+        warm = [inst for block in blocks for inst in block.insts]
+        if is_recursive:
+            index = function.traits.index
+            name = "a function" if index is None else printable(demangled(self._declarations.functions[index].name))
+            self._obstacles[function.name] = f"it calls {name}, which is recursive"
+        elif obstacle := self._obstacle(warm):
+            self._obstacles[function.name] = obstacle
+        else:
+            self._sizes[function.name] = self._size(warm)
+        if function.name in self._calling_host and not 0 < self._sizes.get(function.name, 0) <= _MAX_OPS:
+            self._left_whole.add(function.name)
+
+    def may_call_host(self, inst: Inst) -> bool:
+        op = inst.op
+        return isinstance(op, ops.HostCall) or (isinstance(op, ops.Call) and op.callee in self._calling_host)
+
+    def needs_host(self, inst: Inst) -> bool:
+        op = inst.op
+        return isinstance(op, ops.HostCall) or (isinstance(op, ops.Call) and op.callee in self._left_whole)
+
+    def _without_host(self, blocks: list[Block], start: Block, is_end: Callable[[Block], bool]) -> list[Block]:
+        """Those on a path from the start to an end that does not need the host."""
+        plain = [block for block in blocks if not any(map(self.needs_host, block.insts))]
+        successors: dict[Block, list[Block]] = {block: [] for block in plain}
+        predecessors: dict[Block, list[Block]] = {block: [] for block in plain}
+        for block in plain:
+            for target in (edge.target for edge in block.edges if edge.target in successors):
+                successors[block].append(target)
+                predecessors[target].append(block)
+        reached, ending = closure([start], successors), closure(filter(is_end, plain), predecessors)
+        return [block for block in plain if block in reached and block in ending]
+
+    def _size(self, insts: Iterable[Inst]) -> int:
+        return sum(self._sizes[inst.op.callee] if isinstance(inst.op, ops.Call) else 1 for inst in insts)
+
+    def _obstacle(self, insts: Iterable[Inst]) -> str | None:
+        for inst in insts:
+            match op := inst.op:
+                case ops.Call(callee) if callee in self._obstacles:
+                    return self._obstacles[callee]
+                case ops.Call() | ops.MemoryAccess() | ops.TrapIf() | ops.GlobalSet() | ops.Checkpoint():
+                    pass
+                case ops.MemoryOp("fill" | "copy" | "size"):
+                    pass
+                case _ if op.effect is Effect.ACTS:
+                    return f"it {_OBSTACLES.get(type(op), f'has a {type(op).__name__}')}{place(inst)}"
+        return None
+
+    def check(self, header: Block, blocks: list[Block]) -> None:
+        """For the blocks of a loop."""
+        plain = self._without_host(blocks, header, lambda block: any(edge.target is header for edge in block.edges))
+        if not (insts := [inst for block in plain for inst in block.insts]):
+            call = next(inst for block in blocks for inst in block.insts if self.needs_host(inst))
+            what = "the host" if isinstance(call.op, ops.HostCall) else "a function that may need the host"
+            raise StaysSerial(f"every iteration calls {what}{place(call)}")
+        if obstacle := self._obstacle(insts):
+            raise StaysSerial(obstacle)
+        if self._size(insts) > _MAX_OPS:
+            raise StaysSerial(f"with what it calls, it has more than {_MAX_OPS:,} instructions")
+
+
+def _returns(block: Block) -> bool:
+    return isinstance(block.insts[-1].op, ops.Return)
+
+
+def _returns_or_exits(block: Block) -> bool:
+    return _returns(block) or any(_may_exit(inst.op) for inst in block.insts)
+
+
+def _may_exit(op: TensorWasmOp) -> bool:
+    return isinstance(op, ops.Checkpoint) or (isinstance(op, ops.Call | ops.HostCall) and op.exits)
+
+
+def returning_blocks(function: Function, is_end: Callable[[Block], bool] = _returns_or_exits) -> list[Block]:
+    """Leaves out the paths that can only end in a trap, such as a panic. To exit is to return to the host."""
+    incoming = incoming_edges(function.blocks)
+    ends = filter(is_end, function.blocks)
+    returning = closure(ends, {block: [source for source, _ in edges] for block, edges in incoming.items()})
+    return [block for block in function.blocks if block in returning]
+
+
+def absorb_calls(c: Compilation, callees: Callees, iteration: Iteration) -> None:
+    if any(map(callees.needs_host, iteration.function.insts())):
+        iteration.cut(callees.needs_host)
+    while calls := {inst for inst in iteration.function.insts() if isinstance(inst.op, ops.Call)}:
+        inline_into(c.module, iteration.function, calls)
+        iteration.cut(callees.needs_host)
+    if any(isinstance(i.op, ops.GlobalSet) and i.op.index == c.stack_pointer for i in iteration.function.insts()):
+        _promote_stack_pointer(iteration, c.stack_pointer)
+
+
+def _promote_stack_pointer(iteration: Iteration, index: int | None) -> None:
+    assert index is not None
+    first: list[Value] = []
+    current: list[Variable] = []
+
+    def start(b: Builder) -> None:
+        first.append(b.emit(ops.GlobalGet(index)))
+        current.append(Variable(b, first[0]))
+
+    def follow(b: Builder, inst: Inst) -> list[Value] | None:
+        if inst.op == ops.GlobalSet(index):
+            current[0].set(inst.args[0])
+            return []
+        if iteration.is_end(inst):  # this folds away where every frame is popped
+            b.trap_if(b.apply("ne", current[0].get(), first[0]), SIDE_EXIT)
+        return [current[0].get()] if inst.op == ops.GlobalGet(index) and inst is not first[0].inst else None
+
+    iteration.rewrite((ops.GlobalGet, ops.GlobalSet, ops.Return), follow, start)
+
+
+def cut_stack_arrays(iteration: Iteration, index: int | None) -> None:
+    """A callee's slots at constant offsets become cells. Its arrays cannot, so the paths that use them stop."""
+    insts = iteration.function.insts()
+    pointers = [inst.result for inst in insts if isinstance(inst.op, ops.GlobalGet) and inst.op.index == index]
+    if not pointers:
+        return
+    on_stack = closure(pointers, forward_flows(iteration.function, lambda i: isinstance(i.op, ops.VecAdd | ops.Select)))
+
+    def uses_array(inst: Inst) -> bool:
+        if isinstance(inst.op, ops.MemoryAccess):
+            return inst.args[0] in on_stack and split_constant(inst.args[0])[0] not in pointers
+        return isinstance(inst.op, ops.MemoryOp) and any(arg in on_stack for arg in inst.args[:2])
+
+    if user := next(filter(uses_array, iteration.function.insts()), None):
+        iteration.cut(uses_array, f"every iteration uses the same array on the stack{place(user)}")
+        iteration.has_rare_paths = True

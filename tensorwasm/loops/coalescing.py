@@ -1,0 +1,118 @@
+"""Lets a warp reach neighbouring words where a loop's vectors are not aligned.
+
+Such a vector moves as four words, and each request would then use a quarter of every sector that it touches. But if no
+op mixes one word with another, it does not matter which four words make a vector. So the warp's 32 vectors are dealt
+out afresh: a lane takes every 32nd word. Doubles are dealt out in the same way.
+
+The guard keeps groups that meet within one step, which each of these fills. So they meet only at the same word.
+"""
+
+from __future__ import annotations
+
+from ..analysis.slices import Scope
+from ..ir import ops
+from ..ir.builder import Builder, copy_function, rewrite
+from ..ir.core import Function, Inst, Value, constant
+from ..ir.types import I64, INTEGER_OF_BYTES, V128, WARP
+from .plan import Plan
+
+VECTOR = 16  # bytes
+
+
+def find_coalescing(plan: Plan, body: Function, pieces: int) -> Coalescing | None:
+    """`body` runs one of the `pieces` of an iteration."""
+    grains = {access.grain for access in plan.accesses if access.alignment == VECTOR}
+    if len(grains) != 1 or plan.reductions or len(plan.iteration.function.blocks) > 1 or plan.groups is None:
+        return None
+    for access in plan.accesses:
+        address, is_vector = plan.evolution.affine(access.address), access.alignment == VECTOR
+        if not address or address.step.as_number != (VECTOR * pieces if is_vector else 0):
+            return None
+        if access.writes and not is_vector:
+            return None
+    (grain,) = grains
+    return Coalescing(plan, body, grain) if _keeps_grains_apart(plan, grain) else None
+
+
+def _keeps_grains_apart(plan: Plan, grain: int) -> bool:
+    """Whether each grain that is stored comes from the same grain of the loads, and in the same way as all others."""
+    alike: set[Value] = set()  # such vectors, and the scalars that are the same in every iteration
+
+    def is_alike(value: Value) -> bool:
+        if value.type is not V128:
+            return value in alike or plan.evolution.is_invariant(value)
+        if value.bits is None:
+            return value in alike
+        own = value.bits.to_bytes(VECTOR, "little")
+        return own[grain:] == own[:-grain]
+
+    for inst in plan.iteration.function.insts():
+        if isinstance(inst.op, ops.StoreUnified) and not is_alike(inst.args[1]):
+            return False
+        if isinstance(inst.op, ops.LoadUnified) or (_is_within(inst, grain) and all(map(is_alike, inst.args))):
+            alike.update(inst.results)
+    return True
+
+
+def _is_within(inst: Inst, grain: int) -> bool:
+    match op := inst.op:
+        case _ if all(value.type is not V128 for value in (*inst.args, *inst.results)):
+            return True
+        case ops.Lanewise() | ops.Splat():
+            return op.elem.bytes <= grain
+        case ops.Convert():
+            return op.to.bytes == op.source.bytes == VECTOR // op.lanes <= grain
+        case ops.Permute(picks):
+            in_place = all(pick % VECTOR < grain for pick in picks[:grain])
+            return in_place and all(later == pick + grain for pick, later in zip(picks, picks[grain:], strict=False))
+    return isinstance(op, ops.BitSelect | ops.Select | ops.Dot | ops.DotAdd | ops.PairwiseAdd)
+
+
+class Coalescing:
+    """A place is a number of bytes from the start of each stream."""
+
+    def __init__(self, plan: Plan, body: Function, grain: int) -> None:
+        self._plan = plan
+        self._body = body
+        self._grain = grain
+
+    def run(self, scope: Scope, lane: Value, vectors: Value, number: Value | None = None) -> None:
+        """Builds a lane's share of all the vectors. With a `number`, only of the 32 among which it had that one."""
+        b, row = scope.b, WARP * self._grain
+        end, grains = b.mul(vectors, VECTOR), VECTOR // self._grain
+        place = b.add(b.mul(lane, self._grain), b.mul(b.sub(number, lane), VECTOR) if number else 0)
+        header, rest, done = b.new_block([place.type]), b.new_block(), b.new_block()
+        (place,) = b.fall_into(header, [place])
+        b.leave_if(b.apply("ge_u", b.add(place, (grains - 1) * row), end), rest)
+        self._run_at(scope, place, grains)
+        if number:
+            b.jump(done)
+        else:
+            b.jump(header, [b.add(place, WARP * VECTOR)])
+        b.block = rest
+        with b.count(place, end, row) as last:
+            self._run_at(scope, last, 1)
+        b.fall_into(done)
+
+    def _run_at(self, scope: Scope, place: Value, grains: int) -> None:
+        """With one grain, the assembler drops the arithmetic on the others."""
+        body, elem = copy_function(self._body, "coalesced"), INTEGER_OF_BYTES[self._grain]
+        body.params.insert(len(self._plan.iteration.function.params), own := Value(place.type))
+
+        def deal(b: Builder, inst: Inst) -> list[Value] | None:
+            op = inst.op
+            assert isinstance(op, ops.MemoryAccess)
+            if op.lanes == 1:
+                return None
+            address, vector = b.add(inst.args[0], b.resize(own, inst.args[0].type)), constant(V128, 0)
+            for number in range(grains):
+                offset = op.offset + number * WARP * self._grain
+                one = op.but(elem=elem, lanes=1, offset=offset, proven=op.proven and self._grain)
+                if inst.results:
+                    vector = b.emit(ops.ReplaceLane(elem, number), vector, b.emit(one, address))
+                else:
+                    b.do(one, address, b.emit(ops.ExtractLane(elem, number), inst.args[1]))
+            return [vector][: len(inst.results)]
+
+        rewrite(scope.b.module, body, ops.MemoryAccess, deal)
+        self._plan.run(scope.extended(), body, constant(I64, 0), (), place)

@@ -1,0 +1,25 @@
+"""With `--fast-math`, makes libm's `fmaxf` and its like one comparison, so that a loop over them is a reduction.
+
+They still pass over a NaN. Only the choice between -0.0 and 0.0 may differ.
+"""
+
+from __future__ import annotations
+
+from ..ir.builder import Builder
+from ..ir.types import F32, F64
+from ..passes.state import Compilation
+
+_KNOWN = {"fmaxf": ("gt", F32), "fminf": ("lt", F32), "fmax": ("gt", F64), "fmin": ("lt", F64)}
+
+
+def simplify_extremes(c: Compilation) -> None:
+    for function in c.functions() if c.options.fast_math else ():
+        index = function.traits.index
+        if index is None or not (known := _KNOWN.get(c.module.declarations.functions[index].name)):
+            continue
+        kind, type = known
+        if [param.type for param in function.params] == [type] * 2 and tuple(function.results) == (type,):
+            b, (x, y) = Builder(c.module, function), function.params
+            b.offset, function.blocks, function.entry.insts = function.entry.insts[0].offset, [function.entry], []
+            b.return_(b.select(b.any(b.apply(kind, y, x), b.apply("ne", x, x)), y, x))
+            b.finish()

@@ -1,0 +1,209 @@
+"""The bytes that a loop's iterations touch, in closed form, and the run-time test that no two iterations conflict."""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from .. import abi
+from ..analysis.flows import closure, forward_flows
+from ..analysis.polynomial import Polynomial
+from ..analysis.slices import Scope
+from ..ir import ops
+from ..ir.builder import Builder
+from ..ir.core import Function, Inst, Value, constant
+from ..ir.types import I64, PRED
+from ..support.records import Record
+from .evolution import Evolution
+from .promote import NEARBY, PromotedRange
+
+MAX_STEP = 1 << 30  # with MAX_TRIPS, this keeps all that follows within 63 bits
+MAX_ADDRESS = 1 << 60
+_MAX_PAIRS = 400
+_SMALL_TABLE = 256  # bytes; arrays are placed this far apart, so taking all of it for read costs nothing
+
+Alignment = tuple[int, int, int]  # a start, what it should be a multiple of, and the grain that will do
+
+
+@dataclass(frozen=True, eq=False)
+class Access:
+    """A load, a store, or one side of a fill or copy. `length` is a number of bytes."""
+
+    inst: Inst
+    address: Value
+    offset: int
+    length: Value
+    memory: int
+    writes: bool
+
+    @property
+    def alignment(self) -> int:
+        return self.inst.op.size if isinstance(self.inst.op, ops.MemoryAccess) else 1
+
+    @property
+    def histogram(self) -> str:
+        """For an atomic update, a name that is the same for those that commute."""
+        op = self.inst.op
+        return f"{op.kind} {op.elem}" if isinstance(op, ops.Atomic) else ""
+
+    @property
+    def grain(self) -> int:
+        """The alignment that is enough where vectors move in parts: that of a word, or of a 64-bit lane."""
+        op = self.inst.op
+        return max(op.elem.bytes, 4) if isinstance(op, ops.MemoryAccess) and op.lanes > 1 else self.alignment
+
+
+def accesses_of(insts: Iterable[Inst]) -> Iterator[Access]:
+    for inst in insts:
+        op, args = inst.op, inst.args
+        if isinstance(op, ops.MemoryAccess):
+            offset, size = min(op.offset, MAX_ADDRESS), constant(I64, op.size)
+            yield Access(inst, args[0], offset, size, op.memory, isinstance(op, ops.StoreUnified))
+        elif isinstance(op, ops.Atomic):
+            yield Access(inst, args[0], op.offset, constant(I64, op.elem.bytes), op.memory, True)
+        elif isinstance(op, ops.MemoryOp) and op.kind in ("fill", "copy"):
+            yield Access(inst, args[0], 0, args[2], op.index, True)
+            yield from [Access(inst, args[1], 0, args[2], op.source, False)] * (op.kind == "copy")
+
+
+@dataclass
+class AccessGroup:
+    """Accesses that move together. They reach from `low` to `high` bytes after `address`."""
+
+    memory: int
+    writes: bool
+    address: Polynomial
+    low: int
+    high: int
+    lowest_sum: int = 0  # an address, before its instruction's offset, is at least this far after `address`
+    alignments: dict[Alignment, None] = field(default_factory=dict)
+    is_promoted: bool = False
+
+
+def promoted_groups(evolution: Evolution, regions: Iterable[PromotedRange]) -> Iterator[AccessGroup]:
+    for region in regions:
+        base = evolution.affine(evolution.iteration[region.base])
+        assert base
+        yield AccessGroup(
+            region.memory, region.writes, base, region.low, region.high, region.lowest_sum, is_promoted=True
+        )
+
+
+def from_memory(function: Function) -> dict[Value, None]:
+    loaded = (inst.result for inst in function.insts() if isinstance(inst.op, ops.LoadUnified | ops.RawLoad))
+    return closure(loaded, forward_flows(function))
+
+
+def is_small_table(evolution: Evolution, access: Access) -> bool:
+    """Whether it reads a fixed place, a table in the module's own data, or one no larger than any array's room."""
+    found = None if access.writes or access.length.bits is None else evolution.bounded(access.address)
+    if not found or found[0].step.terms:
+        return False
+    return found[0].as_number is not None or found[1][1] - found[1][0] < _SMALL_TABLE
+
+
+def find_groups(evolution: Evolution, accesses: Iterable[Access]) -> list[AccessGroup] | None:
+    """None if some address is not known."""
+    by_base: defaultdict[tuple[int, bool, Polynomial], list[tuple[int, int, Access]]] = defaultdict(list)
+    for access in accesses:
+        if not (found := evolution.bounded(access.address)) or access.length.bits is None:
+            return None
+        address, (below, above) = found
+        base = address - Polynomial.number(address.width, address.constant_term)
+        if max(access.length.bits, abs(address.constant_term)) >= MAX_ADDRESS:
+            return None
+        by_base[access.memory, access.writes, base].append((address.constant_term + below, above - below, access))
+
+    groups: list[AccessGroup] = []
+    for (memory, writes, base), members in by_base.items():
+        stream, first, step = None, 0, base.step.as_number
+        for summand, spread, access in sorted(members, key=lambda member: member[0]):
+            size = spread + (access.length.bits or 0)
+            low = summand - first + access.offset
+            # Wider than a step, a stream would seem to run into its own next iteration, or into a store beside it.
+            if stream and step:
+                joins = max(stream.high, low + size) - min(stream.low, low) <= abs(step)
+            else:
+                joins = bool(stream and low - stream.high <= NEARBY and stream.low - low <= NEARBY)
+            if not stream or not joins:
+                first, low = summand, access.offset
+                groups.append(
+                    stream := AccessGroup(memory, writes, base + Polynomial.number(base.width, first), low, low)
+                )
+            stream.low, stream.high = min(stream.low, low), max(stream.high, low + size)
+            if not spread and access.alignment > 1:
+                stream.alignments[low % access.alignment, access.alignment, access.grain] = None
+    return groups if len(groups) * sum(stream.writes for stream in groups) <= _MAX_PAIRS else None
+
+
+class Footprint:
+    """A stream at run time, in signed 64-bit numbers: its first iteration's bytes, and those of all iterations."""
+
+    def __init__(self, evolution: Evolution, scope: Scope, stream: AccessGroup, trips: Value) -> None:
+        self.stream = stream
+        self._b = b = scope.b
+        self.base = b.resize(evolution.evaluate(scope, stream.address.start), I64)
+        self.step = b.resize(evolution.evaluate(scope, stream.address.step), I64, signed=True)
+        self.speed = b.apply("max_s", self.step, b.sub(constant(I64, 0), self.step))
+        self.first_low, self.first_high = b.add(self.base, stream.low), b.add(self.base, stream.high)
+        travel = b.mul(b.sub(trips, 1), self.step)
+        is_falling = b.apply("lt_s", self.step, 0)
+        lowest_base = b.select(is_falling, b.add(self.base, travel), self.base)
+        self.low = b.add(lowest_base, stream.low)
+        self.high = b.select(is_falling, self.first_high, b.add(self.first_high, travel))
+        # If this holds and `high` is within memory, no address has wrapped, so these numbers are the loop's own.
+        self.is_sane = b.all(
+            b.apply("lt_u", self.speed, MAX_STEP),
+            b.apply("lt_u", self.base, MAX_ADDRESS),
+            b.apply("ge_s", b.add(lowest_base, min(stream.lowest_sum, 0)), 0),
+        )
+
+    def misalignment(self) -> tuple[Value, Value]:
+        return misalignment(self._b, self.base, self.step, self.stream.alignments)
+
+
+def misalignment(b: Builder, base: Value, step: Value, alignments: Iterable[Alignment]) -> tuple[Value, Value]:
+    """Low bits that are not all 0 unless every access is aligned, and the same if a vector may move in parts."""
+    whole = in_words = constant(I64, 0)
+    for start, size, grain in alignments:
+        bits = b.apply("or", b.add(base, start), step)
+        whole = b.apply("or", whole, b.apply("and", bits, size - 1))
+        in_words = b.apply("or", in_words, b.apply("and", bits, grain - 1))
+    return whole, in_words
+
+
+class Tests(Record):
+    in_bounds: Value
+    independent: Value
+    version: Value  # of the kernel, by alignment
+
+
+def build_tests(evolution: Evolution, scope: Scope, groups: Sequence[AccessGroup], trips: Value) -> Tests:
+    b = scope.b
+    footprints = [Footprint(evolution, scope, stream, trips) for stream in groups]
+    sizes = {memory: b.ambient(abi.memory_size(memory)) for memory in sorted({stream.memory for stream in groups})}
+    in_bounds = independent = constant(PRED, 1)
+    whole = in_words = constant(I64, 0)
+    for own in footprints:
+        in_bounds = b.all(in_bounds, own.is_sane, b.apply("le_s", own.high, sizes[own.stream.memory]))
+        if own.stream.writes and not own.stream.is_promoted:
+            independent = b.all(independent, b.apply("ge_u", own.speed, own.stream.high - own.stream.low))
+        whole, in_words = (b.apply("or", *pair) for pair in zip((whole, in_words), own.misalignment(), strict=True))
+    for one, other in itertools.combinations(footprints, 2):
+        if one.stream.memory == other.stream.memory and (one.stream.writes or other.stream.writes):
+            independent = b.all(independent, _are_independent(b, one, other))
+    version = b.select(b.apply("ne", whole, 0), constant(I64, abi.IN_WORDS), abi.ALIGNED)
+    return Tests(in_bounds, independent, b.select(b.apply("ne", in_words, 0), constant(I64, abi.UNALIGNED), version))
+
+
+def _are_independent(b: Builder, one: Footprint, other: Footprint) -> Value:
+    """They are apart, or each iteration keeps both within a stretch of its own, as an update in place does."""
+    if one.stream.address == other.stream.address:
+        width = constant(I64, max(one.stream.high, other.stream.high) - min(one.stream.low, other.stream.low))
+    else:
+        high, low = b.apply("max_s", one.first_high, other.first_high), b.apply("min_s", one.first_low, other.first_low)
+        width = b.sub(high, low)
+    in_step = b.all(b.apply("eq", one.step, other.step), b.apply("le_s", width, one.speed))
+    return b.any(in_step, b.apply("le_s", one.high, other.low), b.apply("le_s", other.high, one.low))

@@ -1,0 +1,144 @@
+"""Puts a guard before each chosen loop. It runs as many iterations in parallel as it can, then rejoins the serial code.
+
+It goes on at the loop's header, so remainders, early exits and traps need no code of their own. A loop that tests at
+its very end is rejoined at that test, so that its last iteration need not be serial.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from .. import abi
+from ..analysis.loops import Loop
+from ..analysis.slices import Scope
+from ..ir import ops
+from ..ir.builder import Builder, splice
+from ..ir.cfg import defining_blocks
+from ..ir.core import Block, Edge, Function, Module, Value, constant
+from ..ir.types import I32, I64
+from ..ir.words import to_words
+from ..passes.addresses import memory_size
+from ..passes.simplify import simplify
+from ..support.records import Record
+from .footprints import MAX_ADDRESS
+from .plan import Plan
+from .promote import PromotedRange
+from .trips import MAX_TRIPS
+
+GiveUpIf = Callable[[Value], None]
+# Given the count, it builds the parallel run. It gives how many iterations ran, at least one, and the accumulators.
+Spread = Callable[[Scope, Value, GiveUpIf], tuple[Value, Sequence[Value]]]
+
+
+class Job(Record):
+    loop: Loop
+    plan: Plan
+    spread: Spread
+    most_trips: int = MAX_TRIPS
+    prepare: Callable[[Builder], None] | None = None  # builds in the preheader, before any loop has its guard
+
+
+def add_guards(module: Module, function: Function, jobs: Sequence[Job]) -> None:
+    b = Builder(module, function)
+    preheaders = _blocks_by_jump(function)
+    for job in jobs:
+        if job.prepare:
+            b.block = preheaders[job.loop.entry_edges[0]]
+            job.prepare(b)
+    home, preheaders = defining_blocks(function.blocks), _blocks_by_jump(function)
+    # A value that lives past its loop now comes from the loop or from the guard, so it becomes a variable.
+    outliving = {value for job in jobs if (test := job.plan.iteration.last_test) for value in test.outputs}
+    for value in outliving:
+        b.variables.write(value, home[value], value)
+    with _opaque(outliving):
+        for job in jobs:
+            b.block = preheaders[job.loop.entry_edges[0]]
+            b.block.insts.pop()
+            b.offset = job.plan.iteration.offset
+            _guard(b, job)
+    for block in function.blocks:
+
+        def current(values: list[Value], block: Block = block) -> list[Value]:
+            return [b.variables.read(v, block, v.type) if v in outliving else v for v in values]
+
+        for inst in block.insts:
+            inst.args = current(inst.args)
+            for edge in inst.edges:
+                edge.args = current(edge.args)
+    simplify(b.finish())
+
+
+def _blocks_by_jump(function: Function) -> dict[Edge, Block]:
+    return {block.edges[0]: block for block in function.blocks if len(block.edges) == 1}
+
+
+@contextmanager
+def _opaque(values: Iterable[Value]) -> Iterator[None]:
+    """Keeps the builder from folding through these to their operands, which a guard that skips their loop lacks."""
+    sources = {value: value.inst for value in values}
+    for value in sources:
+        value.inst = None
+    yield
+    for value, inst in sources.items():
+        value.inst = inst
+
+
+def _guard(b: Builder, job: Job) -> None:
+    plan, iteration, header = job.plan, job.plan.iteration, job.loop.header
+    starts = job.loop.entry_edges[0].args
+
+    def give_up_if(condition: Value) -> None:
+        b.leave_if(condition, header, starts)
+
+    scope = Scope(b, dict(iteration.inputs))
+    scope.known |= {each.input: b.emit(ops.GlobalGet(each.index)) for each in plan.globals}
+    for region in plan.promoted:
+        _load_cells(scope, scope(iteration[region.base]), region, give_up_if, plan.is_launched)
+    for prediction in iteration.predictions:
+        args = [scope(iteration[held]) for held in prediction.args]
+        (scope.known[prediction.input],), _, _ = splice(b, prediction.function, args)
+    count, totals = job.spread(scope, plan.trips.count(scope, job.most_trips), give_up_if)
+
+    test, cells = iteration.last_test, [cell.carried.next for r in plan.promoted for cell in r.scalars if cell.carried]
+    changed = {each.index: each.carried.next for each in plan.globals if each.carried}
+    tested = [test.goes_on, *test.outputs.values()] if test else []
+    outputs = plan.outputs(scope, count, totals, [*cells, *changed.values(), *tested])
+    for index, held in changed.items():
+        b.do(ops.GlobalSet(index), outputs[held])
+    for region in plan.promoted:
+        for cell in region.scalars:
+            if cell.carried:
+                store = ops.StoreUnified(cell.load.elem, cell.load.lanes, memory=region.memory)
+                address, value = b.add(scope(iteration[region.base]), cell.start), outputs[cell.carried.next]
+                # A cell that the loop never wrote may be another thread's.
+                words = zip(to_words(b, value), to_words(b, scope(cell.input)), strict=True)
+                with b.when(b.any(*(b.apply("ne", new, old) for new, old in words))):
+                    b.do(store, address, value)
+    if test:
+        b.fall_into(rejoin := b.new_block())
+        for value, held in test.outputs.items():
+            b.variables.write(value, rejoin, outputs[held])
+        again = b.new_block()  # seldom reached, so what the loop carries is computed only there
+        b.end(ops.Branch(), [outputs[test.goes_on]], [Edge(again), Edge(test.exit.target, test.exit.args)])
+        b.block = again
+    nexts = [carried.next for carried in iteration.locals]
+    b.jump(header, map(plan.outputs(scope, count, totals, nexts).__getitem__, nexts))
+
+
+def tell(b: Builder, reason: Value) -> None:
+    """Leaves word for the host of why the loop runs in order."""
+    b.store(b.add(b.mul(b.site(), abi.FALLBACK_REASONS), reason), b.ambient(abi.CONTEXT), abi.FALLBACK)
+
+
+def _load_cells(scope: Scope, base: Value, region: PromotedRange, give_up_if: GiveUpIf, tells: bool) -> None:
+    b = scope.b
+    wide = b.resize(base, I64)
+    wraps = b.any(b.apply("ge_u", wide, MAX_ADDRESS), b.apply("lt_s", b.add(wide, region.lowest_sum), 0))
+    is_outside = b.any(wraps, b.apply("gt_s", b.add(wide, region.high), memory_size(b, region.memory)))
+    if tells and region.is_speculative:
+        with b.when(is_outside):
+            tell(b, constant(I32, abi.OUT_OF_BOUNDS))
+    give_up_if(is_outside)
+    for cell in region.scalars:
+        scope.known[cell.input] = b.emit(cell.load, b.add(base, cell.start))

@@ -1,0 +1,112 @@
+"""Gives a step to an integer that inner loops advance, such as the pointer of `*out++ = pixel` (stride prediction).
+
+The guard works out how far the first iteration would move it, stepping over each inner loop in one go. That is only a
+guess. An iteration that would move it by any other amount is a stop, which the inspector finds.
+"""
+
+from __future__ import annotations
+
+from ..analysis.flows import closure, forward_flows
+from ..analysis.loops import find_loops
+from ..analysis.slices import Scope, is_pure
+from ..ir import ops
+from ..ir.builder import Builder, copy_function
+from ..ir.cfg import incoming_edges
+from ..ir.core import Function, Inst, Module, Value
+from ..ir.types import I32, I64
+from ..passes.simplify import simplify
+from ..passes.slicing import keep_only
+from .candidates import Candidates
+from .evolution import Evolution
+from .footprints import accesses_of
+from .iteration import MISPREDICTED, Carried, Iteration, Prediction
+from .reasons import StaysSerial
+from .trips import Trips
+
+
+def predict_steps(evolution: Evolution) -> bool:
+    """Says if it changed the iteration. One that leads to no address is left, to be treated as any other sum."""
+    iteration = evolution.iteration
+    unsteady = [c for c in iteration.carried if c not in evolution.steps and c.param.type in (I32, I64)]
+    if not unsteady or not find_loops(iteration.function):
+        return False
+    flows, steps = forward_flows(iteration.function, is_pure), {}
+    addresses = {access.address for access in accesses_of(iteration.function.insts())}
+    for carried in unsteady:
+        is_cursor = not addresses.isdisjoint(closure([carried.param], flows)) and _is_only_added_to(iteration, carried)
+        if is_cursor and (probe := _probe(evolution, carried)):
+            steps[carried] = probe
+
+    def check(b: Builder, end: Inst) -> None:
+        for carried, (function, args) in steps.items():
+            step = iteration.new_param(carried.param)
+            iteration.predictions.append(Prediction(step, function, tuple(map(iteration.hold, args))))
+            actual, predicted = iteration[carried.next], b.add(carried.param, step)
+            b.trap_if(b.apply("ne", actual, predicted), MISPREDICTED)
+            end.args = [predicted if value is actual else value for value in end.args]
+
+    if steps:
+        iteration.rewrite(ops.Return, check)
+    return bool(steps)
+
+
+def _is_only_added_to(iteration: Iteration, carried: Carried) -> bool:
+    function = iteration.function
+    sums = closure([carried.param], forward_flows(function, lambda inst: isinstance(inst.op, ops.VecAdd)))
+    incoming = incoming_edges(function.blocks)
+    return iteration[carried.next] in sums and all(
+        edge.args[index] in sums
+        for block in function.blocks
+        for index, param in enumerate(block.params)
+        if param is iteration[carried.next]
+        for _, edge in incoming[block]
+    )
+
+
+def _probe(evolution: Evolution, carried: Carried) -> tuple[Function, list[Value]] | None:
+    """A function without loops that gives the first step, and its arguments. The step must not depend on data."""
+    iteration = evolution.iteration
+    probe = copy_function(iteration.function, "probe")
+    originals = dict(zip(probe.params, iteration.function.params, strict=True))
+    own = probe.params[iteration.function.params.index(carried.param)]
+    last = next(block for block in probe.blocks if isinstance(block.insts[-1].op, ops.Return))
+    b, after = Builder(iteration.module, probe), last.insts.pop().args[carried.next]
+    b.block, probe.results = last, (after.type,)
+    b.return_(b.sub(after, own))
+    keep_only(b.finish(), lambda _: False)
+    simplify(probe)
+    used = {value for inst in probe.insts() for value in inst.uses()}
+    probe.params[:] = [param for param in probe.params if param in used]
+    is_fixed = all(param is own or evolution.is_invariant(originals[param]) for param in probe.params)
+    if not is_fixed or not all(is_pure(inst) for block in probe.blocks for inst in block.insts[:-1]):
+        return None
+    while find_loops(probe):
+        if not _step_over_a_loop(iteration.module, probe):
+            return None
+    return probe, [iteration[carried.start] if param is own else originals[param] for param in probe.params]
+
+
+def _step_over_a_loop(module: Module, probe: Function) -> bool:
+    """Leaves only the last iteration of an innermost one, if that is counted."""
+    candidates = Candidates(module, probe)
+    loop = candidates.loops[0]
+    inside = set(loop.blocks())
+    exits = [(block, edge) for block in loop.blocks() for edge in block.edges if edge.target not in inside]
+    try:
+        evolution = Evolution(inner := candidates.iteration(loop))
+    except StaysSerial:
+        return False
+    trips = Trips(evolution)
+    if len(exits) != 1 or not trips.counters or len(evolution.steps) < len(inner.carried):
+        return False
+    b = Builder(module, probe)
+    b.block = next(block for block in probe.blocks if loop.entry_edges[0] in block.edges)
+    b.block.insts.pop()
+    scope = Scope(b, dict(inner.inputs))
+    last = b.sub(trips.count(scope), int(inner.last_test is not None))
+    b.jump(loop.header, [evolution.at(scope, carried, last) for carried in inner.carried])
+    ((block, exit),) = exits
+    branch = block.insts[-1]
+    branch.op, branch.args, branch.edges = ops.Jump(), [], [exit]
+    simplify(b.finish())
+    return True

@@ -1,0 +1,297 @@
+"""Gives each iteration its own copy of the arrays that a loop keeps on the C stack.
+
+Accesses that seem to be in the frame become raw ones, whose pointer is for now an offset into it. One that turns out
+to lie elsewhere is a stop, and the frame counts as written, so no other access may reach it. `scratchpad` has the rest.
+
+A thread's copy of a private frame, in local memory. `private` has made the iteration's accesses to it raw.
+
+The inspector notes for each grain of the frame the last iteration that writes it, and whether any reads it before
+writing it. The host objects if both happen. Otherwise no iteration sees another's values, and each grain's last writer
+copies it back, so the real frame ends as it would have. `abi` has the layout of the table.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from functools import partial, reduce
+
+from .. import abi
+from ..analysis.flows import closure, forward_flows
+from ..analysis.polynomial import Polynomial
+from ..analysis.slices import Scope
+from ..ir import ops
+from ..ir.builder import Builder, copy_function, rewrite
+from ..ir.core import Function, Inst, Value, constant
+from ..ir.folding import split_constant
+from ..ir.types import I32, I64, INTEGER_OF_BYTES, ElemType
+from ..ir.words import from_words, to_words
+from ..passes.addresses import fits, memory_size
+from .evolution import Evolution
+from .footprints import Access, accesses_of
+from .iteration import INSPECTED_EXIT, Iteration, StackFrame
+from .promote import PromotedRange
+from .reasons import NoScratch, StaysSerial, place
+
+_WORD = 4
+
+
+def _moves_a_pointer(inst: Inst) -> bool:
+    op = inst.op
+    return isinstance(op, ops.VecAdd | ops.Select) or (isinstance(op, ops.Binary) and op.kind == "or")
+
+
+def stack_addresses(function: Function, index: int | None, more: Mapping[Value, int] | None = None) -> dict[Value, int]:
+    """The values that seem to point into the stack. For the stack pointer itself, how far below it the frame goes."""
+    roots = [inst.result for inst in function.insts() if isinstance(inst.op, ops.GlobalGet) and inst.op.index == index]
+    if not roots and not more:
+        return {}
+    found = dict.fromkeys(closure([*roots, *(more or ())], forward_flows(function, _moves_a_pointer)), 0)
+    found.update(more or {})
+    for value in found:
+        root, summand = split_constant(value)
+        if root in roots:
+            found[root] = max(found[root], -summand)
+    return found
+
+
+def privatise_frame(iteration: Iteration, index: int | None, outside: Mapping[Value, int]) -> PromotedRange:
+    """`outside` are the `stack_addresses` of the loop's function. The region is the frame."""
+    given = {param: outside[value] for param, value in iteration.inputs.items() if value in outside}
+    on_stack = stack_addresses(iteration.function, index, given)
+    _require_scratch(iteration, on_stack)
+    depths = {value: depth for value, depth in on_stack.items() if depth}
+    own = [a for a in accesses_of(iteration.function.insts()) if a.address in on_stack]
+    sizes = (access.length.bits or _WORD for access in own)
+    size, grain = abi.round_up(sum(depths.values()), _WORD), min(_WORD, *(size & -size for size in sizes))
+    if not size or any(access.memory for access in own):
+        raise NoScratch
+    if size + abi.frame_table_bytes(size // grain) > abi.MOST_FRAME_BYTES:
+        raise StaysSerial(f"every iteration uses the same large array on the stack{place(own[0].inst)}")
+
+    iteration.rewrite(ops.MemoryOp, partial(_in_grains, on_stack, grain))
+    on_stack = stack_addresses(iteration.function, index, given)
+    held: list[int] = []
+
+    def start(b: Builder) -> None:
+        assert index is not None
+        tops = (b.emit(ops.GlobalGet(index)) if value.inst else value for value in depths)
+        held.append(iteration.hold(b.sub(reduce(partial(b.apply, "max_u"), tops), size)))
+
+    def redirect(b: Builder, inst: Inst) -> list[Value] | None:
+        op = inst.op
+        assert isinstance(op, ops.MemoryAccess)
+        if inst.args[0] not in on_stack:
+            return None
+        (root, summand), (base, below) = split_constant(inst.args[0]), split_constant(iteration[held[0]])
+        offset = b.add(b.sub(root, base), summand - below)
+        # Tested before the instruction's own offset is added, since that sum does not wrap.
+        room = size - op.size - op.offset
+        is_outside = b.apply("gt_u", offset, room) if room >= 0 else b.apply("eq", offset, offset)
+        offset = b.add(offset, min(op.offset, size))
+        b.trap_if(b.any(is_outside, b.apply("ne", b.apply("and", offset, grain - 1), 0)), INSPECTED_EXIT)
+        if isinstance(op, ops.StoreUnified):
+            return b.emit_all(ops.RawStore(op.elem, op.lanes), b.resize(offset, I64), inst.args[1])
+        value = b.emit(ops.RawLoad(op.elem, op.lanes), b.resize(offset, I64))
+        is_signed = isinstance(op, ops.LoadUnified) and op.signed and op.size < _WORD
+        return [b.emit(ops.Convert(ElemType.I32, op.elem, signed=True), value) if is_signed else value]
+
+    iteration.rewrite(ops.MemoryAccess, redirect, start)
+    iteration.frame = StackFrame(held[0], size, grain)
+    return PromotedRange(0, held[0], 0, 0, size, is_private=True)
+
+
+def _require_scratch(iteration: Iteration, on_stack: Mapping[Value, int]) -> None:
+    """Only spares a run-time test that would fail: scratch starts afresh in each iteration, and does not move."""
+    function, evolution = iteration.function, Evolution(iteration)
+    own = [access for access in accesses_of(function.insts()) if access.address in on_stack]
+    stores = [access for access in own if access.writes]
+    loaded = closure((a.inst.result for a in own if a.inst.results), forward_flows(function))
+    moves = any((address := evolution.affine(store.address)) and address.step.terms for store in stores)
+    is_carried = any(iteration[carried.start] in on_stack for carried in iteration.carried)
+    if moves or is_carried or all(any(arg in loaded for arg in store.inst.args) for store in stores):
+        raise NoScratch
+    if _updates_a_state(evolution, own):
+        raise NoScratch
+
+
+def _updates_a_state(evolution: Evolution, accesses: list[Access]) -> bool:
+    """Whether a fixed place is loaded before anything plainly sets it, and then gets a value that comes from that."""
+    flows = forward_flows(evolution.iteration.function)
+    first: dict[Polynomial, Access] = {}  # to reach each byte
+    for access in accesses:
+        if isinstance(access.inst.op, ops.MemoryOp):
+            return False
+        if address := evolution.affine(access.address):
+            places = [address + Polynomial.number(address.width, access.offset + n) for n in range(access.alignment)]
+            earlier, *_ = [first.setdefault(byte, access) for byte in places]
+            if access.writes and not earlier.writes and access.inst.args[1] in closure(earlier.inst.results, flows):
+                return True
+    return False
+
+
+def _in_grains(on_stack: Mapping[Value, int], grain: int, b: Builder, inst: Inst) -> list[Value] | None:
+    """A fill or copy as a loop."""
+    op, elem = inst.op, INTEGER_OF_BYTES[grain]
+    assert isinstance(op, ops.MemoryOp)
+    sides = list(accesses_of([inst]))
+    if not any(side.address in on_stack for side in sides):
+        return None
+    to, source, length = inst.args
+    if any(side.address.type is not length.type for side in sides):
+        raise StaysSerial("it copies between memories of two widths")
+    b.trap_if(b.apply("ne", b.apply("and", length, grain - 1), 0), INSPECTED_EXIT)
+    for side in sides:
+        wide = b.resize(side.address, I64), b.resize(length, I64)
+        b.trap_if(b.negate(fits(b, *wide, memory_size(b, side.memory))), INSPECTED_EXIT)
+    if op.kind == "copy":  # going up, it would overwrite what it has yet to read
+        b.trap_if(b.apply("lt_u", b.sub(to, source), length), INSPECTED_EXIT)
+    with b.count(0, length, grain) as at:
+        if op.kind == "copy":
+            value = b.emit(ops.LoadUnified(elem, 1, memory=op.source), b.add(source, at))
+        else:
+            value = b.mul(b.apply("and", source, 0xFF), constant(I32, 0x01010101))
+        b.do(ops.StoreUnified(elem, 1, memory=op.index), b.add(to, at), value)
+    return []
+
+
+_SPACE = "generic"
+_STAMP = 4  # bytes for the number of an iteration, counted from 1
+
+
+def steers(function: Function) -> bool:
+    """Whether what the frame holds can decide an address or a path."""
+    loads = (inst.result for inst in function.insts() if isinstance(inst.op, ops.RawLoad))
+    loaded = closure(loads, forward_flows(function))
+    deciders = (ops.RawAccess, ops.TrapIf, ops.Branch, ops.Switch)
+    values = [inst.args[0] for inst in function.insts() if isinstance(inst.op, deciders)]
+    values += [value for access in accesses_of(function.insts()) for value in (access.address, access.length)]
+    return any(value in loaded for value in values)
+
+
+class _Pad:
+    """`real` is the frame's Wasm address, and `data` points to the copy."""
+
+    def __init__(self, b: Builder, frame: StackFrame, real: Value, data: Value) -> None:
+        self._b = b
+        self._frame = frame
+        self._elem = INTEGER_OF_BYTES[frame.grain]
+        self._grains = constant(I64, frame.size // frame.grain)
+        self._real, self._data = real, data
+        self._table = b.add(b.ambient(abi.CONTEXT), abi.FRAME_TABLE)
+
+    def fill(self) -> None:
+        b = self._b
+        with b.count(0, self._grains) as number:
+            real, own = self._places(number)
+            b.do(ops.RawStore(self._elem, space=_SPACE), own, b.emit(ops.LoadUnified(self._elem, 1), real))
+
+    def _places(self, number: Value) -> tuple[Value, Value]:
+        b, offset = self._b, self._b.mul(number, self._frame.grain)
+        return b.add(self._real, b.resize(offset, self._real.type)), b.add(self._data, offset)
+
+    def access(self, b: Builder, inst: Inst) -> list[Value]:
+        """Builds one of the iteration's raw accesses."""
+        op, grain = inst.op, self._frame.grain
+        assert isinstance(op, ops.RawAccess)
+        size, pointer = op.lanes * op.elem.bytes, b.add(self._data, self._offset(inst))
+        if isinstance(op, ops.RawStore):
+            words = to_words(b, inst.args[1])
+            for at in range(0, size, grain):
+                b.do(ops.RawStore(self._elem, 1, at, _SPACE), pointer, b.apply("shr_u", words[at // 4], at % 4 * 8))
+            return []
+        words = [constant(I32, 0)] * -(-size // 4)
+        for at in range(0, size, grain):
+            part = b.emit(ops.RawLoad(self._elem, 1, at, _SPACE), pointer)
+            words[at // 4] = b.apply("or", words[at // 4], b.apply("shl", part, at % 4 * 8))
+        return [from_words(b, op.type, words)]
+
+    def _offset(self, inst: Inst) -> Value:
+        """Kept within the copy, in case the host's memory changes after the inspector."""
+        b, op = self._b, inst.op
+        assert isinstance(op, ops.RawAccess)
+        within = b.apply("min_u", b.resize(inst.args[0], I32), max(self._frame.size - op.lanes * op.elem.bytes, 0))
+        return b.resize(b.apply("and", within, -self._frame.grain), I64)
+
+    def fill_if_read(self) -> None:
+        with self._b.when(self._b.apply("ne", self._b.load(I32, self._table, abi.FRAME_IS_READ), 0)):
+            self.fill()
+
+    def write_back(self, number: Value) -> None:
+        b = self._b
+        stamp = b.add(b.resize(number, I32), 1)
+        may_be_last = b.apply("ge_u", stamp, b.load(I32, self._table, abi.FRAME_FIRST_WRITER))
+        with b.when(may_be_last), b.count(0, self._grains) as grain:
+            writer = b.load(I32, b.add(self._table, b.mul(grain, _STAMP)), abi.FRAME_WRITERS)
+            with b.when(b.apply("eq", writer, stamp)):
+                real, own = self._places(grain)
+                b.do(ops.StoreUnified(self._elem, 1), real, b.emit(ops.RawLoad(self._elem, space=_SPACE), own))
+
+
+def with_private_frame(scope: Scope, iteration: Iteration, body: Function) -> tuple[Function, list[Value]]:
+    """Sets up the thread's copy. Gives a body that uses it and takes its number, and that body's other arguments."""
+    b, frame, body = scope.b, iteration.frame, copy_function(body, "private")
+    assert frame
+    args = [scope(iteration[frame.base]), b.emit(ops.LocalStorage(frame.size))]
+    _Pad(b, frame, *args).fill_if_read()
+    body.params.extend(params := [Value(type) for type in (args[0].type, I64, I64)])
+    pads: list[_Pad] = []
+
+    def use(b: Builder, inst: Inst) -> list[Value] | None:
+        if isinstance(inst.op, ops.RawAccess):
+            return pads[0].access(b, inst)
+        pads[0].write_back(params[2])
+        return None
+
+    rewrite(b.module, body, (ops.RawAccess, ops.Return), use, lambda b: pads.append(_Pad(b, frame, *params[:2])))
+    return body, args
+
+
+class InspectorFrame(_Pad):
+    """After the copy come the thread's own stamps and flags, laid out as in the table."""
+
+    def __init__(self, scope: Scope, iteration: Iteration, frame: StackFrame) -> None:
+        data = scope.b.emit(ops.LocalStorage(frame.size + abi.frame_table_bytes(frame.size // frame.grain)))
+        super().__init__(scope.b, frame, scope(iteration[frame.base]), data)
+        self._own = self._b.add(self._data, frame.size)
+        self._keeps_values = steers(iteration.function)
+        self.number = constant(I64, 0)  # of the iteration that is being built
+
+    def start(self) -> None:
+        b = self._b
+        with b.count(0, self._grains) as grain:
+            stamp, flag = self._marks(self._own, grain)
+            b.store(constant(I32, 0), stamp, space=_SPACE)
+            b.do(ops.RawStore(ElemType.I8, space=_SPACE), flag, constant(I32, 0))
+        if self._keeps_values:
+            self.fill()
+
+    def _marks(self, table: Value, grain: Value) -> tuple[Value, Value]:
+        b = self._b
+        first = b.add(table, abi.FRAME_WRITERS)
+        return b.add(first, b.mul(grain, _STAMP)), b.add(first, b.mul(self._grains, _STAMP), grain)
+
+    def _marks_of(self, inst: Inst) -> Iterator[tuple[Value, Value]]:
+        b, op, grain = self._b, inst.op, self._frame.grain
+        assert isinstance(op, ops.RawAccess)
+        first = b.apply("shr_u", self._offset(inst), grain.bit_length() - 1)
+        return (self._marks(self._own, b.add(first, n)) for n in range(op.lanes * op.elem.bytes // grain))
+
+    def access(self, b: Builder, inst: Inst) -> list[Value]:
+        own = b.add(b.resize(self.number, I32), 1)
+        for stamp, flag in self._marks_of(inst):
+            if inst.results:
+                with b.when(b.apply("ne", b.load(I32, stamp, space=_SPACE), own)):
+                    b.do(ops.RawStore(ElemType.I8, space=_SPACE), flag, constant(I32, 1))
+            else:
+                b.store(own, stamp, space=_SPACE)
+        return super().access(b, inst) if self._keeps_values else [constant(r.type, 0) for r in inst.results]
+
+    def publish(self) -> None:
+        b = self._b
+        with b.count(0, self._grains) as grain:
+            (stamp, flag), (writer, is_read) = self._marks(self._own, grain), self._marks(self._table, grain)
+            own = b.load(I32, stamp, space=_SPACE)
+            with b.when(b.apply("gt_u", own, b.emit(ops.RawLoad(ElemType.I32, volatile=True), writer))):
+                b.do(ops.RawAtomic("max_u", ElemType.I32), writer, own)
+            with b.when(b.apply("ne", b.emit(ops.RawLoad(ElemType.I8, space=_SPACE), flag), 0)):
+                b.do(ops.RawStore(ElemType.I8), is_read, constant(I32, 1))

@@ -1,0 +1,70 @@
+"""Assumes that an iteration never reads a carried value that it only seems to read, and makes such a read a stop.
+
+Where C leaves a variable undefined on some path, LLVM lets the local keep whatever it held. That looks like a value
+from the iteration before, although a correct program never uses it. So it gets a shadow flag, which follows it through
+each merge and is tested wherever the result is used. What remains of the carried value is a last-value reduction.
+"""
+
+from __future__ import annotations
+
+from ..analysis.flows import closure, forward_flows
+from ..ir import ops
+from ..ir.builder import Builder
+from ..ir.cfg import incoming_edges
+from ..ir.core import Function, Inst, TensorWasmOp, Value, constant
+from ..ir.types import I32, PRED
+from .evolution import Evolution
+from .iteration import MISPREDICTED, Carried, Iteration
+from .reductions import shadow_merges
+
+
+def assume_no_stale_reads(evolution: Evolution) -> bool:
+    """Says if it changed the iteration."""
+    iteration = evolution.iteration
+    # LLVM does not compute with an undefined value, nor choose one: it only passes it on.
+    insts = [inst for inst in iteration.function.insts() if not iteration.is_end(inst)]
+    passed_on = {arg for inst in insts for edge in inst.edges for arg in edge.args}
+    passed_on.difference_update(arg for inst in insts for arg in inst.args)
+    is_changed = False
+    for carried in iteration.locals:
+        if carried.param in passed_on and carried not in evolution.steps and carried.param.type is not PRED:
+            is_changed |= _speculate(iteration, carried)
+    return is_changed
+
+
+def _speculate(iteration: Iteration, carried: Carried) -> bool:
+    function = iteration.function
+    web = closure([carried.param], forward_flows(function, lambda inst: isinstance(inst.op, ops.Select)))
+    reads = {i: read for i in function.insts() if not iteration.is_end(i) and (read := _read_by(i, web))}
+    unreplaced = _unreplaced(function, carried.param)
+    if not reads or any(value in unreplaced for read in reads.values() for value in read):
+        return False
+    results = [result for inst in reads for result in inst.results]
+    if iteration[carried.next] in closure(results, forward_flows(function)):  # a true recurrence
+        return False
+    is_stale = shadow_merges(function, list(web), constant(I32, 1), lambda _: constant(I32, 0))
+    fresh = shadow_merges(function, list(web), constant(carried.param.type, 0), lambda value: value)
+
+    def test(b: Builder, inst: Inst) -> None:
+        for value in reads.get(inst, ()):
+            b.trap_if(b.apply("ne", is_stale[value], 0), MISPREDICTED)
+            inst.args = [fresh[value] if arg is value else arg for arg in inst.args]
+
+    iteration.rewrite(TensorWasmOp, test)
+    return True
+
+
+def _read_by(inst: Inst, web: dict[Value, None]) -> list[Value]:
+    return [] if isinstance(inst.op, ops.Select) else [arg for arg in inst.args if arg in web]
+
+
+def _unreplaced(function: Function, old: Value) -> set[Value]:
+    """The merges that are sure to be the old value when they are first reached."""
+    found, incoming, seen = {old}, incoming_edges(function.blocks), set()
+    for block in function.blocks:
+        forward = [edge for source, edge in incoming[block] if source in seen]
+        for index, param in enumerate(block.params if forward else ()):
+            if all(edge.args[index] in found for edge in forward):
+                found.add(param)
+        seen.add(block)
+    return found

@@ -1,0 +1,51 @@
+"""The parameters of a parallel loop's kernels, and which iterations each of their threads takes."""
+
+from __future__ import annotations
+
+from .. import abi
+from ..analysis.slices import Scope
+from ..ir import ops
+from ..ir.builder import Builder
+from ..ir.core import Function, Module, Traits, Value, constant
+from ..ir.types import I32, I64, PRED, WARP
+from ..ir.words import from_words, to_words
+from .plan import Plan
+
+
+def new_kernel(module: Module, plan: Plan, name: str) -> Function:
+    """Its parameters are the count of pieces, the lanes for each iteration (1 or a warp), and the plan's inputs."""
+    types = [I64, I32, *(I32 if value.type is PRED else value.type for value in plan.inputs)]
+    traits = Traits(plan.iteration.function.traits.index, "grid", threads=abi.GRID_THREADS)
+    return module.add(Function(name, types, (), traits))
+
+
+def as_parameter(b: Builder, value: Value) -> Value:
+    return to_words(b, value)[0] if value.type is PRED else value
+
+
+class Threads:
+    """A thread, or its warp, takes the iteration `first`, and in a grid that is too small every `step`th after it."""
+
+    def __init__(self, b: Builder, plan: Plan, uses_warps: bool, coarsening: int = 1) -> None:
+        b.offset = plan.iteration.offset
+        self.count, lanes, *inputs = b.function.params
+        pairs = zip(plan.inputs, inputs, strict=True)
+        self.scope = Scope(b, {old: from_words(b, PRED, [new]) if old.type is PRED else new for old, new in pairs})
+        self.is_warp = b.apply("ge_u", lanes, WARP) if uses_warps else constant(PRED, 0)
+        self.is_apart = b.apply("ge_u", lanes, abi.APART)
+        self.lanes = b.resize(lanes, I64)
+        queries = ("block_id.x", "thread_id.x", "grid_dim.x", "lane_id")
+        block, thread, blocks, lane = (b.emit(ops.GridQuery(query)) for query in queries)
+        self.lane = b.select(self.is_warp, b.resize(lane, I64), 0)
+        shift = b.select(self.is_warp, constant(I32, WARP.bit_length() - 1), 0)
+        in_block, per_block = (
+            b.apply("shr_u", n, shift) for n in (thread, constant(I32, abi.GRID_THREADS * coarsening))
+        )
+        self._first = b.add(b.mul(block, per_block), in_block)  # a count fits 32 bits, even rounded up to whole blocks
+        self.first = b.resize(self._first, I64)
+        self.step = b.mul(b.resize(blocks, I64), b.resize(per_block, I64))
+
+    def has_work(self, later: int = 0) -> Value:
+        """Whether the count takes in `first`, or a later number of the same block."""
+        b = self.scope.b
+        return b.apply("lt_u", b.add(self._first, later), b.resize(self.count, I32))

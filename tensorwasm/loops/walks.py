@@ -1,0 +1,108 @@
+"""Sorts the accesses of a nest by the array that each seems to go through, and how."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from ..analysis.polynomial import ITERATION, Polynomial
+from .footprints import Access
+from .plan import Plan
+
+_NEARBY = 256  # bytes between the starts of accesses that are measured as one
+
+
+@dataclass(eq=False)
+class Walk:
+    """Accesses that seem to go through one array in the same way."""
+
+    memory: int
+    writes: bool
+    start: Polynomial
+    steps: tuple[Polynomial, ...]  # for an iteration of each loop that is part of the grid
+    tables: frozenset[object] = frozenset()  # the arrays that its pointer is loaded from, as `rows` is for `rows[i][j]`
+    accesses: list[Access] = field(default_factory=list)
+    inner_steps: list[Polynomial] = field(default_factory=list)
+    periods: list[Polynomial] = field(
+        default_factory=list
+    )  # multiples of the length of a row, if it walks down columns
+
+    is_doubtful: bool = False  # it stores, and its extents may well overlap others where its elements do not
+
+    @property
+    def histogram(self) -> str:
+        return self.accesses[0].histogram
+
+    @property
+    def goes_down(self) -> bool:
+        """Whether an inner loop seems to take it from row to row."""
+        return any(step.as_number is None for step in self.inner_steps)
+
+    @cached_property
+    def pointer(self) -> tuple[object, ...]:
+        """The same for two walks that seem to be in one array."""
+        return self.memory, _pointers_in(self.start), self.tables
+
+    @property
+    def array(self) -> tuple[object, ...]:
+        """The same for two walks that seem to be in one array, and in step."""
+        return self.pointer, self.steps
+
+
+def _pointers_in(address: Polynomial) -> tuple[object, ...]:
+    return tuple(term for term in address.terms if len(term[0]) == 1 == term[1] and term[0][0] > ITERATION)
+
+
+def find_walks(plan: Plan, accesses: Sequence[Access]) -> list[Walk]:
+    levels, strides = plan.levels, plan.strides
+    zero = Polynomial.number(strides.width, 0)
+    walks: list[Walk] = []
+    for access in accesses:
+        parts = strides.parts(access)
+        start, steps = parts.pop(None), tuple(parts.pop(-depth, zero) for depth in range(len(levels) + 1))
+        tables = frozenset(_pointers_in(strides[load.args[0]]) for load in strides.pointer_loads(access))
+        similar = (
+            walk
+            for walk in walks
+            if (walk.memory, walk.writes, walk.steps, walk.histogram)
+            == (access.memory, access.writes, steps, access.histogram)
+            and walk.tables == tables
+            and are_near(walk.start, start)
+        )
+        if not (walk := next(similar, None)):
+            walks.append(walk := Walk(access.memory, access.writes, start, steps, tables))
+        walk.accesses.append(access)
+        walk.inner_steps += parts.values()
+    for walk in walks:
+        walk.periods = _periods(walk, [other for other in walks if other.array == walk.array])
+    for walk in (walk for walk in walks if walk.writes and not walk.histogram):
+        family = [other for other in walks if other.pointer == walk.pointer and not other.histogram]
+        is_scatter = not all(step.terms for step in walk.steps)
+        is_tiled = bool(levels) and (bool(walk.periods) or sum(other.writes for other in family) > 1)
+        crosses = len({other.goes_down for other in family if other.writes and other.inner_steps}) > 1
+        # Other stores may be to the same column, at a distance that the periods have missed.
+        shares_columns = bool(walk.periods) and sum(other.writes and other.steps == walk.steps for other in walks) > 1
+        is_out_of_step = any(other.steps != walk.steps for other in family)
+        walk.is_doubtful = bool(is_scatter or walk.tables or is_tiled or crosses or shares_columns or is_out_of_step)
+    return walks
+
+
+def are_near(one: Polynomial, other: Polynomial) -> bool:
+    return (distance := (one - other).as_number) is not None and abs(distance) < _NEARBY
+
+
+def _periods(walk: Walk, siblings: list[Walk]) -> list[Polynomial]:
+    """Inner steps that may be longer than the outer ones, and the distances between unrolled copies of a store."""
+    outer = [step.as_number for step in walk.steps if step.terms]
+    shortest = min((abs(step) for step in outer if step is not None), default=None)
+
+    def may_be_longer(step: Polynomial) -> bool:
+        return step.as_number is None or (shortest is not None and abs(step.as_number) > max(shortest, 16))
+
+    steps = [step for other in siblings for step in other.inner_steps if outer and may_be_longer(step)]
+    longest = max((abs(step.as_number or 0) for step in steps), default=0)
+    stores = [other.start for other in siblings if other.writes]
+    distances = (start - stores[0] for start in stores if steps)
+    steps += [d for d in distances if d.as_number is None or (may_be_longer(d) and abs(d.as_number) < longest)]
+    return list(dict.fromkeys(steps))

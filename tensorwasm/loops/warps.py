@@ -1,0 +1,173 @@
+"""Gives one iteration of a nest to a whole warp, whose lanes share the loops inside it.
+
+Everywhere else the lanes all compute the same values, so nothing has to be passed between them. They meet before each
+store, which they all make, so that none overwrites what another has yet to load. That works for any shape of nest: a
+vector loop beside its remainder, several phases in a row, or a serial loop in between.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..analysis.loops import Loop
+from ..analysis.polynomial import Polynomial
+from ..analysis.slices import Scope
+from ..ir import ops
+from ..ir.builder import Builder, rewrite
+from ..ir.core import Function, Inst, Module, Value, constant
+from ..ir.types import I32, PRED, WARP
+from ..support.records import Record
+from .argmax import Argmax
+from .candidates import Candidates
+from .coalescing import find_coalescing
+from .footprints import Access, AccessGroup, build_tests, find_groups, promoted_groups
+from .guards import GiveUpIf, Job, add_guards
+from .plan import Plan
+from .reasons import StaysSerial, TooShort
+from .rerolling import build_rerolled, reroll
+
+_FEWEST_TRIPS = 2  # to be worth a test
+_SHORT = 8  # iterations; a loop that never has as many is left to every lane
+_CONTEST_TRIPS = 128  # to outweigh the shuffles that find a winner
+_MOST_TRIPS = 1 << 24  # so that the bytes of all their pieces can be counted in 32 bits
+
+
+class WarpMapping(Record):
+    """Loads are named by their offsets. An inspector says whether they read anything that the nest writes."""
+
+    unknown_loads: frozenset[int | None]  # no guard covers them, so they must not
+    distant_loads: frozenset[int | None]  # if they do not, the guards need not test them
+    coalesces: bool
+    worthwhile_trips: int  # of an inner loop, where the GPU would be full without warps
+
+
+class _Flags(NamedTuple):
+    is_warp: Value  # if not, each lane has its own iteration
+    is_apart: Value  # the distant loads need no test
+    is_coalesced: Value
+
+
+def share_inner_loops(module: Module, body: Function, fast_math: bool) -> WarpMapping | None:
+    """Does so only if that leaves the lanes no long loop to repeat. The body then has `_Flags` as more parameters."""
+    candidates = Candidates(module, body)
+    flags = _Flags(Value(PRED), Value(PRED), Value(PRED))
+    loops: dict[Loop, _SharedLoop] = {}
+    pending = [loop for loop in candidates.loops if not loop.parent]
+    while pending:
+        loop = pending.pop()
+        try:
+            loops[loop] = _SharedLoop(Plan(candidates.iteration(loop), _SHORT, fast_math, is_launched=False), flags)
+        except StaysSerial as reason:
+            if not loop.children and not isinstance(reason, TooShort):
+                return None
+            pending += loop.children
+    if not loops:
+        return None
+    body.params.extend(flags)
+    add_guards(module, body, [Job(loop, own.plan, own.spread, _MOST_TRIPS) for loop, own in loops.items()])
+    shared = {inst for own in loops.values() for inst in own.insts}
+    writers = ops.StoreUnified, ops.MemoryOp
+    rewrite(module, body, writers, lambda b, inst: None if inst in shared else _repeat(b, inst, flags.is_warp))
+    return WarpMapping(
+        frozenset(access.inst.offset for own in loops.values() for access in own.unknown),
+        frozenset(access.inst.offset for own in loops.values() for access in own.distant),
+        any(own.coalescing for own in loops.values()),
+        _CONTEST_TRIPS if any(isinstance(r, Argmax) for own in loops.values() for r in own.plan.reductions) else _SHORT,
+    )
+
+
+def _meet(b: Builder, is_warp: Value) -> None:
+    with b.when(is_warp):
+        b.do(ops.WarpSync())
+
+
+class _SharedLoop:
+    """Making one raises StaysSerial unless a guard can test its stores."""
+
+    def __init__(self, plan: Plan, flags: _Flags) -> None:
+        if plan.trips.unsettled:
+            raise StaysSerial("its data may end it early")
+        self.plan, self._flags, evolution = plan, flags, plan.evolution
+        self.unknown = [
+            a for a in plan.accesses if not a.writes and not (evolution.affine(a.address) and a.length.bits)
+        ]
+        known = [access for access in plan.accesses if access not in self.unknown]
+        self._groups = self._find_groups(known)
+        if any(s.writes and not s.is_promoted and not s.address.step.terms for s in self._groups):
+            raise StaysSerial("its stores do not move by a fixed step")
+        written = [stream.address for stream in self._groups if stream.writes]
+        self.distant = [a for a in known if not a.writes and not _is_near(evolution.affine(a.address), written)]
+        near = self._find_groups([access for access in known if access not in self.distant])
+        self._near = [] if _are_plainly_independent(near) else near
+        self.distant *= bool(written)
+
+        pieces = reroll(plan)
+        self._pieces = pieces.count if pieces else 1
+        self._body = build_rerolled(plan, pieces) if pieces else plan.without_side_exits("shared")
+        self.coalescing = find_coalescing(plan, self._body, self._pieces)
+        self.insts: list[Inst] = []  # those that `spread` has built for the lanes to share
+
+    def _find_groups(self, accesses: list[Access]) -> list[AccessGroup]:
+        if (groups := find_groups(self.plan.evolution, accesses)) is None:
+            raise StaysSerial("its stores do not move by a fixed step")
+        return [*groups, *promoted_groups(self.plan.evolution, self.plan.promoted)]
+
+    def spread(self, scope: Scope, count: Value, give_up_if: GiveUpIf) -> tuple[Value, Sequence[Value]]:
+        b, flags = scope.b, self._flags
+        trips = b.resize(count, I32)
+        is_empty = b.apply("eq", trips, 0) if self.plan.trips.exits else constant(PRED, 0)
+        give_up_if(b.any(b.negate(flags.is_warp), is_empty))
+
+        def test(groups: list[AccessGroup]) -> list[Value]:
+            give_up_if(b.apply("lt_u", trips, _FEWEST_TRIPS))
+            tests = build_tests(self.plan.evolution, scope.extended(), groups, count)
+            give_up_if(b.negate(b.all(tests.in_bounds, tests.independent)))
+            return []
+
+        b.either(flags.is_apart, lambda: test(self._near) if self._near else [], lambda: test(self._groups))
+        b.do(ops.WarpSync())
+        first_new = len(b.function.blocks)
+        state = self._run(scope, b.mul(trips, self._pieces))
+        self.insts += (inst for block in b.function.blocks[first_new:] for inst in block.insts)
+        b.do(ops.WarpSync())
+        return count, self.plan.across_warp(b, state)
+
+    def _run(self, scope: Scope, count: Value) -> list[Value]:
+        b, lane = scope.b, scope.b.emit(ops.GridQuery("lane_id"))
+
+        def plain() -> list[Value]:
+            return self.plan.run_each(scope.extended(), self._body, (lane, count, constant(I32, WARP)))
+
+        def coalesced() -> list[Value]:
+            assert self.coalescing
+            self.coalescing.run(scope, lane, count)
+            return []
+
+        return b.either(self._flags.is_coalesced, coalesced, plain) if self.coalescing else plain()
+
+
+def _is_near(address: Polynomial | None, others: list[Polynomial]) -> bool:
+    return any(address and address.width == x.width and (address - x).as_number is not None for x in others)
+
+
+def _are_plainly_independent(groups: list[AccessGroup]) -> bool:
+    """A long step could come round to the same address, past iterations whose accesses are skipped."""
+    if not any(stream.writes for stream in groups):
+        return True
+    first, width = groups[0], max(stream.high for stream in groups) - min(stream.low for stream in groups)
+    is_one_place = all((stream.memory, stream.address) == (first.memory, first.address) for stream in groups)
+    return is_one_place and width <= abs(first.address.step.as_number or 0) <= (1 << 32) // _MOST_TRIPS
+
+
+def _repeat(b: Builder, inst: Inst, is_warp: Value) -> list[Value] | None:
+    if isinstance(inst.op, ops.MemoryOp) and inst.op.kind == "size":
+        return None
+    _meet(b, is_warp)
+    if isinstance(inst.op, ops.StoreUnified):
+        return None
+    # A copy that overlaps itself cannot be made twice.
+    with b.when(b.any(b.negate(is_warp), b.apply("eq", b.emit(ops.GridQuery("lane_id")), 0))):
+        b.do(inst.op, *inst.args)
+    _meet(b, is_warp)
+    return []

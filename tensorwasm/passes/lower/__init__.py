@@ -1,0 +1,1 @@
+"""The passes that replace what PTX has no instruction for."""

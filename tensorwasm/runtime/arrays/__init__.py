@@ -1,0 +1,1 @@
+"""Arrays in linear memory, and their exchange with other libraries."""

@@ -1,0 +1,1 @@
+"""What a run did, and the estimate of its time on a GPU."""

@@ -1,0 +1,1 @@
+"""What the host supplies for a module's imports."""

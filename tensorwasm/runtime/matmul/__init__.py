@@ -1,0 +1,1 @@
+"""The host's part in matrix products."""

@@ -1,0 +1,1 @@
+"""Plumbing that every room may use: records, the compile cache and the cycle collector."""

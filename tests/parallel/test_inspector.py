@@ -1,0 +1,59 @@
+"""An inspector costs little beside its nest, and is not repeated where it could find nothing new."""
+
+import numpy as np
+import pytest
+
+import tensorwasm as tw
+from tensorwasm.runtime.loops.inspectors import InspectorRunner
+
+from .check import CASES, arguments_of, compiled, run_checked
+
+
+def test_an_inspector_of_arguments_alone_is_made_once():
+    name = "few_long_rows"
+    with compiled("shapes", name).instantiate("sim") as instance:
+        launches = []
+        for rows in (300, 300, 301):
+            instance.exports[name](rows, 40, *arguments_of("f32:301x40 f32:301x40"))
+            launches.append(instance.stats.launches)
+    assert launches[0] - 1 == launches[1] == launches[2] - 1
+
+
+def test_an_inspector_that_reads_memory_is_made_again():
+    arguments = arguments_of(CASES["slices"]["look_up"])
+    with compiled("slices", "look_up").instantiate("sim") as instance:
+        instance.exports["look_up"](*arguments)
+        arguments[2][100] = 1 << 20
+        with pytest.raises(tw.Trap, match="unreachable"):
+            instance.exports["look_up"](*arguments)
+
+
+def test_the_inspector_of_a_gather_costs_about_as_much_as_the_gather():
+    done = run_checked("slices", "look_up", CASES["slices"]["look_up"])
+    assert done.stats.instructions < 100 * len(done.arguments[-1])
+
+
+def test_a_plain_product_needs_only_its_check_and_takes_a_small_tile():
+    done = run_checked("products", "ijk_f32", "70 72 24 f32:70x24 f32:24x72 f32:70x72")
+    assert done.stats.launches == 2
+    assert done.stats.instructions < 19 * 70 * 72 * 24
+
+
+def test_a_search_with_a_bound_beyond_memory_is_spread():
+    def make():
+        values = np.zeros(20_000, np.int32)
+        values[15_000] = 7
+        return [1 << 30, values, 7]
+
+    done = run_checked("shapes", "first_match", make)
+    assert done.outcome == 15_000 and not done.warnings and done.parallelism > 100
+
+
+def test_a_long_trace_looks_at_its_start_first(monkeypatch):
+    def trace(self, entry, how, doubts, count, inputs):
+        raise InterruptedError(count)
+
+    monkeypatch.setattr(InspectorRunner, "shadow_test", trace)
+    with pytest.raises(InterruptedError) as caught:
+        run_checked("polybench", "covariance", "301 41 f32:41x301 f32:301x301 f32:301")
+    assert caught.value.args[0] < 301 * 301 / 10
