@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from .. import abi
-from ..abi.manifest import LoopLaunch, NestProduct
+from ..abi.loop_launch import LoopLaunch, NestProduct
 from ..analysis.slices import Scope
 from ..ir import ops
 from ..ir.core import Value, constant

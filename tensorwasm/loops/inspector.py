@@ -15,7 +15,7 @@ from collections.abc import Container, Sequence
 from functools import cached_property, partial
 
 from .. import abi
-from ..abi.manifest import InspectedGroup, Inspection, ShadowTest
+from ..abi.loop_launch import InspectedGroup, Inspection, ShadowTest
 from ..analysis.flows import closure
 from ..analysis.loops import Loop, find_loops
 from ..analysis.polynomial import Polynomial

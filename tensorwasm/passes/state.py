@@ -8,7 +8,8 @@ from typing import Any
 
 from ..abi import ContextLayout
 from ..abi.launch_tests import LaunchTests
-from ..abi.manifest import Glue, LoopLaunch, LoopRemark, Product
+from ..abi.loop_launch import LoopLaunch
+from ..abi.manifest import Glue, LoopRemark, Product
 from ..diagnostics.places import Places
 from ..errors import Unsupported
 from ..ir import ops

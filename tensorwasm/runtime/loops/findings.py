@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ... import abi
-from ...abi.manifest import InspectedGroup, Inspection
+from ...abi.loop_launch import InspectedGroup, Inspection
 
 
 class _Span(NamedTuple):

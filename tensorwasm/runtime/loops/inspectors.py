@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from ... import abi
 from ...abi import traps
-from ...abi.manifest import Entry, Inspection, ShadowTest
+from ...abi.loop_launch import Inspection, ShadowTest
+from ...abi.manifest import Entry
 from ...errors import OutOfMemory, Trap
 from ..context import Context
 from ..device import Device

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ... import abi
-from ...abi.manifest import Manifest, NestProduct, Request
+from ...abi.loop_launch import NestProduct
+from ...abi.manifest import Manifest, Request
 from ...errors import OutOfMemory
 from ..context import Context
 from ..launcher import Launcher

@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 
 from ... import abi
 from ...abi import traps
-from ...abi.manifest import LoopLaunch, Manifest, Request
+from ...abi.loop_launch import LoopLaunch
+from ...abi.manifest import Manifest, Request
 from ...errors import Trap, printable, warn
 from ..context import Context
 from ..device import Device
