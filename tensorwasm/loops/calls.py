@@ -16,7 +16,7 @@ from ..ir.folding import split_constant
 from ..passes.inline import inline_into
 from ..passes.state import Compilation
 from .iteration import SIDE_EXIT, Iteration
-from .reasons import StaysSerial, place
+from .reasons import Serial, StaysSerial, place
 
 _MAX_OPS = 10_000  # in an iteration
 _OBSTACLES: dict[type, str] = {
@@ -50,7 +50,7 @@ class Callees:
                 self._describe(function, function in graph.recursive)
 
     def _describe(self, function: Function, is_recursive: bool) -> None:
-        blocks = self._without_host(function.blocks, function.entry, _returns)
+        blocks = _paths_avoiding(self.needs_host, function.blocks, function.entry, _returns)
         warm = [inst for block in blocks for inst in block.insts]
         if is_recursive:
             index = function.traits.index
@@ -71,18 +71,6 @@ class Callees:
         op = inst.op
         return isinstance(op, ops.HostCall) or (isinstance(op, ops.Call) and op.callee in self._left_whole)
 
-    def _without_host(self, blocks: list[Block], start: Block, is_end: Callable[[Block], bool]) -> list[Block]:
-        """Those on a path from the start to an end that does not need the host."""
-        plain = [block for block in blocks if not any(map(self.needs_host, block.insts))]
-        successors: dict[Block, list[Block]] = {block: [] for block in plain}
-        predecessors: dict[Block, list[Block]] = {block: [] for block in plain}
-        for block in plain:
-            for target in (edge.target for edge in block.edges if edge.target in successors):
-                successors[block].append(target)
-                predecessors[target].append(block)
-        reached, ending = closure([start], successors), closure(filter(is_end, plain), predecessors)
-        return [block for block in plain if block in reached and block in ending]
-
     def _size(self, insts: Iterable[Inst]) -> int:
         return sum(self._sizes[inst.op.callee] if isinstance(inst.op, ops.Call) else 1 for inst in insts)
 
@@ -100,16 +88,36 @@ class Callees:
         return None
 
     def check(self, header: Block, blocks: list[Block]) -> None:
-        """For the blocks of a loop."""
-        plain = self._without_host(blocks, header, lambda block: any(edge.target is header for edge in block.edges))
+        if serial := self.obstacle_in(header, blocks):
+            raise StaysSerial(serial.reason)
+
+    def obstacle_in(self, header: Block, blocks: list[Block]) -> Serial | None:
+        """What keeps the loop with these blocks from being outlined, if anything does."""
+        plain = _paths_avoiding(self.needs_host, blocks, header, lambda b: any(e.target is header for e in b.edges))
         if not (insts := [inst for block in plain for inst in block.insts]):
             call = next(inst for block in blocks for inst in block.insts if self.needs_host(inst))
             what = "the host" if isinstance(call.op, ops.HostCall) else "a function that may need the host"
-            raise StaysSerial(f"every iteration calls {what}{place(call)}")
+            return Serial(f"every iteration calls {what}{place(call)}")
         if obstacle := self._obstacle(insts):
-            raise StaysSerial(obstacle)
+            return Serial(obstacle)
         if self._size(insts) > _MAX_OPS:
-            raise StaysSerial(f"with what it calls, it has more than {_MAX_OPS:,} instructions")
+            return Serial(f"with what it calls, it has more than {_MAX_OPS:,} instructions")
+        return None
+
+
+def _paths_avoiding(
+    is_avoided: Callable[[Inst], bool], blocks: list[Block], start: Block, is_end: Callable[[Block], bool]
+) -> list[Block]:
+    """The blocks on any path from the start to an end that has no such instruction."""
+    allowed = [block for block in blocks if not any(map(is_avoided, block.insts))]
+    successors: dict[Block, list[Block]] = {block: [] for block in allowed}
+    predecessors: dict[Block, list[Block]] = {block: [] for block in allowed}
+    for block in allowed:
+        for target in (edge.target for edge in block.edges if edge.target in successors):
+            successors[block].append(target)
+            predecessors[target].append(block)
+    reached, ending = closure([start], successors), closure(filter(is_end, allowed), predecessors)
+    return [block for block in allowed if block in reached and block in ending]
 
 
 def _returns(block: Block) -> bool:
@@ -163,11 +171,16 @@ def _promote_stack_pointer(iteration: Iteration, index: int | None) -> None:
 
 
 def cut_stack_arrays(iteration: Iteration, index: int | None) -> None:
+    if serial := exit_at_stack_arrays(iteration, index):
+        raise StaysSerial(serial.reason)
+
+
+def exit_at_stack_arrays(iteration: Iteration, index: int | None) -> Serial | None:
     """A callee's slots at constant offsets become cells. Its arrays cannot, so the paths that use them stop."""
     insts = iteration.function.insts()
     pointers = [inst.result for inst in insts if isinstance(inst.op, ops.GlobalGet) and inst.op.index == index]
     if not pointers:
-        return
+        return None
     on_stack = closure(pointers, forward_flows(iteration.function, lambda i: isinstance(i.op, ops.VecAdd | ops.Select)))
 
     def uses_array(inst: Inst) -> bool:
@@ -176,5 +189,8 @@ def cut_stack_arrays(iteration: Iteration, index: int | None) -> None:
         return isinstance(inst.op, ops.MemoryOp) and any(arg in on_stack for arg in inst.args[:2])
 
     if user := next(filter(uses_array, iteration.function.insts()), None):
-        iteration.cut(uses_array, f"every iteration uses the same array on the stack{place(user)}")
+        if not _paths_avoiding(uses_array, iteration.function.blocks, iteration.function.entry, _returns):
+            return Serial(f"every iteration uses the same array on the stack{place(user)}")
+        iteration.cut(uses_array)
         iteration.has_rare_paths = True
+    return None

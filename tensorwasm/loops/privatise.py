@@ -26,11 +26,12 @@ from ..ir.folding import split_constant
 from ..ir.types import I32, I64, INTEGER_OF_BYTES, ElemType
 from ..ir.words import from_words, to_words
 from ..passes.addresses import fits, memory_size
+from ..support.records import Record
 from .evolution import Evolution
 from .footprints import Access, accesses_of
 from .iteration import INSPECTED_EXIT, Iteration, StackFrame
 from .promote import PromotedRange
-from .reasons import NoScratch, StaysSerial, place
+from .reasons import NoScratch, Serial, StaysSerial, place
 
 _WORD = 4
 
@@ -54,27 +55,57 @@ def stack_addresses(function: Function, index: int | None, more: Mapping[Value, 
     return found
 
 
-def privatise_frame(iteration: Iteration, index: int | None, outside: Mapping[Value, int]) -> PromotedRange:
-    """`outside` are the `stack_addresses` of the loop's function. The region is the frame."""
-    given = {param: outside[value] for param, value in iteration.inputs.items() if value in outside}
-    on_stack = stack_addresses(iteration.function, index, given)
-    _require_scratch(iteration, on_stack)
-    depths = {value: depth for value, depth in on_stack.items() if depth}
-    own = [a for a in accesses_of(iteration.function.insts()) if a.address in on_stack]
-    sizes = (access.length.bits or _WORD for access in own)
-    size, grain = abi.round_up(sum(depths.values()), _WORD), min(_WORD, *(size & -size for size in sizes))
-    if not size or any(access.memory for access in own):
-        raise NoScratch
-    if size + abi.frame_table_bytes(size // grain) > abi.MOST_FRAME_BYTES:
-        raise StaysSerial(f"every iteration uses the same large array on the stack{place(own[0].inst)}")
+class FrameLayout(Record):
+    """The part of the stack that a loop uses as scratch."""
 
+    stack_pointer: int
+    given: Mapping[Value, int]  # the iteration's inputs that point into the stack
+    tops: list[Value]  # values of the stack pointer. The frame ends at the highest
+    size: int
+    grain: int  # every access is a multiple of so many bytes
+
+
+def privatise_frame(iteration: Iteration, index: int | None, outside: Mapping[Value, int]) -> PromotedRange:
+    layout = find_private_frame(iteration, index, outside)
+    if not isinstance(layout, FrameLayout):
+        raise StaysSerial(layout.reason) if layout else NoScratch
+    return make_private(iteration, layout)
+
+
+def find_private_frame(
+    iteration: Iteration, stack_pointer: int | None, outside: Mapping[Value, int]
+) -> FrameLayout | Serial | None:
+    """None if a private frame would not help. `outside` are the `stack_addresses` of the loop's function."""
+    given = {param: outside[value] for param, value in iteration.inputs.items() if value in outside}
+    on_stack = stack_addresses(iteration.function, stack_pointer, given)
+    own = [access for access in accesses_of(iteration.function.insts()) if access.address in on_stack]
+    size = abi.round_up(sum(on_stack.values()), _WORD)
+    if (
+        stack_pointer is None
+        or not size
+        or any(access.memory for access in own)
+        or not _is_scratch(iteration, on_stack, own)
+    ):
+        return None
+    grain = min(_WORD, *(length & -length for length in (access.length.bits or _WORD for access in own)))
+    if size + abi.frame_table_bytes(size // grain) > abi.MOST_FRAME_BYTES:
+        return Serial(f"every iteration uses the same large array on the stack{place(own[0].inst)}")
+    bulk = (access.inst for access in own if isinstance(access.inst.op, ops.MemoryOp))
+    if any(side.address.type is not side.inst.args[2].type for side in accesses_of(bulk)):
+        return Serial("it copies between memories of two widths")
+    return FrameLayout(stack_pointer, given, [value for value, depth in on_stack.items() if depth], size, grain)
+
+
+def make_private(iteration: Iteration, layout: FrameLayout) -> PromotedRange:
+    """Redirects the iteration's accesses of the frame. Gives the range that no other access may reach."""
+    index, size, grain = layout.stack_pointer, layout.size, layout.grain
+    on_stack = stack_addresses(iteration.function, index, layout.given)
     iteration.rewrite(ops.MemoryOp, partial(_in_grains, on_stack, grain))
-    on_stack = stack_addresses(iteration.function, index, given)
+    on_stack = stack_addresses(iteration.function, index, layout.given)
     held: list[int] = []
 
     def start(b: Builder) -> None:
-        assert index is not None
-        tops = (b.emit(ops.GlobalGet(index)) if value.inst else value for value in depths)
+        tops = (b.emit(ops.GlobalGet(index)) if value.inst else value for value in layout.tops)
         held.append(iteration.hold(b.sub(reduce(partial(b.apply, "max_u"), tops), size)))
 
     def redirect(b: Builder, inst: Inst) -> list[Value] | None:
@@ -100,18 +131,16 @@ def privatise_frame(iteration: Iteration, index: int | None, outside: Mapping[Va
     return PromotedRange(0, held[0], 0, 0, size, is_private=True)
 
 
-def _require_scratch(iteration: Iteration, on_stack: Mapping[Value, int]) -> None:
+def _is_scratch(iteration: Iteration, on_stack: Mapping[Value, int], own: list[Access]) -> bool:
     """Only spares a run-time test that would fail: scratch starts afresh in each iteration, and does not move."""
     function, evolution = iteration.function, Evolution(iteration)
-    own = [access for access in accesses_of(function.insts()) if access.address in on_stack]
     stores = [access for access in own if access.writes]
     loaded = closure((a.inst.result for a in own if a.inst.results), forward_flows(function))
     moves = any((address := evolution.affine(store.address)) and address.step.terms for store in stores)
     is_carried = any(iteration[carried.start] in on_stack for carried in iteration.carried)
     if moves or is_carried or all(any(arg in loaded for arg in store.inst.args) for store in stores):
-        raise NoScratch
-    if _updates_a_state(evolution, own):
-        raise NoScratch
+        return False
+    return not _updates_a_state(evolution, own)
 
 
 def _updates_a_state(evolution: Evolution, accesses: list[Access]) -> bool:
@@ -137,8 +166,6 @@ def _in_grains(on_stack: Mapping[Value, int], grain: int, b: Builder, inst: Inst
     if not any(side.address in on_stack for side in sides):
         return None
     to, source, length = inst.args
-    if any(side.address.type is not length.type for side in sides):
-        raise StaysSerial("it copies between memories of two widths")
     b.trap_if(b.apply("ne", b.apply("and", length, grain - 1), 0), INSPECTED_EXIT)
     for side in sides:
         wide = b.resize(side.address, I64), b.resize(length, I64)

@@ -6,8 +6,9 @@ adds the result to the grid's with an atomic instruction.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from ..ir import ops
 from ..ir.builder import Builder, lanewise
@@ -16,7 +17,12 @@ from ..ir.core import Function, Inst, Value, constant
 from ..ir.types import I32, I64, WARP, ElemType
 from ..ir.words import from_words, to_words, word_count
 from ..support.records import Record
+from .evolution import Evolution
 from .iteration import Carried, Held, Iteration
+from .reasons import Serial, StaysSerial
+
+if TYPE_CHECKING:
+    from .accumulators import Reduction
 
 
 def exchanges(b: Builder) -> Iterator[Callable[[Value], Value]]:
@@ -140,3 +146,12 @@ def shadow_merges(
     for select, twin in selects.items():
         twin.args = [select.args[0], *map(shadow, select.args[1:])]
     return twins
+
+
+def find_reductions(evolution: Evolution, replayed: Container[Carried], fast_math: bool) -> list[Reduction] | Serial:
+    from .carried import find_reductions
+
+    try:
+        return find_reductions(evolution, replayed, fast_math)
+    except StaysSerial as serial:
+        return Serial(str(serial))
