@@ -261,7 +261,7 @@ def _describe(c: Compilation, emitted: emitter.Emitted, parameters: Mapping[int,
         by_role: dict[str, Any] = {}
         for function in functions:
             if function.name in c.launch_tests:
-                by_role |= {"proven": entry(function), "launch_tests": c.launch_tests[function.name]}
+                by_role |= {"proven": entry(function), "launch_test": c.launch_tests[function.name]}
             else:
                 by_role[function.traits.role] = entry(function)
         verdict = c.verdicts.get(index, Verdict(KERNEL_VERDICT, ()))
@@ -273,7 +273,7 @@ def _describe(c: Compilation, emitted: emitter.Emitted, parameters: Mapping[int,
             stack_bytes=max(function.traits.stack_bytes for function in functions),
             verdict=verdict.summary,
             loops=verdict.loops,
-            glue=c.glue.get(index, ()),
+            prologue=c.prologues.get(index),
             parameters=parameters.get(index, ()),
         )
 

@@ -11,7 +11,7 @@ from ..errors import InvalidModule, Unsupported
 from ..support import records
 from ..support.records import Record
 from .declarations import Declarations, Signature, ValueType
-from .launch_tests import LaunchTests
+from .host_programs import HostProgram
 from .loop_launch import LoopLaunch
 
 FORMAT_VERSION = 1  # of the kernel ABI, which other hosts read
@@ -20,7 +20,7 @@ _MARKER = "// tensorwasm-manifest "
 _LAST_HEADER = "\n.address_size 64"
 
 # The fields of protocol 1 that are no longer read, and those that have other names now.
-_DROPPED_FIELDS = {"proven", "launch_tests", "trace", "is_traced", "is_isolated_if_traced"}
+_DROPPED_FIELDS = {"glue", "proven", "launch_tests", "trace", "is_traced", "is_isolated_if_traced"}
 _RENAMED_FIELDS = {
     "spreading": "loop_launch",
     "team_trips": "warp_trips",
@@ -33,8 +33,6 @@ _RENAMED_FIELDS = {
     "is_isolated_in_teams": "is_isolated_in_warps",
     "tally": "histogram",
 }
-
-Glue = tuple[tuple[str, ...], ...]  # blocks of steps: see `runtime/glue.py`
 
 
 class Entry(Record):
@@ -86,9 +84,9 @@ class CompiledFunction(Record):
     stack_bytes: int = 0  # the private C stack of a thread in a launch or map
     verdict: str = ""  # one line on how parallel it is
     loops: tuple[LoopRemark, ...] = ()  # those that matter, in a call
-    proven: Entry | None = None  # like `launch`, without the checks that `launch_tests` make up for
-    launch_tests: LaunchTests | None = None
-    glue: Glue = ()  # the start of a call, which the host runs to spare a launch
+    proven: Entry | None = None  # like `launch`, without the checks that `launch_test` makes up for
+    launch_test: HostProgram | None = None  # its inputs: block, grid, `abi.WINDOWS`, memory sizes and arguments
+    prologue: HostProgram | None = None  # the start of a call, which the host runs to spare a launch
     parameters: tuple[Parameter, ...] = ()  # nothing is known of one that is left out
 
 
@@ -232,7 +230,8 @@ def _migrated(plain: dict[str, Any]) -> Manifest:
     """Code of protocol 1 is not proof against the assembler, its `memory.size` hides nothing, and it calls no host.
 
     The assembler may delete a loop that a proven entry relies on, or miscount one that it unrolls. Its shadow-array
-    tests are of another kind, so a loop that needs one runs in order.
+    tests are of another kind, so a loop that needs one runs in order. Its host prologues are dropped too, which
+    costs a call one more launch at most.
     """
     manifest = records.from_plain(Manifest, _with_current_fields(plain))
     reason = "this PTX is from a release that shows them to the module's allocator; compile the module again"

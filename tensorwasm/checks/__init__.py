@@ -56,7 +56,7 @@ def _add_proven_entry(c: Compilation, entry: Function, meets_elsewhere: bool) ->
         update_traits(function, whole_warps=True)
         rewrite(c.module, function, (ops.Shuffle, ops.Ballot), lower_in_whole_warp)
     simplify(c.module.add(function))
-    c.launch_tests[function.name] = prover.claims.table(prover.symbols.derived)
+    c.launch_tests[function.name] = prover.claims.program(prover.symbols)
 
 
 def _verdict(function: Function, proofs: dict[Inst, Proof]) -> Verdict:

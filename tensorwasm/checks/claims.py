@@ -2,20 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from typing import NamedTuple
 
-from ..abi.launch_tests import Derived, LaunchTest, LaunchTests, places_in
+from ..abi.host_programs import HostProgram, Operand, step
 from ..analysis.flows import closure
 from ..analysis.polynomial import Polynomial
-from ..support.records import changed
+from ..ir.types import BITS
+from ..passes.host_programs import host_operation
+from .symbols import READINGS, Symbols
 
 Claim = int | None
 ALWAYS = 0
 
 
+class _Test(NamedTuple):
+    """`operation` is a host program's. It applies to the earlier tests `parts`, or else to a polynomial."""
+
+    operation: str
+    parts: tuple[int, ...] = ()
+    polynomial: Polynomial | None = None
+    divisor: int | None = None
+
+
 class Claims:
     def __init__(self) -> None:
-        self._numbers = {LaunchTest("all"): ALWAYS}
+        self._numbers = {_Test("all"): ALWAYS}
         self._required: list[int] = []
 
     def require(self, claim: Claim) -> bool:
@@ -24,17 +36,17 @@ class Claims:
             self._required.append(claim)
         return claim is not None
 
-    def _add(self, test: LaunchTest) -> int:
+    def _add(self, test: _Test) -> int:
         return self._numbers.setdefault(test, len(self._numbers))
 
     def at_least_zero(self, polynomial: Polynomial) -> Claim:
-        return self._add(LaunchTest("at_least_zero", terms=polynomial.terms))
+        return self._add(_Test("at_least_zero", polynomial=polynomial))
 
     def multiple(self, polynomial: Polynomial, divisor: int) -> Claim:
         terms = tuple((monomial, c % divisor) for monomial, c in polynomial.terms if c % divisor)
         if not any(monomial for monomial, _ in terms):
             return None if terms else ALWAYS
-        return self._add(LaunchTest("multiple", terms=terms, divisor=divisor))
+        return self._add(_Test("is_multiple", polynomial=Polynomial(polynomial.width, terms), divisor=divisor))
 
     def all(self, claims: Iterable[Claim]) -> Claim:
         """It stops taking claims at the first that never holds."""
@@ -44,7 +56,7 @@ class Claims:
                 return None
             if claim != ALWAYS:
                 parts[claim] = None
-        return self._add(LaunchTest("all", tuple(parts))) if len(parts) > 1 else next(iter(parts), ALWAYS)
+        return self._add(_Test("all", tuple(parts))) if len(parts) > 1 else next(iter(parts), ALWAYS)
 
     def any(self, claims: Iterable[Claim]) -> Claim:
         """It stops taking claims at the first that always holds."""
@@ -54,16 +66,64 @@ class Claims:
                 return ALWAYS
             if claim is not None:
                 parts[claim] = None
-        return self._add(LaunchTest("any", tuple(parts))) if len(parts) > 1 else next(iter(parts), None)
+        return self._add(_Test("any", tuple(parts))) if len(parts) > 1 else next(iter(parts), None)
 
-    def table(self, derived: Sequence[Derived]) -> LaunchTests:
-        """The tests that the required claims need, numbered afresh, and the values that those need."""
+    def program(self, symbols: Symbols) -> HostProgram:
+        """The launch test. Its one result says whether every required claim holds."""
         claim = self.all(self._required)
         assert claim is not None
-        tests = list(self._numbers)
-        needed = sorted(closure([claim], {number: test.parts for number, test in enumerate(tests)}))
-        place = {number: position for position, number in enumerate(needed)}
-        kept = tuple(changed(tests[n], parts=tuple(place[part] for part in tests[n].parts)) for n in needed)
-        sources = {value.place: places_in(*value.operands) for value in derived}
-        used = closure(places_in(*(test.terms for test in kept)), sources)
-        return LaunchTests(kept, tuple(value for value in derived if value.place in used))
+        tests, writer = list(self._numbers), _Writer(symbols)
+        names: dict[int, str] = {}
+        for number in sorted(closure([claim], {number: test.parts for number, test in enumerate(tests)})):
+            test = tests[number]
+            operands: list[Operand] = [names[part] for part in test.parts]
+            if test.polynomial:
+                operands.append(writer.sum(test.polynomial))
+            if test.divisor:
+                operands.append(test.divisor)
+            names[number] = writer.emit(test.operation, *operands)
+        return HostProgram(len(symbols.inputs), ((*writer.steps, step("return", names[claim])),))
+
+
+class _Writer:
+    """Writes polynomials as the steps of a host program, with the unknowns that they need and no others."""
+
+    def __init__(self, symbols: Symbols) -> None:
+        self.steps: list[str] = []
+        self._symbols = symbols
+        self._unknowns: dict[int, str] = {}
+
+    def emit(self, operation: str, *operands: Operand) -> str:
+        result = f"v{len(self._symbols.inputs) + len(self.steps)}"
+        self.steps.append(step(operation, *operands, result=result))
+        return result
+
+    def sum(self, polynomial: Polynomial) -> str:
+        products = []
+        for monomial, coefficient in polynomial.terms:
+            factors = [self._unknown(index) for index in monomial]
+            products.append("*".join(factors if factors and coefficient == 1 else [str(coefficient), *factors]))
+        return self.emit("sum", *products)
+
+    def _unknown(self, index: int) -> str:
+        if index not in self._unknowns:
+            self._unknowns[index] = self._derived(index) if index in self._symbols.derived else self._input(index)
+        return self._unknowns[index]
+
+    def _input(self, index: int) -> str:
+        lowest, highest = self._symbols.inputs[index]
+        return self._reading(f"v{index}", lowest, highest) if lowest < 0 else f"v{index}"
+
+    def _derived(self, index: int) -> str:
+        value, scale = self._symbols.derived[index], self._symbols.unknowns[index].scale
+        operation = host_operation(value.inst) if value.inst else None
+        assert operation
+        operands = [self.emit(f"wrap.{BITS[arg.type]}", self.sum(self._symbols.plainly(arg))) for arg in value.args]
+        result = self._reading(self.emit(operation, *operands), *READINGS[BITS[value.type]])
+        return result if scale == 1 else self.emit("floor_div", result, scale)
+
+    def _reading(self, bits: str, lowest: int, highest: int) -> str:
+        """The number between the two that has those bits."""
+        if lowest == 0:
+            return bits
+        return self.emit("sum", self.emit(f"sub.{(highest - lowest).bit_length()}", bits, lowest), lowest)

@@ -6,11 +6,11 @@ dominance order, each loop's turn and each value that is no sum or product of ea
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, cast
 
 from .. import abi
-from ..abi.launch_tests import OPERATIONS, READINGS, Derived, launch_values
+from ..abi.declarations import PAGE_BYTES, Declarations
 from ..analysis.loops import Loop, find_loops
 from ..analysis.polynomial import EXACT, Polynomial, combine
 from ..analysis.ranges import Ranges
@@ -18,11 +18,27 @@ from ..ir import ops
 from ..ir.cfg import incoming_edges
 from ..ir.core import Block, Edge, Function, Inst, Module, Value, signed
 from ..ir.types import BITS, I32, I64, PRED, ElemType
+from ..passes.host_programs import host_operation
 
 PLACES = ("lane_id", *(f"{query}.{axis}" for query in ("thread_id", "block_id") for axis in "xyz"))
 _MAX_TERMS, _MAX_DEGREE, _MAX_COEFFICIENT = 16, 4, 1 << 32
 _MOST_DERIVED = 128  # the host may have to compute them all, at each launch
 _WRAP = ops.Convert(ElemType.I32, ElemType.I64)
+
+# By width. Any number that is congruent to a value would do. These make offsets negative and pointers positive.
+READINGS = {1: (0, 1), 32: (-(1 << 24), (1 << 32) - (1 << 24) - 1), 64: (-(1 << 63), (1 << 63) - 1)}
+_ARGUMENTS = {"i32": READINGS[32], "i64": READINGS[64]}
+
+
+def launch_values(declarations: Declarations, params: Sequence[str]) -> dict[str, tuple[int, int]]:
+    """The inputs of a launch test, in order, each with the least and the most that it is taken to be."""
+    shapes = ("block_dim", abi.BLOCK_LIMITS), ("grid_dim", abi.GRID_LIMITS)
+    values = {f"{name}.{axis}": (1, most) for name, limits in shapes for axis, most in zip("xyz", limits, strict=True)}
+    half = 1 << 63 if declarations.memories and declarations.memories[0].is_64 else 1 << 31
+    values[abi.WINDOWS] = -half, half - 1
+    for index, memory in enumerate(declarations.memories):
+        values[abi.memory_size(index)] = memory.pages * PAGE_BYTES, 1 << (64 if memory.is_64 else 32)
+    return values | {abi.argument(n): _ARGUMENTS.get(type, (0, 0)) for n, type in enumerate(params)}
 
 
 def number(value: int) -> Polynomial:
@@ -52,12 +68,13 @@ class Symbols:
         self.incoming = incoming_edges(function.blocks)
         self.loops = {loop.header: loop for loop in find_loops(function)}
         at_launch = launch_values(module.declarations, [str(param.type) for param in function.params])
-        self._at_launch = list(at_launch.values())
+        self.inputs = list(at_launch.values())
+        self._at_launch = list(self.inputs)
         self.unknowns = [Unknown(name) for name in at_launch]
         self._named = {name: index for index, name in enumerate(at_launch)}
         arguments = enumerate(function.params)
         self._plain = {param: self.named(abi.argument(n)) for n, param in arguments if param.type in (I32, I64)}
-        self.derived: list[Derived] = []
+        self.derived: dict[int, Value] = {}  # by unknown: what the host computes, though it is no polynomial
         for block in function.blocks:
             self._read_launch_values(block)
 
@@ -75,7 +92,7 @@ class Symbols:
                 self._meanings[index] = meaning
 
     def __getitem__(self, value: Value) -> Polynomial:
-        found = self._plainly(value)
+        found = self.plainly(value)
         for index in sorted(found.unknowns & self._meanings.keys()):
             # A power could have very many terms, and the prover could do nothing with them.
             if (parts := found.split(index)) and is_workable(plainer := parts[0] * self._meanings[index] + parts[1]):
@@ -108,7 +125,7 @@ class Symbols:
             lowest, highest = lowest + min(ends), highest + max(ends)
         return lowest, highest
 
-    def _plainly(self, value: Value) -> Polynomial:
+    def plainly(self, value: Value) -> Polynomial:
         return self._plain[value] if value.bits is None else number(signed(value.bits, BITS[value.type]))
 
     def _read_launch_values(self, block: Block) -> None:
@@ -121,14 +138,13 @@ class Symbols:
                 continue
             if (found := self._result(inst)) and _is_tame(found):
                 self._plain[inst.result] = found
-            elif len(self.derived) < _MOST_DERIVED and (operation := _operation(inst)):
-                self._derive(inst.result, block, *operation)
+            elif len(self.derived) < _MOST_DERIVED and host_operation(inst):
+                self._derive(inst.result, block)
 
-    def _derive(self, value: Value, block: Block, operation: str, operand_bits: int) -> None:
+    def _derive(self, value: Value, block: Block) -> None:
         place, bits = len(self.unknowns), BITS[value.type]
         self._plain[value], scale = self._fresh(value, block), self.unknowns[place].scale
-        operands = tuple(self._plainly(arg).terms for arg in value.args)
-        self.derived.append(Derived(place, operation, operands, operand_bits, cast(Any, bits), scale))
+        self.derived[place] = value
         lowest, highest = READINGS[bits]
         if value.type is not PRED and self.ranges[value][0] >= lowest:
             lowest, highest = self.ranges[value]
@@ -140,7 +156,7 @@ class Symbols:
             self.unknowns.append(Unknown(loop=loop))
         for index, param in enumerate(block.params if self.incoming[block] else ()):
             if param.type in (I32, I64):
-                merged = set() if loop else {self._plainly(edge.args[index]) for _, edge in self.incoming[block]}
+                merged = set() if loop else {self.plainly(edge.args[index]) for _, edge in self.incoming[block]}
                 self._plain[param] = merged.pop() if len(merged) == 1 else self._fresh(param, block)
         for inst in block.insts:
             for result in inst.results:
@@ -155,9 +171,9 @@ class Symbols:
             case ops.WindowAddress(space):
                 return self.window(space)
             case ops.Lanewise() if len(inst.args) == 2 and op.elem.bits >= 32:
-                left, right = map(self._plainly, inst.args)
+                left, right = map(self.plainly, inst.args)
                 return combine(op.operation, left, right, op.elem.bits)
-        return self._plainly(inst.args[0]) if op == _WRAP else None
+        return self.plainly(inst.args[0]) if op == _WRAP else None
 
     def _fresh(self, value: Value, block: Block) -> Polynomial:
         mask = value.args[1].bits if _is(value, "and") else None
@@ -183,20 +199,6 @@ class Symbols:
 
 def _is(value: Value, kind: str) -> bool:
     return isinstance(value.op, ops.Binary) and value.op.kind == kind
-
-
-def _operation(inst: Inst) -> tuple[str, int] | None:
-    """What the host calls an instruction on integers, and the width of its operands."""
-    match op := inst.op:
-        case ops.Lanewise() if op.operation.partition("_")[0] in OPERATIONS and not isinstance(op, ops.Unary):
-            return op.operation, op.elem.bits
-        case ops.Convert() if not (op.source.is_float or op.to.is_float) and op.source.bits < op.to.bits:
-            return "extend_s" if op.signed else "extend_u", op.source.bits
-        case ops.Logic(kind):
-            return kind, 1
-        case ops.Select():
-            return "select", BITS[inst.result.type]
-    return None
 
 
 def is_workable(polynomial: Polynomial) -> bool:

@@ -4,7 +4,8 @@ A function that can stop gains a first parameter, which asks it to resume, and a
 stopped. When it stops it saves its live values in the context record, and so does each caller in turn. Recursion is
 gone by now, so every function has one fixed frame there.
 
-Where the host runs a call's glue and serves its first request, the entry catches up: it starts afresh, and passes it.
+Where the host runs a call's prologue and serves its first request, the entry catches up: it starts afresh, and passes
+that request.
 """
 
 from __future__ import annotations
@@ -18,8 +19,8 @@ from ..ir.builder import Builder
 from ..ir.core import Block, Edge, Function, Inst, Value, constant
 from ..ir.types import I32, PRED
 from .frames import Frame, rewrite_with_frames
-from .glue import find_glue
 from .host_calls import request_host_calls
+from .host_programs import find_prologue
 from .state import Compilation, contains
 
 _NO, _YES = constant(I32, 0), constant(I32, 1)
@@ -50,9 +51,9 @@ class _Resumable:
             if isinstance(inst.op, ops.HostRequest):
                 c.requests.append((inst.op, inst.offset))
                 self.numbers[inst] = len(c.requests)
-        self.in_glue: set[Inst] = set()
+        self.in_prologue: set[Inst] = set()
         if self.is_entry and function.traits.index is not None:
-            c.glue[function.traits.index], self.in_glue = find_glue(c.module, function, self.numbers)
+            c.prologues[function.traits.index], self.in_prologue = find_prologue(c.module, function, self.numbers)
 
     def stops(self, inst: Inst) -> bool:
         return isinstance(inst.op, ops.HostRequest) or (
@@ -87,7 +88,7 @@ class _Resumable:
     def request(self, inst: Inst, op: ops.HostRequest, frame: Frame) -> list[Value]:
         b = self.b
         served = b.new_block()
-        if inst in self.in_glue:
+        if inst in self.in_prologue:
             b.leave_if(b.variables.read(_IS_BEHIND, b.block, PRED), served)
         context = b.ambient(abi.CONTEXT)
         b.store(constant(I32, self.numbers[inst]), context, abi.REQUEST)
@@ -96,7 +97,7 @@ class _Resumable:
         self.stop(frame)
         self.resume(frame)
         b.fall_into(served)
-        if inst in self.in_glue:
+        if inst in self.in_prologue:
             b.variables.write(_IS_BEHIND, served, constant(PRED, 0))
         if op.kind == "loop":  # the host queues this launch behind the loop's, without looking for a trap
             with b.when(b.apply("ne", b.load(I32, b.ambient(abi.CONTEXT), abi.TRAP_CODE), 0)):

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..abi import ContextLayout
-from ..abi.launch_tests import LaunchTests
+from ..abi.host_programs import HostProgram
 from ..abi.loop_launch import LoopLaunch
-from ..abi.manifest import Glue, LoopRemark, Product
+from ..abi.manifest import LoopRemark, Product
 from ..diagnostics.places import Places
 from ..errors import Unsupported
 from ..ir import ops
@@ -42,8 +42,8 @@ class Compilation:
     reads_memory_size: bool = False  # of memory 0
     frame_bytes: int = 0  # at the end of the context record
     verdicts: dict[int, Verdict] = field(default_factory=dict)  # by function
-    glue: dict[int, Glue] = field(default_factory=dict)  # by function
-    launch_tests: dict[str, LaunchTests] = field(default_factory=dict)  # by proven entry
+    prologues: dict[int, HostProgram | None] = field(default_factory=dict)  # by function
+    launch_tests: dict[str, HostProgram] = field(default_factory=dict)  # by proven entry
     callees: dict[int, set[int]] = field(default_factory=dict)  # by function, from before any was inlined
     loop_launches: list[LoopLaunch] = field(default_factory=list)  # by the index of a loop's request
 

@@ -12,7 +12,7 @@ import numpy as np
 from .. import abi
 from ..abi import traps
 from ..abi.declarations import VALUE_BYTES
-from ..abi.launch_tests import launch_values, tester
+from ..abi.host_programs import Evaluator, evaluator
 from ..abi.manifest import CompiledFunction, Entry, Manifest, Request
 from ..errors import Trap
 from .arrays.gpu_array import GpuArray, layout_of
@@ -20,7 +20,6 @@ from .context import Context
 from .costs.recorder import Recorder
 from .costs.timeline import Timeline
 from .device import Buffer, Device, Pin, Shape, Stats
-from .glue import Runner, make_runner
 from .growable import Growable
 from .launcher import Launcher
 from .loops.runner import LoopRunner
@@ -60,8 +59,8 @@ class PtxMachine:
         self.bytes_to_device = self.bytes_to_host = 0  # of the columns of its maps
         self._manifest = manifest
         self._functions = {function.index: function for function in manifest.functions}
-        self._glue: dict[int, Runner] = {}
-        self._testers: dict[int, Callable[[Sequence[int]], bool]] = {}
+        self._prologues: dict[int, Evaluator] = {}
+        self._launch_tests: dict[int, Evaluator] = {}
         self._waiting: list[_Suspended | None] = []  # calls that are in a host function; None until that runs more
         self._device = device
         self._mover = Mover(device)
@@ -155,7 +154,7 @@ class PtxMachine:
         """Until it ends, or asks for a host function."""
         launcher = self._launcher
         try:
-            has_ended, reply = self._run_glue(compiled, args) if compiled.glue and not is_resuming else (False, None)
+            has_ended, reply = (False, None) if is_resuming else self._run_prologue(compiled, args)
             if has_ended and reply is not None:
                 launcher.finish()
                 return None
@@ -201,10 +200,23 @@ class PtxMachine:
         self._context.record.read(start, memoryview(frames))
         return _Suspended(frames, self._launcher.swap_scratch(None))
 
-    def _run_glue(self, compiled: CompiledFunction, args: Sequence[int]) -> tuple[bool, int | None]:
-        if not (run := self._glue.get(compiled.index)):
-            run = self._glue[compiled.index] = make_runner(compiled.glue, len(compiled.signature.params))
-        return run(args, self._context.memories, self._serve)
+    def _run_prologue(self, compiled: CompiledFunction, args: Sequence[int]) -> tuple[bool, int | None]:
+        """Whether the call has ended, and the reply to the request that the host has served, if there was one."""
+        if not compiled.prologue:
+            return False, None
+        if not (run := self._prologues.get(compiled.index)):
+            run = self._prologues[compiled.index] = evaluator(compiled.prologue)
+        reply = None
+
+        def serve_first(number: int, args: Sequence[int]) -> int | None:
+            nonlocal reply
+            if reply is not None:  # an entry can only catch up past one request
+                return None
+            reply = self._serve(number, args)
+            return reply
+
+        results = run([*args, *[memory.size for memory in self._context.memories]], serve_first)
+        return results is not None, reply
 
     def _mailbox(self, types: Sequence[str]) -> list[int]:
         if not types:
@@ -258,16 +270,15 @@ class PtxMachine:
 
     def entry_for(self, kernel: CompiledFunction, grid: Shape, block: Shape, args: Sequence[int]) -> Entry | None:
         """The proven one, if the launch passes its tests."""
-        if not (kernel.launch and kernel.proven and kernel.launch_tests):
+        if not (kernel.launch and kernel.proven and kernel.launch_test):
             return kernel.launch
-        if not (passes := self._testers.get(kernel.index)):
-            ranges = launch_values(self._manifest.declarations, kernel.proven.params)
-            passes = self._testers[kernel.index] = tester(kernel.launch_tests, list(ranges.values()))
+        if not (test := self._launch_tests.get(kernel.index)):
+            test = self._launch_tests[kernel.index] = evaluator(kernel.launch_test)
         # The tests may stand in for the only code that reads where the windows are.
         has_windows = abi.WINDOWS in kernel.proven.ambients or abi.WINDOWS in kernel.launch.ambients
         windows = self._launcher.windows() if has_windows else 0
         values = *block, *grid, windows, *[memory.size for memory in self._context.memories], *args
-        return kernel.proven if passes(values) else kernel.launch
+        return kernel.proven if test(values) == (True,) else kernel.launch
 
     def launch(self, function: int, grid: Shape, block: Shape, args: Sequence[int]) -> None:
         with self.one_run:

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 import tensorwasm as tw
-from tensorwasm.abi.launch_tests import launch_values
-from tensorwasm.abi.launch_tests import tester as make_tester
+from tensorwasm.abi.host_programs import evaluator
 from tensorwasm.runtime.shapes import LaunchShape
 
 from ..modules import OUT_OF_BOUNDS, PAGE, entry_text, module, traps
@@ -447,5 +446,4 @@ def test_a_long_chain_gives_tests_of_bounded_size(step):
     manifest = kernel(f"(local.set $i {T})" + (step + store(I)) * 130).manifest
     assert len(manifest.to_comment()) < 100_000
     (function,) = manifest.functions
-    ranges = list(launch_values(manifest.declarations, function.proven.params).values())
-    assert not make_tester(function.launch_tests, ranges)([1] * 6 + [0, PAGE, PAGE, 1, 1])
+    assert evaluator(function.launch_test)([1] * 6 + [0, PAGE, PAGE, 1, 1]) == (False,)

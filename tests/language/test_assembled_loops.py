@@ -9,7 +9,7 @@ import wasmtime
 
 import tensorwasm as tw
 from tensorwasm import abi
-from tensorwasm.abi import launch_tests
+from tensorwasm.abi.host_programs import evaluator
 
 from .. import machine_code
 from ..machine_code import MEMORY, StillRunning
@@ -34,10 +34,9 @@ def functions_of(program):
     return program.manifest.exported_functions()
 
 
-def passes_its_tests(program, kernel, args):
-    ranges = launch_tests.launch_values(program.manifest.declarations, kernel.launch.params)
+def passes_its_tests(kernel, args):
     values = (*[1] * 6, 0, PAGE, *args)  # one thread, and no windows
-    return kernel.proven and launch_tests.tester(kernel.launch_tests, list(ranges.values()))(values)
+    return kernel.proven and evaluator(kernel.launch_test)(values) == (True,)
 
 
 # Code with no side effect, with arguments for which it ends and arguments for which it does not. $i starts as $a.
@@ -97,7 +96,7 @@ def test_an_endless_loop_stays_endless(sass, arch, timeout):
         if role == "map":
             struct.pack_into("<2I", memory, 8, *args)
             args = [1, MEMORY + 8, 0, MEMORY + 12, 0, MEMORY]
-        if role == "proven" and not passes_its_tests(program, function, args):
+        if role == "proven" and not passes_its_tests(function, args):
             entry = function.launch
         result = machine_code.run(program, listing, entry, args, memory, steps=700)
         return result if role == "call" else memory[0]
@@ -170,7 +169,7 @@ def test_a_check_that_rests_on_a_loops_exit_is_not_skipped(sass, arch):
         (i32.store (i32.shl {I} (i32.const 2)) (i32.const 7)))""")
     program = tw.compile(wat, arch)
     kernel, memory = functions_of(program)["f"], bytearray(PAGE)
-    assert passes_its_tests(program, kernel, [0, 10])
+    assert passes_its_tests(kernel, [0, 10])
     struct.pack_into("<I", memory, 0, 1 << 20)
     with pytest.raises(StillRunning):
         machine_code.run(program, sass(program.ptx), kernel.proven, [0, 10], memory)
@@ -326,6 +325,6 @@ def test_a_launchs_test_shows_that_a_grid_stride_loop_ends():
     program = tw.compile(wat)
     kernel = functions_of(program)["f"]
     assert "volatile" in entry_text(program) and "volatile" not in entry_text(program, "proven")
-    assert passes_its_tests(program, kernel, [32, 1000])
+    assert passes_its_tests(kernel, [32, 1000])
     for endless in ([0, 1000], [1 << 30, HIGHEST]):
-        assert not passes_its_tests(program, kernel, endless)
+        assert not passes_its_tests(kernel, endless)

@@ -1,13 +1,12 @@
 """The host runs the arithmetic around a call's first request, so that it needs no launch of its own."""
 
 import itertools
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import tensorwasm as tw
-from tensorwasm.runtime.glue import make_runner
+from tensorwasm.abi.host_programs import evaluator
 from tensorwasm.runtime.sim_device import SimModule
 
 from ..workloads.check import CASES, compiled
@@ -28,6 +27,12 @@ def formulas(t):
     yield from (f"(select {A} {B} ({t}.{kind} {A} {B}))" for kind in ("lt_s", "lt_u", "gt_s", "gt_u"))
     yield from (f"({t}.extend{bits}_s {A})" for bits in (8, 16, 32) if bits < int(t[1:]))
     yield from (f"(i64.extend_i32_{sign} (i32.wrap_i64 {A}))" for sign in "su" if t == "i64")
+
+
+def requested(run, *args):
+    """A prologue's results, and the trip count of each loop that it asks for."""
+    trips = []
+    return run([*args, 65536], lambda _, args: trips.append(args[1]) or args[1]), trips
 
 
 def words(instance, count=WORDS):
@@ -52,17 +57,16 @@ def test_the_host_computes_what_wasmtime_does(t):
         for n, text in enumerate(texts)
     )
     functions = tw.compile(f"(module (memory 1) {guarded})").manifest.exported_functions()
-    memories = [SimpleNamespace(size=65536)]
     for n, text in enumerate(texts):
-        run = make_runner(functions[str(n)].glue, 3)
+        run = evaluator(functions[str(n)].prologue)
         for a, b in itertools.product([0, 1, 7, 65, 0x8080, top - 1, top, 2 * top - 7, 2 * top - 1], repeat=2):
             try:
                 c = reference.exports[str(n)](a, b) % (2 * top)
             except tw.Trap:
-                assert run([a, b, 0], memories, None) == (False, None), (text, a, b)
+                assert requested(run, a, b, 0) == (None, []), (text, a, b)
                 continue
-            assert run([a, b, c], memories, lambda _, args: args[1]) == (True, WORDS), (text, a, b)
-            assert run([a, b, c ^ 1], memories, None)[1] is None, (text, a, b)
+            assert requested(run, a, b, c) == ((), [WORDS]), (text, a, b)
+            assert requested(run, a, b, c ^ 1)[1] == [], (text, a, b)
 
 
 @pytest.mark.parametrize(("n", "launches"), [(4096, 1), (4099, 2), (9, 1), (0, 1)])
@@ -119,9 +123,3 @@ def test_serial_code_that_is_queued_behind_a_trap_does_not_run(monkeypatch):
     assert words(instance, 2) == [1, 1]
     instance.exports.f(0)
     assert words(instance, 2) == [9, 2]
-
-
-@pytest.mark.parametrize("step", ["add 32 v1 print(1) 2", "add 32 v1 1 2\nimport os", "frob 32 v1 1", "add 32 v1 1"])
-def test_a_step_that_is_none_is_refused(step):
-    with pytest.raises(tw.InvalidModule, match="damaged"):
-        make_runner(((step,),), 1)

@@ -1,0 +1,187 @@
+"""Translates IR into host programs, which `abi/host_programs.py` defines.
+
+A walk in reverse postorder finds how far the host can follow a function from its entry: along forward edges, over
+integer arithmetic on the arguments and the sizes of memories. A pure value that the host cannot compute is only marked
+unknown. The walk of a block ends at the first effect that the host cannot perform, and there the program leaves.
+The steps are then written from the end back, which leaves out whatever leads to no request and no return.
+
+The inputs of such a program are the function's arguments, and then the size in bytes of each memory.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from .. import abi
+from ..abi.host_programs import SIZED, HostProgram, Operand, step
+from ..ir import ops
+from ..ir.cfg import reverse_postorder
+from ..ir.core import Block, Edge, Effect, Function, Inst, Module, Value
+from ..ir.types import BITS, ElemType
+
+_MOST_PROLOGUE_OPS = 600  # beyond this, Python would take longer than a launch
+_INTEGERS = (ElemType.I32, ElemType.I64)
+_LOGIC = {"and": "all", "or": "any", "not": "not"}
+
+
+def translate(module: Module, function: Function) -> HostProgram | None:
+    """A program with the function's results, or None unless the host can evaluate all of it.
+
+    The program leaves where a `TrapIf` would trap, or a divisor is zero.
+    """
+    translator = _Translator(module, function, {}, function.size(), gives_results=True)
+    return translator.write() if translator.is_whole else None
+
+
+def find_prologue(module: Module, entry: Function, numbers: Mapping[Inst, int]) -> tuple[HostProgram | None, set[Inst]]:
+    """The host prologue of a call, if it reaches any of the numbered requests, and the requests that it reaches.
+
+    A prologue touches no memory, so the entry can run it again to get to the same place.
+    """
+    translator = _Translator(module, entry, numbers, _MOST_PROLOGUE_OPS, gives_results=False)
+    return translator.write() if translator.requests else None, translator.requests
+
+
+def host_operation(inst: Inst) -> str | None:
+    """The operation of a host program that computes an instruction's result from its operands."""
+    match op := inst.op:
+        case ops.Lanewise() if op.lanes == 1 and op.elem in _INTEGERS and op.operation in SIZED:
+            return f"{op.operation}.{op.elem.bits}"
+        case ops.Convert() if op.lanes == 1 and op.to in _INTEGERS and not op.source.is_float:
+            if op.signed and op.source.bits < op.to.bits:
+                return f"extend{op.source.bits}_s.{op.to.bits}"
+            return f"wrap.{min(op.source.bits, op.to.bits)}"
+        case ops.Bitcast():
+            return f"wrap.{BITS[op.to]}"
+        case ops.Logic():
+            return _LOGIC[op.kind]
+        case ops.Select():
+            return "select"
+    return None
+
+
+@dataclass
+class _Prefix:
+    """What the host can run of a block. `end` is its terminator, if it gets that far."""
+
+    insts: list[Inst] = field(default_factory=list)
+    end: Inst | None = None
+
+
+class _Translator:
+    def __init__(
+        self, module: Module, function: Function, numbers: Mapping[Inst, int], budget: int, gives_results: bool
+    ) -> None:
+        self.is_whole = True
+        self.requests: set[Inst] = set()
+        self._numbers = numbers
+        self._gives_results = gives_results
+        count, memories = len(function.params), len(module.declarations.memories)
+        self._inputs = count + memories
+        self._sizes = {abi.memory_size(index): f"v{count + index}" for index in range(memories)}
+        self._names = {param: f"v{number}" for number, param in enumerate(function.params)}  # of the values in use
+        self._variables = self._inputs
+        self._prefixes: dict[Block, _Prefix] = {}
+        self._explore(function, budget)
+        self._places = {block: place for place, block in enumerate(self._prefixes)}
+        self._written: dict[Block, tuple[str, ...]] = {}
+
+    def _explore(self, function: Function, budget: int) -> None:
+        reached = {function.entry}
+        unknown: set[Value] = set()
+        for block in reverse_postorder(function):
+            if block not in reached:
+                continue
+            self._prefixes[block] = prefix = _Prefix()
+            for inst in block.insts[: max(budget, 0)]:
+                budget -= 1
+                if unknown.isdisjoint(inst.args) and self._can_run(inst):
+                    if inst.op.effect is Effect.ENDS_BLOCK:
+                        prefix.end = inst
+                    else:
+                        prefix.insts.append(inst)
+                elif inst.op.effect is Effect.PURE or isinstance(inst.op, ops.Ambient):
+                    unknown.update(inst.results)
+                else:
+                    break
+            self.requests.update(inst for inst in prefix.insts if inst in self._numbers)
+            if not prefix.end:
+                self.is_whole = False
+                continue
+            for edge in prefix.end.edges:
+                if edge.target in self._prefixes:
+                    self.is_whole = False
+                else:
+                    reached.add(edge.target)
+                    unknown.update(p for p, arg in zip(edge.target.params, edge.args, strict=True) if arg in unknown)
+
+    def _can_run(self, inst: Inst) -> bool:
+        match op := inst.op:
+            case ops.Ambient():
+                return op.name in self._sizes
+            case ops.HostRequest():  # the other kinds change what a prologue can see
+                return inst in self._numbers and op.kind in ("loop", "matmul")
+            case ops.TrapIf() | ops.Jump() | ops.Branch() | ops.Return():
+                return True
+        return host_operation(inst) is not None
+
+    def write(self) -> HostProgram:
+        for block, prefix in reversed(self._prefixes.items()):
+            steps = self._ending(prefix.end) if prefix.end else []
+            if not steps and self.requests.isdisjoint(prefix.insts):
+                continue
+            for inst in reversed(prefix.insts):
+                if inst.op.effect is Effect.ACTS or inst.result in self._names:
+                    steps[:0] = self._steps(inst)
+            self._written[block] = tuple(steps)
+        return HostProgram(self._inputs, tuple(self._written.get(block, ()) for block in self._prefixes))
+
+    def _steps(self, inst: Inst) -> list[str]:
+        operands = [self._operand(arg) for arg in inst.args]
+        if isinstance(inst.op, ops.TrapIf):
+            return [step("leave_if", *operands)]
+        result = self._name(inst.result) if inst.results else self._new_variable()
+        if isinstance(inst.op, ops.HostRequest):
+            return [step("request", self._numbers[inst], *operands, result=result)]
+        if isinstance(inst.op, ops.Ambient):
+            return [step("copy", self._sizes[inst.op.name], result=result)]
+        operation = host_operation(inst)
+        assert operation
+        steps = [step(operation, *operands, result=result)]
+        if operation.startswith(("div", "rem")) and not inst.args[1].bits:  # the device might get another answer
+            is_zero = self._new_variable()
+            return [step("not", operands[1], result=is_zero), step("leave_if", is_zero), *steps]
+        return steps
+
+    def _ending(self, end: Inst) -> list[str]:
+        if not end.edges:
+            return [step("return", *map(self._operand, end.args)) if self._gives_results else step("return")]
+        if not any(edge.target in self._written for edge in end.edges):
+            return []
+        steps: list[str] = []
+        if end.args:
+            taken, condition = end.edges[0], self._operand(end.args[0])
+            if taken.target in self._written:
+                steps += [*self._moves(taken), step("jump_if", condition, self._places[taken.target])]
+            else:
+                steps.append(step("leave_if", condition))
+        if (last := end.edges[-1]).target in self._written:
+            steps += [*self._moves(last), step("jump", self._places[last.target])]
+        return steps
+
+    def _moves(self, edge: Edge) -> list[str]:
+        pairs = zip(edge.target.params, edge.args, strict=True)
+        return [step("copy", self._operand(arg), result=self._names[to]) for to, arg in pairs if to in self._names]
+
+    def _operand(self, value: Value) -> Operand:
+        return self._name(value) if value.bits is None else value.bits
+
+    def _name(self, value: Value) -> str:
+        if value not in self._names:
+            self._names[value] = self._new_variable()
+        return self._names[value]
+
+    def _new_variable(self) -> str:
+        self._variables += 1
+        return f"v{self._variables - 1}"
