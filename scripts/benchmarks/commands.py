@@ -64,12 +64,19 @@ def hosted(
     return _run(program, [*command, "--report", "{figures}"] if is_reported else command, env or {})
 
 
+def write_input(program: Program, scratch: Path) -> tuple[Path, Path]:
+    """Gives the folder that the program may use, and the file for its standard input."""
+    given, stdin = scratch / "given", scratch / "stdin"
+    given.mkdir()
+    for path, size in [(stdin, program.stdin), *((given / file, size) for file, size in program.files.items())]:
+        path.write_bytes(Random(size).randbytes(size))
+    return given, stdin
+
+
 def _run(program: Program, command: Sequence[str], env: Mapping[str, str]) -> Run:
     with tempfile.TemporaryDirectory() as name:
-        given, figures, stdin, stdout = (Path(name, part) for part in ("given", "figures", "stdin", "stdout"))
-        given.mkdir()
-        for path, size in [(stdin, program.stdin), *((given / file, size) for file, size in program.files.items())]:
-            path.write_bytes(Random(size).randbytes(size))
+        given, stdin = write_input(program, Path(name))
+        figures, stdout = Path(name, "figures"), Path(name, "stdout")
         words = [sys.executable, *(word.replace("{figures}", str(figures)) for word in command)]
         search = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
         with stdin.open("rb") as source, stdout.open("wb") as sink:

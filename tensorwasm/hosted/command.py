@@ -23,6 +23,7 @@ class Command:
         self._instance: object = None
         self._is_ready = False
         self.offloads = self._offloader.offloads
+        self.counts = self._offloader.counts
         self.seconds = 0.0  # of the run, without compiling the module
 
     def run(self) -> int:

@@ -1,8 +1,4 @@
-"""The predicates on a launch's values that proofs rest on, and the host program that tests them.
-
-A predicate is a node in a hash-consed graph of `all`, `any` and tests of polynomials, or None for "never holds". A
-node's parts have lower numbers than the node. Only what the required predicates reach gets into the launch test.
-"""
+"""Collects the tests of a launch's values that proofs rest on. A claim is a test's number, or None for "never"."""
 
 from __future__ import annotations
 
@@ -16,7 +12,7 @@ from ..ir.types import BITS
 from ..passes.host_programs import host_operation
 from .symbols import READINGS, Symbols
 
-Predicate = int | None
+Claim = int | None
 ALWAYS = 0
 
 
@@ -29,56 +25,56 @@ class _Test(NamedTuple):
     divisor: int | None = None
 
 
-class Predicates:
+class Claims:
     def __init__(self) -> None:
         self._numbers = {_Test("all"): ALWAYS}
         self._required: list[int] = []
 
-    def require(self, predicate: Predicate) -> bool:
+    def require(self, claim: Claim) -> bool:
         """Makes it a condition of the launch, unless it never holds."""
-        if predicate is not None:
-            self._required.append(predicate)
-        return predicate is not None
+        if claim is not None:
+            self._required.append(claim)
+        return claim is not None
 
     def _add(self, test: _Test) -> int:
         return self._numbers.setdefault(test, len(self._numbers))
 
-    def at_least_zero(self, polynomial: Polynomial) -> Predicate:
+    def at_least_zero(self, polynomial: Polynomial) -> Claim:
         return self._add(_Test("at_least_zero", polynomial=polynomial))
 
-    def multiple(self, polynomial: Polynomial, divisor: int) -> Predicate:
+    def multiple(self, polynomial: Polynomial, divisor: int) -> Claim:
         terms = tuple((monomial, c % divisor) for monomial, c in polynomial.terms if c % divisor)
         if not any(monomial for monomial, _ in terms):
             return None if terms else ALWAYS
         return self._add(_Test("is_multiple", polynomial=Polynomial(polynomial.width, terms), divisor=divisor))
 
-    def all(self, predicates: Iterable[Predicate]) -> Predicate:
-        """It stops taking predicates at the first that never holds."""
+    def all(self, claims: Iterable[Claim]) -> Claim:
+        """It stops taking claims at the first that never holds."""
         parts: dict[int, None] = {}
-        for predicate in predicates:
-            if predicate is None:
+        for claim in claims:
+            if claim is None:
                 return None
-            if predicate != ALWAYS:
-                parts[predicate] = None
+            if claim != ALWAYS:
+                parts[claim] = None
         return self._add(_Test("all", tuple(parts))) if len(parts) > 1 else next(iter(parts), ALWAYS)
 
-    def any(self, predicates: Iterable[Predicate]) -> Predicate:
-        """It stops taking predicates at the first that always holds."""
+    def any(self, claims: Iterable[Claim]) -> Claim:
+        """It stops taking claims at the first that always holds."""
         parts: dict[int, None] = {}
-        for predicate in predicates:
-            if predicate == ALWAYS:
+        for claim in claims:
+            if claim == ALWAYS:
                 return ALWAYS
-            if predicate is not None:
-                parts[predicate] = None
+            if claim is not None:
+                parts[claim] = None
         return self._add(_Test("any", tuple(parts))) if len(parts) > 1 else next(iter(parts), None)
 
     def program(self, symbols: Symbols) -> HostProgram:
-        """The launch test. Its one result says whether every required predicate holds."""
-        predicate = self.all(self._required)
-        assert predicate is not None
+        """The launch test. Its one result says whether every required claim holds."""
+        claim = self.all(self._required)
+        assert claim is not None
         tests, writer = list(self._numbers), _Writer(symbols)
         names: dict[int, str] = {}
-        for number in sorted(closure([predicate], {number: test.parts for number, test in enumerate(tests)})):
+        for number in sorted(closure([claim], {number: test.parts for number, test in enumerate(tests)})):
             test = tests[number]
             operands: list[Operand] = [names[part] for part in test.parts]
             if test.polynomial:
@@ -86,7 +82,7 @@ class Predicates:
             if test.divisor:
                 operands.append(test.divisor)
             names[number] = writer.emit(test.operation, *operands)
-        return HostProgram(len(symbols.inputs), ((*writer.steps, step("return", names[predicate])),))
+        return HostProgram(len(symbols.inputs), ((*writer.steps, step("return", names[claim])),))
 
 
 class _Writer:
