@@ -34,6 +34,7 @@ from tensorwasm.runtime.devices import resolve_device
 PROGRESS_EVERY = 500
 ENOUGH_TO_JUDGE = 50  # modules, after which a run that exercised too little is a failure
 SHRINK_HANG_SECONDS = 5
+_WITH_LOOPS = (None, "loops", "nests", "affine", "carried", "c", "interrupted")  # the sources that must find some
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -46,6 +47,7 @@ def main(argv: list[str] | None = None) -> int:
     parser.add_argument("--hosted", action="store_true", help="run every module hosted, and not only one in four")
     parser.add_argument("--device", default="sim", help="cuda, cuda:N or sim (default: sim)")
     parser.add_argument("--assemble", action="store_true", help="also give each module's PTX to NVIDIA's assembler")
+    parser.add_argument("--quick", action="store_true", help="only compare: verify no IR, and damage no input")
     parser.add_argument("--failures", type=Path, default=Path("build/fuzz"), metavar="FOLDER", help="where they go")
     parser.add_argument("--replay", type=Path, metavar="FILE", help="run one saved module")
     parser.add_argument("--shrink", type=Path, metavar="FILE", help="print a small module that fails as this one does")
@@ -68,6 +70,7 @@ def main(argv: list[str] | None = None) -> int:
         assembles=arguments.assemble,
         folder=arguments.failures,
         all_hosted=arguments.hosted,
+        is_quick=arguments.quick,
     )
     total, started = Tally(), time.monotonic()
     for tally in run_seeds(work, seeds(arguments.seed, arguments.modules, seconds), arguments.jobs):
@@ -78,7 +81,7 @@ def main(argv: list[str] | None = None) -> int:
             print("FAILED", failure, flush=True)
         if (total.counts["modules"] + total.hosted["modules"]) % PROGRESS_EVERY == 0:
             print("so far:", summary(total, started), flush=True)
-    expects_loops = device == "sim" and arguments.source in (None, "loops", "nests", "carried", "c", "interrupted")
+    expects_loops = device == "sim" and arguments.source in _WITH_LOOPS
     if idle := too_little_work(total, expects_loops):
         print("FAILED:", idle)
     print(summary(total, started))
@@ -150,7 +153,8 @@ def _compiled(counts: Counter[str]) -> str:
         f"{counts['parallel']} launched a parallel loop, {counts['multiplied']} ran one on tensor cores, "
         f"{counts['cut_short']} met a limit of wasmtime; "
         f"{counts['launches']} launches, {counts['proven']} of them proven, and {counts['edges']} more at an edge; "
-        f"{counts['calls']} calls, {counts['traps']} of them traps; {counts['damaged']} damaged inputs"
+        f"{counts['calls']} calls, {counts['traps']} of them traps and {counts['parallel_calls']} parallel; "
+        f"{counts['damaged']} damaged inputs"
     )
 
 

@@ -7,6 +7,8 @@ import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
 from random import Random
+from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -17,6 +19,7 @@ from tensorwasm.abi.manifest import CompiledFunction
 from tensorwasm.errors import Trap
 from tensorwasm.options import Options
 from tensorwasm.program import Program
+from tensorwasm.runtime.loops.runner import LoopRunner
 from tensorwasm.runtime.machine import Machine
 from tensorwasm.runtime.ptx_machine import PtxMachine
 
@@ -45,7 +48,7 @@ class Outcome:
     program: Program
     returned: int = 0  # calls that ran to the end
     trapped: int = 0
-    parallel: bool = False  # some call launched a loop
+    parallel: int = 0  # calls that ran iterations of a loop on the grid. To launch only its inspector does not count
     multiplied: bool = False  # some call ran a nest on tensor cores
     launches: int = 0
     proven: int = 0  # launches that passed their tests
@@ -53,24 +56,31 @@ class Outcome:
     cut_short: bool = False  # wasmtime met a limit, so the remaining calls were not made
 
 
-def check(case: Case, device: str = "sim") -> Outcome:
-    """Raises Mismatch, or whatever the compiler or the device does."""
-    program = _compile(case)
+def check(case: Case, device: str = "sim", verifies: bool = True) -> Outcome:
+    """Raises Mismatch, or whatever the compiler or the device does.
+
+    If it `verifies` the IR after each pass, a pass that breaks it is named even where the results come out right.
+    """
+    module, options = wasm.load(case.module), Options(timeout=AMPLE_SECONDS if case.timed else None)
+    compiled = pipeline.build(pipeline.lower_module(module), options, verify=verifies)
+    program = Program(compiled.ptx, compiled.manifest, options, module)
     outcome, proven = Outcome(program), list[Call]()
     timed = dataclasses.replace(program, options=Options(timeout=_REFERENCE_SECONDS))
     with contextlib.ExitStack() as owned:
+        iterations = owned.enter_context(_parallel_iterations())
         theirs, ours = _states(timed, "wasmtime", case, owned), _states(program, device, case, owned)
         for step, (expected, _) in zip(["instantiation", *case.calls], theirs, strict=False):
             if expected["the trap"] in LIMITS:
                 outcome.cut_short = True
                 break
+            iterations.clear()
             got, machine = next(ours)
             compare(f"{step!s:.200}", got, expected)
             if isinstance(step, Call) and machine:
                 outcome.trapped += bool(got["the trap"])
                 outcome.returned += not got["the trap"]
                 stats = machine.stats
-                outcome.parallel |= step.how == "call" and stats is not None and stats.instructions > stats.span
+                outcome.parallel += any(iterations)
                 outcome.multiplied |= stats is not None and stats.mma > 0
                 if step.how == "launch" and isinstance(machine, PtxMachine):
                     outcome.launches += 1
@@ -80,11 +90,17 @@ def check(case: Case, device: str = "sim") -> Outcome:
     return outcome
 
 
-def _compile(case: Case) -> Program:
-    """Verifies the IR after each pass, so that a pass which breaks it is named even if the results come out right."""
-    module, options = wasm.load(case.module), Options(timeout=AMPLE_SECONDS if case.timed else None)
-    compiled = pipeline.build(pipeline.lower_module(module), options, verify=True)
-    return Program(compiled.ptx, compiled.manifest, options, module)
+@contextlib.contextmanager
+def _parallel_iterations() -> Iterator[list[int]]:
+    """A list that grows by how many iterations ran on the grid, each time that serial code asks for a loop."""
+    counts, run = list[int](), LoopRunner.run
+
+    def counted(*args: Any) -> int:
+        counts.append(run(*args))
+        return counts[-1]
+
+    with mock.patch.object(LoopRunner, "run", counted):
+        yield counts
 
 
 def _check_edges(program: Program, device: str, case: Case, starts: list[Call]) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from random import Random
 
-from . import c_nests, carried, idioms, interrupted, loops, nests, products, proofs, smith
+from . import affine, c_nests, carried, idioms, interrupted, loops, nests, products, proofs, smith
 from .case import Case
 from .programs import Program, Theme
 from .threads import Kernel, Mapped, WithStack
@@ -24,6 +24,7 @@ def _themed(kind: type[Program], types: str, statements: str, operators: str = "
 SOURCES: dict[str, Source] = {
     "loops": loops.generate,
     "nests": nests.generate,
+    "affine": affine.generate,
     "products": products.generate,
     "proofs": proofs.generate,
     "idioms": idioms.generate,
@@ -41,7 +42,8 @@ SOURCES: dict[str, Source] = {
     "stack": _themed(WithStack, _ALL, "load load store store bulk set_global call branch loop", helpers=1),
     "kernel": _themed(Kernel, _ALL, "meet meet meet load store set_global call branch loop leave", helpers=1),
 }
-_ROUND = (*(source for source in SOURCES if source != "products"), "loops", "smith", "loops")
+_LATER = ("affine", "products")
+_ROUND = (*(source for source in SOURCES if source not in _LATER), "loops", "smith", "affine")
 TURNS = (*_ROUND * 3, "products")  # its kernels are large
 
 # Launches and maps are no nests, and only wasmtime can run the last two.
@@ -50,7 +52,10 @@ HOSTED_SOURCES: dict[str, Source] = {
     "interrupted": interrupted.generate,
     "proposals": lambda rng: smith.generate(rng, is_hosted=True),
 }
-_HOSTED_ROUND = (*(source for source in HOSTED_SOURCES if source != "products"), *["interrupted", "nests", "c"] * 2)
+_HOSTED_ROUND = (
+    *(source for source in HOSTED_SOURCES if source not in _LATER),
+    *("interrupted", "nests", "c", "interrupted", "affine", "c"),
+)
 HOSTED_TURNS = (*_HOSTED_ROUND * 4, "products")
 _HOSTED_EVERY = 4  # seeds. It shares no factor with the length of either list of turns
 

@@ -34,13 +34,15 @@ class Tally:
     failures: list[str] = field(default_factory=list)
 
 
-def run_seed(seed: int, source: str | None, device: str, assembles: bool, folder: Path, all_hosted: bool) -> Tally:
+def run_seed(
+    seed: int, source: str | None, device: str, assembles: bool, folder: Path, all_hosted: bool, is_quick: bool
+) -> Tally:
     is_hosted = all_hosted or sources.is_hosted(seed, source)
     source = source or sources.source_of(seed, is_hosted)
     try:
         if is_hosted:
             return _try_hosted(seed, source, device, assembles, folder)
-        return _try_seed(seed, source, device, assembles, folder)
+        return _try_seed(seed, source, device, assembles, folder, is_quick)
     except Exception as error:  # making a module, or a form of it to damage, uses the product too
         error.add_note(f"This was the seed {seed} of the source {source}.")
         raise
@@ -57,12 +59,12 @@ def _try_hosted(seed: int, source: str, device: str, assembles: bool, folder: Pa
     return tally
 
 
-def _try_seed(seed: int, source: str, device: str, assembles: bool, folder: Path) -> Tally:
+def _try_seed(seed: int, source: str, device: str, assembles: bool, folder: Path, is_quick: bool) -> Tally:
     tally = Tally(Counter(modules=1))
     case = sources.generate(seed, source)
     try:
         with guarded():
-            outcome = differential.check(case, device)
+            outcome = differential.check(case, device, verifies=not is_quick)
             if assembles:
                 assemble(outcome.program.ptx, outcome.program.options.arch)
     except Exception as error:
@@ -70,7 +72,8 @@ def _try_seed(seed: int, source: str, device: str, assembles: bool, folder: Path
         return tally
     tally.counts.update(
         finished=outcome.returned > 0,
-        parallel=outcome.parallel,
+        parallel=outcome.parallel > 0,
+        parallel_calls=outcome.parallel,
         multiplied=outcome.multiplied,
         launches=outcome.launches,
         proven=outcome.proven,
@@ -79,6 +82,8 @@ def _try_seed(seed: int, source: str, device: str, assembles: bool, folder: Path
         calls=outcome.returned + outcome.trapped,
         traps=outcome.trapped,
     )
+    if is_quick:
+        return tally
 
     rng = Random(seed)
     form = rng.choice(list(damage.FORMS))

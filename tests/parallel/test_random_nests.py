@@ -19,7 +19,14 @@ def test_random_nests(device):
     found = list(outcomes("nests", range(16), device))
     assert all(outcome.returned and not outcome.cut_short for outcome in found)
     assert sum(outcome.trapped > 0 for outcome in found) >= 4
-    assert device != "sim" or sum(outcome.parallel for outcome in found) >= 9
+    assert device != "sim" or sum(outcome.parallel > 0 for outcome in found) >= 9
+
+
+def test_affine_nests(device):
+    found = list(outcomes("affine", range(6), device))
+    assert all(outcome.returned and not outcome.cut_short for outcome in found)
+    assert sum(outcome.trapped > 0 for outcome in found) >= 3
+    assert sum(outcome.parallel > 0 for outcome in found) >= 4
 
 
 def test_products_and_near_misses(device):
@@ -30,6 +37,6 @@ def test_products_and_near_misses(device):
 
 
 def test_idioms_and_near_misses(device):
-    found = list(outcomes("idioms", range(8), device))
+    found = list(outcomes("idioms", range(10), device))
     assert not any(outcome.cut_short for outcome in found)
-    assert device != "sim" or sum(outcome.parallel for outcome in found) >= 5
+    assert device != "sim" or sum(outcome.parallel > 0 for outcome in found) >= 5

@@ -180,7 +180,7 @@ def work_of(module, most=10**7):
 def test_work_grows_with_size_and_the_result_is_right(body, argument, is_parallel):
     small, large = module_of(body(SMALL)), module_of(body(LARGE))
     outcome = check(Case(small, (Call(0, (argument,)),)))  # this also imports all that a compile needs
-    assert (outcome.returned, outcome.parallel) == (1, is_parallel)
+    assert (outcome.returned, bool(outcome.parallel)) == (1, is_parallel)
     work_of(large, most=MOST_GROWTH * work_of(small))
 
 
