@@ -117,6 +117,10 @@ def missing_export(name: Any, signatures: Mapping[str, object]) -> MissingExport
     return MissingExport(f"no function is exported as '{printable(name)}'; {listing}")
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
 def printable(text: Any) -> str:
     """Escapes whatever could steer a terminal or break a line. Every name from a module is shown through this."""
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in str(text))

@@ -26,33 +26,33 @@ from .options import Options
 from .passes.addresses import add_slow_paths
 from .passes.casts import select_guarded_casts
 from .passes.counted_loops import make_loops_counted
-from .passes.dispatch import dispatch_indirect_calls
 from .passes.entries import make_entries
 from .passes.grouping import group_checks
-from .passes.handles import resolve_handles
 from .passes.inline import inline_calls
 from .passes.lower.atomics import lower_atomics
 from .passes.lower.collectives import check_whole_warps, lower_collectives
+from .passes.lower.dispatch import dispatch_indirect_calls
 from .passes.lower.fragments import lower_fragments
 from .passes.lower.globals import lower_globals, privatise_globals
+from .passes.lower.handles import resolve_handles
 from .passes.lower.manual import resolve_manual_queries
-from .passes.lower.matmul import lower_products
+from .passes.lower.matmul import lower_matmuls
+from .passes.lower.recursion import remove_recursion
+from .passes.lower.resumable import make_resumable
+from .passes.lower.shared import place_shared_areas
 from .passes.lower.storage import lower_storage
+from .passes.lower.thread_storage import set_up_threads
 from .passes.nans import canonicalise_nans
 from .passes.offloading import prepare_for_offloading
 from .passes.pointees import describe_parameters
 from .passes.polling import add_polls
 from .passes.predicates import combine_conditions
-from .passes.recursion import remove_recursion
-from .passes.resumable import make_resumable
 from .passes.scalars import split_vectors
-from .passes.shared import place_shared_areas
 from .passes.simplify import simplify, simplify_all
 from .passes.spaces import trace_spaces
 from .passes.stack import find_stack_pointer, size_stacks
-from .passes.state import KERNEL_VERDICT, Compilation, Verdict
+from .passes.state import KERNEL_REMARK, Compilation, FunctionRemark
 from .passes.termination import classify_loops
-from .passes.thread_storage import set_up_threads
 from .ptx import emitter
 from .support.collector import collecting_seldom
 from .support.records import Record, changed
@@ -86,7 +86,7 @@ PASSES = (
     parallelise_loops,
     prepare_for_offloading,
     # Replace what PTX has no instruction for.
-    lower_products,
+    lower_matmuls,
     lower_collectives,
     lower_fragments,
     lower_atomics,
@@ -264,15 +264,15 @@ def _describe(c: Compilation, emitted: emitter.Emitted, parameters: Mapping[int,
                 by_role |= {"proven": entry(function), "launch_test": c.launch_tests[function.name]}
             else:
                 by_role[function.traits.role] = entry(function)
-        verdict = c.verdicts.get(index, Verdict(KERNEL_VERDICT, ()))
+        remark = c.remarks.get(index, FunctionRemark(KERNEL_REMARK, ()))
         return CompiledFunction(
             index,
             declarations.functions[index].signature,
             **by_role,
             no_map_reason=c.no_map_reasons.get(index),
             stack_bytes=max(function.traits.stack_bytes for function in functions),
-            verdict=verdict.summary,
-            loops=verdict.loops,
+            verdict=remark.summary,
+            loops=remark.loops,
             prologue=c.prologues.get(index),
             parameters=parameters.get(index, ()),
         )
@@ -302,7 +302,7 @@ def _describe(c: Compilation, emitted: emitter.Emitted, parameters: Mapping[int,
         fast_math=c.options.fast_math,
         tf32=c.options.tf32,
         reads_memory_size=c.reads_memory_size,
-        products=tuple(c.products),
+        matmuls=tuple(c.matmuls),
         heap_size=c.options.heap_size,
         protocol=PROTOCOL,
         trapping_imports=tuple(_trapping_imports(c, "call")),
@@ -332,7 +332,7 @@ def _trapping_imports(c: Compilation, role: str) -> list[int]:
 
 
 def _warnings(c: Compilation, manifest: Manifest) -> Iterator[str]:
-    yield from (f"{product.name}: {product.note}" for product in manifest.products if product.note)
+    yield from (f"{matmul.name}: {matmul.note}" for matmul in manifest.matmuls if matmul.note)
     functions = manifest.declarations.functions
     called = sorted({request.index for request in manifest.requests if request.kind == "import"})
     wanting = [i for i in called if not (wasi.is_function(functions[i]) or emscripten.heap_import(functions[i]))]

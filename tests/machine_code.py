@@ -10,7 +10,7 @@ import re
 import struct
 
 from tensorwasm import abi
-from tensorwasm.runtime.parameters import packer
+from tensorwasm.runtime.launcher import packer
 
 CONTEXT, MEMORY = 0x7000_0000_0000, 0x7100_0000_0000  # where the two buffers lie
 WORD = 0xFFFF_FFFF

@@ -20,7 +20,7 @@ import pytest
 EMIT = '''
 import dataclasses, unittest.mock
 import tensorwasm
-from tensorwasm.targets import TARGETS
+from tensorwasm.abi.targets import TARGETS
 with unittest.mock.patch.dict(TARGETS, sm_80=dataclasses.replace(TARGETS["sm_80"], ptx_version={version})):
     tensorwasm.compile("(module)")
 '''

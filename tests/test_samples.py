@@ -34,7 +34,7 @@ def test_vector_add(device):
         assert_same_bits(out, np.where(np.arange(1100) < n, a + b, np.float32(9)))
 
 
-def test_vector_add_is_spread_over_the_grid():
+def test_vector_add_is_parallelised():
     spans = []
     for serial in (False, True):
         instance = tw.compile(SAMPLES["vector_add"], serial=serial).instantiate(device="sim")

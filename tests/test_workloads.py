@@ -20,7 +20,7 @@ def test_compare_says_that_it_matches(name, device):
 
 
 @pytest.mark.parametrize("name", PARALLEL)
-def test_an_ordinary_loop_is_spread_over_the_grid(name):
+def test_an_ordinary_loop_is_parallelised(name):
     parallel, serial = (run(CASES[name], "sim", serial)[2].span for serial in (False, True))
     assert 0 < 100 * parallel <= serial
 

@@ -1,5 +1,5 @@
 ;; out = max(x * transpose(weights), 0), with x (m x k) and weights (n x k) in f16 and out (m x n) in f32.
-;; An ordinary call: the product runs on the tensor cores at any size, and the loop after it is spread over the GPU.
+;; An ordinary call: the matmul runs on the tensor cores at any size, and the loop after it is parallelised.
 ;;
 ;;   tensorwasm compare wat_samples/dense_layer.wat dense 37 50 70 f16:37x70 f16:50x70 f32:37x50:zeros
 (module

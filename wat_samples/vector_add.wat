@@ -1,7 +1,7 @@
 ;; out[i] = a[i] + b[i] for n floats, as a C compiler would vectorise it.
 ;;
-;; This is ordinary sequential Wasm. TensorWasm gives each turn of the first loop a GPU thread of its own, once a
-;; run-time test has shown that the arrays are in bounds and that no turn touches another's data.
+;; This is ordinary sequential Wasm. TensorWasm gives each iteration of the first loop a GPU thread of its own, once a
+;; run-time test has shown that the arrays are in bounds and that no iteration touches another's data.
 ;;
 ;;   tensorwasm compare wat_samples/vector_add.wat add 1003 f32:1003 f32:1003 f32:1003:zeros
 (module

@@ -1,4 +1,4 @@
-// An ordinary C function. TensorWasm spreads its loop over the GPU.
+// An ordinary C function. TensorWasm parallelises its loop.
 //
 // $ clang --target=wasm32 -O3 -nostdlib -Wl,--no-entry -I"$(tensorwasm include)" saxpy.c -o saxpy.wasm
 // $ tensorwasm compare saxpy.wasm saxpy 1000 2.5 f32:1000 f32:1000

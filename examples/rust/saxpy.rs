@@ -1,4 +1,4 @@
-// An ordinary Rust function, which imports nothing. TensorWasm spreads its loop over the GPU.
+// An ordinary Rust function, which imports nothing. TensorWasm parallelises its loop.
 //
 // $ rustc --edition 2021 --target wasm32-unknown-unknown --crate-type cdylib -C opt-level=3 -C strip=debuginfo saxpy.rs
 // $ tensorwasm compare saxpy.wasm saxpy 1000 2.5 f32:1000 f32:1000

@@ -32,6 +32,7 @@ _RENAMED_FIELDS = {
     "has_teams": "uses_warps",
     "is_isolated_in_teams": "is_isolated_in_warps",
     "tally": "histogram",
+    "products": "matmuls",
 }
 
 
@@ -98,8 +99,8 @@ class TiledKernel(Record):
     has_maps: bool = False  # a persistent wgmma kernel, which takes tensor maps in place of A and B
 
 
-class Product(Record):
-    """The kernels of one kind of matrix product. `runtime.matmul.multiplier.Multiplier` runs them."""
+class MatmulKernels(Record):
+    """The kernels of one kind of matmul. `runtime.matmul.multiplier.Multiplier` runs them."""
 
     name: str  # as in "matmul.f16.f32.nn"
     engine: str
@@ -108,7 +109,7 @@ class Product(Record):
     kernels: tuple[TiledKernel, ...]  # from the largest tile to the smallest
     repack: Entry
     converts: bool = False  # every operand must be repacked
-    reduce: Entry | None = None  # an ordered product, which cannot split K, has none
+    reduce: Entry | None = None  # an ordered matmul, which cannot split K, has none
     note: str = ""  # how it falls short of what was asked, if it does
     fallback: TiledKernel | None = None  # for sides too long for a tensor map's coordinates
 
@@ -124,10 +125,9 @@ class Request(Record):
     kind: Literal["grow_memory", "grow_table", "loop", "matmul", "move", "import"]
     params: tuple[ValueType, ...]
     offset: int | None = None
-    index: int = 0  # of the memory, table, product or imported function
-    entries: tuple[
-        Entry, ...
-    ] = ()  # a loop's kernel for each alignment, then its inspector, those of its product, and its trace
+    index: int = 0  # of the memory, table, matmul or imported function
+    # A loop's kernel for each alignment, then its inspector, those of its matmul, and its shadow-array test.
+    entries: tuple[Entry, ...] = ()
     loop_launch: LoopLaunch | None = None
 
 
@@ -147,13 +147,17 @@ class Manifest(Record):
     max_memory: int | None = None
     tf32: bool = False
     reads_memory_size: bool = False  # of memory 0, less the hidden bytes in the context record
-    products: tuple[Product, ...] = ()
+    matmuls: tuple[MatmulKernels, ...] = ()
     heap_size: int | None = None
     protocol: int = 1
     no_arrays_reason: str | None = None  # why arrays cannot be hidden from its allocator
     forbids_unrolling: bool = False
     trapping_imports: tuple[int, ...] = ()  # functions whose calls were compiled as traps, even in serial code
     lines: SourceLines = SourceLines()
+
+    @property
+    def products(self) -> tuple[MatmulKernels, ...]:
+        return self.matmuls
 
     @property
     def places(self) -> Places:
@@ -212,7 +216,7 @@ class Manifest(Record):
         whole = {text.partition("(")[0].strip() for text in definitions if "\n}" in text}
         entries = [entry for f in self.functions for entry in (f.call, f.launch, f.map, f.proven) if entry]
         entries += [entry for request in self.requests for entry in request.entries]
-        entries += [entry for product in self.products for entry in product.entries]
+        entries += [entry for matmul in self.matmuls for entry in matmul.entries]
         is_cut = len(whole) < len(definitions) or any(entry.name not in whole for entry in entries)
         if is_cut or _LAST_HEADER not in ptx:
             raise InvalidModule("this PTX is truncated: some of its code is missing; copy it or compile it again")

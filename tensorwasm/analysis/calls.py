@@ -34,7 +34,9 @@ class CallGraph:
         self.recursive: set[Function] = set()
         self._module = module
         self._order: dict[Function, int] = {}
-        for root in module.entries() if roots is None else roots:
+        if roots is None:
+            roots = module.entries()
+        for root in roots:
             if root not in self._order:
                 self._search(root)
 

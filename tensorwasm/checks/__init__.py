@@ -13,7 +13,7 @@ from ..ir.builder import Builder, copy_function, rewrite
 from ..ir.core import Function, Inst, Value
 from ..passes.lower.collectives import lower_in_whole_warp
 from ..passes.simplify import simplify
-from ..passes.state import KERNEL_VERDICT, Compilation, Verdict, update_traits
+from ..passes.state import KERNEL_REMARK, Compilation, FunctionRemark, update_traits
 from .accesses import ACCESSES, Accesses, Proof
 from .counters import prove_termination
 from .facts import Facts
@@ -48,7 +48,7 @@ def _add_proven_entry(c: Compilation, entry: Function, meets_elsewhere: bool) ->
     for block in function.blocks:
         block.insts = [inst for inst in block.insts if not accesses.is_idle_trap(inst, block)]
     assert entry.traits.index is not None
-    c.verdicts[entry.traits.index] = _verdict(function, proofs)
+    c.remarks[entry.traits.index] = _remark(function, proofs)
     for inst, proof in proofs.items():
         _mark(inst, proof)
     _use_pointers(Builder(c.module, function), prover, proofs)
@@ -59,12 +59,12 @@ def _add_proven_entry(c: Compilation, entry: Function, meets_elsewhere: bool) ->
     c.launch_tests[function.name] = prover.claims.program(prover.symbols)
 
 
-def _verdict(function: Function, proofs: dict[Inst, Proof]) -> Verdict:
+def _remark(function: Function, proofs: dict[Inst, Proof]) -> FunctionRemark:
     accesses = [
         inst for inst in function.insts() if isinstance(inst.op, ACCESSES) and not getattr(inst.op, "proven", 0)
     ]
     share = f"; one test at its launch stands in for {len(proofs)} of its {len(accesses)} checks" if proofs else ""
-    return Verdict(KERNEL_VERDICT + share, ())
+    return FunctionRemark(KERNEL_REMARK + share, ())
 
 
 def _whole_warps(prover: Prover) -> Warps | None:

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout
 from typing import Any
 
-from ..errors import printable
+from ..errors import counted, printable
 from ..program import Program
 from ..reference.tolerance import check_given
 from ..runtime.cuda.context import CudaContext
@@ -122,14 +122,16 @@ def _lines(report: dict[str, Any], is_kernel: bool) -> Iterator[str]:
     gpu, cpu = report.get("gpu"), report["wasmtime"]
     if gpu:
         yield from _times(printable(describe_device(report["device"])), gpu)
-    yield from _times("wasmtime on the CPU" + ", emulating the kernel's threads" * is_kernel, cpu)
+    yield from _times(
+        "wasmtime on the CPU, emulating the kernel's threads" if is_kernel else "wasmtime on the CPU", cpu
+    )
     if gpu and not is_kernel:
         ratio = cpu["call_seconds"]["median"] / gpu["call_seconds"]["median"]
         yield f"a call on {report['device']} has {ratio:.3g} times the speed of one under wasmtime"
 
 
 def _times(where: str, times: dict[str, Any]) -> Iterator[str]:
-    yield f"{where}: the median of {times['runs']} run{'s' * (times['runs'] != 1)}, and their range"
+    yield f"{where}: the median of {counted(times['runs'], 'run')}, and their range"
     yield f"  {'load':8}{duration(times['load_seconds']):>10}"
     for part in ("copy", "call", "kernel"):
         if seconds := times.get(f"{part}_seconds"):

@@ -56,7 +56,7 @@ def _report(program: Program, all_loops: bool) -> Plain:
     entries = [pair for function in manifest.functions for pair in _entries_of(function)]
     entries += [("launch", function.proven) for function in manifest.functions if function.proven]
     entries += [(request.kind, entry) for request in manifest.requests for entry in request.entries]
-    entries += [("matmul", entry) for product in manifest.products for entry in product.entries]
+    entries += [("matmul", entry) for matmul in manifest.matmuls for entry in matmul.entries]
     return {
         "arch": manifest.arch,
         "exports": [_export(manifest, export, functions.get(export.name), all_loops) for export in exports],

@@ -82,7 +82,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     features.set_defaults(command="features")
     features.add_argument("--arch", metavar="sm_80", default="sm_80", help="the architecture (default: sm_80)")
     features.add_argument("--json", action="store_true", help="print them as one JSON object")
-    summary = "check what is installed and which device would be used, and say how to mend it"
+    summary = "check what is installed and which device would be used, and say how to fix it"
     commands.add_parser("doctor", help=summary, description=summary).set_defaults(command="doctor")
     summary = "print the folder that holds tensorwasm.h and tensorwasm.rs"
     commands.add_parser("include", help=summary, description=summary).set_defaults(command="include")

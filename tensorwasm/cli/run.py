@@ -43,8 +43,9 @@ def run_command(request: Namespace) -> None:
         typed = run_and_save(request, instance, args)
     for type_, value in typed:
         print(_show_array(value) if request.map else _show_value(type_, value))
-    for name, array in () if request.map else _arrays_among(args).items():
-        print(f"{name}: {_show_array(array)}")
+    if not request.map:
+        for name, array in _arrays_among(args).items():
+            print(f"{name}: {_show_array(array)}")
 
 
 def run_and_save(request: Namespace, instance: Instance, args: list[Any]) -> list[tuple[str, Any]]:

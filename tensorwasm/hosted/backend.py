@@ -122,7 +122,7 @@ class Backend:
                 attempt.trap = Trap(trap.kind, offset=trap.offset and outline.offsets.original(trap.offset))
                 attempt.iterations = max(allowed - machine.get_global(ALLOWED) - 1, 0)
                 return attempt
-            if not machine.has_spread:  # the CPU does such work faster
+            if not machine.ran_in_parallel:  # the CPU does such work faster
                 self.mirror.discard()
                 return attempt
             attempt.iterations = allowed - machine.get_global(ALLOWED) if allowed else 0

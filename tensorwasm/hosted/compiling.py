@@ -26,7 +26,7 @@ class CompiledNest:
     manifest: Manifest
     is_parallel: bool  # the loop itself
     has_parallel_inside: bool
-    is_deep: bool  # more than one level of it is spread
+    is_deep: bool  # more than one level of it is parallel
     remark: str
 
 

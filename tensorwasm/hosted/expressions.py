@@ -147,7 +147,7 @@ def _counter_in(body: Body, loop: Construct, side: Expression) -> tuple[int, int
                 side, update = update, copied if copied.name != "local.get" else _UNKNOWN
             if update.operation not in ("add", "sub") or counter not in update.operands:
                 return None
-            step = update.operands[update.operands[0] == counter]
+            step = update.operands[1] if update.operands[0] == counter else update.operands[0]
             if step.name not in _CONSTANTS:
                 return counter.number, None
             modulus = 2 ** int(step.name[1:3])

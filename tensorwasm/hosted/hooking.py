@@ -188,18 +188,18 @@ class _Rewriter:
                 continue
             self.sites.append(site)
             number, (start, end) = len(self.sites) - 1, body.span(site.position)
-            tally = self._tally(site, number)
+            counting = self._count_entry(site, number)
             if not site.guard:
-                yield Edit(start, start, tally)
+                yield Edit(start, start, counting)
             elif not site.is_loop:
                 operands = [local for local, _ in site.inputs]
-                before = b"".join(op("local.set", local) for local in reversed(operands)) + tally + BLOCK
+                before = b"".join(op("local.set", local) for local in reversed(operands)) + counting + BLOCK
                 after = b"".join(op("local.get", local) for local in operands) + self._module.binary[start:end] + END
                 yield Edit(start, end, before + self._test(site, number), self._slow_path(site, number, [0]) + after)
             else:
                 loop = body.constructs[site.position]
                 labels = [_label(loop, way.label, wrapped) for way in site.exits]
-                wrapper = tally + op("block") + self._module.binary[start + 1 : end]
+                wrapper = counting + op("block") + self._module.binary[start + 1 : end]
                 if site.guard == "entry":
                     end, labels = start, [label - 1 for label in labels]
                 before = wrapper + self._module.binary[start:end] + self._test(site, number)
@@ -229,15 +229,13 @@ class _Rewriter:
             + op("i64.gt_s")
         )
 
-    def _tally(self, site: Site, number: int) -> bytes:
+    def _count_entry(self, site: Site, number: int) -> bytes:
         """Counts an entry of the loop."""
         if self._hooking.counts_all:
             return self._host.add(mailbox.entries(number), 1)
-        return (
-            BLOCK + _unless_short(site) + self._host.add(mailbox.entries(number), 1) + END
-            if site.guard == "header"
-            else b""
-        )
+        if site.guard == "header":
+            return BLOCK + _unless_short(site) + self._host.add(mailbox.entries(number), 1) + END
+        return b""
 
     def _slow_path(self, site: Site, number: int, labels: list[int]) -> bytes:
         """The rest of that block. `labels` are those of the exits, from just outside it."""
@@ -293,7 +291,9 @@ def _wrappers(loop: Construct | None, target: int, wrapped: set[Construct]) -> i
 
 
 def _renumbered(body: Body, wrapped: set[Construct]) -> Iterator[Edit]:
-    for position, targets in body.targets.items() if wrapped else ():
+    if not wrapped:
+        return
+    for position, targets in body.targets.items():
         name, around = body.instructions[position][1].name, body.around[position]
         loop = around if around.kind == "loop" else around.loop
         extra = [_wrappers(loop, target.depth, wrapped) for target in targets]

@@ -191,7 +191,9 @@ class _Builder:
         """Gives the new number of each local."""
         params = list(params)
         others = [local for local in locals_in(mentioned) if local not in params and body.local_type(local) in NUMBERS]
-        types = [*map(body.local_type, others), *(type_ for way in (site.exits if site else ()) for type_ in way.types)]
+        types = [body.local_type(local) for local in others]
+        if site:
+            types += [type_ for way in site.exits for type_ in way.types]
         code.insert(writer.vector(b"\1" + writer.value_type(type_) for type_ in types))
         return {local: number for number, local in enumerate(params + others)}
 
@@ -228,7 +230,7 @@ class _Builder:
         previous = None
         for position in reached:
             if previous is not None and position != previous + 1:
-                code.insert(op("unreachable"))  # in place of dead code, which may have mended the stack
+                code.insert(op("unreachable"))  # in place of dead code, which may have balanced the stack
             start, end = body.span(position)
             new = op("unreachable") if position in cuts else self._translated(body, position, renamed, label)
             code.copy(start, start if new else end)

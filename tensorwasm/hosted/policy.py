@@ -191,10 +191,8 @@ class Profit:
             profile.budget = 1 + int(min(self._sample_seconds() / max(ahead, 1e-9), _MOST_SKIPPED))
             profile.iterations += profile.budget * int(remaining)
             profile.due_at += (profile.budget - 1) * ahead / 4
-        if (
-            max(ahead, profile.seconds_each * profile.average_iterations * (site.guard == "header"))
-            < costs.OFFLOAD_SECONDS
-        ):
+        usual = profile.seconds_each * profile.average_iterations if site.guard == "header" else 0
+        if max(ahead, usual) < costs.OFFLOAD_SECONDS:
             self.why[site] = "each run of it is too short to pay for a launch"
             return Action.STAY
         if not arrival.is_compiled:
@@ -255,7 +253,8 @@ class Profit:
     def learn(self, arrival: Arrival, outcome: Outcome) -> None:
         profile = self._profiles[arrival.site]
         iterations = profile.average_iterations if outcome.iterations is None else outcome.iterations
-        saved = profile.seconds_each * iterations * outcome.has_advanced - outcome.seconds
+        spared = profile.seconds_each * iterations if outcome.has_advanced else 0
+        saved = spared - outcome.seconds
         profile.saved, profile.due_at = profile.saved + saved, 0
         profile.losses = 0 if saved > 0 else profile.losses + (profile.saved < 0)
         if saved > 0:  # so that the next entry is offloaded from its start

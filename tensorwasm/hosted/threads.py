@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from .. import wasm
 from ..errors import Trap, Unsupported, printable
 from ..runtime.machine import Linkage
-from ..wasm.code import read_body
+from ..wasm.code import instructions_of
 from .imports import is_per_thread
 from .offloader import Offloader
 from .process import Process
@@ -28,9 +28,11 @@ def find_kernels(process: Process) -> set[int]:
     module = process.module
     functions = list(enumerate(module.declarations.functions))
     pending = [i for i, f in functions if f.imported and f.imported.module == CUSTOM_OPS and is_per_thread(process, f)]
+    if not pending:
+        return set()
     callers: dict[int, set[int]] = {}
-    for index, function in functions if pending else ():
-        for _, opcode, callee in () if function.imported else read_body(module.binary, function)[1]:
+    for index, function in functions:
+        for _, opcode, callee in instructions_of(module.binary, function):
             if opcode.name in ("call", "return_call"):
                 callers.setdefault(callee, set()).add(index)
     found = set(pending)
@@ -86,5 +88,5 @@ class Threads:
 
 
 def _changes_tables(module: wasm.Module) -> bool:
-    bodies = (read_body(module.binary, f)[1] for f in module.declarations.functions if not f.imported)
+    bodies = (instructions_of(module.binary, f) for f in module.declarations.functions)
     return any(opcode.name in _UNMIRRORED for body in bodies for _, opcode, _ in body)

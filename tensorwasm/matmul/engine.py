@@ -10,7 +10,7 @@ from ..ir.core import Value
 from .design import Design
 from .indices import Seat
 
-Turn = Callable[[], Value]  # ends all reads of this stage, waits for the next, and gives its pointer
+NextStage = Callable[[], Value]  # ends all reads of this stage, waits for the next, and gives its pointer
 
 
 class Engine(ABC):
@@ -24,8 +24,8 @@ class Engine(ABC):
         """The first stage has landed."""
 
     @abstractmethod
-    def step(self, stage: Value, turn: Turn) -> None:
-        """Adds the product of a stage's tiles, and calls `turn` once."""
+    def step(self, stage: Value, next_stage: NextStage) -> None:
+        """Adds the product of a stage's tiles, and calls `next_stage` once."""
 
     @abstractmethod
     def write_strip(self, number: int, strip: Value) -> None:
@@ -47,10 +47,10 @@ class TensorEngine(Engine):
     def start(self, stage: Value) -> None:
         self._ahead = [Variable(self.b, value) for value in self.read(stage, 0)]
 
-    def step(self, stage: Value, turn: Turn) -> None:
+    def step(self, stage: Value, next_stage: NextStage) -> None:
         operands, bk = [variable.get() for variable in self._ahead], self.design.tile.bk
         for along_k in range(self.depth, bk + 1, self.depth):
-            following = self.read(stage, along_k) if along_k < bk else self.read(turn(), 0)
+            following = self.read(stage, along_k) if along_k < bk else self.read(next_stage(), 0)
             self.multiply(operands)
             operands = following
         for variable, value in zip(self._ahead, operands, strict=True):

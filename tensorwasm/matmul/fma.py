@@ -9,7 +9,7 @@ from ..ir.builder import Builder, Variable
 from ..ir.core import Value, constant
 from ..ir.types import I32, V128
 from .design import FMA_LANE_COLUMNS, FMA_LANE_ROWS, Design
-from .engine import Engine, Turn
+from .engine import Engine, NextStage
 from .indices import Seat, advance, divide, lanes_of
 from .staging import CHUNK
 
@@ -31,9 +31,9 @@ class FmaEngine(Engine):
     def start(self, stage: Value) -> None:
         """It reads nothing ahead: its sums leave no registers for that."""
 
-    def step(self, stage: Value, turn: Turn) -> None:
+    def step(self, stage: Value, next_stage: NextStage) -> None:
         self._add_terms(stage, constant(I32, self.design.tile.bk), CHUNK // self._elem.bytes)
-        turn()
+        next_stage()
 
     def finish(self, stage: Value, depth: Value) -> None:
         """Adds the first `depth` terms of a stage and no more, since adding a padded zero would turn -0.0 into 0.0."""

@@ -70,7 +70,8 @@ class LaneLayout(Record):
 def coordinate(b: Builder, layout: LaneLayout, axis: str, lane: Value, element: Operand) -> Value:
     """Computes the "row" or "col" of a lane's element, from i32s. Both wrap around."""
     total = constant(I32, 0)
-    for field in layout._row if axis == "row" else layout._column:
+    fields = layout._row if axis == "row" else layout._column
+    for field in fields:
         shifted = b.apply("shr_u", lane if field.of_lane else as_value(element, I32), field.unit.bit_length() - 1)
         total = b.add(total, b.mul(b.apply("and", shifted, field.size - 1), field.step))
     return total

@@ -59,8 +59,8 @@ class Loader:
         regular = threads % (8 * staging.chunks) == 0  # a thread's chunks are in one column, a multiple of 8 rows apart
         columns: list[Value] = []
         for first in range(0, total, threads):
-            turn, column = divide(b, b.add(thread, 0 if regular else first), staging.chunks)
-            row, byte = staging.copied_row(b, turn), b.mul(column, CHUNK)
+            position, column = divide(b, b.add(thread, 0 if regular else first), staging.chunks)
+            row, byte = staging.copied_row(b, position), b.mul(column, CHUNK)
             more_rows = first // staging.chunks if regular else 0
             target, offset = staging.place(b, row, byte, more_rows)
             row = b.add(row, more_rows)

@@ -62,7 +62,7 @@ class _Ring:
     def wait(self, mbarrier: Value) -> None:
         self._b.do(hopper_ops.AwaitPhase(), mbarrier, self._parity.get())
 
-    def turn(self) -> None:
+    def advance(self) -> None:
         b, parity = self._b, self._parity.get()
         following = b.add(self._number.get(), 1)
         wraps = b.apply("eq", following, self._groups.stages)
@@ -89,7 +89,7 @@ class _Kernel:
             for _ in range(self._groups.stages):
                 b.do(hopper_ops.InitMbarrier(1), ring.full())
                 b.do(hopper_ops.InitMbarrier(self._design.tile.warps), ring.empty())
-                ring.turn()
+                ring.advance()
             b.do(hopper_ops.FenceShared())
         b.do(ops.UniformBarrier())
         # Read from one lane, so that the assembler knows that it is uniform, as descriptors must be.
@@ -139,7 +139,7 @@ class _Kernel:
             along_k = b.add(self._first_k, b.mul(step, tile.bk))
             self._load("a", row, tile.bm, along_k, ring.stage(), ring.full())
             self._load("b", column, tile.bn, along_k, b.add(ring.stage(), tile.bm * LINE), ring.full())
-            ring.turn()
+            ring.advance()
 
     def _load(self, role: str, outer: Value, extent: int, along_k: Value, target: Value, full: Value) -> None:
         b, load = self._b, hopper_ops.TensorLoad()
@@ -181,7 +181,7 @@ class _Kernel:
             b.do(ops.WarpSync())  # lanes may leave the wait apart, and wgmma needs them together
             engine.step(ring.stage(), lambda: release(ring.empty()), release_previous)
             previous.set(ring.empty())
-            ring.turn()
+            ring.advance()
             step.set(b.add(step.get(), 1))
             b.leave_if(b.apply("eq", step.get(), self._steps), done)
         b.do(ops.WarpSync())

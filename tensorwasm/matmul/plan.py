@@ -1,4 +1,4 @@
-"""Chooses the engine, the element type, the tiles and their stages for a product on one architecture."""
+"""Chooses the engine, the element type, the tiles and their stages for a matmul on one architecture."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ _TILES = {
 _TURING_TILES = {1: "128x128x64:2x4 64x64x64:2x2", 2: "128x128x32:2x4 64x64x32:2x2"}
 # Where each instruction's sums are added to the totals afterwards, they need registers too, so a warp takes less of C.
 _PROMOTING_TILES = "128x128x128:2x4:3 64x64x64:2x2"
-# An ordered product cannot split K, so only smaller tiles spread a small one over more of the GPU.
+# An ordered matmul cannot split K, so only smaller tiles spread a small one over more of the GPU.
 _SMALL_ORDERED_TILE = "32x32x16:2x1"
 _ASYNC_CAPABILITY = 80
 _FP8 = (ElemType.E4M3, ElemType.E5M2)
@@ -67,13 +67,13 @@ class Plan:
     fallback: Design | None = None  # for sizes that the designs cannot take
 
 
-def plan_product(
+def plan_matmul(
     op: ops.MatrixProduct, target: Target, engine: str, tile: WmmaTile | None, ordered: bool, fast_math: bool = False
 ) -> Plan:
     """Raises Unsupported, with no place, for an engine or tile that cannot be."""
     check_engine(engine, target)
     if ordered and (op.inputs is not op.output or op.inputs not in (ElemType.F32, ElemType.F64)):
-        raise Unsupported(f"an ordered product is of f32 or f64, not of {op.inputs}")
+        raise Unsupported(f"an ordered matmul is of f32 or f64, not of {op.inputs}")
     if engine in ("auto", "wgmma") and target.has_warpgroups and not ordered:
         return _plan_for_hopper(op, target, engine, tile, fast_math)
     return _plan_for_warps(op, target, engine, tile, ordered, fast_math)
@@ -105,7 +105,8 @@ def _plan_for_hopper(
         return instead(f"wgmma has no instruction for {op.inputs}" if engine == "wgmma" else "")
     promotes = _loses_bits("wgmma", op.inputs, target) and not fast_math
     base, designs = replace(older, engine="wgmma", shape=shape, promotes=promotes), []
-    for each in [tile] if tile else map(WmmaTile.parse, _TILES["wgmma"][op.inputs.bytes].split()):
+    tiles = [tile] if tile else map(WmmaTile.parse, _TILES["wgmma"][op.inputs.bytes].split())
+    for each in tiles:
         choices = [each.stages] if each.stages else range(MOST_STAGES, MIN_STAGES - 1, -1)
         staged = [replace(base, tile=each, stages=stages) for stages in choices]
         design = next((d for d in staged if d.shared_bytes <= target.shared_bytes), staged[-1])
@@ -127,7 +128,8 @@ def _plan_for_warps(
     copies_async = target.capability >= _ASYNC_CAPABILITY
     promotes = _loses_bits(chosen, inputs, target) and not fast_math
     designs = []
-    for each in [tile] if tile else _default_tiles(chosen, inputs, target, ordered, promotes):
+    tiles = [tile] if tile else _default_tiles(chosen, inputs, target, ordered, promotes)
+    for each in tiles:
         layout, stages = "nt" if along_k else op.layout, each.stages or MIN_STAGES
         design = Design(chosen, shape, inputs, op.output, layout, each, stages, copies_async, ordered, promotes)
         if not (limit := _broken_limit(design, target)):
@@ -193,6 +195,14 @@ def _note(op: ops.MatrixProduct, design: Design, target: Target, engine: str) ->
     if design.engine == "fma" and op.inputs is not ElemType.F32 and not design.ordered:
         return f"{target.name} has no tensor instruction for {op.inputs}, so it runs on FMA in {design.inputs}"
     if design.inputs is not op.inputs:
-        which = "wmma" if engine == "wmma" else target.name + (f" with tile {design.tile}" * (design.engine == "wmma"))
+        if engine == "wmma":
+            which = "wmma"
+        elif design.engine == "wmma":
+            which = f"{target.name} with tile {design.tile}"
+        else:
+            which = target.name
         return f"{which} has no tensor instruction for {op.inputs}, so its operands are widened to {design.inputs}"
     return ""
+
+
+plan_product = plan_matmul

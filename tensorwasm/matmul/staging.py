@@ -58,12 +58,12 @@ class Staging(Record):
     def _strip_bytes(self) -> int:
         return self.rows * CHUNK + self.padding
 
-    def copied_row(self, b: Builder, turn: Value) -> Value:
-        """The row to copy at this turn. Eight threads fill two padded rows of 64 bytes, which must be four apart."""
+    def copied_row(self, b: Builder, position: Value) -> Value:
+        """The row to copy at this position. Eight threads fill two padded 64-byte rows, which must be four apart."""
         if self.kind != "padded" or self.pitch != _LINE // 2 + CHUNK:
-            return turn
-        low, high = b.apply("and", b.apply("shr_u", turn, 1), 3), b.apply("shl", b.apply("and", turn, 1), 2)
-        return b.add(b.apply("and", turn, ~7), low, high)
+            return position
+        low, high = b.apply("and", b.apply("shr_u", position, 1), 3), b.apply("shl", b.apply("and", position, 1), 2)
+        return b.add(b.apply("and", position, ~7), low, high)
 
     def place(self, b: Builder, row: Value, byte: Value, more_rows: int = 0, more_bytes: int = 0) -> tuple[Value, int]:
         """The offset of a place in the tile, as an i32 and a constant. Places that share the i32 share a register.

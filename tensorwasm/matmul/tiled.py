@@ -100,7 +100,7 @@ class _Ring:
         reading, writing = Variable(b, ZERO), Variable(b, constant(I32, (stages - 1) * size))
         left = Variable(b, steps)
 
-        def turn() -> Value:
+        def next_stage() -> Value:
             land()
             self._await(stages - 2)
             for place in (reading, writing):
@@ -111,7 +111,7 @@ class _Ring:
         with b.loop() as done:
             b.do(ops.KeepRolled())
             land = self._copy_next(writing.get(), b.apply("ge_u", left.get(), stages))
-            engine.step(self._stage(reading.get()), turn)
+            engine.step(self._stage(reading.get()), next_stage)
             left.set(b.sub(left.get(), 1))
             b.leave_if(b.apply("eq", left.get(), 0), done)
         self._await(0)

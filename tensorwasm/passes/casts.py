@@ -47,7 +47,7 @@ def _select_all(module: Module, function: Function) -> bool:
         if not isinstance(branch.op, ops.Branch):
             continue
         is_taken = into is branch.edges[0]
-        past, known = branch.edges[is_taken], _bounds(branch.args[0], is_taken)
+        past, known = branch.edges[1 if is_taken else 0], _bounds(branch.args[0], is_taken)
         traps = [inst for inst in arm.insts if isinstance(inst.op, ops.TrapIf)]
         if past.target is onward.target and all(_is_false(trap.args[0], known) for trap in traps):
             b.block.insts[-1:], b.offset = filter(is_pure, arm.insts[:-1]), branch.offset

@@ -2,7 +2,8 @@
 
 Code that runs in a launch or map means something else than in a call: globals are private, pointers may lead to a
 window, memory cannot grow, and a host call traps. So a function that could tell the difference gets a threaded copy.
-So does one whose loops are spread later, since a thread cannot stop for the host. Calls and threads share the rest.
+So does one whose loops are parallelised later, since a thread cannot stop for the host. Calls and threads share the
+rest.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from ..ir.builder import Builder, copy_function
 from ..ir.core import Function, Inst, Traits, Value
 from ..ir.types import I64, LANES
 from .host_calls import trap_in_threads
-from .state import Compilation, contains, update_traits
+from .state import Compilation, update_traits
 
 _MAPPABLE = {"i32", "i64", "f32", "f64"}
 _MAX_MAP_COLUMNS = 128
@@ -31,8 +32,8 @@ def make_entries(c: Compilation) -> None:
     roots = list(dict.fromkeys(exported + ([] if declarations.start is None else [by_index[declarations.start]])))
     graph = CallGraph(c.module, roots)
     kernels = graph.reaching(lambda f: f.traits.per_thread or any(inst.op.per_thread for inst in f.insts()))
-    multiplying = graph.reaching(lambda function: contains(function, ops.MatrixProduct))
-    c.has_windows = c.stack_pointer is not None or any(contains(f, ops.SharedArea) for f in graph.functions)
+    multiplying = graph.reaching(lambda function: function.has(ops.MatrixProduct))
+    c.has_windows = c.stack_pointer is not None or any(f.has(ops.SharedArea) for f in graph.functions)
 
     for function in roots:
         index = function.traits.index
@@ -85,7 +86,7 @@ def _why_no_map(c: Compilation, index: int, function: Function, multiplies: bool
 
 
 def _new_entry(c: Compilation, function: Function, traits: Traits, params: list[Value] | None = None) -> Builder:
-    types = (param.type for param in (function.params if params is None else params))
+    types = [param.type for param in params or function.params]
     return Builder(c.module, c.module.add(Function(f"{function.name}${traits.role}", types, (), traits)))
 
 
@@ -143,7 +144,11 @@ def copy_for_threads(c: Compilation, graph: CallGraph, differs: Callable[[Functi
         if function in in_threads and function in differing and not function.traits.threaded:
             copies[function.name] = c.module.add(copy_function(function, f"{function.name}$threaded"))
             update_traits(copies[function.name], threaded=True)
-    for function in c.functions() if copies else ():
-        for inst in function.insts() if function.traits.threaded else ():
+    if not copies:
+        return
+    for function in c.functions():
+        if not function.traits.threaded:
+            continue
+        for inst in function.insts():
             if isinstance(inst.op, ops.Call) and inst.op.callee in copies:
                 inst.op = inst.op.but(callee=copies[inst.op.callee].name)

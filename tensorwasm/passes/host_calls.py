@@ -33,8 +33,10 @@ def mark_exits(c: Compilation) -> None:
     exits = {
         i for i, source in sources.items() if source and source.module in wasi.MODULES and source.name == "proc_exit"
     }
+    if not exits:
+        return
     exiting: set[str] = set()
-    for function in CallGraph(c.module).functions if exits else ():
+    for function in CallGraph(c.module).functions:
         may_return = function.has(ops.Return)
         for inst in function.insts():
             op = inst.op

@@ -110,12 +110,12 @@ def _poll_in(c: Compilation, function: Function, may_spin: dict[Block, bool], at
 
 
 def _waiting(function: Function, loops: list[Loop]) -> list[Loop]:
-    """The loops whose number of turns may depend on memory or on other threads."""
+    """The loops whose number of iterations may depend on memory or on other threads."""
     reading = (i for i in function.insts() if i.op.effect is not Effect.PURE and not isinstance(i.op, ops.Ambient))
     foreign = closure((result for inst in reading for result in inst.results), forward_flows(function))
 
     def counts(loop: Loop) -> bool:
-        """Whether every turn tests each of its exits, on values that no branch within it can steer."""
+        """Whether every iteration tests each of its exits, on values that no branch within it can steer."""
         inside = set(loop.blocks())
         latches = [block for block in loop.own_blocks if any(edge.target is loop.header for edge in block.edges)]
         exits = [block for block in inside if any(edge.target not in inside for edge in block.edges)]

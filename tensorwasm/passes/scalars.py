@@ -24,7 +24,9 @@ _BITWISE = ("and", "or", "xor")  # whose lanes have no width of their own
 def split_vectors(c: Compilation) -> None:
     for function in c.functions():
         extracts = [inst for inst in function.insts() if isinstance(inst.op, ops.ExtractLane)]
-        for elem in _ELEMS if extracts else ():
+        if not extracts:
+            continue
+        for elem in _ELEMS:
             ends = [inst.args[0] for inst in extracts if isinstance(inst.op, ops.ExtractLane) and inst.op.elem is elem]
             if ends and (vectors := _made_of_scalars(function, ends, elem)):
                 _split(c.module, function, vectors, elem)

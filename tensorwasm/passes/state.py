@@ -9,7 +9,7 @@ from typing import Any
 from ..abi import ContextLayout
 from ..abi.host_programs import HostProgram
 from ..abi.loop_launch import LoopLaunch
-from ..abi.manifest import LoopRemark, Product
+from ..abi.manifest import LoopRemark, MatmulKernels
 from ..diagnostics.places import Places
 from ..errors import Unsupported
 from ..ir import ops
@@ -19,13 +19,18 @@ from ..ir.types import ValueType
 from ..options import Options
 from ..support.records import Record, changed
 
-KERNEL_VERDICT = "a kernel: every thread of the grid runs it"
+KERNEL_REMARK = "a kernel: every thread of the grid runs it"
 
 
-class Verdict(Record):
+class FunctionRemark(Record):
+    """How parallel an export is, in one line, and what became of its loops."""
+
     summary: str
     loops: tuple[LoopRemark, ...]
     is_serial: bool = False  # in its main work
+
+
+Verdict = FunctionRemark
 
 
 @dataclass(eq=False)
@@ -38,10 +43,10 @@ class Compilation:
     private_globals: dict[int, int] = field(default_factory=dict)  # each with its offset from `abi.PRIVATE`
     no_map_reasons: dict[int, str] = field(default_factory=dict)
     requests: list[tuple[ops.HostRequest, int | None]] = field(default_factory=list)  # each with its offset
-    products: list[Product] = field(default_factory=list)
+    matmuls: list[MatmulKernels] = field(default_factory=list)
     reads_memory_size: bool = False  # of memory 0
     frame_bytes: int = 0  # at the end of the context record
-    verdicts: dict[int, Verdict] = field(default_factory=dict)  # by function
+    remarks: dict[int, FunctionRemark] = field(default_factory=dict)  # by function
     prologues: dict[int, HostProgram | None] = field(default_factory=dict)  # by function
     launch_tests: dict[str, HostProgram] = field(default_factory=dict)  # by proven entry
     callees: dict[int, set[int]] = field(default_factory=dict)  # by function, from before any was inlined
@@ -50,6 +55,10 @@ class Compilation:
     def __post_init__(self) -> None:
         self.layout = ContextLayout(self.module.declarations)
         self.places = self.source_map or Places(self.module.declarations)
+
+    @property
+    def verdicts(self) -> dict[int, FunctionRemark]:
+        return self.remarks
 
     def functions(self) -> list[Function]:
         """A snapshot, so that a pass may add more."""

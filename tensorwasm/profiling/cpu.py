@@ -34,8 +34,8 @@ class Loops:
         for outer, inner in zip(sample.loops, sample.loops[1:], strict=False):
             if self.key(outer) != self.key(inner):
                 self.around[self.key(inner)] = outer
-        if spread := [offset for offset in sample.loops if self.key(offset) in parallel]:
-            return max(spread, key=lambda offset: parallel[self.key(offset)])
+        if offloaded := [offset for offset in sample.loops if self.key(offset) in parallel]:
+            return max(offloaded, key=lambda offset: parallel[self.key(offset)])
         inside_out = [*reversed(sample.loops), sample.offset]
         return next((offset for offset in inside_out if self.place(offset).is_users), inside_out[0])
 

@@ -22,7 +22,7 @@ from ..runtime.ptx_machine import PtxMachine
 from ..runtime.shapes import LaunchShape
 from ..source_map import SourceMap
 from .cpu import Calibration, Loops
-from .steps import COPIES, ONE_THREAD, OVERHEAD, Step, device_steps, spread
+from .steps import COPIES, ONE_THREAD, OVERHEAD, Step, device_steps, loop_launches
 from .table import Profile, make_rows
 
 _MOST_RUNS, _ENOUGH_SECONDS = 5, 0.2
@@ -76,7 +76,7 @@ def _of_call(call: Call, timeline: Timeline, loops: Loops, fallbacks: dict[int |
     assert compiled.call
     steps = list(device_steps(timeline.events, compiled.call.name))
     told = {loops.key(offset): f"it {text}" for offset, text in fallbacks.items() if offset}
-    launched = loops.totals(spread(steps))
+    launched = loops.totals(loop_launches(steps))
     on_device = {key: seconds for key, seconds in launched.items() if "ran in order" not in told.get(key, "")}
 
     samples, seconds = _under_wasmtime(call)
@@ -92,8 +92,8 @@ def _of_call(call: Call, timeline: Timeline, loops: Loops, fallbacks: dict[int |
 
     remarks = {loops.key(offset): "it is too short to launch" for sample in samples for offset in sample.loops}
     remarks |= dict.fromkeys(launched, "it is parallel")
-    products = (request.offset for request in call.program.manifest.requests if request.kind == "matmul")
-    remarks |= {loops.key(offset): "it is a matrix product" for offset in products if offset}
+    matmuls = (request.offset for request in call.program.manifest.requests if request.kind == "matmul")
+    remarks |= {loops.key(offset): "it is a matrix product" for offset in matmuls if offset}
     remarks |= {
         loops.key(at): f"it {found.reason}" for found in call.program.remarks(call.export) for at in found.offsets
     }

@@ -24,7 +24,7 @@ from ..options import Options
 from ..reference.programs import check_size, copy_folders
 from ..source_map import SourceMap
 from .cpu import Calibration, Loops
-from .steps import CPU, Step, device_steps, spread
+from .steps import CPU, Step, device_steps, loop_launches
 from .table import NOTABLE_SHARE, Profile, make_rows
 
 
@@ -55,7 +55,7 @@ def profile_program(binary: bytes, settings: Settings, stdin: bytes, scratch: Pa
     module = wasm.decode(binary)
     loops, calibration = Loops(SourceMap(module)), Calibration(sampled.samples, plain.seconds)
     runs = [(offload.samples_before, list(_offloaded(offload, hosted.samples))) for offload in hosted.offloads]
-    on_device = loops.totals(spread(step for _, steps in runs for step in steps))
+    on_device = loops.totals(loop_launches(step for _, steps in runs for step in steps))
     judged = _judged(module, settings, loops, _busy_loops(sampled.samples, loops, on_device))
     parallel = {key: 0.0 for key, why in judged.items() if not why} | on_device
     charged = [(loops.charge(sample, parallel), sample) for sample in sampled.samples]
@@ -95,9 +95,11 @@ def _busy_loops(samples: Sequence[Sample], loops: Loops, on_device: Container[Ha
 
 def _judged(module: wasm.Module, settings: Settings, loops: Loops, offsets: set[int]) -> dict[Hashable, str]:
     """Why each stays serial, or nothing if it is parallel."""
+    if not offsets:
+        return {}
     callees, options = Callees(module, settings.exact_nans), Options.of(**settings.options)
     remarks: dict[Hashable, str] = {}
-    for site in hook(module, Hooking(guards_all=True))[1].sites if offsets else ():
+    for site in hook(module, Hooking(guards_all=True))[1].sites:
         if site.guard and site.offset in offsets:
             try:
                 why = why_serial(outline_site(callees, site, site.relations), site, options)

@@ -24,7 +24,7 @@ class Step(NamedTuple):
     event: Event | None = None
 
 
-def spread(steps: Iterable[Step]) -> Iterator[tuple[int | None, float]]:
+def loop_launches(steps: Iterable[Step]) -> Iterator[tuple[int | None, float]]:
     """The offset and seconds of each kernel that was launched for a loop."""
     kernels = (step for step in steps if step.event and step.event.kind == "kernel" and step.event.offset is not None)
     return ((step.offset, step.seconds) for step in kernels)

@@ -22,7 +22,7 @@ from ..runtime.shapes import LaunchShape
 from ..runtime.values import NDArray, as_array
 from .differences import Differences
 from .machine import WasmtimeMachine
-from .products import Products
+from .matmul_checks import MatmulChecks
 from .replay import Diverged, Replay
 from .report import Mismatch, Report
 from .tolerance import FAST_MATH, TF32, Tolerance, check_given
@@ -70,14 +70,14 @@ def compare(
         program = source
 
     report = Report(export, device)
-    products, replay = Products(report, program.manifest), Replay(report, program.manifest.declarations)
+    matmuls, replay = MatmulChecks(report, program.manifest), Replay(report, program.manifest.declarations)
 
     def prepare_device(machine: Machine) -> Machine:
-        products.keep_from(machine)
+        matmuls.keep_from(machine)
         return replay.record_on(machine)
 
     def prepare_reference(machine: Machine) -> Machine:
-        products.settle_on(machine)
+        matmuls.settle_on(machine)
         return replay.replay_on(machine)
 
     with contextlib.ExitStack() as owned, _noting_divergence(report):
@@ -123,7 +123,7 @@ def compare(
             report.notes.append(f"memory and globals were not compared: {exception}")
             return report
 
-        products.conclude()
+        matmuls.conclude()
         for index, results in enumerate(zip(got.results, expected.results, strict=True)):
             differences.arrays(f"result {index}", *results)
         _compare_state(differences, program, ours, theirs, got.arrays)

@@ -49,7 +49,8 @@ def driver_text(
     for index, declared in enumerate(declarations.globals):
         parts.append(f'(global $g{index} (import "guest" "global {index}") {wat.global_type(declared)})')
     for index, table in enumerate(declarations.tables):
-        parts.append(f'(table $t{index} (import "guest" "table {index}") {"i64" * table.is_64} 0 {table.type})')
+        address = "i64" if table.is_64 else ""
+        parts.append(f'(table $t{index} (import "guest" "table {index}") {address} 0 {table.type})')
     parts.append(f'(table $entries (import "guest" "table {len(declarations.tables)}") 0 funcref)')
 
     parts += [f"(func $hook{i} {wat.function_type(hook.signature)} {hook.body})" for i, hook in enumerate(hooks)]
@@ -136,7 +137,7 @@ def _launch(declarations: Declarations, threading: Threading) -> str:
       (loop $threads
         (call $begin_thread)
         {code}
-        {"(call $leave)" * threading.lockstep}
+        {"(call $leave)" if threading.lockstep else ""}
         (global.set $thread (i64.add (global.get $thread) (local.get $step)))
         (br_if $threads (i64.lt_u (global.get $thread) (local.get $end)))))"""
 

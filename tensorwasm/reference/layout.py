@@ -49,6 +49,10 @@ class Windows:
     has_areas: bool
 
     @property
+    def areas_bytes(self) -> int:
+        return AREAS * AREA_BYTES if self.has_areas else 0
+
+    @property
     def areas_start(self) -> int:
         return (1 << self.address_bits) - 2 * AREAS * AREA_BYTES
 
@@ -67,4 +71,4 @@ class Windows:
 
     def stack_home(self, store: int) -> int:
         """How far behind the end of linear memory that store's stack is kept."""
-        return AREAS_HOME + self.has_areas * AREAS * AREA_BYTES + store * self.stack_bytes
+        return AREAS_HOME + self.areas_bytes + store * self.stack_bytes

@@ -44,7 +44,8 @@ class ManualOps:
             wide, number = parts[2] == "64", int(parts[1])
             return lambda: self._results.get((self._lockstep.thread, wide, number), 0)
         if parts := _POSITION.fullmatch(name):
-            table = _cells(parts[2], tuple(map(int, parts.group(3, 4, 5))), parts[6])[parts[1] == "col"]
+            rows, columns = _cells(parts[2], tuple(map(int, parts.group(3, 4, 5))), parts[6])
+            table = columns if parts[1] == "col" else rows
             return lambda lane, element: int(table[lane % WARP_LANES, element % table.shape[1]])
         if parts := _PRODUCT.fullmatch(name):
             types = (parts[5], "f32", parts[6]) if parts[1] else (parts[5], parts[6], "")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ..wasm import Module
-from ..wasm.code import read_body
+from ..wasm.code import instructions_of
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class CallGraph:
         self._instructions: list[set[str]] = []
         for function in declarations.functions:
             calls, types, names = set(), set(), set()
-            for _, (name, _, _), immediate in () if function.imported else read_body(module.binary, function)[1]:
+            for _, (name, _, _), immediate in instructions_of(module.binary, function):
                 names.add(name)
                 if name in ("call", "return_call"):
                     calls.add(immediate)

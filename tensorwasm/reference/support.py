@@ -226,7 +226,7 @@ def _locate(windows: Windows) -> str:
           (then {moved(windows.stack_start, "(global.get $stack_home)")}))
         (if (i64.lt_u {above_floor} (i64.const {overflow_bytes})) (then {raise_trap(traps.STACK_EXHAUSTED)}))
         (local.set $in_areas (i64.sub (local.get $start) (i64.const {windows.areas_start})))
-        (if (i64.lt_u (local.get $in_areas) (i64.const {windows.has_areas * layout.AREAS * layout.AREA_BYTES})) (then
+        (if (i64.lt_u (local.get $in_areas) (i64.const {windows.areas_bytes})) (then
           (if (i32.and (call $fits {in_area} (local.get $size) {area_size}) (i64.ne {area_size} (i64.const 0)))
             (then {moved(windows.areas_start, f"(i64.const {layout.AREAS_HOME})")}))))))
       (i64.or (local.get $address) (i64.const -{PAGE_BYTES})))"""
@@ -245,7 +245,7 @@ def _float_literal(type_: str, bits: int) -> str:
     exponent_bits, fraction_bits = {"f32": (8, 23), "f64": (11, 52)}[type_]
     rest, fraction = divmod(bits, 1 << fraction_bits)
     negative, exponent = divmod(rest, 1 << exponent_bits)
-    sign = "-" * negative
+    sign = "-" if negative else ""
     if exponent == (1 << exponent_bits) - 1:
         return f"{sign}nan:{fraction:#x}" if fraction else f"{sign}inf"
     significand = fraction | bool(exponent) << fraction_bits

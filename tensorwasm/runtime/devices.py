@@ -8,7 +8,7 @@ import re
 from ..abi.targets import TARGETS, Target
 from ..errors import DeviceError, UsageError
 from ..options import Options
-from .cuda import driver as cuda_driver
+from .cuda import driver
 from .cuda.device import CudaDevice
 from .device import Device
 
@@ -46,7 +46,7 @@ def resolve_memory(memory: str | None) -> str:
 def why_no_gpu(ordinal: int = 0) -> str | None:
     """None if that GPU can run our code."""
     try:
-        _native_target(cuda_driver.find_card(ordinal))
+        _native_target(driver.find_card(ordinal))
     except DeviceError as error:
         return str(error)
     return None
@@ -82,11 +82,11 @@ def _setting(value: str | None, variable: str, default: str) -> tuple[str, str]:
     return (os.environ[variable], f" (from {variable})") if os.environ.get(variable) else (default, "")
 
 
-def _card(resolved: str) -> cuda_driver.Card:
-    return cuda_driver.find_card(int(resolved.removeprefix("cuda:")))
+def _card(resolved: str) -> driver.Card:
+    return driver.find_card(int(resolved.removeprefix("cuda:")))
 
 
-def _native_target(card: cuda_driver.Card) -> Target:
+def _native_target(card: driver.Card) -> Target:
     target = Target.for_capability(card.capability)
     if target is None:
         raise DeviceError(f"the {card.name} is sm_{card.capability}, and the oldest target is {next(iter(TARGETS))}")

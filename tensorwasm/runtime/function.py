@@ -10,7 +10,7 @@ from typing import Any
 
 from ..abi.declarations import ValueType
 from ..abi.manifest import CompiledFunction, Parameter
-from ..errors import DeviceError, Exit, Unsupported, UsageError, printable
+from ..errors import DeviceError, Exit, Unsupported, UsageError, counted, printable
 from .arguments import address_bits, check_address, number_bits
 from .arrays import maps
 from .arrays.arena import Arena
@@ -260,7 +260,7 @@ def check_use(name: str, compiled: CompiledFunction, arguments: int, launching: 
         raise UsageError(
             f"{shown} is not a kernel, as it reaches no per-thread import: call or map it, with no grid or block"
         )
-    raise UsageError(f"{shown} takes {wanted} argument{'s' * (wanted != 1)}, not {arguments}")
+    raise UsageError(f"{shown} takes {counted(wanted, 'argument')}, not {arguments}")
 
 
 def encode(store: Store, type_: ValueType, value: Any) -> int:

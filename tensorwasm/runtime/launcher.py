@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 import struct
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from .. import abi
 from ..abi import traps
+from ..abi.declarations import VALUE_BYTES
 from ..abi.manifest import Entry, Manifest
 from ..errors import DeviceError, Trap
 from .context import Context
 from .device import Buffer, Device, Shape
-from .parameters import Packer, packer
 
 _TRAP_RECORD = struct.Struct("<8I")  # the code, the offset, the block and the thread
 _MOST_SCRATCH_BYTES = 1 << 30
@@ -21,6 +21,24 @@ _NO_TIMEOUT = 1 << 62
 _WARP = 32
 _ROW = (abi.GRID_THREADS, 1, 1)
 _CLEAN_HEAD = bytes(abi.MAILBOX)
+_CODES = {4: "I", 8: "Q", 16: "16s"}
+
+Packer = Callable[[Mapping[str, int], Sequence[int]], bytes]  # of the ambients, and the bits of the arguments
+
+
+def packer(entry: Entry) -> Packer:
+    """Packs an entry's parameter buffer, by a layout that is worked out once."""
+    names, sizes = entry.ambients, [VALUE_BYTES[type] for type in entry.params]
+    layout = "<" + "Q" * len(names)
+    for size in sizes:
+        layout += "x" * (-struct.calcsize(layout) % size) + _CODES[size]
+    pack = struct.Struct(layout).pack
+
+    def with_vectors(ambients: Mapping[str, int], args: Sequence[int]) -> bytes:
+        values = (bits.to_bytes(16, "little") if size == 16 else bits for size, bits in zip(sizes, args, strict=True))
+        return pack(*map(ambients.__getitem__, names), *values)
+
+    return with_vectors if 16 in sizes else lambda ambients, args: pack(*map(ambients.__getitem__, names), *args)
 
 
 class Launcher:
@@ -155,7 +173,8 @@ class Launcher:
     def windows(self) -> int:
         memories = self._manifest.declarations.memories
         size = self._context.memories[0].size if memories else 0
-        for place in abi.WINDOW_PLACES[bool(memories) and memories[0].is_64]:
+        is_64 = bool(memories) and memories[0].is_64
+        for place in abi.WINDOW_PLACES[is_64]:
             if size <= abi.below_windows(place):
                 return place
         raise DeviceError(f"a memory of {size:,} bytes leaves no addresses for shared memory and stacks; use memory64")

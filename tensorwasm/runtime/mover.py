@@ -17,7 +17,9 @@ class Mover:
         if not self._between or self._between.size < part:
             self._between = self._device.allocate(1 << (part - 1).bit_length())
         starts = range(0, length, part)
-        for start in reversed(starts) if to > source else starts:  # no part overwrites one that is still to go
+        if to > source:  # so that no part overwrites one that is still to go
+            starts = starts[::-1]
+        for start in starts:
             size = min(part, length - start)
             self._between.copy_from(memory, size, start=source + start)
             memory.copy_from(self._between, size, to=to + start)

@@ -54,7 +54,7 @@ class PtxMachine:
         self.linkage = linkage
         self.after_matmul: Callable[[MatmulCall], None] | None = None
         self.before_request: Callable[[], None] | None = None  # which may end the call with a trap
-        self.has_spread = False  # whether the last call did any work on more than one thread
+        self.ran_in_parallel = False  # whether the last call did any work on more than one thread
         self.one_run = recorder or Recorder(device)
         self.bytes_to_device = self.bytes_to_host = 0  # of the columns of its maps
         self._manifest = manifest
@@ -135,7 +135,7 @@ class PtxMachine:
             return entry
         self._launcher.start_run(self.linkage.timeout)
         self._loops.start_call()
-        self.has_spread = False
+        self.ran_in_parallel = False
         return entry
 
     def call(self, function: int, args: Sequence[int]) -> list[int]:
@@ -243,28 +243,28 @@ class PtxMachine:
                 return self._context.grow_table(request.index, *args)
             case "loop":
                 iterations = self._loops.run(request, args)
-                self.has_spread |= iterations > 0
+                self.ran_in_parallel |= iterations > 0
                 return iterations
             case "move":
                 memory, (to, source, length) = self._context.memories[request.index], args
                 self._mover.move(memory.buffer, to, source, length)
                 memory.note_store(to, length)
-                self.has_spread = True
+                self.ran_in_parallel = True
             case "matmul":
                 self._multiply(request, args)
         return 0
 
     def _multiply(self, request: Request, args: Sequence[int]) -> None:
-        product, memories = self._manifest.products[request.index], self._context.memories
+        matmul, memories = self._manifest.matmuls[request.index], self._context.memories
         m, n, k, a, lda, b, ldb, c, ldc, accumulate = args
-        call = MatmulCall(product.name, m, n, k, a, lda, b, ldb, c, ldc, accumulate != 0)
+        call = MatmulCall(matmul.name, m, n, k, a, lda, b, ldb, c, ldc, accumulate != 0)
         if kind := trap_of(call, memories[0].size if memories else 0):
             raise self._launcher.trap(kind, request.offset)
         if not m * n:
             return
-        self._multiplier.run(product, call, memories[0].buffer.address)
+        self._multiplier.run(matmul, call, memories[0].buffer.address)
         memories[0].note_store(c, output_bytes(call))
-        self.has_spread = True
+        self.ran_in_parallel = True
         if self.after_matmul:
             self.after_matmul(call)
 

@@ -64,7 +64,8 @@ class Matrix(NamedTuple):
     @property
     def line_length(self) -> int:
         """The elements in one row, or column, in memory."""
-        return self.extent[self.layout == "row"]
+        rows, columns = self.extent
+        return columns if self.layout == "row" else rows
 
     @property
     def bits(self) -> int:

@@ -134,7 +134,8 @@ def _registers(instruction: Instruction) -> tuple[list[str], list[str]]:
     """The names that it writes, and those that it reads."""
     operands = instruction.operands
     has_result = bool(operands) and operands[0][0] != "[" and not instruction.opcode.startswith(_JUMPS)
-    sources = " ".join([instruction.guard or "", *operands[has_result:]])
+    read = operands[1:] if has_result else operands
+    sources = " ".join([instruction.guard or "", *read])
     return _NAMES.findall(operands[0]) if has_result else [], _NAMES.findall(sources)
 
 

@@ -132,7 +132,8 @@ class Unit:
         rows: dict[int, Line | None] = {}
         with self._allowance.reading():
             program = self._unit.dwarfinfo.line_program_for_CU(self._unit)
-            for state in (entry.state for entry in (program.get_entries() if program else ()) if entry.state):
+            entries = program.get_entries() if program else ()
+            for state in (entry.state for entry in entries if entry.state):
                 rows[state.address] = None if state.end_sequence else self._line(state.file, state.line, state.column)
         return sorted(rows.items())
 

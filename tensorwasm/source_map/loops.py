@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from ..abi.declarations import Function
-from ..wasm.code import read_body
+from ..wasm.code import instructions_of
 
 _OPENERS = ("block", "loop", "if", "try_table")
 
@@ -33,7 +33,7 @@ def loops_of(binary: bytes, function: Function) -> list[Loop]:
     labels: list[Loop | None] = [None]
     inner: Loop | None = None
     last: Loop | None = None  # to have ended
-    for offset, (name, _, _), immediate in read_body(binary, function)[1]:
+    for offset, (name, _, _), immediate in instructions_of(binary, function):
         if name == "loop":
             loops.append(inner := Loop(offset, inner, len(labels)))
             labels.append(inner)

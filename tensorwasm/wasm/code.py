@@ -19,6 +19,11 @@ def read_body(binary: bytes, function: Function) -> tuple[list[tuple[int, ValueT
     return runs, _instructions(reader, function.end)
 
 
+def instructions_of(binary: bytes, function: Function) -> Iterator[Instruction]:
+    """An imported function has none."""
+    return iter(()) if function.imported else read_body(binary, function)[1]
+
+
 def read_constant_expression(reader: Reader) -> ConstantExpression:
     steps = []
     for _, (name, _, _), immediate in _instructions(reader, len(reader.binary)):

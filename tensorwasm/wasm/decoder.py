@@ -20,7 +20,7 @@ from ..abi.declarations import (
     Table,
 )
 from ..support.records import changed
-from .code import read_body, read_constant_expression
+from .code import instructions_of, read_constant_expression
 from .module import Module, Section
 from .reader import Reader
 
@@ -45,7 +45,7 @@ def first_foreign_instruction(binary: bytes) -> tuple[str, str, str, int] | None
     """
     with contextlib.suppress(LookupError):
         for function in _Decoder(binary).module((CUSTOM, IMPORT, FUNCTION, EXPORT, CODE)).declarations.functions:
-            for offset, opcode, _ in () if function.imported else read_body(binary, function)[1]:
+            for offset, opcode, _ in instructions_of(binary, function):
                 if opcode.proposal:
                     return opcode.name, opcode.proposal, function.name, offset
     return None

@@ -67,9 +67,9 @@ def profile(cli, words, status=0):
 
 def test_a_serial_loop_is_named_first_with_its_reason(cli, module):
     report, loops = profile(cli, f"{module} both 100000 f32:100000")
-    serial, spread = loops[line("recurrence")], loops[line("map")]
+    serial, parallel = loops[line("recurrence")], loops[line("map")]
     assert report["estimated"] is True and report["loops"][0] is serial
-    assert (serial["where"], serial["limit"], spread["where"]) == ("one GPU thread", "serial code", "GPU")
+    assert (serial["where"], serial["limit"], parallel["where"]) == ("one GPU thread", "serial code", "GPU")
     assert "from the one before" in serial["remark"] and "index" in serial["advice"]
     assert serial["seconds"] > 0.9 * report["seconds"] and serial["seconds"] > serial["wasmtime_seconds"] > 0
     assert sum(loop["seconds"] for loop in loops.values()) == pytest.approx(report["seconds"], rel=0.05)

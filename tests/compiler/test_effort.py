@@ -62,7 +62,7 @@ def mappable(body: str) -> str:
         (call $work (local.get 0)) (call $work (local.get 0)) (local.get 0)))"""
 
 
-def test_calls_and_threads_share_a_function_until_its_loop_is_spread() -> None:
+def test_calls_and_threads_share_a_function_until_its_loop_is_parallelised() -> None:
     fill = """(loop (i32.store8 (local.get 0) (i32.const 1))
       (br_if 0 (i32.lt_u (local.tee 0 (i32.add (local.get 0) (i32.const 1))) (i32.const 60000))))"""
     assert "$threaded" not in tw.compile(mappable("")).ptx

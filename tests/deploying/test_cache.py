@@ -80,7 +80,7 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
-def test_a_damaged_entry_is_recompiled_and_mended(home, builds, damage):
+def test_a_damaged_entry_is_recompiled_and_replaced(home, builds, damage):
     program = tw.compile(module())
     [entry] = home.iterdir()
     tw.compile(module(2))

@@ -1,7 +1,7 @@
 """Small PTX programs that ask a device about behaviour that the manual leaves open or that is easy to misread.
 
-Each runs on the device and on the simulator, and the bits must agree. The compiler mends NaNs itself, so where two
-NaNs differ only in their bits, that is a note for whoever keeps the simulator, and no failure.
+Each runs on the device and on the simulator, and the bits must agree. The compiler canonicalises NaNs itself, so where
+two NaNs differ only in their bits, that is a note for whoever keeps the simulator, and no failure.
 """
 
 import itertools

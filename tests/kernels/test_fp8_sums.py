@@ -10,11 +10,11 @@ import tensorwasm as tw
 from scripts import fp8_error
 from tensorwasm.matmul import plan
 from tensorwasm.ptx.assembler import assemble, why_no_assembler
-from tensorwasm.runtime.matmul import multiplier as products
+from tensorwasm.runtime.matmul import multiplier
 
 from .. import tools
 from .matrices import DTYPES
-from .test_matmul import check, product_of, source
+from .test_matmul import check, kernels_of, source
 
 pytestmark = pytest.mark.filterwarnings("error")  # the simulator warns of a race
 
@@ -30,7 +30,7 @@ def compiled(arch, elem="e4m3", fast_math=False):
 @pytest.fixture(autouse=True)
 def whole_k(monkeypatch):
     """As for a C that is large enough to fill the GPU. Splitting K would shorten the sums."""
-    monkeypatch.setattr(products, "_ENOUGH_BLOCKS", 1)
+    monkeypatch.setattr(multiplier, "_ENOUGH_BLOCKS", 1)
 
 
 def compare(program, k=4096, start=0):
@@ -62,7 +62,7 @@ def test_fast_math_leaves_the_whole_sum_to_the_tensor_cores(arch):
 
 def test_the_largest_tile_that_promotes_is_exact_on_whole_numbers():
     program = tw.compile(source("e5m2.f32.nn"), arch="sm_89")
-    assert products.schedule(product_of(program), 250, 200, 300).kernel.tile == (128, 128, 128)
+    assert multiplier.schedule(kernels_of(program), 250, 200, 300).kernel.tile == (128, 128, 128)
     check(program.instantiate("sim"), "e5m2.f32.nn", 250, 200, 300, accumulate=1)
 
 
@@ -95,6 +95,6 @@ def test_the_kernels_neither_spill_nor_serialise(arch, options, largest):
     tools.require(why_no_assembler())
     program = tw.compile(source("e4m3.f32.nt"), arch=arch, **options)
     cubin = assemble(program.ptx, arch)
-    assert product_of(program).kernels[0].tile == largest
+    assert kernels_of(program).kernels[0].tile == largest
     assert {resources.spill_stores for resources in cubin.entries.values()} == {0}
     assert not re.search("C7508|C7509|C7510|C7517|C7519", cubin.log), cubin.log

@@ -54,11 +54,11 @@ WAT = module(f"""
       (local.set $y ({LOAD} {START}))
       (if {BY_ODD_LANES} (then (local.set $y (local.get $x)) (i32.store (i32.const 2048) (i32.const 1))))
       ({STORE} {START} (local.get $y)))
-    ;; Both fragments come from one instruction, in different turns of a loop.
-    (func (export "fragments_by_turn") (param i32) (local $x i32) (local $turn i32)
+    ;; Both fragments come from one instruction, in different iterations of a loop.
+    (func (export "fragments_by_iteration") (param i32) (local $x i32) (local $iteration i32)
       (loop
-        (local.set $x (select (local.get $x) ({LOAD} {START}) (i32.mul (local.get $turn) {BY_ODD_LANES})))
-        (br_if 0 (i32.lt_u (local.tee $turn (i32.add (local.get $turn) (i32.const 1))) (i32.const 3))))
+        (local.set $x (select (local.get $x) ({LOAD} {START}) (i32.mul (local.get $iteration) {BY_ODD_LANES})))
+        (br_if 0 (i32.lt_u (local.tee $iteration (i32.add (local.get $iteration) (i32.const 1))) (i32.const 3))))
       ({STORE} {START} (local.get $x)))
 """)
 
@@ -121,7 +121,7 @@ def test_a_block_must_be_whole_warps(instance, block):
     [
         *((name, WARP) for name in ("returned", "returned_between", "at_a_barrier", "at_a_ballot", "at_another_op")),
         *((name, ARGUMENTS) for name in ("pointers", "strides", "values", "indices")),
-        *((name, ARGUMENTS) for name in ("fragments", "fragments_by_branch", "fragments_by_turn")),
+        *((name, ARGUMENTS) for name in ("fragments", "fragments_by_branch", "fragments_by_iteration")),
     ],
 )
 def test_lanes_that_disagree_trap(instance, kernel, kind):

@@ -10,7 +10,7 @@ import pytest
 import tensorwasm as tw
 from scripts import matmul_loops
 from tensorwasm.abi.manifest import Manifest
-from tensorwasm.passes.lower import matmul as products
+from tensorwasm.passes.lower import matmul
 from tensorwasm.ptx.assembler import assemble, why_no_assembler
 from tensorwasm.runtime.matmul.multiplier import schedule
 
@@ -40,8 +40,8 @@ def compiled(name, **options):
         return tw.compile(source(name), **options)
 
 
-def product_of(program):
-    (only,) = Manifest.from_ptx(program.ptx).products
+def kernels_of(program):
+    (only,) = Manifest.from_ptx(program.ptx).matmuls
     return only
 
 
@@ -162,7 +162,7 @@ def test_every_architecture_runs_every_type_and_says_if_it_falls_back(name, arch
         warnings.simplefilter("always")
         program = tw.compile(source(name), arch=arch, tile=SMALL_TILE)
     assert [note in str(warning.message) for warning in caught] == [True] * bool(note)
-    assert product_of(program).engine == engine
+    assert kernels_of(program).engine == engine
     instance = program.instantiate("sim")
     check(instance, name, 37, 41, 153, accumulate=1)
     check(instance, name, 32, 32, 96)
@@ -203,7 +203,7 @@ def test_compare_finds_random_products_within_its_bound(types, arch):
 @pytest.mark.parametrize("name", ["f16.f16.nt", "f32.f32.nt"])
 def test_a_long_k_is_split_and_gives_the_same_bits_in_any_thread_order(name):
     program, results = compiled(name, tile=SMALL_TILE), []
-    assert schedule(product_of(program), 5, 7, 1501).splits == 5
+    assert schedule(kernels_of(program), 5, 7, 1501).splits == 5
     a, b = np.random.default_rng(0).normal(size=(2, 7, 1501)).astype(DTYPES[name[:3]])
     for seed in range(2):
         instance = program.instantiate("sim", seed=seed)
@@ -214,7 +214,7 @@ def test_a_long_k_is_split_and_gives_the_same_bits_in_any_thread_order(name):
 
 
 def test_the_tile_is_chosen_by_shape():
-    kernels = product_of(compiled("f16.f32.nn"))
+    kernels = kernels_of(compiled("f16.f32.nn"))
     chosen = {
         (4096, 4096, 4096): ((128, 256, 64), 1),
         (1536, 1536, 512): ((128, 128, 32), 1),
@@ -230,7 +230,7 @@ def test_the_tile_is_chosen_by_shape():
     ("name", "tile"), [("f32.f32.nn", None), ("f32.f32.tt", "64x16x16:2x1"), ("f64.f64.nt", SMALL_TILE)]
 )
 def test_an_ordered_product_has_the_bits_of_the_plain_loop(device, monkeypatch, name, tile):
-    monkeypatch.setattr(products, "add_product", functools.partial(products.add_product, ordered=True))
+    monkeypatch.setattr(matmul, "add_matmul", functools.partial(matmul.add_matmul, ordered=True))
     monkeypatch.setenv("TENSORWASM_CACHE", "off")
     multiply, dtype = compiled(name, tile=tile).instantiate(device).exports.f, DTYPES[name[:3]]
     random_numbers = np.random.default_rng(0)

@@ -33,7 +33,7 @@ def when(condition, body):
 
 
 def loop(start, later, test, end, body=None):
-    """Tests after each turn, as LLVM has it."""
+    """Tests after each iteration, as LLVM has it."""
     again = op(test, f"(local.tee $i {later})", end)
     return f"(local.set $i {op('add', start, 0)}) (loop {body or store(I)} (br_if 0 {again}))"
 
@@ -337,8 +337,8 @@ def test_a_loop_carries_a_pointer(device):
     body = op("store", place, I) + when(I, op("store", op("add", place, -8), op("add", I, 10)))
     program = kernel(loop(0, op("add", I, 1), "lt_s", N, body))
     assert not unproved(program)
-    turn = re.search(r"(?ms)^(\S+):$.*bra(\.uni)? \1;", entry_text(program, "proven"))[0]
-    assert "mad.wide" not in turn
+    iteration = re.search(r"(?ms)^(\S+):$.*bra(\.uni)? \1;", entry_text(program, "proven"))[0]
+    assert "mad.wide" not in iteration
     launches = Launches(program, device, grid=1, block=2)
     launches.passes(PAGE - 40, 3, 4)
     assert launches.words(PAGE - 40, 10) == [0, 0, 11, 11, 1, 1, 12, 12, 2, 2]
@@ -357,7 +357,7 @@ UNIFORM = {
 
 
 @pytest.mark.parametrize(("body", "whole", "partial"), UNIFORM.values(), ids=UNIFORM)
-def test_whole_warps_need_no_roll_call(device, body, whole, partial):
+def test_whole_warps_need_no_convergence_vote(device, body, whole, partial):
     program = kernel(body)
     assert ["vote" in entry_text(program, role) for role in ("launch", "proven")] == [True, False]
     launches = Launches(program, device, 1, whole)
@@ -373,14 +373,14 @@ DIVERGENT = {
     "an offset": when(op("shr_u", op("add", T, N), 5), SHUFFLE),
     "a load": when(BYTE, SHUFFLE),
     "a merge of constants": f"{when(op('and', T, 1), store(T) + '(local.set $k (i32.const 1))')} {when(K, SHUFFLE)}",
-    "the count of a loop's turns": loop(0, op("add", I, 1), "lt_s", T) + when(op("and", I, 1), SHUFFLE),
+    "the count of a loop's iterations": loop(0, op("add", I, 1), "lt_s", T) + when(op("and", I, 1), SHUFFLE),
     "a barrier that some miss": when(op("and", T, 1), "(call $barrier)") + SHUFFLE,
 }
 
 
 @pytest.mark.no_assemble
 @pytest.mark.parametrize("body", DIVERGENT.values(), ids=DIVERGENT)
-def test_a_warp_that_may_split_keeps_its_roll_call(body):
+def test_a_warp_that_may_split_keeps_its_convergence_vote(body):
     assert "vote" in entry_text(kernel(body), "proven")
 
 

@@ -16,13 +16,13 @@ from tensorwasm.matmul.warpgroups import CONSUMER_REGISTERS, PRODUCER_REGISTERS
 from tensorwasm.matmul.wgmma import descriptor_bits
 from tensorwasm.ptx.assembler import assemble, why_no_assembler
 from tensorwasm.runtime.devices import native_arch
-from tensorwasm.runtime.matmul import multiplier as products
+from tensorwasm.runtime.matmul import multiplier
 from tensorwasm.runtime.sim_device import SimDevice
 
 from .. import tools
 from ..modules import OUT_OF_BOUNDS, PAGE, assert_same_bits, traps
 from .matrices import DTYPES
-from .test_matmul import check, product_of, source
+from .test_matmul import check, kernels_of, source
 
 pytestmark = pytest.mark.filterwarnings("error")  # the simulator warns of a race
 
@@ -60,7 +60,7 @@ def few_multiprocessors(monkeypatch):
 )
 def test_every_type_and_layout_at_any_size_stride_and_alignment(build, name):
     instance, pick = build(name), random.Random(name).choice
-    assert product_of(compiled(name)).engine == "wgmma"
+    assert kernels_of(compiled(name)).engine == "wgmma"
     check(instance, name, 64, 32, 48)
     check(instance, name, 72, 136, 272, accumulate=1)
     check(instance, name, 37, 41, 53, accumulate=1)
@@ -93,7 +93,7 @@ def test_the_tile_does_not_change_the_result(build, name, tile):
 
 
 def test_a_long_k_is_split(build):
-    assert products.schedule(product_of(compiled("f16.f16.tt")), 5, 8, 1601).splits == 3
+    assert multiplier.schedule(kernels_of(compiled("f16.f16.tt")), 5, 8, 1601).splits == 3
     check(build("f16.f16.tt"), "f16.f16.tt", 5, 8, 1601, accumulate=1)
 
 
@@ -126,7 +126,7 @@ def test_rows_that_overlap_are_repacked(build):
 
 
 def test_a_side_too_long_for_a_map_runs_on_mma_and_says_so(build, monkeypatch):
-    monkeypatch.setattr(products, "_LONGEST_MAPPED_SIDE", 64)
+    monkeypatch.setattr(multiplier, "_LONGEST_MAPPED_SIDE", 64)
     with pytest.warns(UserWarning, match="a side of 65 is too long for the wgmma engine, so it runs on mma"):
         check(build("f16.f32.nn"), "f16.f32.nn", 9, 24, 65, accumulate=1)
 
@@ -154,7 +154,7 @@ def test_a_recognised_nest_runs_on_wgmma(hopper):
     program = tw.compile(NESTS, "sm_90a", exports=["ijk_i8"], tile="64x64x128:4x1:2")
     instance, c = program.instantiate(hopper), np.zeros((72, 72), np.int32)
     instance.exports.ijk_i8(72, 72, 72, a, b, c)
-    assert product_of(program).engine == "wgmma" and (not instance.stats or instance.stats.mma)
+    assert kernels_of(program).engine == "wgmma" and (not instance.stats or instance.stats.mma)
     np.testing.assert_array_equal(c, a.astype(np.int32) @ b)
     with pytest.raises(tw.Unsupported, match="needs sm_90a"):
         tw.compile(NESTS, "sm_90", exports=["ijk_i8"], engine="wgmma")
@@ -225,7 +225,7 @@ def test_the_machine_code_is_asynchronous_and_does_not_spill(name, tile, instruc
     assert {resources.spill_stores for resources in cubin.entries.values()} == {0}
     # With fewer at the start, the consumers would wait for ever for theirs.
     starts = {
-        cubin.entries[kernel.entry.name].registers for kernel in product_of(program).kernels if kernel.threads > 256
+        cubin.entries[kernel.entry.name].registers for kernel in kernels_of(program).kernels if kernel.threads > 256
     }
     assert starts == {(PRODUCER_REGISTERS + 2 * CONSUMER_REGISTERS) // 3}
     (path := tmp_path / "kernels.cubin").write_bytes(cubin.image)
@@ -256,7 +256,7 @@ def test_what_wgmma_cannot_take_runs_on_an_older_engine(name, options, engine, n
         warnings.simplefilter("always")
         program = tw.compile(source(name), arch="sm_90a", tile="32x32x32:2x1", **options)
     assert [str(warning.message) for warning in caught] == [f"matmul.{name}: {note}"] * bool(note)
-    assert product_of(program).engine == engine
+    assert kernels_of(program).engine == engine
 
 
 @pytest.mark.parametrize(

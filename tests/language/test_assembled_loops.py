@@ -294,11 +294,11 @@ def test_a_loop_that_surely_ends_does_not_poll(name):
 def test_a_replaced_exit_test_gives_the_same_iterations(device, kind):
     sign = -1 if kind.startswith("g") else 1
     # A trap is no exit, and it ends the loops that would go on.
-    fuel = f"(drop (i32.div_u (i32.const 1) (i32.sub {step(1, '$turns')} (i32.const 50))))"
+    fuel = f"(drop (i32.div_u (i32.const 1) (i32.sub {step(1, '$iterations')} (i32.const 50))))"
     steps = [sign * size for size in (1, 4, 12 if kind == "ne" else 16)]
     wat = module(
         "".join(
-            f"""(func (export "{amount}") {PARAMS} (result i32) (local $i i32) (local $hash i32) (local $turns i32)
+            f"""(func (export "{amount}") {PARAMS} (result i32) (local $i i32) (local $hash i32) (local $iterations i32)
                   {counted(f"(i32.{kind} {step(amount)} {B})", body=fuel)} (local.get $hash))"""
             for amount in steps
         )

@@ -1,15 +1,15 @@
-"""A loop that is spread over the grid leaves the same bits as a plain Python loop, wherever its arrays lie."""
+"""A parallelised loop leaves the same bits as a plain Python loop, wherever its arrays lie."""
 
 import numpy as np
 import pytest
 
 from ..modules import OUT_OF_BOUNDS, PAGE, instantiate, module, traps
 
-TURN = "(local.get $i)"
+INDEX = "(local.get $i)"
 WORDS = PAGE // 4
 
 
-def at(array, index=TURN):
+def at(array, index=INDEX):
     return f"(call $word (local.get ${array}) {index})"
 
 
@@ -20,7 +20,7 @@ LOOPS = {
         lambda m, x, y, i: (y + i, m[x + i] * 3),
     ),
     "update": (
-        f"(i32.store {at('y')} (i32.add (i32.load {at('y')}) (i32.xor (i32.load {at('x')}) {TURN})))",
+        f"(i32.store {at('y')} (i32.add (i32.load {at('y')}) (i32.xor (i32.load {at('x')}) {INDEX})))",
         lambda m, x, y, i: (y + i, m[y + i] + (m[x + i] ^ i)),
     ),
     "stencil": (
@@ -28,19 +28,19 @@ LOOPS = {
         lambda m, x, y, i: (y + i, m[x + i + 1] - m[x + i]),
     ),
     "strided": (
-        f"(i32.store {at('y', f'(i32.shl {TURN} (i32.const 1))')} (i32.load {at('x')}))",
+        f"(i32.store {at('y', f'(i32.shl {INDEX} (i32.const 1))')} (i32.load {at('x')}))",
         lambda m, x, y, i: (y + 2 * i, m[x + i]),
     ),
     "backward": (
-        f"(i32.store {at('y')} (i32.load {at('x', f'(i32.sub (i32.const 999) {TURN})')}))",
+        f"(i32.store {at('y')} (i32.load {at('x', f'(i32.sub (i32.const 999) {INDEX})')}))",
         lambda m, x, y, i: (y + i, m[x + 999 - i]),
     ),
     "broadcast": (
-        f"(i32.store {at('y')} (i32.add (i32.load offset=2000 (local.get $x)) {TURN}))",
+        f"(i32.store {at('y')} (i32.add (i32.load offset=2000 (local.get $x)) {INDEX}))",
         lambda m, x, y, i: (y + i, m[x + 500] + i),
     ),
     "conditional": (
-        f"(if (i32.and (i32.load {at('x')}) (i32.const 1)) (then (i32.store {at('y')} {TURN})))",
+        f"(if (i32.and (i32.load {at('x')}) (i32.const 1)) (then (i32.store {at('y')} {INDEX})))",
         lambda m, x, y, i: (y + i, i if m[x + i] & 1 else m[y + i]),
     ),
 }
@@ -50,7 +50,7 @@ SERIAL_LOOPS = {
         lambda m, x, y, i: (y, m[y] + m[x + i]),
     ),
     "scatter": (
-        f"(i32.store (call $word (local.get $y) (i32.and (i32.load {at('x')}) (i32.const 63))) {TURN})",
+        f"(i32.store (call $word (local.get $y) (i32.and (i32.load {at('x')}) (i32.const 63))) {INDEX})",
         lambda m, x, y, i: (y + (m[x + i] & 63), i),
     ),
 }
@@ -62,11 +62,11 @@ WAT = module(
     "".join(
         f"""(func ${name} (export "{name}") (param $n i32) (param $x i32) (param $y i32) (result i32) (local $i i32)
               (block (loop
-                (br_if 1 (i32.ge_u {TURN} (local.get $n)))
+                (br_if 1 (i32.ge_u {INDEX} (local.get $n)))
                 {body}
-                (local.set $i (i32.add {TURN} (i32.const 1)))
+                (local.set $i (i32.add {INDEX} (i32.const 1)))
                 (br 0)))
-              {TURN})"""
+              {INDEX})"""
         for name, body in BODIES.items()
     ),
     "(memory 1 1)",
@@ -133,14 +133,14 @@ def test_floats_keep_their_bits_and_nans_are_canonical(instance):
     np.testing.assert_array_equal(words(instance)[4096:8192], expected)
 
 
-def test_a_loop_that_traps_on_its_data_has_done_every_earlier_turn(instance):
+def test_a_loop_that_traps_on_its_data_has_done_every_earlier_iteration(instance):
     instance.memory.write(0, np.r_[np.arange(700, -300, -1), np.full(1000, -1)].astype(np.int32))
     with traps("integer divide by zero"):
         instance.exports.divide(1000, 0, 4000)
     assert words(instance)[1000:1700].tolist() == [1000 // divisor for divisor in range(700, 0, -1)]
 
 
-def test_spreading_shortens_the_span_unless_the_arrays_overlap_or_serial_is_set():
+def test_parallelising_shortens_the_span_unless_the_arrays_overlap_or_serial_is_set():
     parallel, serial = (instantiate(WAT, "sim", serial=flag, exports=list(LOOPS)) for flag in (False, True))
 
     def span(instance, name, y):

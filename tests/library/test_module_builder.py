@@ -35,7 +35,7 @@ def test_loops_variables_calls_and_recursion(device):
     assert exports["sum of"].map(np.arange(8))[0].tolist() == [0, 1, 2, 4, 10, 34, 34, 34]
 
 
-def test_a_loop_is_spread_and_sandboxed():
+def test_a_loop_is_parallelised_and_sandboxed():
     builder = ir.ModuleBuilder()
     with builder.function("first"):
         pass

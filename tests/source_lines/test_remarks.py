@@ -10,7 +10,7 @@ import pytest
 
 import tensorwasm as tw
 from tensorwasm.cli import main
-from tensorwasm.runtime.loops import runner as loops
+from tensorwasm.runtime.loops import runner
 
 from ..parallel.test_remarks import VERDICTS
 from .conftest import SOURCE, at, build
@@ -139,5 +139,5 @@ def test_exec_reports_lines(file, tmp_path, capfd):
 def test_every_reason_has_advice():
     reasons = [verdict.replace(" X", " app.c:1") for verdict in VERDICTS.values() if "serial" in verdict]
     hosted = ["each iteration calls f, which allocates memory", "it is short, and has no counter"]
-    assert all(map(tw.advice_for, [*reasons, *loops._EXPLANATIONS.values(), *hosted]))
+    assert all(map(tw.advice_for, [*reasons, *runner._EXPLANATIONS.values(), *hosted]))
     assert tw.advice_for("is parallel, 2 levels deep") == ""

@@ -1,1 +1,1 @@
-"""The passes that replace what PTX has no instruction for."""
+"""Replaces what PTX has no instruction for, or what a thread cannot do: recurse, or wait for the host."""

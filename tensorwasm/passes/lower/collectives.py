@@ -1,8 +1,8 @@
 """Brings a warp's lanes together: lowers shuffles and ballots, and checks that a fragment op has the whole warp.
 
-Each starts with a roll call of the warp, which has one vote for each of those three kinds that the kernel uses. A lane
-says yes in the vote for its own kind, and goes on with the lanes that did too. Lanes on their way to a barrier answer
-as well, saying no until nobody else is left, so a warp that has split between any of these does not hang.
+Each starts with a convergence vote, which is one ballot for each of those three kinds that the kernel uses. A lane says
+yes in the ballot for its own kind, and goes on with the lanes that did too. Lanes on their way to a barrier answer as
+well, saying no until nobody else is left, so a warp that has split between any of these does not hang.
 An entry whose warps are known to stay whole needs none of that.
 """
 
@@ -18,7 +18,7 @@ from ...ir.builder import Builder, rewrite
 from ...ir.core import Effect, Function, Inst, Value, constant
 from ...ir.types import I32, PRED, WARP
 from ..polling import may_trap
-from ..state import Compilation, contains
+from ..state import Compilation
 
 _KINDS = (ops.Shuffle, ops.Ballot, ops.FragmentOp)
 _WHOLE_WARP = constant(I32, -1)
@@ -28,12 +28,12 @@ _SOURCE_LANE = {"xor": "xor", "up": "sub", "down": "add"}
 def lower_collectives(c: Compilation) -> None:
     entries = [entry for entry in c.entries("launch") if not entry.traits.whole_warps]
     graph = CallGraph(c.module, entries)
-    collective = graph.reaching(lambda function: contains(function, ops.Collective))
+    collective = graph.reaching(lambda function: function.has(ops.Collective))
     # Kernels that may share a function must call the same roll. One that has inlined everything has its own.
     alone = dict.fromkeys(entry for entry in entries if collective.isdisjoint(graph.callees[entry]))
     together = [function for function in graph.functions if function in collective and function not in alone]
     for group in (together, *([entry] for entry in alone)):
-        if kinds := [kind for kind in _KINDS if any(contains(function, kind) for function in group)]:
+        if kinds := [kind for kind in _KINDS if any(function.has(kind) for function in group)]:
             for function in group:
                 rewrite(c.module, function, ops.Collective, partial(_lower, kinds, _after_a_split(function)))
 
@@ -67,11 +67,11 @@ def _after_a_split(function: Function) -> dict[Inst, int]:
 def _lower(kinds: Sequence[type], unchecked: dict[Inst, int], b: Builder, inst: Inst) -> list[Value] | None:
     op = inst.op
 
-    def roll_call() -> list[Value]:
+    def convergence_vote() -> list[Value]:
         return [b.emit(ops.WarpVote(), constant(PRED, isinstance(op, kind)), _WHOLE_WARP) for kind in kinds]
 
     def companions() -> Value:
-        return next(lanes for kind, lanes in zip(kinds, roll_call(), strict=True) if isinstance(op, kind))
+        return next(lanes for kind, lanes in zip(kinds, convergence_vote(), strict=True) if isinstance(op, kind))
 
     if isinstance(op, ops.Shuffle):
         return [_shuffle(b, op, companions(), *inst.args)]
@@ -79,7 +79,7 @@ def _lower(kinds: Sequence[type], unchecked: dict[Inst, int], b: Builder, inst: 
         return [b.emit(ops.WarpVote(), inst.args[0], companions())]
     if isinstance(op, ops.Barrier):
         with b.loop() as everyone_here:
-            b.leave_if(b.all(*(b.apply("eq", lanes, 0) for lanes in roll_call())), everyone_here)
+            b.leave_if(b.all(*(b.apply("eq", lanes, 0) for lanes in convergence_vote())), everyone_here)
     elif inst in unchecked:
         b.trap_if(b.apply("ne", companions(), _WHOLE_WARP), traps.FRAGMENT_WARP)
         b.trap_if(b.negate(b.emit(ops.WarpAgrees(I32), constant(I32, unchecked[inst]))), traps.FRAGMENT_WARP)

@@ -12,9 +12,9 @@ from ...ir.builder import Builder, rewrite
 from ...ir.core import Function, Inst, TensorWasmOp, Value, constant
 from ...ir.types import BITS, I32, I64, WARP, ElemType, FragmentType
 from ..addresses import expected_place, locate
-from ..state import Compilation, contains, update_traits
-from ..thread_storage import thread_in_block
+from ..state import Compilation, update_traits
 from .manual import lower_manual_mma, lower_matrix_move
+from .thread_storage import thread_in_block
 
 POINTER_ALIGNMENT = 32
 STRIDE_ALIGNMENT = 16
@@ -24,7 +24,7 @@ _CAST_STAGING_BYTES = 16 * 16 * 4
 
 def lower_fragments(c: Compilation) -> None:
     for entry in c.entries("launch"):
-        if contains(entry, ops.FragmentCast):
+        if entry.has(ops.FragmentCast):
             update_traits(entry, warp_shared_bytes=_CAST_STAGING_BYTES)
         _lower_entry(c, entry)
 

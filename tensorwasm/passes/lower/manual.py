@@ -32,7 +32,8 @@ def _resolve(b: Builder, inst: Inst) -> list[Value]:
     if isinstance(op, ops.GetResult):
         b.variables.initial[op.type, op.number] = constant(op.type, 0)
         return [b.variables.read((op.type, op.number), b.block, op.type)]
-    for view in (F64,) if op.type is F64 else (I32, F32):  # the one that nothing reads is dead code
+    views = (F64,) if op.type is F64 else (I32, F32)
+    for view in views:  # the one that nothing reads is dead code
         b.variables.write((view, op.number), b.block, b.bitcast(inst.args[0], view))
     return []
 

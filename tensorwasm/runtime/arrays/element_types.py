@@ -27,9 +27,9 @@ def check_element_type(parameter: Parameter | None, dtype: np.dtype[Any], size: 
         accesses = tuple(access for access in accesses if not _is_integer(access))
     if len({access.type for access in accesses} - _BITS.keys()) > 1:
         return
-    verdicts = [(access, _agrees(access, dtype, size)) for access in accesses]
-    conflicts = [access for access, agrees in verdicts if agrees is False]
-    if not conflicts or any(agrees for _, agrees in verdicts):
+    findings = [(access, _agrees(access, dtype, size)) for access in accesses]
+    conflicts = [access for access, agrees in findings if agrees is False]
+    if not conflicts or any(agrees for _, agrees in findings):
         return
     clearest = min(conflicts, key=lambda access: (_is_integer(access), access.type in _BITS))
     type_ = _BITS.get(clearest.type, clearest.type)

@@ -91,8 +91,8 @@ def _multiprocessor_cycles(work: Work, gpu: Gpu) -> dict[Limit, float]:
         "special functions": WARP * (pipes["special"] + pipes["division"]) / gpu.special_per_cycle,
         "tensor cores": sum(tensor),
         # These two are one memory, so the one that has more of its passes is charged with them all.
-        "L1 cache": work.l1_passes + shared * (work.l1_passes >= shared),
-        "shared memory": shared + work.l1_passes * (shared > work.l1_passes),
+        "L1 cache": work.l1_passes + (shared if work.l1_passes >= shared else 0),
+        "shared memory": shared + (work.l1_passes if shared > work.l1_passes else 0),
         "L2 cache": work.l2_sectors * SECTOR_BYTES / gpu.l2_bytes_per_cycle,
     }
 

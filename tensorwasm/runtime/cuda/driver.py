@@ -6,7 +6,7 @@ import functools
 from dataclasses import dataclass
 from typing import Any
 
-from ...errors import DeviceError, OutOfMemory
+from ...errors import DeviceError, OutOfMemory, counted
 
 # Versions are numbered as the driver does it: 12020 is CUDA 12.2.
 _OLDEST_DRIVER = 12020  # the first whose cuMemPrefetchAsync has the signature that both series of bindings offer
@@ -37,7 +37,7 @@ _RUINOUS = {
 _ADVICE = {
     "NO_DEVICE": "the NVIDIA driver sees no GPU",
     "STUB_LIBRARY": "libcuda is the CUDA toolkit's stub, not a driver; take its folder out of LD_LIBRARY_PATH",
-    "SYSTEM_DRIVER_MISMATCH": "libcuda and the kernel's NVIDIA driver differ in version; a reboot often mends this",
+    "SYSTEM_DRIVER_MISMATCH": "libcuda and the kernel's NVIDIA driver differ in version; a reboot often fixes this",
     "NOT_INITIALIZED": "CUDA does not work in a process forked after its first use; start workers with 'spawn'",
     "UNSUPPORTED_PTX_VERSION": "this PTX is newer than the driver; update the driver, or compile for an older --arch",
     "JIT_COMPILER_NOT_FOUND": "the driver's PTX compiler (libnvidia-ptxjitcompiler) is not installed",
@@ -120,7 +120,7 @@ def find_card(ordinal: int) -> Card:
         raise DeviceError(f"the NVIDIA driver is for CUDA {_dotted(version)}, and {_DRIVER_NEEDED}")
     count = call("cuDeviceGetCount")
     if ordinal >= count:
-        raise DeviceError(f"the NVIDIA driver sees {count or 'no'} GPU{'s' * (count > 1)}")
+        raise DeviceError(f"the NVIDIA driver sees {counted(count, 'GPU') if count else 'no GPU'}")
     handle = call("cuDeviceGet", ordinal)
 
     def attribute(name: str) -> int:

@@ -1,1 +1,1 @@
-"""The host's part in matrix products."""
+"""The host's part in matmuls."""

@@ -1,4 +1,4 @@
-"""Checks a product's kernels on a card, on small matrices of whole numbers in memory of the check's own.
+"""Checks a matmul's kernels on a card, on small matrices of whole numbers in memory of the check's own.
 
 Every sum is exact in any order, so a sound engine gives NumPy's answer. That also tells which engine is at fault when
 two differ.
@@ -14,14 +14,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...abi import round_up
-from ...abi.manifest import Product
+from ...abi.manifest import MatmulKernels
 from ...errors import DeviceError, OutOfMemory
 from ..cuda.driver import ContextRuined
 from ..device import Device
 from ..machine import MatmulCall
 from ..values import DTYPES, NDArray, is_float
 
-Multiply = Callable[[Product, MatmulCall], None]  # the call's addresses are device pointers
+Multiply = Callable[[MatmulKernels, MatmulCall], None]  # the call's addresses are device pointers
 
 _MARGIN = 16  # rows and columns of filler beyond each matrix; a stray load or store shows in the result
 _FILLER = 7
@@ -34,18 +34,18 @@ class _Trial(NamedTuple):
     accumulate: bool
 
 
-def find_fault(product: Product, device: Device, multiply: Multiply) -> str | None:
-    """What the first faulty kernel of the product does wrong, if one is faulty."""
-    for trial in _trials(product):
-        a, b, c, expected = _matrices(product.name, trial)
-        for kernel in product.kernels:
+def find_fault(matmul: MatmulKernels, device: Device, multiply: Multiply) -> str | None:
+    """What the first faulty kernel of the matmul does wrong, if one is faulty."""
+    for trial in _trials(matmul):
+        a, b, c, expected = _matrices(matmul.name, trial)
+        for kernel in matmul.kernels:
             tile = "the {}x{}x{} tile".format(*kernel.tile)
             try:
-                actual = _result(replace(product, kernels=(kernel,)), trial, (a, b, c), device, multiply)
+                actual = _result(replace(matmul, kernels=(kernel,)), trial, (a, b, c), device, multiply)
             except OutOfMemory:
                 raise
             except ContextRuined as error:  # no other engine can run now
-                cause = f"{product.name} faulted in the check of the {product.engine} engine; choose another --engine"
+                cause = f"{matmul.name} faulted in the check of the {matmul.engine} engine; choose another --engine"
                 raise ContextRuined(f"{cause}: {error}", error.status) from None
             except DeviceError as error:
                 return f"{tile} did not run: {error}"
@@ -54,9 +54,9 @@ def find_fault(product: Product, device: Device, multiply: Multiply) -> str | No
     return None
 
 
-def _trials(product: Product) -> list[_Trial]:
+def _trials(matmul: MatmulKernels) -> list[_Trial]:
     """One for each path through a kernel. All have ragged edges."""
-    rows, columns, step = (max(sides) for sides in zip(*(kernel.tile for kernel in product.kernels), strict=True))
+    rows, columns, step = (max(sides) for sides in zip(*(kernel.tile for kernel in matmul.kernels), strict=True))
     return [
         _Trial(rows + 24, columns + 40, 4 * step + 16, False),  # tile after tile, around the ring of stages
         _Trial(72, 88, 24, True),
@@ -90,7 +90,7 @@ def _with_margin(matrix: NDArray, dtype: np.dtype[Any]) -> NDArray:
 
 
 def _result(
-    product: Product, trial: _Trial, matrices: tuple[NDArray, NDArray, NDArray], device: Device, multiply: Multiply
+    matmul: MatmulKernels, trial: _Trial, matrices: tuple[NDArray, NDArray, NDArray], device: Device, multiply: Multiply
 ) -> NDArray:
     with ExitStack() as stack:
         buffers, operands = [], []
@@ -100,7 +100,7 @@ def _result(
             buffer.write(0, matrix.tobytes())
             operands += [buffer.address, matrix.shape[1]]
         a, lda, b, ldb, c, ldc = operands
-        multiply(product, MatmulCall(product.name, trial.m, trial.n, trial.k, a, lda, b, ldb, c, ldc, trial.accumulate))
+        multiply(matmul, MatmulCall(matmul.name, trial.m, trial.n, trial.k, a, lda, b, ldb, c, ldc, trial.accumulate))
         result = np.empty_like(matrices[-1])
         buffers[-1].read(0, result.view(np.uint8).data)
     return result

@@ -1,4 +1,4 @@
-"""The host's part in a matrix product: its checks, for the kernels have none, and its launches."""
+"""The host's part in a matmul: its checks, for the kernels have none, and its launches."""
 
 from __future__ import annotations
 
@@ -10,21 +10,21 @@ import numpy as np
 
 from ... import abi
 from ...abi import traps
-from ...abi.manifest import Product, TiledKernel
+from ...abi.manifest import MatmulKernels, TiledKernel
 from ...errors import DeviceError, OutOfMemory, warn
 from ..device import Buffer, Device
 from ..launcher import Launcher
 from ..machine import MatmulCall
 from ..values import DTYPES, NDArray
 from .engine_check import find_fault
-from .tensor_maps import CHUNK, Boxed, ProductMaps
+from .tensor_maps import CHUNK, Boxed, MatmulMaps
 
 # Blocks that keep a large GPU busy. It is not the device's own count, so that every device adds in the same order.
 _ENOUGH_BLOCKS = 128
 _LEAST_SPLIT_STEPS = 8  # along K; fewer would not pay for filling the pipeline and adding up afterwards
 _LONGEST_MAPPED_SIDE = 1 << 30  # TMA's coordinates are i32s, and those of a box at the edge lie beyond it
 _C_BOX_ROWS = 16  # a warp's
-_CHECKING_BLOCKS = 2  # so few that each block of a wgmma kernel makes several tiles, even of a small product
+_CHECKING_BLOCKS = 2  # so few that each block of a wgmma kernel makes several tiles, even of a small matmul
 
 
 class _Matrix(NamedTuple):
@@ -67,7 +67,7 @@ def trap_of(call: MatmulCall, memory_bytes: int, has_output: bool = True) -> str
 
     a = matrix(call.a, (call.m, call.k), call.lda, inputs, layout[0])
     b = matrix(call.b, (call.k, call.n), call.ldb, inputs, layout[1])
-    c = matrix(call.c, (call.m * has_output, call.n), call.ldc, output, "n")
+    c = matrix(call.c, (call.m if has_output else 0, call.n), call.ldc, output, "n")
     if any(not operand.is_empty and operand.end > memory_bytes for operand in (a, b, c)):
         return traps.MEMORY_BOUNDS
     if c.is_empty:
@@ -90,29 +90,29 @@ class Schedule(NamedTuple):
     span: int  # of K, for each split
 
 
-def schedule(product: Product, m: int, n: int, k: int) -> Schedule:
+def schedule(matmul: MatmulKernels, m: int, n: int, k: int) -> Schedule:
     """The largest tile that fills the GPU and is not mostly outside C, or else the smallest, with K split."""
-    for kernel in product.kernels:
+    for kernel in matmul.kernels:
         rows, columns, step = kernel.tile
         tiles = _parts(m, rows) * _parts(n, columns)
         if tiles >= _ENOUGH_BLOCKS and 2 * m * n > tiles * rows * columns:
             break
-    wanted = min(_ENOUGH_BLOCKS // tiles, k // (step * _LEAST_SPLIT_STEPS)) if product.reduce else 1
+    wanted = min(_ENOUGH_BLOCKS // tiles, k // (step * _LEAST_SPLIT_STEPS)) if matmul.reduce else 1
     if wanted <= 1:
         return Schedule(kernel, tiles, 1, k)
     span = abi.round_up(_parts(k, wanted), step)
     return Schedule(kernel, tiles, _parts(k, span), span)
 
 
-def _on_mma(product: Product) -> Product:
-    assert product.fallback
-    return replace(product, engine="mma", kernels=(product.fallback,), fallback=None)
+def _on_mma(matmul: MatmulKernels) -> MatmulKernels:
+    assert matmul.fallback
+    return replace(matmul, engine="mma", kernels=(matmul.fallback,), fallback=None)
 
 
 class _Job(NamedTuple):
-    """A product whose operands the kernels can read. Each matrix is a pointer and a stride."""
+    """A matmul whose operands the kernels can read. Each matrix is a pointer and a stride."""
 
-    product: Product
+    matmul: MatmulKernels
     sizes: tuple[int, int, int]
     a: tuple[int, int]
     b: tuple[int, int]
@@ -123,75 +123,76 @@ class _Job(NamedTuple):
 
     @property
     def c_bytes(self) -> int:
-        return bytes_of(self.product.name.split(".")[2])
+        return bytes_of(self.matmul.name.split(".")[2])
 
     def boxed(self, kernel: TiledKernel) -> list[Boxed]:
         """A, B and, if TMA can store it, C. TMA stores whole chunks, so it would overrun a row that ends within one."""
-        (m, n, k), (bm, bn, bk), size = self.sizes, kernel.tile, bytes_of(self.product.inputs)
-        (a, lda), (b, ldb), (c, ldc), layout = self.a, self.b, self.c, self.product.layout
+        (m, n, k), (bm, bn, bk), size = self.sizes, kernel.tile, bytes_of(self.matmul.inputs)
+        (a, lda), (b, ldb), (c, ldc), layout = self.a, self.b, self.c, self.matmul.layout
         matrices = [
             Boxed(a, m, k, lda, size, bm) if layout[0] == "n" else Boxed(a, k, m, lda, size, bk),
             Boxed(b, n, k, ldb, size, bn) if layout[1] == "t" else Boxed(b, k, n, ldb, size, bk),
         ]
-        if self.splits == 1 and not any(x % CHUNK for x in (c, n * self.c_bytes, (m > 1) * ldc * self.c_bytes)):
+        stride_bytes = ldc * self.c_bytes if m > 1 else 0
+        if self.splits == 1 and not any(x % CHUNK for x in (c, n * self.c_bytes, stride_bytes)):
             matrices.append(Boxed(c, m, n, ldc, self.c_bytes, _C_BOX_ROWS))
         return matrices
 
 
 class Multiplier:
-    """Runs products. It keeps the buffers for repacked operands and partial sums from one to the next."""
+    """Runs matmuls. It keeps the buffers for repacked operands and partial sums from one to the next."""
 
     def __init__(self, launcher: Launcher, device: Device, persistent_blocks: int | None = None) -> None:
         self._launcher = launcher
         self._device = device
         self._buffers: dict[str, Buffer] = {}
-        self._maps = ProductMaps(device)
+        self._maps = MatmulMaps(device)
         self._persistent_blocks = persistent_blocks or device.multiprocessors
-        self._checked: dict[str, Product] = {}
+        self._checked: dict[str, MatmulKernels] = {}
 
-    def checked(self, product: Product) -> Product:
-        """The product to run. On a GPU, the first use of a wgmma one checks its kernels, and takes mma if they fail."""
-        if not (product.fallback and self._device.model):
-            return product
-        if product.name not in self._checked:
+    def checked(self, matmul: MatmulKernels) -> MatmulKernels:
+        """The matmul to run. On a GPU, the first use of a wgmma one checks its kernels, and takes mma if they fail."""
+        if not (matmul.fallback and self._device.model):
+            return matmul
+        if matmul.name not in self._checked:
             multiply = Multiplier(self._launcher, self._device, _CHECKING_BLOCKS)._run
-            if fault := find_fault(product, self._device, multiply):
-                problem = f"{product.name}: the wgmma engine failed its check on the {self._device.model} ({fault})"
-                product = _on_mma(product)
-                if fault := find_fault(product, self._device, multiply):
+            if fault := find_fault(matmul, self._device, multiply):
+                problem = f"{matmul.name}: the wgmma engine failed its check on the {self._device.model} ({fault})"
+                matmul = _on_mma(matmul)
+                if fault := find_fault(matmul, self._device, multiply):
                     raise DeviceError(f"{problem}, and so did mma ({fault}); try --engine wmma")
                 warn(f"{problem}, so it runs on mma, which passed; --engine mma has larger tiles and needs no check")
-            self._checked[product.name] = product
-        return self._checked[product.name]
+            self._checked[matmul.name] = matmul
+        return self._checked[matmul.name]
 
-    def run(self, product: Product, call: MatmulCall, base: int = 0) -> None:
+    def run(self, matmul: MatmulKernels, call: MatmulCall, base: int = 0) -> None:
         """`base` plus each of the call's addresses is a device pointer. The caller has checked bounds and overlap."""
         if call.m * call.n and (call.k or not call.accumulate):
-            self._run(self.checked(product), call, base)
+            self._run(self.checked(matmul), call, base)
 
-    def _run(self, product: Product, call: MatmulCall, base: int = 0) -> None:
+    def _run(self, matmul: MatmulKernels, call: MatmulCall, base: int = 0) -> None:
         m, n, k = call.m, call.n, call.k
-        if product.fallback and max(m, n, k) > _LONGEST_MAPPED_SIDE:
-            warn(f"{product.name}: a side of {max(m, n, k):,} is too long for the wgmma engine, so it runs on mma")
-            product = _on_mma(product)
+        if matmul.fallback and max(m, n, k) > _LONGEST_MAPPED_SIDE:
+            warn(f"{matmul.name}: a side of {max(m, n, k):,} is too long for the wgmma engine, so it runs on mma")
+            matmul = _on_mma(matmul)
         c, accumulate = ((base + call.c) % 2**64, call.ldc), int(call.accumulate)
-        if not k and product.engine == "wgmma":  # no map is empty, but the sum of no splits is zero
-            assert product.reduce
-            self._launcher.launch_threads(product.reduce, m * n, [m, n, 0, 0, 0, *c, 0])
+        if not k and matmul.engine == "wgmma":  # no map is empty, but the sum of no splits is zero
+            assert matmul.reduce
+            self._launcher.launch_threads(matmul.reduce, m * n, [m, n, 0, 0, 0, *c, 0])
             return
-        a = self._operand(product, 0, (base + call.a) % 2**64, (m, k), call.lda)
-        b = self._operand(product, 1, (base + call.b) % 2**64, (k, n), call.ldb)
-        kernel, _, splits, span = schedule(product, m, n, k)
-        job = _Job(product, (m, n, k), a, b, c, accumulate, splits, span)
+        a = self._operand(matmul, 0, (base + call.a) % 2**64, (m, k), call.lda)
+        b = self._operand(matmul, 1, (base + call.b) % 2**64, (k, n), call.ldb)
+        kernel, _, splits, span = schedule(matmul, m, n, k)
+        job = _Job(matmul, (m, n, k), a, b, c, accumulate, splits, span)
         if splits == 1:
             self._launch(self._tuned(kernel, job), job)
             return
-        assert product.reduce
-        sum_bytes = max(bytes_of(product.inputs), 4)
+        assert matmul.reduce
+        sum_bytes = max(bytes_of(matmul.inputs), 4)
         stride = abi.round_up(n, CHUNK // sum_bytes)
         partials = self.reserve("partials", splits * m * stride * sum_bytes)
         self._launch(kernel, job._replace(c=(partials, stride), accumulate=0))
-        self._launcher.launch_threads(product.reduce, m * n, [m, n, splits, partials, stride, *c, accumulate])
+        self._launcher.launch_threads(matmul.reduce, m * n, [m, n, splits, partials, stride, *c, accumulate])
 
     def _launch(self, kernel: TiledKernel, job: _Job) -> None:
         blocks = _parts(job.sizes[0], kernel.tile[0]) * _parts(job.sizes[1], kernel.tile[1])
@@ -208,40 +209,40 @@ class Multiplier:
             return default
         from . import tuning  # it brings the cache with it
 
-        if not tuning.is_wanted(job.product, *job.sizes):
+        if not tuning.is_wanted(job.matmul, *job.sizes):
             return default
-        key, (m, n, _) = tuning.key_of(model, job.product, *job.sizes), job.sizes
-        if (known := tuning.recall(key, job.product)) or self._launcher.has_deadline:
+        key, (m, n, _) = tuning.key_of(model, job.matmul, *job.sizes), job.sizes
+        if (known := tuning.recall(key, job.matmul)) or self._launcher.has_deadline:
             return known or default
         try:
             scratch = self._device.allocate(m * n * job.c_bytes)
         except OutOfMemory:
-            warn(f"{job.product.name}: the GPU has no room for a scratch C to tune with, so the default tile runs")
+            warn(f"{job.matmul.name}: the GPU has no room for a scratch C to tune with, so the default tile runs")
             return default
         try:
             trial = job._replace(c=(scratch.address, n))
-            return tuning.tune(key, job.product, default, lambda kernel: self._launch(kernel, trial))
+            return tuning.tune(key, job.matmul, default, lambda kernel: self._launch(kernel, trial))
         finally:
             scratch.free()
 
     def _operand(
-        self, product: Product, which: int, pointer: int, shape: tuple[int, int], stride: int
+        self, matmul: MatmulKernels, which: int, pointer: int, shape: tuple[int, int], stride: int
     ) -> tuple[int, int]:
         """The pointer and stride of A or B, or of a copy if the tiled kernels cannot read it as it lies."""
-        given, wanted, size = product.name[-2:][which], product.layout[which], bytes_of(product.inputs)
+        given, wanted, size = matmul.name[-2:][which], matmul.layout[which], bytes_of(matmul.inputs)
         rows, columns = shape if wanted == "n" else shape[::-1]
         is_aligned = pointer % CHUNK == 0 and (rows == 1 or stride * size % CHUNK == 0)
         if not rows * columns:
             return self.reserve("ab"[which], CHUNK), 0  # even a copy of no bytes needs a sound pointer
-        rows_overlap = product.engine == "wgmma" and rows > 1 and stride < columns  # no tensor map's may
-        if is_aligned and not rows_overlap and given == wanted and not product.converts:
+        rows_overlap = matmul.engine == "wgmma" and rows > 1 and stride < columns  # no tensor map's may
+        if is_aligned and not rows_overlap and given == wanted and not matmul.converts:
             return pointer, stride
         chunks = _parts(columns * size, CHUNK)
         if chunks * CHUNK // size >> 32:
             raise DeviceError(f"a row of {columns:,} elements is too long to repack; align the operands to 16 bytes")
         packed = self.reserve("ab"[which], rows * chunks * CHUNK)
         strides = (stride, 1) if given == wanted else (1, stride)
-        self._launcher.launch_threads(product.repack, rows * chunks, [rows, columns, pointer, *strides, packed])
+        self._launcher.launch_threads(matmul.repack, rows * chunks, [rows, columns, pointer, *strides, packed])
         return packed, chunks * CHUNK // size
 
     def reserve(self, purpose: str, size: int) -> int:

@@ -24,8 +24,8 @@ class Boxed(NamedTuple):
     box_rows: int
 
 
-class ProductMaps:
-    """Keeps recent products' maps on the device, so that to repeat one costs no copy. They depend on nothing else."""
+class MatmulMaps:
+    """Keeps recent matmuls' maps on the device, so that to repeat one costs no copy. They depend on nothing else."""
 
     def __init__(self, device: Device) -> None:
         self._device = device

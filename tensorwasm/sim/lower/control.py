@@ -108,7 +108,8 @@ def _matching(b: Builder, operand: str, formal: Variable) -> Variable:
 def send_variables(b: Builder, items: list[Variable | Value] | list[Variable]) -> None:
     offset = 0
     for item in items:
-        for word in [item] if isinstance(item, Value) else _words(b, item):
+        words = [item] if isinstance(item, Value) else _words(b, item)
+        for word in words:
             b.send(offset, word.resize(64))
             offset += WORD
 

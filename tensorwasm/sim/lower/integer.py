@@ -154,7 +154,7 @@ def lookup_logic(b: Builder) -> None:
 def dot_product(b: Builder, half: str, left_type: str, right_type: str) -> None:
     destination, left, right, addend = b.operands(4)
     x, y, total = b.read(left, left_type), b.read(right, right_type), b.read(addend, "b32")
-    bits, first_byte = (16, 2 * (half == "hi")) if half else (8, 0)
+    bits, first_byte = {"lo": (16, 0), "hi": (16, 2)}[half] if half else (8, 0)
     for index in range(32 // bits):
         total += x.field(index * bits, bits).resize(32) * y.field((first_byte + index) * 8, 8).resize(32)
     b.write(destination, "b32", total)

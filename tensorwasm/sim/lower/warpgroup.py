@@ -90,8 +90,9 @@ def multiply(b: Builder, n: str, k: str, text: str) -> None:
     product = tensor_cores.product("wgmma", matrices, option, None, b.context.architecture)
 
     in_registers = any(operand[0] == "{" for operand in b.instruction.operands[1:2])
-    flags = (2 - in_registers) * (ELEMENT_BITS[a_type] == 16)
-    d, a, descriptor, scale, *immediates = b.operands(4 + 2 * is_float + flags)
+    in_shared_memory = 1 if in_registers else 2
+    transpose_flags = in_shared_memory if ELEMENT_BITS[a_type] == 16 else 0
+    d, a, descriptor, scale, *immediates = b.operands((6 if is_float else 4) + transpose_flags)
     signs = [_choice(operand, 1, -1) for operand in immediates[:2]]
     *_, a_transposed, b_transposed = 0, 0, *(_choice(operand, 0, 1) for operand in immediates[2:])
     bands = int(n) // BAND

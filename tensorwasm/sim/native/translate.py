@@ -124,7 +124,7 @@ class _Translator(Emitter):
                 first = bounds[0] if len(bounds) > 1 else ast.Constant(0)
                 step = bounds[2] if len(bounds) > 2 else ast.Constant(1)
                 stop = ast.Name(self.fresh())
-                self.assign(stop, self.value(bounds[len(bounds) > 1]))
+                self.assign(stop, self.value(bounds[1] if len(bounds) > 1 else bounds[0]))
                 self.assign(counter, self.value(first))
                 advance = ast.Assign([counter], ast.BinOp(counter, ast.Add(), step))
                 self.loop(ast.Compare(counter, [ast.Lt()], [stop]), body, [advance])

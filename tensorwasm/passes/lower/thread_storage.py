@@ -7,14 +7,14 @@ the grid in waves that fit the buffer.
 
 from __future__ import annotations
 
-from .. import abi
-from ..analysis.calls import CallGraph
-from ..ir import ops
-from ..ir.builder import Builder, rewrite
-from ..ir.core import Function, Inst, Value, constant
-from ..ir.types import I32, I64, V128, ElemType
-from .lower.globals import is_private_global
-from .state import Compilation, update_traits
+from ... import abi
+from ...analysis.calls import CallGraph
+from ...ir import ops
+from ...ir.builder import Builder, rewrite
+from ...ir.core import Function, Inst, Value, constant
+from ...ir.types import I32, I64, V128, ElemType
+from ..state import Compilation, update_traits
+from .globals import is_private_global
 
 _MAX_LOCAL_BYTES = 4096
 _ZEROED_AT_ONCE = 256  # bytes
@@ -38,9 +38,9 @@ def _block_size(b: Builder) -> Value:
 def set_up_threads(c: Compilation) -> None:
     graph = CallGraph(c.module)
     using_globals = graph.reaching_op(is_private_global)
+    globals_bytes = dict.fromkeys(using_globals, abi.SLOT * len(c.private_globals))
     for entry in c.entries("launch", "map"):
-        needs_globals = abi.SLOT * len(c.private_globals) * (entry in using_globals)
-        size = needs_globals + entry.traits.stack_bytes + entry.traits.call_stack_bytes
+        size = globals_bytes.get(entry, 0) + entry.traits.stack_bytes + entry.traits.call_stack_bytes
         if size > _MAX_LOCAL_BYTES:
             update_traits(entry, scratch_bytes=size)
     # A wave's blocks are not the grid's. Functions that a waved kernel calls get the grid from their entry.
@@ -51,7 +51,7 @@ def set_up_threads(c: Compilation) -> None:
         if function in told:
             rewrite(c.module, function, ops.GridQuery, _read_grid)
     for entry in c.entries("launch", "map"):
-        _add_prologue(c, entry, abi.SLOT * len(c.private_globals) * (entry in using_globals), entry in telling)
+        _add_prologue(c, entry, globals_bytes.get(entry, 0), entry in telling)
     for entry in c.entries("call"):
         if entry.traits.call_stack_bytes:
             update_traits(entry, scratch_bytes=entry.traits.call_stack_bytes)

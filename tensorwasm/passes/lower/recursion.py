@@ -13,17 +13,17 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
-from .. import abi
-from ..abi import traps
-from ..abi.limits import SERIAL_CALL_DEPTH, THREAD_CALL_DEPTH
-from ..analysis.calls import CallGraph, drop_unreachable
-from ..ir import ops
-from ..ir.builder import Builder, Variable
-from ..ir.core import Block, Edge, Function, Inst, Traits, Value, constant
-from ..ir.types import I32, I64, Type, ValueType
+from ... import abi
+from ...abi import traps
+from ...abi.limits import SERIAL_CALL_DEPTH, THREAD_CALL_DEPTH
+from ...analysis.calls import CallGraph, drop_unreachable
+from ...ir import ops
+from ...ir.builder import Builder, Variable
+from ...ir.core import Block, Edge, Function, Inst, Traits, Value, constant
+from ...ir.types import I32, I64, Type, ValueType
+from ..polling import Poller
+from ..state import Compilation, update_traits
 from .frames import Frame, rewrite_with_frames
-from .polling import Poller
-from .state import Compilation, update_traits
 
 _TAG = -4  # the number of the call to return to, from the top of the stack; 0 leaves the group
 _MOST_SERIAL_BYTES = 64 << 20  # giant frames get fewer levels, though never fewer than a thread's

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from .. import abi
-from ..abi.targets import Target
-from ..ir import ops
-from ..ir.builder import Builder, rewrite
-from ..ir.core import Function, Inst, Value
-from .simplify import simplify
-from .state import Compilation, update_traits
+from ... import abi
+from ...abi.targets import Target
+from ...ir import ops
+from ...ir.builder import Builder, rewrite
+from ...ir.core import Function, Inst, Value
+from ..simplify import simplify
+from ..state import Compilation, update_traits
 
 
 def place_shared_areas(c: Compilation) -> None:

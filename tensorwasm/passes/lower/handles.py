@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections import defaultdict
 from functools import cache
 
-from ..analysis.flows import closure
-from ..ir import ops
-from ..ir.builder import Builder, Variable, rewrite
-from ..ir.cfg import incoming_edges
-from ..ir.core import Block, Function, Inst, Value, constant, resolve
-from ..ir.types import I32, ElemType, FragmentType, ValueType
-from .simplify import remove_dead_code, simplify
-from .slots import slot_of, trace_slots
-from .state import Compilation, contains
+from ...analysis.flows import closure
+from ...ir import ops
+from ...ir.builder import Builder, Variable, rewrite
+from ...ir.cfg import incoming_edges
+from ...ir.core import Block, Function, Inst, Value, constant, resolve
+from ...ir.types import I32, ElemType, FragmentType, ValueType
+from ..simplify import remove_dead_code, simplify
+from ..slots import slot_of, trace_slots
+from ..state import Compilation
 
 _CURE = (
     "a fragment may only flow through locals, select, inlined calls and stack slots at constant offsets; "
@@ -23,7 +23,7 @@ _CURE = (
 
 def resolve_handles(c: Compilation) -> None:
     for entry in c.entries("launch"):
-        if contains(entry, ops.FragmentOp):
+        if entry.has(ops.FragmentOp):
             _lift_out_of_slots(c, entry)
             _Resolver(c, entry).run()
             _match_layouts(c, entry)

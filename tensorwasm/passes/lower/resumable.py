@@ -12,16 +12,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from .. import abi
-from ..analysis.calls import CallGraph
-from ..ir import ops
-from ..ir.builder import Builder
-from ..ir.core import Block, Edge, Function, Inst, Value, constant
-from ..ir.types import I32, PRED
+from ... import abi
+from ...analysis.calls import CallGraph
+from ...ir import ops
+from ...ir.builder import Builder
+from ...ir.core import Block, Edge, Function, Inst, Value, constant
+from ...ir.types import I32, PRED
+from ..host_calls import request_host_calls
+from ..host_programs import find_prologue
+from ..state import Compilation
 from .frames import Frame, rewrite_with_frames
-from .host_calls import request_host_calls
-from .host_programs import find_prologue
-from .state import Compilation, contains
 
 _NO, _YES = constant(I32, 0), constant(I32, 1)
 _IS_BEHIND = "is_behind"  # a variable: the host has served the next request already
@@ -30,7 +30,7 @@ _IS_BEHIND = "is_behind"  # a variable: the host has served the next request alr
 def make_resumable(c: Compilation) -> None:
     request_host_calls(c)
     graph = CallGraph(c.module)
-    stopping = {function.name for function in graph.reaching(lambda function: contains(function, ops.HostRequest))}
+    stopping = {function.name for function in graph.reaching(lambda function: function.has(ops.HostRequest))}
     for function in graph.functions:  # callees first, so that their new signatures are known
         if function.name in stopping:
             _Resumable(c, function, stopping).build()
@@ -64,7 +64,8 @@ class _Resumable:
         b, function = self.b, self.function
         rewrite_with_frames(b, function, self.stops, self.lower)
         body = function.entry
-        b.block, b.offset = Block([I32] * (not self.is_entry) + [param.type for param in body.params]), None
+        types = [param.type for param in body.params]
+        b.block, b.offset = Block(types if self.is_entry else [I32, *types]), None
         function.blocks.insert(0, b.block)
         if self.is_entry:
             resume, args = b.ambient(abi.RESUME, I32), function.params

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from .. import abi
-from ..ir.builder import Builder
-from ..ir.cfg import live_in, live_out
-from ..ir.core import Function, Inst, Value, constant
-from ..ir.types import BITS, I32, PRED
+from ... import abi
+from ...ir.builder import Builder
+from ...ir.cfg import live_in, live_out
+from ...ir.core import Function, Inst, Value, constant
+from ...ir.types import BITS, I32, PRED
 
 
 class Frame:

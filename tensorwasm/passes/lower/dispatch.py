@@ -10,12 +10,12 @@ import functools
 from collections import defaultdict
 from collections.abc import Sequence
 
-from ..abi import traps
-from ..ir import ops
-from ..ir.builder import Builder, rewrite
-from ..ir.core import Edge, Function, Inst, Value
-from ..ir.types import I32
-from .state import Compilation
+from ...abi import traps
+from ...ir import ops
+from ...ir.builder import Builder, rewrite
+from ...ir.core import Edge, Function, Inst, Value
+from ...ir.types import I32
+from ..state import Compilation
 
 _TABLE_WRITES = ("set", "fill", "copy", "init", "grow")
 _Types = tuple[tuple[str, ...], tuple[str, ...]]  # of parameters and results
@@ -34,7 +34,8 @@ def dispatch_indirect_calls(c: Compilation) -> None:
     def targets(table: int) -> dict[_Types, list[Function]]:
         """The functions that the table may hold, by signature."""
         found: defaultdict[_Types, list[Function]] = defaultdict(list)
-        for index in anywhere if table in written else declarations.referenced_functions(table):
+        held = anywhere if table in written else declarations.referenced_functions(table)
+        for index in held:
             signature = declarations.functions[index].signature
             found[signature.params, signature.results].append(by_index[index])
         return found

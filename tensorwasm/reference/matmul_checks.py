@@ -21,7 +21,7 @@ from .matmul import Product, Promise, matrices
 from .report import Mismatch, Report
 
 
-class Products:
+class MatmulChecks:
     def __init__(self, report: Report, manifest: Manifest) -> None:
         self._report = report
         self._promise = Promise(manifest.arch, manifest.fast_math)
