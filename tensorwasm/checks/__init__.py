@@ -1,7 +1,19 @@
-"""Gives a kernel a second entry without the checks that the host can make for it, once, before it launches.
+"""Bounds-check elimination: gives a kernel a second entry, without the checks that the host can make at the launch.
 
-The host knows the arguments, the grid and the size of memory. Most addresses are polynomials in those, the thread's
-place and the turns of loops, so their extremes follow. A launch that fails the tests gets the entry with every check.
+The host knows the arguments, the grid and the size of memory. Most addresses are polynomials in those, in the thread's
+indices and in the iterations of loops, so their extremes follow. For `if (i < n) y[i] = 0` with `i` the thread's
+number, the store is in bounds whenever `y + 4 * n` is at most the size of memory, and the host tests that once.
+
+| module | job |
+|---|---|
+| `symbols` | numbers the unknowns, with those that the host knows first |
+| `constraints` | the inequalities that hold at each block |
+| `prover` | eliminates unknowns from a goal until only the host's are left |
+| `predicates` | what is then left to test, and the host program that tests it |
+| `accesses`, `uniformity`, `termination` | the goals: accesses in bounds and aligned, whole warps, loops that end |
+| `strength_reduction` | the faster code that the proofs allow |
+
+A launch that fails the test gets the entry with every check. So a proof that is missed costs only speed.
 """
 
 from __future__ import annotations
@@ -10,19 +22,17 @@ from ..analysis.calls import CallGraph
 from ..analysis.loops import hoist_integers, is_reducible
 from ..ir import ops
 from ..ir.builder import Builder, copy_function, rewrite
-from ..ir.core import Function, Inst, Value
+from ..ir.core import Function, Inst
 from ..passes.lower.collectives import lower_in_whole_warp
 from ..passes.simplify import simplify
 from ..passes.state import KERNEL_REMARK, Compilation, FunctionRemark, update_traits
 from .accesses import ACCESSES, Accesses, Proof
-from .counters import prove_termination
-from .facts import Facts
-from .pointers import carry_pointers
+from .constraints import Constraints
 from .prover import Prover
-from .steps import region_of, through_pointer
+from .strength_reduction import reduce_strength
 from .symbols import Symbols
-from .unrolling import unroll
-from .warps import Warps
+from .termination import prove_termination
+from .uniformity import Uniformity
 
 _MAX_OPS = 4000  # a larger kernel is not worth twice the code
 
@@ -38,11 +48,11 @@ def prove_launches(c: Compilation) -> None:
 def _add_proven_entry(c: Compilation, entry: Function, meets_elsewhere: bool) -> None:
     function = copy_function(entry, f"{entry.name}$proven")
     hoist_integers(function)
-    prover = Prover(Facts(Symbols(c.module, function)))
-    warps = None if meets_elsewhere else _whole_warps(prover)
-    accesses = Accesses(prover, warps, len(c.module.declarations.memories))
+    prover = Prover(Constraints(Symbols(c.module, function)))
+    uniformity = None if meets_elsewhere else _whole_warps(prover)
+    accesses = Accesses(prover, uniformity, len(c.module.declarations.memories))
     proofs = dict(accesses.prove())
-    if not proofs and not warps:
+    if not proofs and not uniformity:
         return
     prove_termination(prover)
     for block in function.blocks:
@@ -51,12 +61,12 @@ def _add_proven_entry(c: Compilation, entry: Function, meets_elsewhere: bool) ->
     c.remarks[entry.traits.index] = _remark(function, proofs)
     for inst, proof in proofs.items():
         _mark(inst, proof)
-    _use_pointers(Builder(c.module, function), prover, proofs)
-    if warps:
+    reduce_strength(Builder(c.module, function), prover, proofs)
+    if uniformity:
         update_traits(function, whole_warps=True)
         rewrite(c.module, function, (ops.Shuffle, ops.Ballot), lower_in_whole_warp)
     simplify(c.module.add(function))
-    c.launch_tests[function.name] = prover.claims.program(prover.symbols)
+    c.launch_tests[function.name] = prover.predicates.program(prover.symbols)
 
 
 def _remark(function: Function, proofs: dict[Inst, Proof]) -> FunctionRemark:
@@ -67,14 +77,15 @@ def _remark(function: Function, proofs: dict[Inst, Proof]) -> FunctionRemark:
     return FunctionRemark(KERNEL_REMARK + share, ())
 
 
-def _whole_warps(prover: Prover) -> Warps | None:
-    """It asks no more of the block's shape than it must. Barriers alone need no roll call anyway."""
+def _whole_warps(prover: Prover) -> Uniformity | None:
+    """It asks no more of the block's shape than it must. Barriers alone need no convergence vote anyway."""
     function = prover.symbols.function
     if not function.has((ops.Shuffle, ops.Ballot, ops.FragmentOp)):
         return None
-    for in_rows in (True,) if function.has(ops.FragmentAccess) else (False, True):
-        if (warps := Warps(prover, in_rows)).stay_whole and prover.claims.require(warps.claim):
-            return warps
+    shapes = (True,) if function.has(ops.FragmentAccess) else (False, True)
+    for in_rows in shapes:
+        if (uniformity := Uniformity(prover, in_rows)).stay_whole and prover.predicates.require(uniformity.predicate):
+            return uniformity
     return None
 
 
@@ -84,23 +95,3 @@ def _mark(inst: Inst, proof: Proof) -> None:
         inst.op, inst.args[0] = op.but(proven=proof.alignment, summand=proof.summand), proof.base
     elif isinstance(op, ops.MemoryAccess | ops.Atomic):
         inst.op = op.but(proven=proof.alignment)
-
-
-def _use_pointers(b: Builder, prover: Prover, proofs: dict[Inst, Proof]) -> None:
-    carried: dict[Inst, tuple[Value, int]] = {}
-    for loop in prover.symbols.loops.values():
-        own = {inst: proofs[inst] for block in loop.own_blocks for inst in block.insts if inst in proofs}
-        b.offset = loop.header.insts[0].offset
-        if own and len(loop.entry_edges) == 1 and not unroll(b, prover, loop, own):
-            carried |= carry_pointers(b, prover, loop, own)
-
-    def access(b: Builder, inst: Inst) -> list[Value] | None:
-        if inst in carried:
-            pointer, distance = carried[inst]
-            return through_pointer(b, inst, pointer, distance + proofs[inst].summand, inst.args[1:])
-        if inst in proofs and isinstance(inst.op, ops.FragmentOp) and (region := region_of(inst.op, proofs[inst])):
-            return through_pointer(b, inst, b.emit(region, inst.args[0]), 0, inst.args[1:])
-        return None
-
-    b.rewrite_blocks(list(b.function.blocks), ops.Action, access)
-    b.finish()

@@ -1,4 +1,8 @@
-"""Proves what a kernel would otherwise test as it runs: that each access is in bounds and aligned."""
+"""Proves what a kernel would otherwise test as it runs: that each access is in bounds and aligned.
+
+The accesses of a block at constant distances from one base form a group, with one goal for each end of its address
+range. An access gets a `Proof` only once the predicate that it rests on is part of the launch test.
+"""
 
 from __future__ import annotations
 
@@ -13,11 +17,11 @@ from ..ir.core import Block, Inst, Value
 from ..ir.folding import split_constant
 from ..passes.lower.fragments import MAX_STRIDE_BYTES, POINTER_ALIGNMENT, STRIDE_ALIGNMENT
 from ..passes.lower.manual import ROW_BYTES
-from .claims import Claim
-from .facts import within
+from .constraints import within
+from .predicates import Predicate
 from .prover import Prover
 from .symbols import number
-from .warps import Warps
+from .uniformity import Uniformity
 
 _FRAGMENT_ACCESS = (ops.FragmentAccess, ops.MatrixMove)
 ACCESSES = (ops.MemoryAccess, ops.Atomic, *_FRAGMENT_ACCESS)
@@ -35,11 +39,12 @@ class Proof:
 
 
 class Accesses:
-    """`warps` is given if they stay whole."""
+    """`uniformity` is given if the warps stay whole."""
 
-    def __init__(self, prover: Prover, warps: Warps | None, memories: int) -> None:
-        self._facts, self._symbols, self._prover, self._claims = prover.facts, prover.symbols, prover, prover.claims
-        self._warps = warps
+    def __init__(self, prover: Prover, uniformity: Uniformity | None, memories: int) -> None:
+        self._prover = prover
+        self._constraints, self._symbols, self._predicates = prover.constraints, prover.symbols, prover.predicates
+        self._uniformity = uniformity
         self._memories = memories
 
     def prove(self) -> Iterator[tuple[Inst, Proof]]:
@@ -74,13 +79,14 @@ class Accesses:
         if (inside := self._inside(start + number(low), number(high - low), space, memory, block)) is None:
             return
         for inst, (summand, offset, size) in spans.items():
-            for alignment in (size, _WORD) if size == 16 else (size,):
+            alignments = (size, _WORD) if size == 16 else (size,)
+            for alignment in alignments:
                 aligned = self._aligned(start + number(summand + offset), alignment, block)
-                if self._prover.require(self._claims.all((inside, aligned)), block):
+                if self._prover.require(self._predicates.all((inside, aligned)), block):
                     yield inst, Proof(base, summand, alignment)
                     break
 
-    def _inside(self, start: Polynomial, length: Polynomial, space: str, memory: int, block: Block) -> Claim:
+    def _inside(self, start: Polynomial, length: Polynomial, space: str, memory: int, block: Block) -> Predicate:
         symbols, traits = self._symbols, self._symbols.function.traits
         if space == "linear":
             if memory >= self._memories:
@@ -92,43 +98,43 @@ class Accesses:
             first, size = symbols.window(space) - number(traits.stack_bytes), number(traits.stack_bytes)
         if not size.terms:
             return None
-        return self._prover.all((first + size - start - length, start - first), self._facts.at[block])
+        return self._prover.all((first + size - start - length, start - first), self._constraints.at[block])
 
-    def _aligned(self, address: Polynomial, alignment: int, block: Block) -> Claim:
+    def _aligned(self, address: Polynomial, alignment: int, block: Block) -> Predicate:
         """A launch is not asked for a misaligned pointer, even where that would make up for a constant."""
         for index in sorted(address.unknowns):
-            if index >= self._symbols.first_varying and (factor := self._facts.factor_of(index, block)) > 1:
+            if index >= self._symbols.first_varying and (factor := self._constraints.factor_of(index, block)) > 1:
                 address = address.substituted(index, Polynomial.unknown(EXACT, index) * number(factor))
         return None if address.constant_term % alignment else self._prover.multiple(address, alignment)
 
-    def _of_fragment(self, op: ops.FragmentAccess | ops.MatrixMove, inst: Inst, block: Block) -> Claim:
-        if not self._warps:
+    def _of_fragment(self, op: ops.FragmentAccess | ops.MatrixMove, inst: Inst, block: Block) -> Predicate:
+        if not self._uniformity:
             return None
         address = self._symbols[inst.args[0]]
         if isinstance(op, ops.MatrixMove):
             inside = self._inside(address, number(ROW_BYTES), "shared", 0, block)
-            return self._claims.all((inside, self._aligned(address, ROW_BYTES, block)))
-        if op.space == "stack" or not self._warps.differing.isdisjoint(inst.args[:2]):
+            return self._predicates.all((inside, self._aligned(address, ROW_BYTES, block)))
+        if op.space == "stack" or not self._uniformity.divergent.isdisjoint(inst.args[:2]):
             return None
         (runs, run_length), size = op.type.extent(op.layout), number(op.type.elem.bytes)
         stride = self._symbols[inst.args[1]] * size
         needs = (
             self._inside(address, stride * number(runs - 1) + size * number(run_length), op.space, 0, block),
-            self._prover.all(within(stride, 0, MAX_STRIDE_BYTES + 1), self._facts.at[block]),
+            self._prover.all(within(stride, 0, MAX_STRIDE_BYTES + 1), self._constraints.at[block]),
             self._aligned(address, POINTER_ALIGNMENT, block),
             self._aligned(stride, STRIDE_ALIGNMENT, block),
         )
-        return self._claims.all(needs)
+        return self._predicates.all(needs)
 
     def is_idle_trap(self, inst: Inst, block: Block) -> bool:
         """For the likes of a division by something that the host knows."""
         return isinstance(inst.op, ops.TrapIf) and self._prover.require(self._never_holds(inst.args[0]), block)
 
-    def _never_holds(self, condition: Value, depth: int = 2) -> Claim:
+    def _never_holds(self, condition: Value, depth: int = 2) -> Predicate:
         if truth := self._symbols.at_launch(condition):
-            return self._claims.at_least_zero(-truth)
+            return self._predicates.at_least_zero(-truth)
         if condition.op == ops.Logic("and") and depth:
-            return self._claims.any(self._never_holds(arg, depth - 1) for arg in condition.args)
+            return self._predicates.any(self._never_holds(arg, depth - 1) for arg in condition.args)
         return None
 
 

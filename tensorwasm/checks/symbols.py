@@ -1,7 +1,7 @@
 """Writes a kernel's integers as exact polynomials, each congruent to its value modulo the size of its type.
 
 The unknowns are what the host knows at a launch and what it can derive from that, then the thread's place, then, in
-dominance order, each loop's turn and each value that is no sum or product of earlier ones.
+dominance order, each loop's iteration and each value that is no sum or product of earlier ones.
 """
 
 from __future__ import annotations
@@ -47,7 +47,7 @@ def number(value: int) -> Polynomial:
 
 @dataclass(frozen=True)
 class Unknown:
-    """It has a `name` from `launch_values` or `PLACES`, or counts the turns of `loop`, or else stands for `value`.
+    """It has a `name` from `launch_values` or `PLACES`, or counts the iterations of `loop`, or else stands for `value`.
 
     That value is `scale` times the unknown: read as a signed number, or as `READINGS` has it if the host derives it.
     """
@@ -81,7 +81,7 @@ class Symbols:
         self.first_varying = len(self.unknowns)
         self._named |= {name: index for index, name in enumerate(PLACES, self.first_varying)}
         self.unknowns += map(Unknown, PLACES)
-        self.turns: dict[Loop, int] = {}
+        self.iterations: dict[Loop, int] = {}
         for block in function.blocks:
             self._read(block)
 
@@ -152,7 +152,7 @@ class Symbols:
 
     def _read(self, block: Block) -> None:
         if loop := self.loops.get(block):
-            self.turns[loop] = len(self.unknowns)
+            self.iterations[loop] = len(self.unknowns)
             self.unknowns.append(Unknown(loop=loop))
         for index, param in enumerate(block.params if self.incoming[block] else ()):
             if param.type in (I32, I64):
@@ -189,11 +189,11 @@ class Symbols:
                 if lowest >= 0 and self[high].divided(1 << highest.bit_length()):
                     return self[high] + self[low]
         if value and block and not value.inst and (loop := self.loops.get(block)):
-            position, turn = block.params.index(value), self.turns[loop]
+            position, iteration = block.params.index(value), self.iterations[loop]
             starts = {self[edge.args[position]] for edge in loop.entry_edges}
             steps = {self[edge.args[position]] - Polynomial.unknown(EXACT, index) for edge in loop.back_edges}
-            if len(starts) == len(steps) == 1 and (step := steps.pop()).last_unknown < turn:
-                return starts.pop() + step * Polynomial.unknown(EXACT, turn)
+            if len(starts) == len(steps) == 1 and (step := steps.pop()).last_unknown < iteration:
+                return starts.pop() + step * Polynomial.unknown(EXACT, iteration)
         return None
 
 

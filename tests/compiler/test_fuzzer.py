@@ -17,7 +17,7 @@ from fuzzing.values import TYPES
 
 import tensorwasm as tw
 from tensorwasm import wasm
-from tensorwasm.checks.claims import ALWAYS
+from tensorwasm.checks.predicates import ALWAYS
 from tensorwasm.checks.prover import Prover
 from tensorwasm.hosted.mailbox import Mailbox
 from tensorwasm.hosted.mirror import Mirror

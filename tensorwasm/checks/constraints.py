@@ -1,6 +1,11 @@
-"""What is known of a kernel's unknowns: from the branches on the way to a block, and from how each one was made.
+"""Gathers the inequalities that hold of a kernel's unknowns, each as a polynomial that is at least zero.
 
-A polynomial is only congruent to its value. So most facts have premises, which say that nothing has wrapped.
+They have three sources. A branch constrains the blocks that its edge dominates, as in ABCD (Bodik, Gupta and Sarkar,
+"Eliminating array bounds checks on demand"). A loop's exit test constrains its iteration number, by induction. An
+unknown that stands for a quotient, a remainder or a mask is bounded by its operands.
+
+A polynomial is only congruent to its value, and a comparison is of values. So most constraints have premises, which
+say that nothing has wrapped. A constraint may be used only together with a proof of its premises.
 """
 
 from __future__ import annotations
@@ -19,7 +24,7 @@ from ..ir.folding import implied_conditions, mirrored, opposite
 from ..ir.types import BITS, WARP
 from .symbols import Symbols, Unknown, number
 
-_MOST_KNOWN = 24  # the nearest facts on the way to a block
+_MOST_KNOWN = 24  # the nearest constraints on the way to a block
 _MOST_CASES = 8
 _WIDEST_RANGE = 1 << 12  # a table with a wider index is seldom as large as that could reach
 _EXTENTS = {"thread_id": "block_dim", "block_id": "grid_dim"}
@@ -27,7 +32,7 @@ ONE = number(1)
 
 
 @dataclass(frozen=True, eq=False)
-class Fact:
+class Constraint:
     """`holds` is at least zero, if each of the `premises` is. Those are to be proved from `known`."""
 
     holds: Polynomial
@@ -35,7 +40,7 @@ class Fact:
     known: Known = ()
     divisor: int = 1  # the premises must be multiples of it too
     is_guess: bool = False  # it is only worth using if the premises hold in every launch
-    skips_first_turn: bool = False  # of the loop that its last unknown counts
+    skips_first_iteration: bool = False  # of the loop that its last unknown counts
 
     @cached_property
     def slope(self) -> Polynomial | None:
@@ -44,7 +49,7 @@ class Fact:
         return parts[0] if parts else None
 
 
-Known = tuple[Fact, ...]
+Known = tuple[Constraint, ...]
 _Bounds = tuple[tuple[Polynomial, ...], tuple[Polynomial, ...]]  # and their premises
 
 
@@ -77,7 +82,7 @@ def within(polynomial: Polynomial, low: int, end: int) -> tuple[Polynomial, Poly
     return polynomial - number(low), number(end - 1) - polynomial
 
 
-class Facts:
+class Constraints:
     def __init__(self, symbols: Symbols) -> None:
         self.symbols = symbols
         self._dominators = Dominators(symbols.function)
@@ -91,7 +96,7 @@ class Facts:
         for block in symbols.function.blocks[1:]:
             known = _extended(self.at[self._dominators.parents[block]], self._entering[block])
             if loop := symbols.loops.get(block):
-                known += tuple(self._of_turns(loop, known))
+                known += tuple(self._of_iterations(loop, known))
             self.at[block] = known[-_MOST_KNOWN:]
 
     # Branches
@@ -115,13 +120,13 @@ class Facts:
         sides, half = (self.symbols[left], self.symbols[right]), half_of(left)
         # LLVM asks whether `a - b` is at most -4, unsigned. Such a test is of two negative numbers.
         is_negative = kind.endswith("_u") and any((side.as_number or 0) < 0 for side in sides)
-        lift = number(2 * half * is_negative)
+        lift = number(2 * half if is_negative else 0)
         return Relation(kind, sides[0] + lift, sides[1] + lift, half)
 
     # Loops
 
     def _passed(self, loop: Loop) -> list[Relation]:
-        """The last tests of a turn that another follows."""
+        """The last tests of an iteration that another follows."""
         if len(loop.back_edges) > 1:
             return []
         block = self.symbols.source_of(loop.back_edges[0])
@@ -131,10 +136,10 @@ class Facts:
             block = self._dominators.parents[block]
         return passed
 
-    def _of_turns(self, loop: Loop, known: Known) -> Iterator[Fact]:
-        """From the tests that every turn before this one has passed."""
-        index = self.symbols.turns[loop]
-        turn = Polynomial.unknown(EXACT, index)
+    def _of_iterations(self, loop: Loop, known: Known) -> Iterator[Constraint]:
+        """From the tests that every iteration before this one has passed."""
+        index = self.symbols.iterations[loop]
+        iteration = Polynomial.unknown(EXACT, index)
         for relation in self._passed(loop):
             parts = relation.gap.split(index)
             if not parts or not parts[0].terms or max(relation.left.last_unknown, relation.right.last_unknown) > index:
@@ -143,33 +148,35 @@ class Facts:
             if relation.kind == "ne" and (speed := step.as_number):
                 # A distance that shrinks by a divisor of itself cannot get past zero unseen.
                 distance = start if speed < 0 else -start
-                yield Fact(distance - number(abs(speed)) * turn, (distance,), known, abs(speed))
+                yield Constraint(distance - number(abs(speed)) * iteration, (distance,), known, abs(speed))
             elif relation.kind.startswith("l") and not step.looks_positive:
-                # By induction: nothing wraps in a turn if the turns before it passed.
-                earlier = Fact(relation.gap - step, skips_first_turn=True)
+                # By induction: nothing wraps in an iteration if the iterations before it passed.
+                earlier = Constraint(relation.gap - step, skips_first_iteration=True)
                 yield replace(earlier, premises=_unwrapped(relation), known=(*known, earlier))
 
     # Unknowns
 
     def about(self, index: int) -> Known:
-        """What holds of an unknown wherever it exists. Each fact has it as its last unknown."""
+        """What holds of an unknown wherever it exists. Each constraint has it as its last unknown."""
         if index not in self._own:
             self._own[index] = tuple(self._about(self.symbols.unknowns[index], Polynomial.unknown(EXACT, index)))
         return self._own[index]
 
-    def _about(self, unknown: Unknown, symbol: Polynomial) -> Iterator[Fact]:
+    def _about(self, unknown: Unknown, symbol: Polynomial) -> Iterator[Constraint]:
         query, _, axis = unknown.name.partition(".")
         if not (value := unknown.value) or not unknown.block:
-            yield Fact(symbol)
+            yield Constraint(symbol)
             if query:
-                yield Fact((self.symbols.named(f"{_EXTENTS[query]}.{axis}") if axis else number(WARP)) - ONE - symbol)
+                yield Constraint(
+                    (self.symbols.named(f"{_EXTENTS[query]}.{axis}") if axis else number(WARP)) - ONE - symbol
+                )
             return
         own, (low, high), half = symbol * number(unknown.scale), self.symbols.ranges[value], half_of(value)
         if high - low > _WIDEST_RANGE:
             low, high = -half if low < 0 else 0, half - 1
-        yield from map(Fact, within(own, low, high + 1))
+        yield from map(Constraint, within(own, low, high + 1))
         bounds, premises = self._derivation(value, own, unknown.block)
-        yield from (Fact(bound, premises, self.at[unknown.block]) for bound in bounds)
+        yield from (Constraint(bound, premises, self.at[unknown.block]) for bound in bounds)
 
     def _derivation(self, value: Value, own: Polynomial, block: Block) -> _Bounds:
         """In terms of what the value is made from."""
@@ -198,16 +205,18 @@ class Facts:
         return (), ()
 
     def _of_stride(self, param: Value, own: Polynomial, loop: Loop) -> _Bounds:
-        """For the stride of a reduction tree or a scan, which each turn divides or multiplies by a constant."""
+        """For the stride of a reduction tree or a scan, which each iteration divides or multiplies by a constant."""
         position, half = loop.header.params.index(param), half_of(param)
         start = self.symbols[loop.entry_edges[0].args[position]]
         laters = [edge.args[position] for edge in loop.back_edges]
         if all(self._divides(later, param) for later in laters):
             return (own, start - own), within(start, 0, half)
         factor = _ratio(self.symbols[laters[0]], own)
-        for test in self._passed(loop) if factor > 1 else ():
+        if factor <= 1:
+            return (), ()
+        for test in self._passed(loop):
             tested, end = _ratio(test.left, own), test.right
-            if test.kind.startswith("l") and tested in (1, factor) and end.last_unknown < self.symbols.turns[loop]:
+            if test.kind.startswith("l") and tested in (1, factor) and end.last_unknown < self.symbols.iterations[loop]:
                 # By induction: a stride below this limit does not wrap, so its test keeps the next one below it too.
                 limit = (test.gap + test.left) * number(factor // tested)
                 unwrapped = start, limit - start, number(half - 1) - limit * number(factor)
@@ -290,10 +299,10 @@ def _extended(known: Known, relations: list[Relation]) -> Known:
     for relation in relations:
         left, right, half = relation.left, relation.right, number(relation.half)
         if relation.kind == "ne":
-            known += tuple(Fact(gap - ONE, (gap,), known, is_guess=True) for gap in (left - right, right - left))
+            known += tuple(Constraint(gap - ONE, (gap,), known, is_guess=True) for gap in (left - right, right - left))
         elif relation.kind != "eq":
-            found = [Fact(relation.gap, _unwrapped(relation), known)]
+            found = [Constraint(relation.gap, _unwrapped(relation), known)]
             if relation.kind.endswith("_u"):  # one such test stands for two
-                found.append(Fact(left, (left + half, right, half - ONE - right), known))
+                found.append(Constraint(left, (left + half, right, half - ONE - right), known))
             known += tuple(found)
     return known

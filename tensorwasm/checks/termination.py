@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..analysis.loops import Loop
 from ..ir.core import Termination
 from ..passes.termination import MAX_STEP, ExitTest, LoopAnalysis
-from .facts import ONE, within
+from .constraints import ONE, within
 from .prover import Prover
 
 _MARGIN = 64 * MAX_STEP  # for the steps that the assembler adds to a distance when it unrolls
@@ -26,9 +26,9 @@ def prove_termination(prover: Prover) -> None:
 
 def _is_regular(prover: Prover, loop: Loop, test: ExitTest) -> bool:
     """Whether the launch can be tested for the two sides meeting with no overflow. If so, it is."""
-    turn, relation = prover.symbols.turns[loop], prover.facts.relation(test.kind, test.left, test.right)
-    parts = relation.gap.split(turn)
-    if not parts or not parts[0].terms or max(relation.left.last_unknown, relation.right.last_unknown) > turn:
+    iteration, relation = prover.symbols.iterations[loop], prover.constraints.relation(test.kind, test.left, test.right)
+    parts = relation.gap.split(iteration)
+    if not parts or not parts[0].terms or max(relation.left.last_unknown, relation.right.last_unknown) > iteration:
         return False
     step, distance = parts
     if abs(step.as_number or 0) > MAX_STEP:

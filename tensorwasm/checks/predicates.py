@@ -1,4 +1,8 @@
-"""Collects the tests of a launch's values that proofs rest on. A claim is a test's number, or None for "never"."""
+"""The predicates on a launch's values that proofs rest on, and the host program that tests them.
+
+A predicate is a node in a hash-consed graph of `all`, `any` and tests of polynomials, or None for "never holds". A
+node's parts have lower numbers than the node. Only what the required predicates reach gets into the launch test.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +16,7 @@ from ..ir.types import BITS
 from ..passes.host_programs import host_operation
 from .symbols import READINGS, Symbols
 
-Claim = int | None
+Predicate = int | None
 ALWAYS = 0
 
 
@@ -25,56 +29,56 @@ class _Test(NamedTuple):
     divisor: int | None = None
 
 
-class Claims:
+class Predicates:
     def __init__(self) -> None:
         self._numbers = {_Test("all"): ALWAYS}
         self._required: list[int] = []
 
-    def require(self, claim: Claim) -> bool:
+    def require(self, predicate: Predicate) -> bool:
         """Makes it a condition of the launch, unless it never holds."""
-        if claim is not None:
-            self._required.append(claim)
-        return claim is not None
+        if predicate is not None:
+            self._required.append(predicate)
+        return predicate is not None
 
     def _add(self, test: _Test) -> int:
         return self._numbers.setdefault(test, len(self._numbers))
 
-    def at_least_zero(self, polynomial: Polynomial) -> Claim:
+    def at_least_zero(self, polynomial: Polynomial) -> Predicate:
         return self._add(_Test("at_least_zero", polynomial=polynomial))
 
-    def multiple(self, polynomial: Polynomial, divisor: int) -> Claim:
+    def multiple(self, polynomial: Polynomial, divisor: int) -> Predicate:
         terms = tuple((monomial, c % divisor) for monomial, c in polynomial.terms if c % divisor)
         if not any(monomial for monomial, _ in terms):
             return None if terms else ALWAYS
         return self._add(_Test("is_multiple", polynomial=Polynomial(polynomial.width, terms), divisor=divisor))
 
-    def all(self, claims: Iterable[Claim]) -> Claim:
-        """It stops taking claims at the first that never holds."""
+    def all(self, predicates: Iterable[Predicate]) -> Predicate:
+        """It stops taking predicates at the first that never holds."""
         parts: dict[int, None] = {}
-        for claim in claims:
-            if claim is None:
+        for predicate in predicates:
+            if predicate is None:
                 return None
-            if claim != ALWAYS:
-                parts[claim] = None
+            if predicate != ALWAYS:
+                parts[predicate] = None
         return self._add(_Test("all", tuple(parts))) if len(parts) > 1 else next(iter(parts), ALWAYS)
 
-    def any(self, claims: Iterable[Claim]) -> Claim:
-        """It stops taking claims at the first that always holds."""
+    def any(self, predicates: Iterable[Predicate]) -> Predicate:
+        """It stops taking predicates at the first that always holds."""
         parts: dict[int, None] = {}
-        for claim in claims:
-            if claim == ALWAYS:
+        for predicate in predicates:
+            if predicate == ALWAYS:
                 return ALWAYS
-            if claim is not None:
-                parts[claim] = None
+            if predicate is not None:
+                parts[predicate] = None
         return self._add(_Test("any", tuple(parts))) if len(parts) > 1 else next(iter(parts), None)
 
     def program(self, symbols: Symbols) -> HostProgram:
-        """The launch test. Its one result says whether every required claim holds."""
-        claim = self.all(self._required)
-        assert claim is not None
+        """The launch test. Its one result says whether every required predicate holds."""
+        predicate = self.all(self._required)
+        assert predicate is not None
         tests, writer = list(self._numbers), _Writer(symbols)
         names: dict[int, str] = {}
-        for number in sorted(closure([claim], {number: test.parts for number, test in enumerate(tests)})):
+        for number in sorted(closure([predicate], {number: test.parts for number, test in enumerate(tests)})):
             test = tests[number]
             operands: list[Operand] = [names[part] for part in test.parts]
             if test.polynomial:
@@ -82,7 +86,7 @@ class Claims:
             if test.divisor:
                 operands.append(test.divisor)
             names[number] = writer.emit(test.operation, *operands)
-        return HostProgram(len(symbols.inputs), ((*writer.steps, step("return", names[claim])),))
+        return HostProgram(len(symbols.inputs), ((*writer.steps, step("return", names[predicate])),))
 
 
 class _Writer:
