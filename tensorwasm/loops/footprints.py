@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from .. import abi
+from ..abi.regions import Sweep, are_plainly_independent
 from ..analysis.flows import closure, forward_flows
 from ..analysis.polynomial import Polynomial
 from ..analysis.slices import Scope
@@ -160,6 +161,10 @@ class Footprint:
             b.apply("ge_s", b.add(lowest_base, min(stream.lowest_sum, 0)), 0),
         )
 
+    @property
+    def sweep(self) -> Sweep[Value]:
+        return Sweep(self.low, self.high, self.first_low, self.first_high, self.step, self.speed)
+
     def misalignment(self) -> tuple[Value, Value]:
         return misalignment(self._b, self.base, self.step, self.stream.alignments)
 
@@ -199,11 +204,7 @@ def build_tests(evolution: Evolution, scope: Scope, groups: Sequence[AccessGroup
 
 
 def _are_independent(b: Builder, one: Footprint, other: Footprint) -> Value:
-    """They are apart, or each iteration keeps both within a stretch of its own, as an update in place does."""
+    width = None
     if one.stream.address == other.stream.address:
         width = constant(I64, max(one.stream.high, other.stream.high) - min(one.stream.low, other.stream.low))
-    else:
-        high, low = b.apply("max_s", one.first_high, other.first_high), b.apply("min_s", one.first_low, other.first_low)
-        width = b.sub(high, low)
-    in_step = b.all(b.apply("eq", one.step, other.step), b.apply("le_s", width, one.speed))
-    return b.any(in_step, b.apply("le_s", one.high, other.low), b.apply("le_s", other.high, one.low))
+    return are_plainly_independent(b, one.sweep, other.sweep, width)
