@@ -85,7 +85,6 @@ class _Planner:
         self._callees = callees
         self._function = function
         self._candidates = Candidates(c.module, function)
-        self._surroundings = Surroundings(function)
         self.jobs: list[Job] = []
         self.verdicts: dict[Loop, LoopRemark | None] = {}
         warm = set(returning_blocks(function))
@@ -155,6 +154,10 @@ class _Planner:
             if isinstance(reason, SharesCounters):
                 return GridRun(self._c, self._plan(loop, 0, histograms=True))
             raise
+
+    @cached_property
+    def _surroundings(self) -> Surroundings:
+        return Surroundings(self._function)
 
     @cached_property
     def _on_stack(self) -> dict[Value, int]:

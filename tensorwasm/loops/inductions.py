@@ -70,7 +70,7 @@ def _degrees(evolution: Evolution) -> dict[Carried, int]:
 
     for _ in range(_MAX_DEGREE):
         for carried, increment in evolution.increments.items():
-            factors = ([evolution.unknowns[unknown] for unknown in monomial] for monomial, _ in increment.terms)
+            factors = ([evolution.unknowns.value(unknown) for unknown in monomial] for monomial, _ in increment.terms)
             if (degree := 1 + max((sum(map(degree_of, values)) for values in factors), default=0)) <= _MAX_DEGREE:
                 degrees[carried.param] = degree
     return {carried: degrees[carried.param] for carried in evolution.increments if carried.param in degrees}

@@ -9,15 +9,14 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 
 from ..analysis.flows import closure, forward_flows
-from ..analysis.loops import find_loops
-from ..analysis.polynomial import ITERATION, Polynomial, combine
+from ..analysis.polynomial import ITERATION, Polynomial
+from ..analysis.scalar_evolution import Guess, Lookup, ScalarEvolution
 from ..analysis.slices import backward_slice
 from ..ir import ops
 from ..ir.cfg import incoming_edges
-from ..ir.core import Block, Function, Inst, Value
+from ..ir.core import Block, Inst, Value
 from ..ir.types import BITS, I32, I64
 from ..support.records import Record
 from .footprints import from_memory, is_small_table
@@ -28,69 +27,34 @@ from .strides import Strides
 from .walks import Walk, are_near, find_walks
 
 _ROW = 1 << 20  # the unknown of `_loaded`, beyond those of any iteration. Those of the surroundings follow it
-_DEEPEST = 12  # instructions that are looked through
-_MAX_TERMS, _MAX_DEGREE = 16, 4
 _MOST_PAIRS = 2000
 _UNROLLINGS = (1, 2, 4, 8, 16)  # source iterations in one of the loop's
 _SHORTEST_ROW = 4  # steps of an inner loop. With fewer, LLVM's unrolled copy of it may never run
 
 
-class Surroundings:
-    """A function's integers, in terms of the counters of its loops and of whatever else is not understood."""
+class Surroundings(ScalarEvolution):
+    """A function's integers, with two guesses: at pointers to rows, and at where a scalar loop starts."""
 
-    def __init__(self, function: Function) -> None:
-        self._function = function
-        self._numbers: dict[Value | Block, int] = {}
-        self._known: dict[Value, Polynomial] = {}
-        self.counters: set[int] = set()
+    def counters_in(self, polynomial: Polynomial) -> list[int]:
+        return [n for n in sorted(polynomial.unknowns) if n < ITERATION and isinstance(self.unknowns[n], Block)]
 
-    @cached_property
-    def _merges(self) -> dict[Value, tuple[Block, list[Value], list[Value]]]:
-        """For each block parameter: its block, what comes to it from before, and what comes back to it."""
-        blocks = self._function.blocks
-        incoming, order = incoming_edges(blocks), {block: at for at, block in enumerate(blocks)}
-        return {
-            param: (
-                block,
-                [edge.args[index] for source, edge in incoming[block] if order[source] < order[block]],
-                [edge.args[index] for source, edge in incoming[block] if order[source] >= order[block]],
-            )
-            for block in blocks[1:]
-            for index, param in enumerate(block.params)
-        }
+    def _needs(self, value: Value) -> Sequence[Value]:
+        return value.args if _may_load_a_pointer(value) else super()._needs(value)
 
-    def polynomial(self, value: Value, depth: int = _DEEPEST) -> Polynomial:
-        width = BITS[value.type]
-        if value.bits is not None:
-            return Polynomial.number(width, value.bits)
-        if value not in self._known:
-            found = self._understood(value, depth - 1) if depth else None
-            is_usable = found and found.is_within(_MAX_TERMS, _MAX_DEGREE)
-            self._known[value] = found if found and is_usable else Polynomial.unknown(width, self._number(value))
-        return self._known[value]
+    def _rule(self, value: Value, of: Lookup) -> Polynomial | None:
+        if isinstance(value.op, ops.LoadUnified) and _may_load_a_pointer(value):
+            return _loaded(of(value.args[0]), value.op.offset) if self.counters_in(of(value.args[0])) else None
+        merge = self.merges.get(value)
+        if merge and not merge.back and any(not of(start).terms for start in merge.forward):
+            return Polynomial.number(BITS[value.type], 0)  # or after a vector loop or a peeled iteration
+        return super()._rule(value, of)
 
-    def _number(self, unknown: Value | Block) -> int:
-        return self._numbers.setdefault(unknown, _ROW + 1 + len(self._numbers))
+    def _low_zeros(self, polynomial: Polynomial) -> int:
+        return 0 if _ROW in polynomial.unknowns else super()._low_zeros(polynomial)
 
-    def _understood(self, value: Value, depth: int) -> Polynomial | None:
-        match value:
-            case Value(ops.Lanewise() as op, [left, right]) if left.type is value.type is right.type:
-                return combine(op.operation, self.polynomial(left, depth), self.polynomial(right, depth), op.elem.bits)
-            case Value(ops.LoadUnified() as load, [address]) if address.type is value.type:
-                found = self.polynomial(address, depth)
-                return _loaded(found, load.offset) if found.unknowns & self.counters else None
-        block, forward, back = self._merges.get(value, (None, [], []))
-        if not block or not forward:
-            return None
-        if not back:  # a scalar loop starts at 0, or after a vector loop or a peeled iteration
-            starts = (self.polynomial(start, depth) for start in forward)
-            return next((start for start in starts if not start.terms), None)
-        match back:
-            case [Value(ops.VecAdd(), [left, right])] if value in (left, right):
-                self.counters.add(counter := self._number(block))
-                step = self.polynomial(right if left is value else left, depth)
-                return self.polynomial(forward[0], depth) + Polynomial.unknown(step.width, counter) * step
-        return None
+
+def _may_load_a_pointer(value: Value) -> bool:
+    return isinstance(value.op, ops.LoadUnified) and value.args[0].type is value.type
 
 
 def _loaded(address: Polynomial, offset: int) -> Polynomial:
@@ -98,11 +62,15 @@ def _loaded(address: Polynomial, offset: int) -> Polynomial:
     return (address + Polynomial.number(address.width, offset)) * Polynomial.unknown(address.width, _ROW)
 
 
-class _StridesThroughRows(Strides):
-    def _result(self, inst: Inst) -> Polynomial:
-        if isinstance(inst.op, ops.LoadUnified) and ITERATION in self[inst.args[0]].unknowns:
-            return _loaded(self[inst.args[0]], inst.op.offset)
-        return super()._result(inst)
+class _ThroughRows(Guess):
+    def _needs(self, value: Value) -> Sequence[Value]:
+        return value.args if _may_load_a_pointer(value) else super()._needs(value)
+
+    def _rule(self, value: Value, of: Lookup) -> Polynomial | None:
+        if isinstance(value.op, ops.LoadUnified) and _may_load_a_pointer(value):
+            address = of(value.args[0])
+            return _loaded(address, value.op.offset) if ITERATION in address.unknowns else None
+        return super()._rule(value, of)
 
 
 class _Reference(Record):
@@ -136,12 +104,12 @@ class _Search:
         self._surroundings = surroundings
         self._function = plan.iteration.function
         self.width = max((BITS[access.address.type] for access in plan.accesses), default=32)
-        self._strides = _StridesThroughRows(plan.evolution, (), self.width)
-        self._inner_counters = {self._strides.counters[loop.header] for loop in find_loops(self._function)}
+        self._strides = Strides(plan.evolution, (), self.width, _ThroughRows)
+        self._inner_counters = {plan.evolution.unknowns.number(loop.header) for loop in plan.inner_loops}
         self._rows: dict[Value, Polynomial] = {}  # pointers that are loaded before the loop, as `rows[k]` is
         for region in plan.promoted:
             base = self._resolved(self._strides[plan.iteration[region.base]])
-            if base.unknowns & surroundings.counters and not region.writes:
+            if surroundings.counters_in(base) and not region.writes:
                 self._rows |= {cell.input: _loaded(base, cell.start) for cell in region.scalars}
 
     def references(self, writes: bool) -> Iterator[_Reference]:
@@ -169,7 +137,7 @@ class _Search:
         # Every iteration reads one place. It is the first one's, or that of the one that an outer loop counts.
         if not distance.terms:
             return True
-        counters = (Polynomial.unknown(self.width, n) for n in distance.unknowns & self._surroundings.counters)
+        counters = (Polynomial.unknown(self.width, n) for n in self._surroundings.counters_in(distance))
         scaled = {distance * self._number(times) for times in _UNROLLINGS}
         return any(counter * store.step in scaled and not self._is_counted_by(counter) for counter in counters)
 
@@ -186,17 +154,17 @@ class _Search:
 
     def _is_counted_by(self, counter: Polynomial) -> bool:
         """Whether the number of iterations depends on it, as that of `for (j = 0; j < k; j++)` does on `k`."""
-        unknowns, inputs = self._plan.evolution.unknowns, self._plan.iteration.inputs
+        value_of, inputs = self._plan.evolution.unknowns.value, self._plan.iteration.inputs
         trips = self._plan.trips  # beside a test at its end, the others are most likely checks of bounds
         tests = [test for test in trips.counters if test in trips.last_test] or trips.counters
         lengths = [(test.bound - test.moving).start for test in tests]
         if any(counter.unknowns <= self._resolved(length).unknowns for length in lengths):
             return True
         # LLVM rounds the count of an unrolled loop, which hides it in an unknown.
-        opaque = (unknowns[n] for length in lengths for n in length.unknowns if unknowns[n].inst)
+        opaque = (value_of(n) for length in lengths for n in length.unknowns if value_of(n).inst)
         leaves = (inputs.get(leaf) for leaf in backward_slice(opaque, (), lambda _: True)[1])
         integers = (leaf for leaf in leaves if leaf is not None and leaf.type in (I32, I64))
-        return any(counter.unknowns <= self._surroundings.polynomial(leaf).unknowns for leaf in integers)
+        return any(counter.unknowns <= self._surroundings[leaf].unknowns for leaf in integers)
 
     def may_be_left_out(self, stores: Iterable[Inst | None]) -> bool:
         """Whether an iteration skips all these stores by its number alone, as under `if (i != k)`."""
@@ -225,11 +193,11 @@ class _Search:
         """With each input of the iteration in terms of the loops around it."""
         evolution, inputs = self._plan.evolution, self._plan.iteration.inputs
         for unknown in sorted(unknown for unknown in polynomial.unknowns if ITERATION < unknown < _ROW):
-            outer = inputs.get(evolution.unknowns[unknown])
+            outer = inputs.get(evolution.unknowns.value(unknown))
             if outer is not None and outer.type in (I32, I64):
-                found = Polynomial.of(polynomial.width, self._surroundings.polynomial(outer).signed_terms())
+                found = Polynomial.of(polynomial.width, self._surroundings[outer].signed_terms())
                 polynomial = polynomial.substituted(unknown, found)
-            elif row := self._rows.get(evolution.unknowns[unknown]):
+            elif row := self._rows.get(evolution.unknowns.value(unknown)):
                 polynomial = polynomial.substituted(unknown, Polynomial.of(polynomial.width, row.signed_terms()))
         return polynomial
 
@@ -240,15 +208,15 @@ def refuse_shared_accesses(plan: Plan) -> None:
         if not all(step.terms for step in walk.steps):
             family = [other for other in walks if other.pointer == walk.pointer and not other.histogram]
             _refuse_shared_stores(plan, plan.strides, walk, family)
-    _refuse_plain_dependences(plan.strides, walks)
+    _refuse_plain_dependences(plan.strides, walks, bool(plan.inner_loops))
 
 
-def _refuse_plain_dependences(strides: Strides, walks: list[Walk]) -> None:
+def _refuse_plain_dependences(strides: Strides, walks: list[Walk], has_loops: bool) -> None:
     """The run-time test would fail, and it is better to say so now."""
     loads = {access: strides.place(access) for walk in walks if not walk.writes for access in walk.accesses}
     for walk in (walk for walk in walks if walk.writes and not walk.tables and all(step.terms for step in walk.steps)):
         # A piece that LLVM has peeled off a row may well lie at the start of the next, by the guess.
-        stores = [a for a in walk.accesses if not strides.has_loops or len(strides.parts(a)) > 1 + len(walk.steps)]
+        stores = [a for a in walk.accesses if not has_loops or len(strides.parts(a)) > 1 + len(walk.steps)]
         next_door = {to for at in map(strides.place, stores) for step in walk.steps for to in (at + step, at - step)}
         unrolled = {step * Polynomial.number(step.width, times) for step in walk.steps for times in (1, 2, 4, 8)}
         for other in (other for other in walks if other.memory == walk.memory and other is not walk):
@@ -266,7 +234,7 @@ def _refuse_shared_stores(plan: Plan, strides: Strides, walk: Walk, family: list
 
     But what each iteration reaches through a pointer of its own, such as a row, is likely to be its own too.
     """
-    function, store, flows = strides.function, walk.accesses[0], forward_flows(strides.function)
+    function, store, flows = plan.iteration.function, walk.accesses[0], forward_flows(plan.iteration.function)
     loops = [[carried.param for carried in plan.evolution.steps], *([level.number] for level in plan.levels)]
     moves = all(
         store.address in closure(own, flows) for own, step in zip(loops, walk.steps, strict=True) if not step.terms
