@@ -1,6 +1,7 @@
 """What every test shares: the device, and NVIDIA's assembler as a judge of all the PTX that the compiler emits."""
 
 import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -20,6 +21,9 @@ DEVICE = os.environ.get("TENSORWASM_DEVICE") or "sim"
 
 # Set before collection, which may compile. A hit would also hide its PTX from the assembler.
 os.environ["TENSORWASM_CACHE"] = "off"
+
+# A shell starts background jobs with SIGINT ignored, and children inherit that. They do not inherit a handler.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 _accepted = set()
 

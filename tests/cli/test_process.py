@@ -29,8 +29,7 @@ def test_ctrl_c_stops_a_run(name, tmp_path):
     (tmp_path / "m.wat").write_text(MODULE)
     command = [sys.executable, "-c", ANNOUNCING, "run", tmp_path / "m.wat", "spin", "--device", name]
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    # A shell starts background jobs with SIGINT ignored, and children inherit that.
-    with subprocess.Popen(command, **streams, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as child:
+    with subprocess.Popen(command, **streams) as child:
         try:
             assert child.stdout.readline() == "running\n"
             child.send_signal(signal.SIGINT)

@@ -298,7 +298,6 @@ def interrupt_a_launch(driver):
     module, buffer = device.load(KERNELS), device.allocate(4)
     add_one(module, buffer)
     driver.library.stand_in_hold_launches(1)
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
     threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
         add_one(module, buffer)

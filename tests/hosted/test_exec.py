@@ -195,9 +195,7 @@ ENDLESS = {
 
 
 def spawn(line, **settings):
-    """A shell starts background jobs with SIGINT ignored, and children inherit that."""
     command, streams = [sys.executable, "-m", "tensorwasm", *line.split()], ("stdin", "stdout", "stderr")
-    settings.setdefault("preexec_fn", lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     return subprocess.Popen(command, **dict.fromkeys(streams, subprocess.PIPE), **settings)
 
 
