@@ -1,7 +1,15 @@
-"""The places in the context record where the reductions of a whole grid meet."""
+"""Where the reductions of a whole grid meet: accumulators in the context record.
+
+The host sets each accumulator to its identity. One lane of each warp adds the warp's state with an atomic instruction,
+and the guard reads the totals after the launch.
+
+No atomic instruction is wide enough for an argmax with its payload. So each warp writes its state to a slot of its
+own, and the accumulator holds the number of the best slot so far, which the warps agree on by compare-and-swap.
+"""
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 from .. import abi
@@ -9,38 +17,30 @@ from ..ir import ops
 from ..ir.builder import Builder
 from ..ir.core import Value
 from ..ir.types import BITS, I32, I64, WARP, ElemType, Type
-from .argmax import Argmax
-from .reductions import Accumulator, LastValue, Monoid
+from ..ir.words import from_words, to_words, word_count
+from ..support.records import Record
+from .monoids import Operator
+from .reductions import Argmax, Elementwise, Reduction
 
-Reduction = Monoid | LastValue | Argmax
-
-_CELL_BYTES = 8
+_WORD = 4
+_ACCUMULATOR_BYTES = 8
 _MOST_SLOT_BYTES = 96
 
 
 class GridAccumulators:
-    """Each lane of an accumulator has a cell, and so has each winner."""
-
     def __init__(self, reductions: Sequence[Reduction]) -> None:
-        self._reductions = reductions
-        self._slot_bytes = sum(reduction.bytes for reduction in reductions if isinstance(reduction, Argmax))
-
-    def _parts(self) -> Iterator[tuple[Accumulator | Argmax, range, tuple[int, int]]]:
-        """Each with its cells, and the start and the step of its slots."""
-        cell, slot = abi.TOTALS, abi.ARGMAX_SLOTS
-        for reduction in self._reductions:
-            parts: Sequence[Accumulator | Argmax] = (
-                [reduction] if isinstance(reduction, Argmax) else reduction.accumulators
-            )
-            for part in parts:
-                count, size = (1, part.bytes) if isinstance(part, Argmax) else (part.op.lanes, 0)
-                yield part, range(cell, cell := cell + _CELL_BYTES * count, _CELL_BYTES), (slot, self._slot_bytes)
-                slot += size
-
-    @property
-    def fit(self) -> bool:
-        cells = sum(len(cells) for _, cells, _ in self._parts())
-        return cells * _CELL_BYTES <= abi.TOTALS_BYTES and self._slot_bytes <= _MOST_SLOT_BYTES
+        self._slot_bytes = sum(_bytes_of(reduction) for reduction in reductions if isinstance(reduction, Argmax))
+        self._parts: list[_AtomicAccumulator | _ArgmaxAccumulator] = []
+        offsets, slot = itertools.count(abi.TOTALS, _ACCUMULATOR_BYTES), abi.ARGMAX_SLOTS
+        for reduction in reductions:
+            if isinstance(reduction, Argmax):
+                self._parts.append(_ArgmaxAccumulator(reduction, next(offsets), slot, self._slot_bytes))
+                slot += _bytes_of(reduction)
+                continue
+            assert isinstance(reduction, Elementwise)
+            for operator in reduction.operators:
+                self._parts.append(_AtomicAccumulator(operator, list(itertools.islice(offsets, operator.op.lanes))))
+        self.fit = next(offsets) <= abi.TOTALS + abi.TOTALS_BYTES and self._slot_bytes <= _MOST_SLOT_BYTES
 
     @property
     def most_threads(self) -> int | None:
@@ -50,60 +50,118 @@ class GridAccumulators:
         return abi.ARGMAX_SLOTS_BYTES // self._slot_bytes * WARP // abi.GRID_THREADS * abi.GRID_THREADS
 
     def identities(self, b: Builder) -> bytes:
-        """What the host fills the cells with before the launch. Constants fold, so it builds nothing."""
-        numbers = []
-        for part, _, _ in self._parts():
-            is_zero = isinstance(part, Argmax) or _is_keyed(part)
-            lanes = [0] if isinstance(part, Argmax) else [lane.bits or 0 for lane in part.lanes(b, part.identity)]
-            numbers += [0] * len(lanes) if is_zero else lanes
-        return b"".join(number.to_bytes(_CELL_BYTES, "little") for number in numbers)
+        """What the host fills the accumulators with before the launch. Constants fold, so it builds nothing."""
+        numbers = [number for part in self._parts for number in part.identities(b)]
+        return b"".join(number.to_bytes(_ACCUMULATOR_BYTES, "little") for number in numbers)
 
     def add(self, b: Builder, state: Sequence[Value]) -> None:
         """The whole warp must come here, with what it has combined."""
         values = iter(state)
         with b.when(b.apply("eq", b.emit(ops.GridQuery("lane_id")), 0)):
-            for part, cells, slots in self._parts():
-                if isinstance(part, Argmax):
-                    part.enter(b, [next(values) for _ in part.identities], cells[0], slots)
-                    continue
-                for lane, cell in zip(part.lanes(b, next(values)), cells, strict=True):
-                    kind, value = ("max_u", _key(b, part, lane)) if _is_keyed(part) else (part.op.operation, lane)
-                    b.do(ops.RawAtomic(kind, ElemType(str(value.type))), b.add(b.ambient(abi.CONTEXT), cell), value)
+            for part in self._parts:
+                part.add(b, values)
 
     def read(self, b: Builder) -> list[Value]:
-        totals = []
-        for part, cells, slots in self._parts():
-            if isinstance(part, Argmax):
-                totals += part.read(b, cells[0], slots)
-                continue
-            op, total = part.op, part.identity
-            for number, cell in enumerate(cells):
-                lane = b.load(op.elem.scalar, b.ambient(abi.CONTEXT), cell)
-                lane = _from_key(b, part, lane) if _is_keyed(part) else lane
-                total = lane if op.lanes == 1 else b.emit(ops.ReplaceLane(op.elem, number), total, lane)
-            totals.append(total)
-        return totals
+        return [total for part in self._parts for total in part.read(b)]
 
 
-def _is_keyed(accumulator: Accumulator) -> bool:
-    """There is no atomic minimum or maximum of floats, so they go by an integer in the same order."""
-    return accumulator.op.elem.is_float and accumulator.op.operation != "add"
+def _bytes_of(argmax: Argmax) -> int:
+    return _WORD * sum(word_count(value.type) for value in argmax.identities)
 
 
-def _key(b: Builder, accumulator: Accumulator, value: Value) -> Value:
+class _AtomicAccumulator(Record):
+    """Each lane of a vector has an accumulator of its own, since atomics start at 32 bits."""
+
+    operator: Operator
+    offsets: list[int]
+
+    @property
+    def _is_keyed(self) -> bool:
+        """There is no atomic minimum or maximum of floats, so they go by an integer in the same order."""
+        return self.operator.op.elem.is_float and self.operator.op.operation != "add"
+
+    def _lanes(self, b: Builder, value: Value) -> list[Value]:
+        op = self.operator.op
+        if op.lanes == 1:
+            return [value]
+        is_signed = op.elem.bits < 32 and op.operation.endswith("_s")
+        return [b.emit(ops.ExtractLane(op.elem, lane, is_signed), value) for lane in range(op.lanes)]
+
+    def identities(self, b: Builder) -> list[int]:
+        return [0 if self._is_keyed else lane.bits or 0 for lane in self._lanes(b, self.operator.identity)]
+
+    def add(self, b: Builder, state: Iterator[Value]) -> None:
+        op = self.operator.op
+        for lane, offset in zip(self._lanes(b, next(state)), self.offsets, strict=True):
+            kind, value = ("max_u", _key(b, op, lane)) if self._is_keyed else (op.operation, lane)
+            b.do(ops.RawAtomic(kind, ElemType(str(value.type))), b.add(b.ambient(abi.CONTEXT), offset), value)
+
+    def read(self, b: Builder) -> list[Value]:
+        op, total = self.operator.op, self.operator.identity
+        for number, offset in enumerate(self.offsets):
+            lane = b.load(op.elem.scalar, b.ambient(abi.CONTEXT), offset)
+            lane = _from_key(b, op, lane) if self._is_keyed else lane
+            total = lane if op.lanes == 1 else b.emit(ops.ReplaceLane(op.elem, number), total, lane)
+        return [total]
+
+
+class _ArgmaxAccumulator(Record):
+    argmax: Argmax
+    offset: int  # of the best slot's number, which counts from 1
+    first_slot: int
+    slot_step: int
+
+    def identities(self, b: Builder) -> list[int]:
+        return [0]
+
+    def add(self, b: Builder, states: Iterator[Value]) -> None:
+        argmax, state = self.argmax, [next(states) for _ in self.argmax.identities]
+        block, thread = (b.emit(ops.GridQuery(query)) for query in ("block_id.x", "thread_id.x"))
+        own = b.add(b.mul(block, abi.GRID_THREADS // WARP), b.apply("div_u", thread, WARP), 1)
+        leader, done = b.add(b.ambient(abi.CONTEXT), self.offset), b.new_block()
+        b.leave_if(b.negate(argmax.has_candidate(b, state)), done)
+        pointer = self._slot(b, own)
+        for number, word in enumerate(word for value in state for word in to_words(b, value)):
+            b.store(word, pointer, _WORD * number)
+        b.do(ops.Fence())
+        header = b.new_block([I32])
+        (seen,) = b.fall_into(header, [b.emit(ops.RawLoad(ElemType.I32, volatile=True), leader)])
+        with b.when(b.apply("ne", seen, 0)):
+            b.do(ops.Fence())
+            b.leave_if(b.negate(argmax.beats(b, state, self._read_slot(b, seen))), done)
+        found = b.emit(ops.RawAtomic("cas", ElemType.I32), leader, seen, own)
+        b.leave_if(b.apply("ne", found, seen), header, [found])
+        b.fall_into(done)
+
+    def read(self, b: Builder) -> list[Value]:
+        leader = b.load(I32, b.ambient(abi.CONTEXT), self.offset)
+        return b.either(b.apply("ne", leader, 0), lambda: self._read_slot(b, leader), lambda: self.argmax.identities)
+
+    def _slot(self, b: Builder, number: Value) -> Value:
+        distance = b.resize(b.mul(number, self.slot_step), I64)
+        return b.add(b.ambient(abi.CONTEXT), distance, self.first_slot - self.slot_step)
+
+    def _read_slot(self, b: Builder, number: Value) -> list[Value]:
+        pointer, offsets = self._slot(b, number), range(0, _bytes_of(self.argmax), _WORD)
+        words = (b.emit(ops.RawLoad(ElemType.I32, 1, at, volatile=True), pointer) for at in offsets)
+        types = (value.type for value in self.argmax.identities)
+        return [from_words(b, type, [next(words) for _ in range(word_count(type))]) for type in types]
+
+
+def _key(b: Builder, op: ops.Lanewise, value: Value) -> Value:
     """A NaN is the largest."""
     bits, top = _bits(b, value)
-    is_flipped = b.apply("lt_s" if accumulator.op.operation.endswith("max") else "ge_s", bits, 0)
+    is_flipped = b.apply("lt_s" if op.operation.endswith("max") else "ge_s", bits, 0)
     magnitude = b.apply("or", bits, top)
     key = b.select(is_flipped, b.apply("xor", magnitude, -1), magnitude)
     return b.select(b.apply("eq", value, value), key, -1)
 
 
-def _from_key(b: Builder, accumulator: Accumulator, cell: Value) -> Value:
-    key, top = _bits(b, cell)
+def _from_key(b: Builder, op: ops.Lanewise, stored: Value) -> Value:
+    key, top = _bits(b, stored)
     value = b.select(b.apply("lt_s", key, 0), b.apply("xor", key, top), b.apply("xor", key, -1))
-    assert isinstance(cell.type, Type)
-    return b.bitcast(value if accumulator.op.operation.endswith("max") else b.apply("xor", value, top), cell.type)
+    assert isinstance(stored.type, Type)
+    return b.bitcast(value if op.operation.endswith("max") else b.apply("xor", value, top), stored.type)
 
 
 def _bits(b: Builder, value: Value) -> tuple[Value, int]:

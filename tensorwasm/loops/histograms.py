@@ -1,83 +1,91 @@
-"""Turns `counts[key] += x`, where the key comes from data and nothing else sees the count, into an atomic update.
+"""Histogram reductions: `counts[key] += x`, where the key comes from data, becomes an atomic update.
 
-Such updates commute, so iterations may share a counter. The inspector shows that no other access reaches the counters.
+An *update* is a load and a store of one address, with no other store between them, where `monoids` shows that the
+stored value is the loaded one combined with data, and nothing else sees either. Updates with one operator commute, so
+iterations may share a counter (Pottenger and Eigenmann, "Idiom Recognition in the Polaris Parallelizing Compiler").
+The load becomes the operator's identity, which leaves in the stored value just what is to be added.
+
+The run-time test must still show that no other access, and no update with another operator, reaches the counters.
 """
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Container
+from collections.abc import Container, Iterator
 
 from ..abi import traps
 from ..ir import ops
 from ..ir.builder import Builder
-from ..ir.core import Function, Inst, Value, constant
+from ..ir.core import Function, Inst, Value
+from ..support.records import Record
 from .footprints import accesses_of
 from .iteration import INSPECTED_EXIT, Iteration
+from .monoids import Dataflow, Operator, find_operator
 
-_KINDS = ("add", "sub", "and", "or", "xor")
 _MOST_OFFSET = 1 << 30
 
-_Update = tuple[Inst, ops.Lanewise, Value]  # the load of a store's old value, what is done to it, and with what
+
+class Update(Record):
+    load: Inst
+    monoid: Operator
 
 
-def find_updates(function: Function, loaded: Container[Value], fast_math: bool) -> dict[Inst, _Update]:
-    """For each store to one of these addresses that only changes what was there."""
-    uses = Counter(value for inst in function.insts() for value in inst.uses())
-    updates = {}
-    for block in function.blocks:
-        since_a_store: set[Inst] = set()
-        for inst in block.insts:
-            if not any(access.writes for access in accesses_of([inst])):
-                since_a_store.add(inst)
-                continue
-            found = _as_update(inst, fast_math) if inst.args[0] in loaded else None
-            if found and found[0] in since_a_store and uses[found[0].result] == uses[inst.args[1]] == 1:
-                updates[inst] = found
-            since_a_store = set()
+def find_updates(function: Function, addresses: Container[Value], fast_math: bool) -> dict[Inst, Update]:
+    """For each store to one of these addresses that an atomic instruction could make."""
+    if not (pairs := [(load, store) for load, store in _read_modify_writes(function) if store.args[0] in addresses]):
+        return {}
+    dataflow, updates = Dataflow(function), {}
+    for load, store in pairs:
+        web, (home, _) = dataflow.web(load.result), dataflow.places[store]
+        # Through a block parameter, an old count could reach a later run of the same store.
+        if dataflow.effects(web) != [store] or not all(value.inst for value in web):
+            continue
+        if monoid := find_operator(dataflow, load.result, store.args[1], home):
+            op = monoid.op
+            if op.lanes == 1 and (not op.elem.is_float or (fast_math and op.operation == "add")):
+                updates[store] = Update(load, monoid)
     return updates
 
 
-def find_histograms(iteration: Iteration, loaded: Container[Value], fast_math: bool) -> bool:
-    """Says if it changed the iteration."""
-    updates = find_updates(iteration.function, loaded, fast_math)
-    loads = {load for load, _, _ in updates.values()}
+def _read_modify_writes(function: Function) -> Iterator[tuple[Inst, Inst]]:
+    """Each load and store of one whole word, in one block, with no store between them."""
+    for block in function.blocks:
+        loads: dict[tuple[Value, int, int], Inst] = {}
+        for access in accesses_of(block.insts):
+            inst, key = access.inst, (access.address, access.offset, access.memory)
+            is_word = (
+                isinstance(op := inst.op, ops.MemoryAccess)
+                and op.size in (4, 8)
+                and op.lanes == 1
+                and op.offset % op.size == 0
+                and op.offset <= _MOST_OFFSET
+            )
+            if access.writes:
+                if is_word and (load := loads.get(key)) and load.result.type is inst.args[1].type:
+                    yield load, inst
+                loads = {}
+            elif is_word:
+                loads[key] = inst
+
+
+def find_histograms(iteration: Iteration, addresses: Container[Value], fast_math: bool) -> bool:
+    """Makes the updates atomic. Says if there were any."""
+    updates = find_updates(iteration.function, addresses, fast_math)
+    identities = {update.load: update.monoid.identity for update in updates.values()}
 
     def replace(b: Builder, inst: Inst) -> list[Value] | None:
-        if inst in loads:
-            return [constant(inst.result.type, 0)]
+        if inst in identities:
+            return [identities[inst]]
         if inst not in updates:
             return None
-        (_, op, operand), store, address = updates[inst], inst.op, inst.args[0]
+        op, store, (address, addend) = updates[inst].monoid.op, inst.op, inst.args
         assert isinstance(store, ops.StoreUnified)
-        if op.operation == "sub":
-            operand = b.emit(ops.Unary(op.elem, 1, "neg"), operand)
         b.trap_if(b.apply("ne", b.apply("and", address, store.size - 1), 0), INSPECTED_EXIT)
-        b.do(ops.Atomic(op.operation.replace("sub", "add"), op.elem, store.offset, store.memory), address, operand)
+        b.do(ops.Atomic(op.operation, op.elem, store.offset, store.memory), address, addend)
         return []
 
     if updates:
         iteration.rewrite(ops.MemoryAccess, replace)
     return bool(updates)
-
-
-def _as_update(inst: Inst, fast_math: bool) -> _Update | None:
-    store, update = inst.op, inst.args[1].inst
-    if not isinstance(store, ops.StoreUnified) or not update or not isinstance(op := update.op, ops.Lanewise):
-        return None
-    is_whole = op.lanes == 1 and op.elem is store.elem and store.offset % store.size == 0
-    if (
-        not is_whole
-        or store.offset > _MOST_OFFSET
-        or op.operation not in _KINDS
-        or (op.elem.is_float and not fast_math)
-    ):
-        return None
-    for old, operand in (update.args, update.args[::-1])[: 1 if op.operation == "sub" else 2]:
-        if (load := old.inst) and isinstance(load.op, ops.LoadUnified) and load.args[0] is inst.args[0]:
-            is_same = (load.op.size, load.op.offset, load.op.memory) == (store.size, store.offset, store.memory)
-            return (load, op, operand) if is_same else None
-    return None
 
 
 def lower_histogram(b: Builder, inst: Inst) -> list[Value]:

@@ -1,32 +1,111 @@
-"""Values that every iteration adds to, in any order: folds such as a sum, and "the last one written".
+"""Builds the code that computes a monoid in parallel. `monoids` finds which one a carried value is.
 
-Each thread keeps its own accumulators, which start as identities. A warp combines them with shuffles, and one lane
-adds the result to the grid's with an atomic instruction.
+Each thread has its own *state*, which starts as the identity, and runs its iterations on that. A warp combines its
+lanes' states with shuffles, and `accumulators` combines the warps'. Last, the guard combines the total with the value
+from before the loop.
+
+Threads take their iterations in no particular order, so the combination must be commutative. `Last` and `Best` are not,
+so their states also hold the number of the iteration that set them, which settles ties as the serial loop would.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 from ..ir import ops
 from ..ir.builder import Builder, lanewise
 from ..ir.cfg import incoming_edges
 from ..ir.core import Function, Inst, Value, constant
-from ..ir.types import I32, I64, WARP, ElemType
+from ..ir.types import I32, I64, LANES, WARP, ElemType
 from ..ir.words import from_words, to_words, word_count
-from ..support.records import Record
-from .evolution import Evolution
-from .iteration import Carried, Held, Iteration
-from .reasons import Serial, StaysSerial
-
-if TYPE_CHECKING:
-    from .accumulators import Reduction
+from .evolution import Evolution, can_rebuild
+from .iteration import INSPECTED_EXIT, Carried, Held, Iteration
+from .monoids import Best, Cycle, Operator, classify, recurrence
+from .reasons import Serial
 
 
-def exchanges(b: Builder) -> Iterator[Callable[[Value], Value]]:
-    """For each round of a reduction over the warp, a function that gives the partner's value."""
+def find_reductions(evolution: Evolution, replayed: Container[Carried], fast_math: bool) -> list[Reduction] | Serial:
+    """For all the carried values that are neither inductions nor replayed."""
+    iteration = evolution.iteration
+    components = [[c] for c in iteration.carried if c not in evolution.steps and c not in replayed]
+    return build_reductions(evolution, classify(iteration, components, fast_math))
+
+
+def build_reductions(evolution: Evolution, classified: Iterable[Cycle | Serial]) -> list[Reduction] | Serial:
+    """Gives a reduction for each output that cannot be computed again after the loop.
+
+    Unless the loop is serial, this adds to the iteration what the reductions need, which may be side exits.
+    """
+    iteration = evolution.iteration
+    cycles: dict[Carried, Cycle] = {}
+    for cycle in classified:
+        if isinstance(cycle, Serial):
+            return cycle
+        if cycle.partial_uses:
+            return recurrence(iteration, cycle.carried[0])
+        if cycle.values:  # or else no iteration reads what the one before has left
+            cycles[cycle.carried[0]] = cycle
+    reductions = [_reduction_of(iteration, cycle) for cycle in cycles.values()]
+
+    # One sweep finds what can be computed again after the loop, since outputs may share most of their operands.
+    computable = {carried.param for carried in evolution.steps}
+    for inst in iteration.function.insts():
+        if can_rebuild(inst) and all(arg in computable or evolution.is_invariant(arg) for arg in inst.args):
+            computable.update(inst.results)
+    computable.update(iteration[held] for reduction in reductions for held in reduction.outputs)
+    for value, held in {iteration[held]: held for held in iteration.outputs()}.items():
+        if value not in computable and not evolution.is_invariant(value) and not evolution.affine(value):
+            reductions.append(LastValue(iteration, held))
+    _exit_at_nans(iteration, [c for c in cycles.values() if isinstance(c.monoid, Best) and c.monoid.fails_at_nans])
+    return reductions
+
+
+def _reduction_of(iteration: Iteration, cycle: Cycle) -> Reduction:
+    if isinstance(cycle.monoid, Operator):
+        return OperatorReduction(cycle.carried[0], cycle.monoid)
+    if isinstance(cycle.monoid, Best):
+        return Argmax(iteration, cycle, cycle.monoid)
+    return LastValue(iteration, cycle.carried[0].next, cycle)
+
+
+def _exit_at_nans(iteration: Iteration, cycles: list[Cycle]) -> None:
+    """A NaN that is taken for the best wipes out all before it, so the serial loop takes over there."""
+    candidates = {inst: candidate for cycle in cycles for inst, candidate in cycle.candidates}
+
+    def test(b: Builder, inst: Inst) -> None:
+        if inst in candidates:
+            b.trap_if(b.apply("ne", candidates[inst], candidates[inst]), INSPECTED_EXIT)
+
+    if candidates:
+        iteration.rewrite(ops.Select, test)
+
+
+class Reduction(ABC):
+    carried: Sequence[Carried]  # the values that it takes the place of
+    outputs: Sequence[Held]  # what it gives after the loop
+    identities: list[Value]  # the state of a thread that has run nothing
+
+    @abstractmethod
+    def arguments(self, state: Sequence[Value]) -> Sequence[Value]:
+        """What an iteration gets for the carried values."""
+
+    @abstractmethod
+    def update(self, b: Builder, state: Sequence[Value], results: Sequence[Value], number: Value) -> list[Value]:
+        """The state after the iteration of that number has given these results."""
+
+    @abstractmethod
+    def across_warp(self, b: Builder, state: Sequence[Value]) -> list[Value]:
+        """Combines the states of a warp. Every lane gets the same bits."""
+
+    @abstractmethod
+    def finals(self, b: Builder, starts: Sequence[Value], totals: Sequence[Value]) -> list[Value]:
+        """The outputs, from the carried values before the loop and the combined state of all threads."""
+
+
+def _exchanges(b: Builder) -> Iterator[Callable[[Value], Value]]:
+    """For each round of a butterfly over the warp, a function that gives the partner's value."""
     lane = b.emit(ops.GridQuery("lane_id"))
 
     def exchange(source: Value, value: Value) -> Value:
@@ -36,53 +115,33 @@ def exchanges(b: Builder) -> Iterator[Callable[[Value], Value]]:
     return (partial(exchange, b.apply("xor", lane, 1 << level)) for level in range(WARP.bit_length() - 1))
 
 
-class Accumulator(Record):
-    op: ops.Lanewise
+class Elementwise(Reduction):
+    """Each value of its state is combined on its own, by an op that has an atomic instruction."""
 
-    @property
-    def identity(self) -> Value:
-        bits = self.op.elem.bits
-        top, ones = 1 << bits - 1, (1 << bits) - 1
-        lane = {"and": ones, "min_u": ones, "min_s": top - 1, "max_s": top}.get(self.op.operation, 0)
-        if self.op.elem.is_float:
-            infinity = top - (1 << (23 if bits == 32 else 52))
-            lane = {"add": top, "min": infinity, "max": top | infinity}[self.op.operation]  # a sum starts at -0.0
-        return constant(self.op.type, sum(lane << bits * number for number in range(self.op.lanes)))
-
-    def across_warp(self, b: Builder, value: Value) -> Value:
-        """Every lane gets the same bits, since the op is commutative."""
-        for exchange in exchanges(b):
-            value = b.emit(self.op, value, exchange(value))
-        return value
-
-    def lanes(self, b: Builder, value: Value) -> list[Value]:
-        """Each has a cell of its own, since atomics start at 32 bits."""
-        op = self.op
-        extractions = (
-            ops.ExtractLane(op.elem, n, op.elem.bits < 32 and op.operation[-2:] == "_s") for n in range(op.lanes)
-        )
-        return [value] if op.lanes == 1 else [b.emit(extraction, value) for extraction in extractions]
-
-
-class _Accumulating:
-    accumulators: list[Accumulator]
-
-    @property
-    def identities(self) -> list[Value]:
-        return [accumulator.identity for accumulator in self.accumulators]
+    def __init__(self, operators: list[Operator]) -> None:
+        self.operators = operators
+        self.identities = [operator.identity for operator in operators]
 
     def across_warp(self, b: Builder, state: Sequence[Value]) -> list[Value]:
-        return [accumulator.across_warp(b, value) for accumulator, value in zip(self.accumulators, state, strict=True)]
+        totals = []
+        for operator, total in zip(self.operators, state, strict=True):
+            for exchange in _exchanges(b):
+                total = b.emit(operator.op, total, exchange(total))
+            totals.append(total)
+        return totals
 
 
-class Monoid(_Accumulating):
-    """The iteration itself adds to the thread's accumulator."""
+class OperatorReduction(Elementwise):
+    """The state is the carried value itself, so the iteration runs as it is."""
 
-    def __init__(self, carried: Carried, op: ops.Lanewise) -> None:
-        self.carried = [carried]
-        self.outputs = [carried.next]
-        self.op = op
-        self.accumulators = [Accumulator(op)]
+    def __init__(self, carried: Carried, monoid: Operator) -> None:
+        super().__init__([monoid])
+        self.carried, self.outputs, self.op = [carried], [carried.next], monoid.op
+
+    def addends(self, iteration: Iteration) -> Sequence[Value] | None:
+        """See `Cycle.addends`. They are found afresh, since passes replace values."""
+        (cycle,) = classify(iteration, [self.carried], fast_math=True)
+        return cycle.addends if isinstance(cycle, Cycle) else None
 
     def arguments(self, state: Sequence[Value]) -> Sequence[Value]:
         return state
@@ -96,18 +155,23 @@ class Monoid(_Accumulating):
         return [b.emit(ops.Unary(self.op.elem, self.op.lanes, "canonicalize"), total) if is_exact_float else total]
 
 
-class LastValue(_Accumulating):
-    """A value that iterations replace but never read. Each word is the low half of a key; the largest key wins."""
+Monoid = OperatorReduction
 
-    def __init__(self, iteration: Iteration, output: Held, carried: Carried | None, web: Sequence[Value]) -> None:
-        self.carried = [carried] if carried else []
-        self.outputs = [output]
+
+class LastValue(Elementwise):
+    """The state has a key for each word of the value: the iteration's number from 1, above the word. The largest wins.
+
+    Without a cycle, every iteration writes the value.
+    """
+
+    def __init__(self, iteration: Iteration, output: Held, cycle: Cycle | None = None) -> None:
         self._type = iteration[output].type
-        self._written = iteration.hold(written_flags(iteration, web).get(iteration[output], constant(I32, 1)))
-        self.accumulators = [Accumulator(lanewise("max_u", ElemType.I64, 1))] * word_count(self._type)
+        super().__init__([Operator(lanewise("max_u", ElemType.I64, 1))] * word_count(self._type))
+        self.carried, self.outputs = cycle.carried if cycle else [], [output]
+        self._written = iteration.hold(_written_flag(iteration, cycle) if cycle else constant(I32, 1))
 
     def arguments(self, state: Sequence[Value]) -> Sequence[Value]:
-        return [constant(self._type, 0)] * len(self.carried)
+        return [constant(self._type, 0) for _ in self.carried]
 
     def update(self, b: Builder, state: Sequence[Value], results: Sequence[Value], number: Value) -> list[Value]:
         written, rank = b.apply("ne", results[self._written], 0), b.apply("shl", b.add(b.resize(number, I64), 1), 32)
@@ -119,9 +183,56 @@ class LastValue(_Accumulating):
         return [b.select(b.apply("ne", totals[0], 0), value, starts[0] if starts else constant(self._type, 0))]
 
 
-def written_flags(iteration: Iteration, web: Sequence[Value]) -> dict[Value, Value]:
-    """For each merge of the old value, which is first in `web`, whether a new one was chosen."""
-    return shadow_merges(iteration.function, web, constant(I32, 0), lambda _: constant(I32, 1))
+class Argmax(Reduction):
+    """The state is the number of the winning iteration, from 1, then the best value and its payload."""
+
+    def __init__(self, iteration: Iteration, cycle: Cycle, monoid: Best) -> None:
+        self._monoid = monoid
+        self.carried, self.outputs = cycle.carried, [carried.next for carried in cycle.carried]
+        self._written = iteration.hold(_written_flag(iteration, cycle))
+        best, *payload = (carried.param.type for carried in cycle.carried)
+        extreme = monoid.kind.replace("lt", "min").replace("gt", "max")
+        worst = constant(best, -1) if monoid.replaces_nans else Operator(lanewise(extreme, *LANES[best])).identity
+        self.identities = [constant(I32, 0), worst, *(constant(type, 0) for type in payload)]
+
+    def arguments(self, state: Sequence[Value]) -> Sequence[Value]:
+        return state[1:]
+
+    def update(self, b: Builder, state: Sequence[Value], results: Sequence[Value], number: Value) -> list[Value]:
+        rank = b.select(b.apply("ne", results[self._written], 0), b.add(b.resize(number, I32), 1), state[0])
+        return [rank, *(results[held] for held in self.outputs)]
+
+    def across_warp(self, b: Builder, state: Sequence[Value]) -> list[Value]:
+        for exchange in _exchanges(b):
+            other = [*map(exchange, state)]
+            loses = self.beats(b, other, state)
+            state = [b.select(loses, *pair) for pair in zip(other, state, strict=True)]
+        has_candidate = self.has_candidate(b, state)
+        return [b.select(has_candidate, *pair) for pair in zip(state, self.identities, strict=True)]
+
+    def finals(self, b: Builder, starts: Sequence[Value], totals: Sequence[Value]) -> list[Value]:
+        monoid, (rank, best, *_), start = self._monoid, totals, starts[0]
+        wins = b.apply(monoid.kind.replace("t", "e") if monoid.takes_ties else monoid.kind, best, start)
+        if monoid.replaces_nans:
+            wins = b.any(wins, b.apply("ne", start, start))
+        wins = b.all(wins, b.apply("ne", rank, 0))
+        return [b.select(wins, new, old) for new, old in zip(totals[1:], starts, strict=True)]
+
+    def has_candidate(self, b: Builder, state: Sequence[Value]) -> Value:
+        """Whether some iteration has set it, and not to a NaN."""
+        return b.all(b.apply("ne", state[0], 0), b.apply("eq", state[1], state[1]))
+
+    def beats(self, b: Builder, one: Sequence[Value], other: Sequence[Value]) -> Value:
+        by_rank = b.apply("gt_u" if self._monoid.takes_ties else "lt_u", one[0], other[0])
+        is_tie = b.apply("eq", one[1], other[1])
+        is_better = b.any(b.apply(self._monoid.kind, one[1], other[1]), b.all(is_tie, by_rank))
+        return b.all(self.has_candidate(b, one), b.any(is_better, b.negate(self.has_candidate(b, other))))
+
+
+def _written_flag(iteration: Iteration, cycle: Cycle) -> Value:
+    """1 if the iteration has replaced the cycle's last carried value, and else 0."""
+    flags = shadow_merges(iteration.function, cycle.values, constant(I32, 0), lambda _: constant(I32, 1))
+    return flags[iteration[cycle.carried[-1].next]]
 
 
 def shadow_merges(
@@ -146,12 +257,3 @@ def shadow_merges(
     for select, twin in selects.items():
         twin.args = [select.args[0], *map(shadow, select.args[1:])]
     return twins
-
-
-def find_reductions(evolution: Evolution, replayed: Container[Carried], fast_math: bool) -> list[Reduction] | Serial:
-    from .carried import find_reductions
-
-    try:
-        return find_reductions(evolution, replayed, fast_math)
-    except StaysSerial as serial:
-        return Serial(str(serial))

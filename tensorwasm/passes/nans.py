@@ -1,7 +1,7 @@
 """Makes computed NaNs canonical, as wasmtime does, but only where their bits can be seen.
 
 A GPU's arithmetic gives NaNs that Wasm forbids. Further arithmetic, a comparison or a truncation cannot tell one NaN
-from another, so a chain of them needs one mend at its end, and an accumulator needs none inside its loop.
+from another, so a chain of them is canonicalised once, at its end, and an accumulator only after its loop.
 """
 
 from __future__ import annotations
@@ -29,7 +29,12 @@ def canonicalise_function(function: Function) -> None:
     floats = [inst for inst in function.insts() if inst.results and inst.results[0].type in (F32, F64, V128)]
     for elem in CANONICAL_NAN:
         if raw := {inst.result for inst in floats if _computes(inst.op, elem)}:
-            _mend(function, raw, elem)
+            _canonicalise(function, raw, elem)
+
+
+def uncanonicalised(value: Value) -> Value:
+    """The same value, apart from the bits of a NaN."""
+    return value.args[0] if isinstance(value.op, ops.Unary) and value.op.kind == "canonicalize" else value
 
 
 def _is_arithmetic(op: TensorWasmOp, elem: ElemType) -> bool:
@@ -55,19 +60,19 @@ def _passes_on(op: TensorWasmOp, elem: ElemType) -> bool:
     )
 
 
-def _mend(function: Function, raw: set[Value], elem: ElemType) -> None:
+def _canonicalise(function: Function, raw: set[Value], elem: ElemType) -> None:
     merges = _merges(function)
     raw |= _raw_merges(merges, raw, elem)
     seen = _seen(function, merges, elem)
     for block in function.blocks:
         insts, block.insts = block.insts, []
-        mended: dict[Value, Value] = {}
+        done: dict[Value, Value] = {}
         for inst in insts:
             if not raw.isdisjoint(inst.uses()) and not _is_blind(inst.op, elem):
                 for operands, index, result in _flows(inst, elem):
                     value = operands[index]
                     if value in raw and (result is None or (result in seen and result not in raw)):
-                        operands[index] = mended[value] = mended.get(value) or _canonical(block, value, elem, inst)
+                        operands[index] = done[value] = done.get(value) or _canonical(block, value, elem, inst)
             block.insts.append(inst)
 
 
@@ -99,7 +104,7 @@ def _merges(function: Function) -> dict[Value, list[Value]]:
 
 
 def _raw_merges(merges: dict[Value, list[Value]], raw: set[Value], elem: ElemType) -> set[Value]:
-    """The merges that a computed value reaches and no loaded one does. These can be mended after the merge."""
+    """The merges that a computed value reaches and no loaded one does. These can be canonicalised after the merge."""
     users = defaultdict(list)
     for merge, sources in merges.items():
         for source in sources:

@@ -24,7 +24,7 @@ from tensorwasm.hosted.mirror import Mirror
 from tensorwasm.ir import parser
 from tensorwasm.ir.core import constant
 from tensorwasm.ir.types import PRED
-from tensorwasm.loops import carried, footprints
+from tensorwasm.loops import footprints, monoids
 from tensorwasm.passes import nans
 from tensorwasm.passes.state import Compilation
 
@@ -77,17 +77,13 @@ class Breakage(NamedTuple):
     first_seed: int = 0
 
 
-def take_for_independent(iteration, value, web, taken):
-    taken.update(web)
-
-
 def forget_last_block(function):
     function.blocks[-1].insts.pop()
 
 
-TWINS_PASS = carried, "_require_independent", take_for_independent, "Mismatch"
+TWINS_PASS = monoids._Classifier, "_is_carried_by_another", lambda *_: False, "Mismatch"
 BREAKAGES = {
-    "NaNs are not mended": Breakage("floats", nans, "_mend", lambda *_: None, "Mismatch"),
+    "NaNs are not canonicalised": Breakage("floats", nans, "_canonicalise", lambda *_: None, "Mismatch"),
     "overlap is not tested": Breakage(
         "loops", footprints, "_are_independent", lambda *_: constant(PRED, 1), "Mismatch: memory 0"
     ),
@@ -152,7 +148,7 @@ def test_broken_hosting_is_caught(run, tmp_path, monkeypatch, owner, name, broke
 
 
 def test_shrinking_keeps_only_what_matters(run, tmp_path, monkeypatch):
-    monkeypatch.setattr(nans, "_mend", lambda *_: None)
+    monkeypatch.setattr(nans, "_canonicalise", lambda *_: None)
     (tmp_path / "large.wat").write_text(""";; call 0 0x3f800000
 ;; call 0 0x0
 (module (memory 1) (func (export "f") (param f32) (result f32)

@@ -13,7 +13,7 @@ from ...ir.builder import Builder, Variable
 from ...ir.core import Inst, TensorWasmOp, Value, constant
 from ...ir.ssa import merge_equal_params
 from ...ir.types import F32, F64, I32, I64, PRED, ElemType
-from ...passes.nans import canonicalise_function
+from ...passes.nans import canonicalise_function, uncanonicalised
 from ..evolution import invariants
 from ..footprints import Access
 from ..inspector import after_a_store
@@ -21,7 +21,6 @@ from ..iteration import SIDE_EXIT
 from ..plan import Plan
 from .claims import Claims, NotAProduct, add_row_number, are_all_checked, measure_count
 from .sums import find_sum
-from .terms import uncanonicalised
 
 
 class Dots:

@@ -10,13 +10,14 @@ from ...ir import ops
 from ...ir.builder import Builder, Variable
 from ...ir.core import Block, Inst, TensorWasmOp, Value, constant
 from ...ir.types import I32, I64, ElemType
+from ...passes.nans import uncanonicalised
 from ..candidates import Candidates
 from ..footprints import Access, accesses_of
 from ..inspector import after_a_store
 from ..iteration import SIDE_EXIT
 from ..plan import Plan
 from .claims import Claims, NotAProduct, Site, add_row_number, are_all_checked, measure_count
-from .terms import element, terms, uncanonicalised
+from .terms import element, terms
 
 
 class Rows:

@@ -115,8 +115,3 @@ def _products(inst: Inst, elem: ElemType, lanes: list[int]) -> list[Term] | None
             return None
         found.append((left, right))
     return found if len({left.type for left, _ in found}) == 1 else None
-
-
-def uncanonicalised(value: Value) -> Value:
-    inst = value.inst
-    return inst.args[0] if inst and isinstance(inst.op, ops.Unary) and inst.op.kind == "canonicalize" else value
