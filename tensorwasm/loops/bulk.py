@@ -1,6 +1,8 @@
-"""Turns a long `memory.fill` or `memory.copy` into a loop over vectors, which is then spread like any other.
+"""Turns a long `memory.fill` or `memory.copy` into a loop over vectors, which is parallelised like any other.
 
-No grid can copy between ranges that overlap, so that is asked of the host.
+The loop is a function of its own, and is called only where the bytes are in bounds and do not overlap. Anywhere else
+the original instruction runs, so traps stay exact. No grid can copy between ranges that overlap, so a long copy of that
+kind is asked of the host.
 """
 
 from __future__ import annotations
@@ -36,7 +38,7 @@ def loop_over_bulk_memory(c: Compilation, functions: Iterable[Function]) -> None
             return None
         to, source, length = inst.args
         conditions = [b.apply("ge_u", length, _LONG), *_in_bounds(b, inst, memories)]
-        if memories == [op.index] * 2:
+        if op.kind == "copy" and op.source == op.index:
             conditions += [b.apply("ge_u", b.sub(*pair), length) for pair in ((to, source), (source, to))]
         name, types = f"{op.kind}_{'_'.join(map(str, memories))}", [arg.type for arg in inst.args]
         call = c.support(_PREFIX + name, types, (), partial(_in_vectors, op))
@@ -52,13 +54,13 @@ def may_move_much(function: Function) -> bool:
 
 
 def move_on_host(c: Compilation, function: Function) -> None:
-    """For serial code, once its loops have been copied out: a request in a loop would keep that from being spread."""
+    """For serial code, once its loops have been copied out: a request in a loop would keep that loop serial."""
 
     def ask(b: Builder, inst: Inst) -> list[Value] | None:
         if not isinstance(op := inst.op, ops.MemoryOp) or not _is_long_move(inst):
             return None
         request = ops.HostRequest("move", tuple(arg.type for arg in inst.args), index=op.index)
-        is_wanted = b.all(b.apply("ge_u", inst.args[2], _WORTH_STOPPING), *_in_bounds(b, inst, [op.index] * 2))
+        is_wanted = b.all(b.apply("ge_u", inst.args[2], _WORTH_STOPPING), *_in_bounds(b, inst, [op.index, op.source]))
         b.either(is_wanted, lambda: b.emit_all(request, *inst.args), lambda: b.emit_all(op, *inst.args))
         return []
 

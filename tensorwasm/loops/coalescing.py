@@ -1,10 +1,13 @@
-"""Lets a warp reach neighbouring words where a loop's vectors are not aligned.
+"""Memory coalescing for a loop whose vectors are aligned to words, but not to their own size.
 
-Such a vector moves as four words, and each request would then use a quarter of every sector that it touches. But if no
-op mixes one word with another, it does not matter which four words make a vector. So the warp's 32 vectors are dealt
-out afresh: a lane takes every 32nd word. Doubles are dealt out in the same way.
+Such a vector moves as four words. If each lane of a warp took one vector, each request would use a quarter of every
+sector that it touches. But where no op mixes one word with another, as in `y[i] = a * x[i] + y[i]`, it does not matter
+which four words make a vector. So the warp's 32 vectors are dealt out afresh: lane 0 takes words 0, 32, 64 and 96, lane
+1 takes words 1, 33, 65 and 97, and each request covers 128 consecutive bytes. Doubles are dealt out in the same way.
+The word or double is called the *grain*.
 
-The guard keeps groups that meet within one step, which each of these fills. So they meet only at the same word.
+The grains stay independent. Where two access groups meet, the run-time test keeps them within one step, and here each
+of them fills its step. So they meet only at the same grain, which one lane has.
 """
 
 from __future__ import annotations
@@ -19,14 +22,14 @@ from .plan import Plan
 VECTOR = 16  # bytes
 
 
-def find_coalescing(plan: Plan, body: Function, pieces: int) -> Coalescing | None:
-    """`body` runs one of the `pieces` of an iteration."""
+def find_coalescing(plan: Plan, body: Function, unroll_factor: int) -> Coalescing | None:
+    """`body` is the iteration, after re-rolling by that factor."""
     grains = {access.grain for access in plan.accesses if access.alignment == VECTOR}
     if len(grains) != 1 or plan.reductions or len(plan.iteration.function.blocks) > 1 or plan.groups is None:
         return None
     for access in plan.accesses:
         address, is_vector = plan.evolution.affine(access.address), access.alignment == VECTOR
-        if not address or address.step.as_number != (VECTOR * pieces if is_vector else 0):
+        if not address or address.step.as_number != (VECTOR * unroll_factor if is_vector else 0):
             return None
         if access.writes and not is_vector:
             return None
@@ -69,7 +72,7 @@ def _is_within(inst: Inst, grain: int) -> bool:
 
 
 class Coalescing:
-    """A place is a number of bytes from the start of each stream."""
+    """A place is a number of bytes from the start of each access group."""
 
     def __init__(self, plan: Plan, body: Function, grain: int) -> None:
         self._plan = plan
@@ -112,7 +115,7 @@ class Coalescing:
                     vector = b.emit(ops.ReplaceLane(elem, number), vector, b.emit(one, address))
                 else:
                     b.do(one, address, b.emit(ops.ExtractLane(elem, number), inst.args[1]))
-            return [vector][: len(inst.results)]
+            return [vector] if inst.results else []
 
         rewrite(scope.b.module, body, ops.MemoryAccess, deal)
         self._plan.run(scope.extended(), body, constant(I64, 0), (), place)

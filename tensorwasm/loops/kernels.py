@@ -1,17 +1,36 @@
-"""Builds the kernel that runs a plan's iterations, once they are known to be whole, in bounds and independent."""
+"""Code generation for a parallel loop: the kernel that runs iterations which are known to be independent and in bounds.
+
+The kernel's body is a copy of the outlined iteration, without its side exits and without the checks that the run-time
+test has made for it. A thread takes one iteration, or several where that pays: a reduction's threads stride over the
+grid, a light loop is coarsened (see `rerolling`), and an iteration with loops inside may go to a warp (see `warps`).
+
+Wasm promises no alignment, and PTX faults on a misaligned access. So the kernel is multi-versioned, and the run-time
+test picks the first version that fits:
+
+    aligned     every access is aligned to its size
+    words       vectors are only aligned to their lanes, as in the rows of an array of floats (see `coalescing`)
+    unaligned   nothing is known to be aligned
+
+A version is correct wherever an earlier one is. Each costs compile time, so one that cannot pay is not built, and the
+next takes its place.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from enum import Enum, auto
+
 from .. import abi
+from ..analysis.polynomial import Polynomial
 from ..ir import ops
 from ..ir.builder import Builder, copy_function, rewrite
-from ..ir.core import Function, Value, constant
+from ..ir.core import Function, Inst, Value, constant
 from ..ir.types import I64, PRED
 from ..passes.simplify import simplify
 from ..passes.state import Compilation
 from .accumulators import GridAccumulators
 from .coalescing import VECTOR, find_coalescing
-from .footprints import Access, from_memory, is_small_table
+from .footprints import from_memory, is_small_table
 from .histograms import lower_histogram
 from .plan import Plan
 from .privatise import with_private_frame
@@ -20,44 +39,53 @@ from .threads import Threads, new_kernel
 from .warps import share_inner_loops
 
 _OPS_PER_THREAD = 256  # to outweigh the shuffles and atomics that end a reduction
-_BUNDLE_OPS, _LARGEST_BUNDLE = 64, 4
-# For each version but the first: what a known alignment becomes.
-_VERSIONS = {"words": {1: 1, 2: 2, 4: 4, 8: 8, 16: 4}, "unaligned": dict.fromkeys((1, 2, 4, 8, 16), 1)}
+_COARSENED_OPS, _MOST_COARSENING = 64, 4
+_WORD = 4  # bytes
+# What the alignment of an access becomes in each version.
+_IN_WORDS = {VECTOR: _WORD}
+_UNALIGNED = dict.fromkeys((2, 4, 8, VECTOR), 1)
 
 
-def _alignment_is_tested(plan: Plan, access: Access) -> bool:
-    """A closed form knows some addresses only by their range. An inspector sees each, apart from those of tables."""
-    is_inspected = plan.groups is None and not is_small_table(plan.evolution, access)
-    return access.alignment == 1 or is_inspected or plan.evolution.affine(access.address) is not None
+class _Form(Enum):
+    """All forms of a kernel take the same launch."""
+
+    USUAL = auto()
+    COALESCED = auto()  # the lanes of a warp take neighbouring words, and not neighbouring vectors
+    COMPACT = auto()  # a thread runs its iterations alone and one at a time, which takes the least code
 
 
 class Kernel:
+    """With `per_warp`, a warp shares the loops inside an iteration, if it can.
+
+    Without `is_aligned`, no run-time test has seen the addresses, so every access keeps its check.
+    """
+
     def __init__(self, c: Compilation, plan: Plan, per_warp: bool, is_aligned: bool = True) -> None:
         self._c = c
         self._plan = plan
         self.accumulators = GridAccumulators(plan.reductions)
-        # An address that was loaded keeps its check, in case the host's memory changes after the inspector.
-        loaded, proven = from_memory(plan.iteration.function), {}
-        for access in plan.accesses:
-            if isinstance(op := access.inst.op, ops.MemoryAccess):
-                is_proven = is_aligned and access.address not in loaded and _alignment_is_tested(plan, access)
-                proven[access.inst] = op.but(proven=op.size if is_proven else 0)
-        self._proven = proven
+        self._proven = _proven_accesses(plan, is_aligned)
         # A vector is work enough for a thread, and a reduction has its batch.
-        narrow = [access.alignment < VECTOR and not plan.reductions for access in plan.accesses]
-        self._pieces = pieces = reroll(plan, may_be_whole=any(narrow)) if is_aligned else None
-        self.unroll_factor = pieces.count if pieces else 1
-        self._body = build_rerolled(plan, pieces, proven) if pieces else plan.without_side_exits("body", proven)
+        is_light = [access.alignment < VECTOR and not plan.reductions for access in plan.accesses]
+        self._rerolled = rerolled = reroll(plan, may_be_whole=any(is_light)) if is_aligned else None
+        self.unroll_factor = rerolled.factor if rerolled else 1
         self.coarsening = 1
-        if pieces and narrow and all(narrow):
-            self.coarsening = max(min(_BUNDLE_OPS // len(pieces.insts), _LARGEST_BUNDLE), 1)
-        if plan.has_histograms:
-            rewrite(c.module, self._body, ops.Atomic, lower_histogram)
-        per_warp &= not plan.iteration.frame and not plan.has_histograms
-        self.warps = share_inner_loops(c.module, self._body, c.options.fast_math) if per_warp else None
-        self._coalescing = (
-            find_coalescing(plan, self._body, self.unroll_factor) if is_aligned and not per_warp else None
-        )
+        if rerolled and is_light and all(is_light):
+            self.coarsening = max(min(_COARSENED_OPS // len(rerolled.insts), _MOST_COARSENING), 1)
+        self._body = self._new_body()
+        self.warps = self._coalescing = None
+        if per_warp and not plan.iteration.frame and not plan.has_histograms:
+            self.warps = share_inner_loops(c.module, self._body, c.options.fast_math)
+        elif is_aligned:
+            self._coalescing = find_coalescing(plan, self._body, self.unroll_factor)
+
+    def _new_body(self) -> Function:
+        if self._rerolled:
+            return build_rerolled(self._plan, self._rerolled, self._proven)
+        body = self._plan.without_side_exits("body", self._proven)
+        if self._plan.has_histograms:
+            rewrite(self._c.module, body, ops.Atomic, lower_histogram)
+        return body
 
     @property
     def batch(self) -> int:
@@ -66,23 +94,60 @@ class Kernel:
             return 0
         return 1 if self._plan.inner_loops else max(_OPS_PER_THREAD // self._body.size(), 1)
 
-    def build(self, name: str, is_coalesced: bool = False, is_unrolled: bool = True) -> Function:
+    def build_versions(self, name: str) -> list[str]:
+        """The entry for each alignment, in the order of `abi`. One entry may serve for several."""
+        built: dict[_Form, Function] = {}
+        versions: list[tuple[Function, Mapping[int, int]]] = []
+
+        def version(suffix: str, form: _Form, alignments: Mapping[int, int]) -> str:
+            if form in built:
+                kernel = self._c.module.add(copy_function(built[form], name + suffix))
+            else:
+                kernel = built[form] = self.build(name + suffix, form)
+            versions.append((kernel, alignments))
+            return kernel.name
+
+        sizes = {op.proven for op in self._proven.values()}
+        if VECTOR not in sizes:
+            aligned = in_words = version("", _Form.USUAL, {})
+        else:
+            can_coalesce = self._coalescing or (self.warps and self.warps.coalesces)
+            in_words = version("$words", _Form.COALESCED if can_coalesce else _Form.USUAL, _IN_WORDS)
+            aligned = version("", _Form.USUAL, {}) if _vectors_may_be_aligned(self._plan) else in_words
+        unaligned = aligned
+        if not sizes.isdisjoint(_UNALIGNED):
+            # Only data of less than a word is misaligned in ordinary programs, so only that is worth a warp's code.
+            is_rare = self.coarsening > 1 or (self.warps and not _has_narrow_data(self._body))
+            unaligned = version("$unaligned", _Form.COMPACT if is_rare else _Form.USUAL, _UNALIGNED)
+        for kernel, alignments in versions:
+            for inst in kernel.insts():
+                if isinstance(op := inst.op, ops.MemoryAccess) and op.proven in alignments:
+                    inst.op = op.but(proven=alignments[op.proven])
+        return [aligned, in_words, unaligned]
+
+    def build(self, name: str, form: _Form = _Form.USUAL) -> Function:
         plan, b = self._plan, Builder(self._c.module, new_kernel(self._c.module, self._plan, name))
-        threads = Threads(b, plan, uses_warps=bool(self.warps), coarsening=self.coarsening)
-        count = threads.count
-        extra = [threads.is_warp, threads.is_apart, constant(PRED, is_coalesced)] if self.warps else []
-        body = self._body
-        if plan.iteration.frame:
+        uses_warps = bool(self.warps) and form is not _Form.COMPACT
+        threads = Threads(b, plan, uses_warps, self.coarsening)
+        body, extra = self._body, []
+        if uses_warps:
+            extra = [threads.is_warp, threads.is_apart, constant(PRED, form is _Form.COALESCED)]
+        elif self.warps:
+            body = self._new_body()
+            threads.leave_if_block_is_spare()
+        elif plan.iteration.frame:
             body, extra = with_private_frame(threads.scope, plan.iteration, body)
-        if is_coalesced and self._coalescing:
-            self._coalescing.run(threads.scope, b.resize(b.emit(ops.GridQuery("lane_id")), I64), count, threads.first)
+
+        if form is _Form.COALESCED and self._coalescing:
+            lane = b.resize(b.emit(ops.GridQuery("lane_id")), I64)
+            self._coalescing.run(threads.scope, lane, threads.count, threads.first)
         elif plan.reductions:
-            state = plan.run_each(threads.scope, body, (threads.first, count, threads.step), *extra)
+            state = plan.run_each(threads.scope, body, (threads.first, threads.count, threads.step), *extra)
             is_copy = b.apply("ne", threads.lane, 0)
             own = [b.select(is_copy, *pair) for pair in zip(plan.identities, state, strict=True)]
             self.accumulators.add(b, plan.across_warp(b, own))
         elif self.coarsening > 1:
-            self._run_bundle(threads, is_unrolled)
+            self._run_coarsened(threads, form)
         else:
             with b.when(threads.has_work()):
                 plan.run(threads.scope, body, threads.first, (), *extra)
@@ -90,41 +155,54 @@ class Kernel:
         simplify(b.finish())
         return b.function
 
-    def _run_bundle(self, threads: Threads, is_unrolled: bool) -> None:
+    def _run_coarsened(self, threads: Threads, form: _Form) -> None:
+        """A thread's iterations are a block of threads apart. Those of the last block may not all exist."""
         b, first = threads.scope.b, threads.first
         reach = (self.coarsening - 1) * abi.GRID_THREADS
-        stop = threads.count if is_unrolled else b.apply("min_u", threads.count, b.add(first, reach + 1))
 
         def at_once() -> list[Value]:
-            assert self._pieces
-            body = build_rerolled(self._plan, self._pieces, self._proven, self.coarsening)
+            assert self._rerolled
+            body = build_rerolled(self._plan, self._rerolled, self._proven, self.coarsening)
             return self._plan.run(threads.scope.extended(), body, first, ())
 
-        def one_by_one() -> list[Value]:
+        def one_by_one(stop: Value) -> list[Value]:
             return self._plan.run_each(threads.scope, self._body, (first, stop, constant(I64, abi.GRID_THREADS)))
 
-        if is_unrolled:
-            b.either(threads.has_work(reach), at_once, one_by_one)
+        if form is _Form.COMPACT:
+            one_by_one(b.apply("min_u", threads.count, b.add(first, reach + 1)))
         else:
-            one_by_one()
+            b.either(threads.has_work(reach), at_once, lambda: one_by_one(threads.count))
 
-    def build_versions(self, name: str) -> list[str]:
-        """For each alignment, in the order of `abi`."""
-        kernel = self.build(name)
-        known = {inst.op.proven for inst in kernel.insts() if isinstance(inst.op, ops.MemoryAccess)} - {0}
-        names = [name]
-        for suffix, weaker in _VERSIONS.items():
-            if all(weaker.get(alignment) == alignment for alignment in known):
-                names.append(name)
-                continue
-            if suffix == "words" and (self._coalescing or (self.warps and self.warps.coalesces)):
-                copy = self.build(f"{name}${suffix}", is_coalesced=True)
-            elif self.coarsening > 1:
-                copy = self.build(f"{name}${suffix}", is_unrolled=False)
-            else:
-                copy = self._c.module.add(copy_function(kernel, f"{name}${suffix}"))
-            for inst in copy.insts():
-                if isinstance(inst.op, ops.MemoryAccess):
-                    inst.op = inst.op.but(proven=weaker.get(inst.op.proven, 0))
-            names.append(copy.name)
-        return names
+
+def _proven_accesses(plan: Plan, is_tested: bool) -> dict[Inst, ops.MemoryAccess]:
+    """The op of each load and store in the aligned version.
+
+    An address that was loaded keeps its check, in case the host's memory changes after the inspector. So does one whose
+    alignment is not tested: a closed form knows some addresses only by their range, and an inspector skips tables.
+    """
+    loaded, proven = from_memory(plan.iteration.function), {}
+    for access in plan.accesses:
+        if isinstance(op := access.inst.op, ops.MemoryAccess):
+            is_inspected = plan.groups is None and not is_small_table(plan.evolution, access)
+            is_aligned = access.alignment == 1 or is_inspected or plan.evolution.affine(access.address) is not None
+            is_proven = is_tested and is_aligned and access.address not in loaded
+            proven[access.inst] = op.but(proven=op.size if is_proven else 0)
+    return proven
+
+
+def _vectors_may_be_aligned(plan: Plan) -> bool:
+    """Not if two of them lie part of a vector apart, as a stencil's do."""
+    remainders: dict[Polynomial, int] = {}
+    for access in plan.accesses:
+        if access.alignment == VECTOR:
+            address = plan.evolution[access.address]
+            base = address - Polynomial.number(address.width, address.constant_term)
+            remainder = (address.constant_term + access.offset) % VECTOR
+            if remainders.setdefault(base, remainder) != remainder:
+                return False
+    return True
+
+
+def _has_narrow_data(body: Function) -> bool:
+    typed = (inst.op for inst in body.insts() if isinstance(inst.op, ops.MemoryAccess | ops.Lanewise))
+    return any(op.elem.bytes < _WORD for op in typed)

@@ -1,20 +1,28 @@
-"""Undoes LLVM's unrolling, so that neighbouring threads reach neighbouring bytes.
+"""Loop re-rolling, which undoes LLVM's unrolling, and thread coarsening, which unrolls again in a way that suits a GPU.
 
-An iteration that is several like pieces, each a fraction of a step after the last, runs as that many iterations of the
-first. They are independent if the iterations are: the guard keeps all groups that meet within one step of each other,
-and what is left of a step beside the other pieces is one piece's share.
+LLVM unrolls `y[i] = f(x[i])` into an iteration that handles `i`, `i + 1`, `i + 2` and `i + 3`. With a thread for each
+such iteration, neighbouring threads would be four elements apart. Re-rolling finds that the iteration is four *copies*
+of one body, so that the kernel can run each copy as an iteration of its own, and neighbouring threads reach
+neighbouring bytes.
 
-Builds the code of a piece afresh from its number, or of a *bundle*: several pieces, a block of threads apart.
+The method is that of LLVM's former LoopReroll pass, done by value numbering. The *roots* of an iteration are its stores
+and what it adds to each reduction. For a factor of n, every affine integer is moved on by k/n of its step, and the
+iteration is numbered again for each k. The first copy's roots, moved on by k/n, must then get the numbers of the
+roots of copy k, and every root must belong to exactly one copy.
 
-A thread's start and its pointers cost more than a light piece does. A bundle pays for them once, and has all its loads
-in flight together, while neighbouring threads still reach neighbouring bytes.
+The copies are independent if the iterations are. The run-time test keeps all accesses that meet within one step of each
+other, and what is left of a step beside the other copies is one copy's share.
+
+A thread's start and its pointers cost more than a light iteration does. A coarsened thread (Volkov and Demmel, 2008)
+runs several iterations, a block of threads apart, with their instructions interleaved. It pays for its start once and
+has all its loads in flight together, while neighbouring threads still reach neighbouring bytes.
 """
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping
-from itertools import accumulate
+from itertools import accumulate, chain
 
 from .. import abi
 from ..analysis.polynomial import Polynomial
@@ -27,38 +35,42 @@ from ..support.records import Record
 from .plan import Plan
 from .reductions import Monoid
 
-_COUNTS = (8, 4, 2)
+_FACTORS = (8, 4, 2)
+_MAX_OFFSET = 1 << 20  # well within what an instruction holds
 
-
-class _Unlike(Exception):
-    pass
+_Root = Inst | Value  # a store, or an addend of a reduction
 
 
 class Rerolled(Record):
-    """What the first of `count` pieces does. `piecework` builds any from that."""
+    """What the first of `factor` copies does. `build_rerolled` makes any copy from that."""
 
-    count: int
+    factor: int
     insts: list[Inst]
-    addends: list[list[Value]]  # for each fold
-    moving: dict[Value, Polynomial]  # the integers that move by a step, and are computed afresh
+    addends: list[list[Value]]  # for each reduction
+    affine: dict[Value, Polynomial]  # the integers that move by a step, and are computed afresh
+
+    @property
+    def count(self) -> int:
+        return self.factor
 
 
 def reroll(plan: Plan, may_be_whole: bool = False) -> Rerolled | None:
+    """With `may_be_whole`, an iteration that is not unrolled counts as one copy, so that it can be coarsened."""
     function = plan.iteration.function
     is_plain = plan.groups is not None and plan.is_exact and len(function.blocks) == 1
-    if not is_plain or any(isinstance(inst.op, ops.MemoryOp) for inst in function.insts()):
+    if not is_plain or function.has(ops.MemoryOp):
         return None
-    if not all(isinstance(reduction, Monoid) for reduction in plan.reductions):
+    # The stores come first, and then each reduction.
+    roots: list[list[_Root]] = [[access.inst for access in plan.accesses if access.writes]]
+    for reduction in plan.reductions:
+        if not isinstance(reduction, Monoid):
+            return None
+        roots.append([*_addends(plan, reduction)])
+    if not any(roots):
         return None
-    # What a piece is there for: its stores, and what it adds to each fold.
-    goals: list[list[Inst | Value]] = [[access.inst for access in plan.accesses if access.writes]]
-    goals += [[*_addends(plan, reduction)] for reduction in plan.reductions if isinstance(reduction, Monoid)]
-    for count in _COUNTS + (1,) * may_be_whole:
-        if any(goals) and all(len(own) % count == 0 for own in goals):
-            try:
-                return _Splitter(plan, count).split(goals)
-            except _Unlike:
-                continue
+    for factor in (*_FACTORS, 1) if may_be_whole else _FACTORS:
+        if all(len(own) % factor == 0 for own in roots) and (found := _Matcher(plan, factor).match(roots)):
+            return found
     return None
 
 
@@ -79,36 +91,73 @@ def _addends(plan: Plan, fold: Monoid) -> list[Value]:
     return leaves
 
 
-class _Splitter:
-    def __init__(self, plan: Plan, count: int) -> None:
-        self.plan, self.count = plan, count
+class _Matcher:
+    """Tries one factor."""
+
+    def __init__(self, plan: Plan, factor: int) -> None:
+        self.plan, self.factor = plan, factor
         self.insts = plan.iteration.function.entry.insts
-        self._names: dict[Hashable, int] = {}
-        self._in_pieces: dict[Value, list[Polynomial]] = {}
-        self._moving = {arg: found for inst in self.insts for arg in inst.args if (found := self._moved(arg, 0))}
-        self._shapes = [self._all_shapes(piece) for piece in range(count)] if count > 1 else []
+        self._numbers: dict[Hashable, int] = {}
+        self._in_copies: dict[Value, list[Polynomial]] = {}
+        self._affine = {arg: found for inst in self.insts for arg in inst.args if (found := self._moved(arg, 0))}
 
-    def _moved(self, value: Value, piece: int, offset: int = 0) -> Polynomial | None:
-        """What an integer that moves by a step is so many pieces later."""
-        if value not in self._in_pieces:
-            self._in_pieces[value] = self._in_each_piece(value)
-        found = self._in_pieces[value]
+    def match(self, roots: list[list[_Root]]) -> Rerolled | None:
+        by_copy = self._split(roots) if self.factor > 1 else [roots]
+        if not by_copy or (insts := self._slice(by_copy[0])) is None:
+            return None
+        addends = [[addend for addend in own if isinstance(addend, Value)] for own in by_copy[0][1:]]
+        return Rerolled(self.factor, insts, addends, self._affine)
+
+    def _split(self, roots: list[list[_Root]]) -> list[list[list[_Root]]] | None:
+        """The roots of each copy."""
+        numberings = [self._number_values(copy) for copy in range(self.factor)]
+        by_kind = []
+        for own in roots:
+            if (dealt := _deal_out(own, numberings)) is None:
+                return None
+            by_kind.append(dealt)
+        by_copy = [list(own) for own in zip(*by_kind, strict=True)]
+        return by_copy if all(map(self._keeps_order, by_copy)) else None
+
+    def _keeps_order(self, roots: list[list[_Root]]) -> bool:
+        """A copy's accesses may meet. So its loads must come first, and its stores in the order of the first copy's."""
+        if (insts := self._slice(roots)) is None:
+            return False
+        stores = [self.insts.index(store) for store in roots[0] if isinstance(store, Inst)]
+        loads = [self.insts.index(inst) for inst in insts if isinstance(inst.op, ops.LoadUnified)]
+        return stores == sorted(stores) and max(loads, default=-1) <= min(stores, default=len(self.insts))
+
+    def _slice(self, roots: list[list[_Root]]) -> list[Inst] | None:
+        """What the roots need, in order, back to the affine integers. None if they need any other carried value."""
+        flat = [root for own in roots for root in own]
+        values = [value for root in flat for value in (root.args if isinstance(root, Inst) else [root])]
+        insts, leaves = backward_slice(values, self._affine, lambda _: True)
+        if not all(map(self.plan.evolution.is_invariant, leaves)):
+            return None
+        wanted = {*insts, *flat}
+        return [inst for inst in self.insts if inst in wanted]
+
+    def _moved(self, value: Value, copy: int, offset: int = 0) -> Polynomial | None:
+        """What an affine integer is so many copies later."""
+        if value not in self._in_copies:
+            self._in_copies[value] = self._in_each_copy(value)
+        found = self._in_copies[value]
         if found and offset:
-            return found[piece] + Polynomial.number(found[piece].width, offset)
-        return found[piece] if found else None
+            return found[copy] + Polynomial.number(found[copy].width, offset)
+        return found[copy] if found else None
 
-    def _in_each_piece(self, value: Value) -> list[Polynomial]:
+    def _in_each_copy(self, value: Value) -> list[Polynomial]:
         affine = self.plan.evolution.affine(value)
-        if not affine or not (fraction := affine.step.divided(self.count)):
+        if not affine or not (fraction := affine.step.divided(self.factor)):
             return []
-        return list(accumulate([fraction] * (self.count - 1), initial=affine))
+        return list(accumulate([fraction] * (self.factor - 1), initial=affine))
 
-    def _all_shapes(self, piece: int) -> dict[Inst | Value, int]:
-        """Numbers that are equal for two things if one, so many pieces later, computes the same as the other."""
-        shapes: dict[Inst | Value, int] = {}
+    def _number_values(self, copy: int) -> dict[_Root, int]:
+        """A thing's number here is another's number for copy 0 if, so many copies later, it computes the same."""
+        numbers: dict[_Root, int] = {}
 
         def of(value: Value, offset: int = 0) -> Hashable:
-            return self._moved(value, piece, offset) or (shapes.get(value, value), offset)
+            return self._moved(value, copy, offset) or (numbers.get(value, value), offset)
 
         for inst in self.insts:
             op, operands = inst.op, [of(arg) for arg in inst.args]
@@ -116,74 +165,47 @@ class _Splitter:
                 op, operands[0] = op.but(offset=0, proven=0), of(inst.args[0], op.offset)
                 op = op.but(elem=INTEGER_OF_BYTES[op.size]) if op.lanes == 1 else op
             elif isinstance(op, ops.Bitcast) and isinstance(inst.args[0].op, ops.LoadUnified):
-                shapes[inst.result] = shapes[inst.args[0]]  # LLVM loads the first float of a vector as an integer
+                numbers[inst.result] = numbers[inst.args[0]]  # LLVM loads the first float of a vector as an integer
                 continue
             is_symmetric = isinstance(op, (ops.VecAdd, ops.VecMul))
-            shape = op, frozenset(operands) if is_symmetric else tuple(operands)
-            shapes[inst] = self._names.setdefault(shape, len(self._names))
+            key = op, frozenset(operands) if is_symmetric else tuple(operands)
+            numbers[inst] = self._numbers.setdefault(key, len(self._numbers))
             if inst.results and not self.plan.evolution.is_invariant(inst.result):
-                shapes[inst.result] = shapes[inst]
-        return shapes
-
-    def split(self, goals: list[list[Inst | Value]]) -> Rerolled:
-        if self.count == 1:
-            return self._describe(goals)
-        if any(goal not in self._shapes[0] for own in goals for goal in own):
-            raise _Unlike
-        pieces = [self._deal_out(own) for own in goals]
-        for piece, stores in enumerate(pieces[0]):
-            places = [self.insts.index(store) for store in stores if isinstance(store, Inst)]
-            needed = self._needed([goal for own in pieces for goal in own[piece]])
-            loads = [self.insts.index(inst) for inst in needed if isinstance(inst.op, ops.LoadUnified)]
-            # Within a piece they may be at one address, so their order must be that of the first piece.
-            if places != sorted(places) or max(loads, default=-1) > min(places, default=len(self.insts)):
-                raise _Unlike
-        return self._describe([own[0] for own in pieces])
-
-    def _describe(self, goals: list[list[Inst | Value]]) -> Rerolled:
-        addends = [[addend for addend in own if isinstance(addend, Value)] for own in goals[1:]]
-        return Rerolled(self.count, self._needed([goal for own in goals for goal in own]), addends, self._moving)
-
-    def _deal_out(self, goals: list[Inst | Value]) -> list[list[Inst | Value]]:
-        """For each piece, its goals in the order of the first's."""
-        by_shape = {self._shapes[0][goal]: goal for goal in goals}
-        later = {self._shapes[1][goal] for goal in goals}
-        first = [goal for goal in goals if self._shapes[0][goal] not in later]
-        dealt = [[by_shape.get(shapes[goal]) for goal in first] for shapes in self._shapes]
-        found = [goal for piece in dealt for goal in piece]
-        if len(found) != len(goals) or set(found) != set(goals) or len(by_shape) < len(goals):
-            raise _Unlike
-        return [[goal for goal in piece if goal] for piece in dealt]
-
-    def _needed(self, goals: list[Inst | Value]) -> list[Inst]:
-        """In order. It stops at the integers that move by a step, which are computed afresh."""
-        values = [value for goal in goals for value in (goal.args if isinstance(goal, Inst) else [goal])]
-        insts, leaves = backward_slice(values, self._moving, lambda _: True)
-        if not all(map(self.plan.evolution.is_invariant, leaves)):
-            raise _Unlike
-        wanted = {*insts, *goals}
-        return [inst for inst in self.insts if inst in wanted]
+                numbers[inst.result] = numbers[inst]
+        return numbers
 
 
-_MAX_OFFSET = 1 << 20  # well within what an instruction holds
+def _deal_out(roots: list[_Root], numberings: list[dict[_Root, int]]) -> list[list[_Root]] | None:
+    """For each copy, its roots in the order of the first's. None unless each root goes to exactly one copy."""
+    if any(root not in numberings[0] for root in roots):
+        return None
+    by_number = {numberings[0][root]: root for root in roots}
+    successors = {numberings[1][root] for root in roots}
+    first = [root for root in roots if numberings[0][root] not in successors]
+    wanted = [[numbers[root] for root in first] for numbers in numberings]
+    if len(by_number) < len(roots) or sorted(chain.from_iterable(wanted)) != sorted(by_number):
+        return None
+    return [[by_number[number] for number in own] for own in wanted]
 
 
 def build_rerolled(
-    plan: Plan, pieces: Rerolled, proven: Mapping[Inst, ops.MemoryAccess] | None = None, coarsening: int = 1
+    plan: Plan, rerolled: Rerolled, proven: Mapping[Inst, ops.MemoryAccess] | None = None, coarsening: int = 1
 ) -> Function:
-    """Like the iteration's function, with the number of the first piece as one more parameter.
+    """Like the iteration's function, with the number of the re-rolled iteration as one more parameter.
 
     `proven` has each access's op for a run of at least the plan's fewest trips, whose groups have passed their test.
     """
-    return _Piecework(plan, pieces, proven or {}).build(coarsening)
+    return _BodyBuilder(plan, rerolled, proven or {}).build(coarsening)
 
 
-class _Piecework:
-    def __init__(self, plan: Plan, pieces: Rerolled, proven: Mapping[Inst, ops.MemoryAccess]) -> None:
-        self.plan, self.pieces, self.proven = plan, pieces, proven
+class _BodyBuilder:
+    """A *slot* is one of the iterations of a coarsened thread."""
+
+    def __init__(self, plan: Plan, rerolled: Rerolled, proven: Mapping[Inst, ops.MemoryAccess]) -> None:
+        self.plan, self.rerolled, self.proven = plan, rerolled, proven
         original = plan.iteration.function
-        self.b = Builder(plan.iteration.module, Function("piece", [*(p.type for p in original.params), I64], ()))
-        self.b.function.results = original.results
+        types = [*(param.type for param in original.params), I64]
+        self.b = Builder(plan.iteration.module, Function("rerolled", types, original.results))
         *params, self.number = self.b.function.params
         self.scope = Scope(self.b, dict(zip(original.params, params, strict=True)))
         self.places = self._find_places()
@@ -195,8 +217,8 @@ class _Piecework:
         share the lowest: with the top of the address space between them, that one would run into it.
         """
         together: defaultdict[tuple[int, Polynomial], list[tuple[Inst, Polynomial]]] = defaultdict(list)
-        for inst in self.pieces.insts:
-            operand = self.pieces.moving.get(inst.args[0]) if inst.args else None
+        for inst in self.rerolled.insts:
+            operand = self.rerolled.affine.get(inst.args[0]) if inst.args else None
             if isinstance(op := inst.op, ops.MemoryAccess) and operand and operand.step.terms:
                 address = operand + Polynomial.number(operand.width, op.offset)
                 base = address - Polynomial.number(address.width, address.constant_term)
@@ -214,41 +236,43 @@ class _Piecework:
 
     def build(self, coarsening: int) -> Function:
         b = self.b
-        copies: list[dict[Value, Value]] = [{} for _ in range(coarsening)]
-        for inst in self.pieces.insts:
+        slots: list[dict[Value, Value]] = [{} for _ in range(coarsening)]
+        for inst in self.rerolled.insts:
             b.offset, op = inst.offset, self.proven.get(inst, inst.op)
-            for copy, values in enumerate(copies):
-                own, args = op, [self._value(arg, copy, values) for arg in inst.args[inst in self.places :]]
+            for slot, values in enumerate(slots):
                 if inst in self.places:
-                    address, offset = self._address(inst, copy, coarsening)
-                    own, args = op.but(offset=offset), [address, *args]
-                values.update(zip(inst.results, b.emit_all(own, *args), strict=True))
+                    data = [self._value(arg, slot, values) for arg in inst.args[1:]]
+                    address, offset = self._address(inst, slot, coarsening)
+                    results = b.emit_all(op.but(offset=offset), address, *data)
+                else:
+                    results = b.emit_all(op, *(self._value(arg, slot, values) for arg in inst.args))
+                values.update(zip(inst.results, results, strict=True))
         results = [constant(type, 0) for type in b.function.results]
-        for fold, addends in zip(self.plan.reductions, self.pieces.addends, strict=True):
-            assert isinstance(fold, Monoid) and coarsening == 1
-            total = self.scope(fold.carried[0].param)
+        for reduction, addends in zip(self.plan.reductions, self.rerolled.addends, strict=True):
+            assert isinstance(reduction, Monoid) and coarsening == 1
+            accumulator = self.scope(reduction.carried[0].param)
             for addend in addends:
-                total = b.emit(fold.op, total, self._value(addend, 0, copies[0]))
-            results[fold.outputs[0]] = total
+                accumulator = b.emit(reduction.op, accumulator, self._value(addend, 0, slots[0]))
+            results[reduction.outputs[0]] = accumulator
         b.return_(*results)
         return b.finish()
 
-    def _value(self, value: Value, copy: int, values: dict[Value, Value]) -> Value:
-        if value not in values and value in self.pieces.moving:
-            values[value] = self._at(self.pieces.moving[value], copy)
+    def _value(self, value: Value, slot: int, values: dict[Value, Value]) -> Value:
+        if value not in values and value in self.rerolled.affine:
+            values[value] = self._at(self.rerolled.affine[value], slot)
         return values.get(value) or self.scope(value)
 
-    def _address(self, inst: Inst, copy: int, coarsening: int) -> tuple[Value, int]:
-        """The copies of an access are in one stream, since a block has whole iterations."""
+    def _address(self, inst: Inst, slot: int, coarsening: int) -> tuple[Value, int]:
+        """The slots of an access share one pointer, since a block of threads has whole iterations."""
         address, offset = self.places[inst]
         step = address.step.as_number
-        if step is None or abs(gap := step // self.pieces.count * abi.GRID_THREADS) * coarsening > _MAX_OFFSET:
-            return self._at(address, copy), offset
+        if step is None or abs(gap := step // self.rerolled.factor * abi.GRID_THREADS) * coarsening > _MAX_OFFSET:
+            return self._at(address, slot), offset
         lowest = coarsening - 1 if gap < 0 else 0
-        return self._at(address, lowest), offset + (copy - lowest) * gap
+        return self._at(address, lowest), offset + (slot - lowest) * gap
 
-    def _at(self, affine: Polynomial, copy: int) -> Value:
-        b, fraction = self.b, affine.step.divided(self.pieces.count)
+    def _at(self, affine: Polynomial, slot: int) -> Value:
+        b, fraction = self.b, affine.step.divided(self.rerolled.factor)
         assert fraction
         start, step = (self.plan.evolution.evaluate(self.scope, part) for part in (affine.start, fraction))
-        return b.add(b.mul(b.add(b.resize(self.number, start.type), copy * abi.GRID_THREADS), step), start)
+        return b.add(b.mul(b.add(b.resize(self.number, start.type), slot * abi.GRID_THREADS), step), start)

@@ -1,4 +1,8 @@
-"""The parameters of a parallel loop's kernels, and which iterations each of their threads takes."""
+"""The parameters of a parallel loop's kernels, and which iterations each of their threads takes.
+
+The iterations are numbered from 0, after collapsing and re-rolling, and the grid has one dimension. A launch says
+whether a thread or a warp takes each iteration, so one kernel can serve for both.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +17,7 @@ from .plan import Plan
 
 
 def new_kernel(module: Module, plan: Plan, name: str) -> Function:
-    """Its parameters are the count of pieces, the lanes for each iteration (1 or a warp), and the plan's inputs."""
+    """Its parameters are the count of iterations, the lanes for each (1 or a warp), and the plan's inputs."""
     types = [I64, I32, *(I32 if value.type is PRED else value.type for value in plan.inputs)]
     traits = Traits(plan.iteration.function.traits.index, "grid", threads=abi.GRID_THREADS)
     return module.add(Function(name, types, (), traits))
@@ -49,3 +53,10 @@ class Threads:
         """Whether the count takes in `first`, or a later number of the same block."""
         b = self.scope.b
         return b.apply("lt_u", b.add(self._first, later), b.resize(self.count, I32))
+
+    def leave_if_block_is_spare(self) -> None:
+        """For threads that work alone in a launch that was sized for warps. There, `first` might wrap."""
+        b = self.scope.b
+        block = b.resize(b.emit(ops.GridQuery("block_id.x")), I64)
+        with b.when(b.apply("ge_u", b.mul(block, abi.GRID_THREADS), self.count)):
+            b.return_()

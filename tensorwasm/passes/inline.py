@@ -12,7 +12,7 @@ from ..ir.builder import copy_blocks
 from ..ir.cfg import sort_blocks
 from ..ir.core import Block, Edge, Function, Inst, Module, Value
 from ..ir.ssa import remove_trivial_params
-from .state import Compilation, contains
+from .state import Compilation
 
 _SMALL = 60  # ops; worth inlining at every call
 _LARGE = 4000  # ops; a function stops growing here, since the assembler's time grows faster than size
@@ -42,7 +42,7 @@ def _choose(c: Compilation, graph: CallGraph) -> set[Inst]:
     }
     sites = Counter((callee, f.traits.threaded) for f, found in calls.items() for _, callee in found)
     # Fragments and shared areas are resolved within one function.
-    required = graph.reaching(lambda function: contains(function, ops.FragmentOp, ops.ResultRegister, ops.SharedArea))
+    required = graph.reaching(lambda function: function.has((ops.FragmentOp, ops.ResultRegister, ops.SharedArea)))
     required |= _handle_passers(graph) if required else set()
     sizes: dict[Function, int] = {}
     chosen = set()
@@ -68,7 +68,7 @@ def _choose(c: Compilation, graph: CallGraph) -> set[Inst]:
 
 def _handle_passers(graph: CallGraph) -> set[Function]:
     """Unoptimised helpers beside fragment code, which may pass a handle on without using it."""
-    users = graph.reaching(lambda function: contains(function, ops.FragmentOp))
+    users = graph.reaching(lambda function: function.has(ops.FragmentOp))
     nearby = (callee for function in users for callee in graph.callees[function])
     return {callee for callee in nearby if not graph.callees[callee] and callee.size() <= 8 * _SMALL}
 
