@@ -25,7 +25,6 @@ from .loops.remarks import serial_exports
 from .options import Options
 from .passes.addresses import add_slow_paths
 from .passes.casts import select_guarded_casts
-from .passes.counted_loops import make_loops_counted
 from .passes.entries import make_entries
 from .passes.grouping import group_checks
 from .passes.inline import inline_calls
@@ -52,7 +51,7 @@ from .passes.simplify import simplify, simplify_all
 from .passes.spaces import trace_spaces
 from .passes.stack import find_stack_pointer, size_stacks
 from .passes.state import KERNEL_REMARK, Compilation, FunctionRemark
-from .passes.termination import classify_loops
+from .passes.termination import classify_loops, make_loops_counted
 from .ptx import emitter
 from .support.collector import collecting_seldom
 from .support.records import Record, changed

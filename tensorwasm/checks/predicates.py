@@ -122,7 +122,7 @@ class _Writer:
         value, scale = self._symbols.derived[index], self._symbols.unknowns[index].scale
         operation = host_operation(value.inst) if value.inst else None
         assert operation
-        operands = [self.emit(f"wrap.{BITS[arg.type]}", self.sum(self._symbols.plainly(arg))) for arg in value.args]
+        operands = [self.emit(f"wrap.{BITS[arg.type]}", self.sum(self._symbols[arg])) for arg in value.args]
         result = self._reading(self.emit(operation, *operands), *READINGS[BITS[value.type]])
         return result if scale == 1 else self.emit("floor_div", result, scale)
 

@@ -17,19 +17,19 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from .. import abi
 from ..analysis.loops import Loop
 from ..analysis.polynomial import Polynomial
+from ..analysis.scalar_evolution import INTEGERS
 from ..analysis.slices import Scope, backward_slice, is_pure
 from ..ir import ops
 from ..ir.builder import Builder
-from ..ir.core import Edge, Inst, TensorWasmOp, Value, constant
+from ..ir.core import Block, Edge, Inst, TensorWasmOp, Value, constant
 from ..ir.folding import opposite
-from ..ir.types import I32, I64, ElemType, ValueType
+from ..ir.types import I64, ElemType
 from .accesses import Proof
 from .constraints import half_of, within
 from .prover import Prover
-from .symbols import Symbols, Unknown, number
+from .symbols import Symbols, number
 
 _MOST_POINTERS = 8  # in a loop; each takes two registers
 _MAX_DISTANCE = 1 << 16  # between the bases that share a pointer
@@ -62,48 +62,43 @@ def reduce_strength(b: Builder, prover: Prover, proofs: dict[Inst, Proof]) -> No
 
 
 @dataclass(frozen=True)
-class _Movement:
+class _Recurrence:
+    """An integer that is `start + iteration * step`. `increment` is the step as the scalar evolution has it."""
+
     start: Polynomial
     step: Polynomial
+    increment: Polynomial
 
 
-def _movement(symbols: Symbols, loop: Loop, value: Value) -> _Movement | None:
-    """Only if `evaluate` can build the step before the loop."""
-    if value.type not in (I32, I64):
+def _recurrence(symbols: Symbols, loop: Loop, value: Value) -> _Recurrence | None:
+    """Only if its step can be computed before the loop."""
+    evolution = symbols.evolution
+    if value.type not in INTEGERS or symbols[value].last_unknown > symbols.iterations[loop]:
         return None
-    polynomial, iteration = symbols[value], symbols.iterations[loop]
-    if polynomial.last_unknown > iteration or not (parts := polynomial.split(iteration)):
+    if not (parts := evolution[value].split(evolution.unknowns.number(loop.header))):
         return None
-    has_values = all(_is_at_hand(symbols.unknowns[index], loop) for index in parts[0].unknowns)
-    return _Movement(parts[1], parts[0]) if has_values else None
+    increment, start = parts
+    has_counters = any(isinstance(evolution.unknowns[unknown], Block) for unknown in increment.unknowns)
+    if has_counters or not evolution.is_fixed_in(loop.header, increment):
+        return None
+    return _Recurrence(symbols.exact(start), symbols.exact(increment), increment)
 
 
-def _is_at_hand(unknown: Unknown, loop: Loop) -> bool:
-    if unknown.value:  # one that the host derives is numbered early, wherever it is computed
-        return unknown.scale == 1 and unknown.block not in loop.blocks()
-    return not unknown.loop and unknown.name != abi.WINDOWS
+def _build(b: Builder, symbols: Symbols, increment: Polynomial) -> Value:
+    values = map(symbols.evolution.unknowns.value, increment.unknowns)
+    return symbols.evolution.evaluate(Scope(b, {value: value for value in values}), increment)
 
 
-def _evaluate(b: Builder, symbols: Symbols, step: Polynomial, type: ValueType) -> Value:
-    total = constant(type, 0)
-    arguments = {abi.argument(n): param for n, param in enumerate(b.function.params)}
-    for monomial, coefficient in step.terms:
-        product = constant(type, coefficient)
-        for unknown in map(symbols.unknowns.__getitem__, monomial):
-            value = unknown.value or arguments.get(unknown.name) or b.emit(ops.GridQuery(unknown.name))
-            product = b.mul(b.resize(value, type), product)
-        total = b.add(total, product)
-    return total
-
-
-def _stride(b: Builder, symbols: Symbols, step: Polynomial, type: ValueType) -> Value:
+def _stride(b: Builder, symbols: Symbols, increment: Polynomial) -> Value:
     """A step that fits its type, in 64 bits."""
-    if type is I64 or step.as_number is not None:
-        return _evaluate(b, symbols, step, I64)
-    size = math.gcd(*(coefficient for _, coefficient in step.terms), 1 << 16)
-    count = step.divided(size)
+    if (fixed := increment.as_number) is not None:
+        return constant(I64, fixed)
+    if increment.width == 64:
+        return _build(b, symbols, increment)
+    size = math.gcd(*(coefficient for _, coefficient in increment.terms), 1 << 16)
+    count = increment.divided(size)
     assert count
-    return b.emit(ops.Distance(size), _evaluate(b, symbols, count, type))
+    return b.emit(ops.Distance(size), _build(b, symbols, count))
 
 
 def _region_of(op: TensorWasmOp, proof: Proof) -> ops.RegionPointer | None:
@@ -155,7 +150,7 @@ def _carry_pointers(
 
 def _carry(b: Builder, prover: Prover, loop: Loop, region: ops.RegionPointer, base: Value) -> Value | None:
     symbols, (way_in,), half = prover.symbols, loop.entry_edges, half_of(base)
-    if not (moves := _movement(symbols, loop, base)) or not moves.step.terms:
+    if not (moves := _recurrence(symbols, loop, base)) or not moves.step.terms:
         return None
     inside = {inst for block in loop.blocks() for inst in block.insts}
     merges = {param for block in loop.blocks() for param in block.params}
@@ -173,7 +168,7 @@ def _carry(b: Builder, prover: Prover, loop: Loop, region: ops.RegionPointer, ba
     with b.before_the_end_of(symbols.source_of(way_in)):
         at_start = Scope(b, {value: value for value in outer} | dict(zip(loop.header.params, way_in.args, strict=True)))
         way_in.args.append(b.emit(region, at_start(base)))
-        step = _stride(b, symbols, moves.step, base.type)
+        step = _stride(b, symbols, moves.increment)
     loop.header.params.append(pointer := Value(I64))
     for edge in loop.back_edges:
         with b.before_the_end_of(symbols.source_of(edge)):
@@ -189,7 +184,7 @@ class _Test:
     """The loop goes on while `kind` holds of the two `sides`."""
 
     kind: str
-    sides: list[tuple[Value, _Movement]]
+    sides: list[tuple[Value, _Recurrence]]
 
 
 def _unroll(b: Builder, prover: Prover, loop: Loop, proofs: Mapping[Inst, Proof]) -> bool:
@@ -207,10 +202,12 @@ class _Unroller:
     def __init__(self, b: Builder, prover: Prover, loop: Loop, proofs: Mapping[Inst, Proof]) -> None:
         self.b, self.symbols, self.loop, self.proofs = b, prover.symbols, loop, proofs
         self.block = loop.header
-        self.counters = {param: moves for param in self.block.params if (moves := _movement(self.symbols, loop, param))}
-        self.moving: dict[Inst, _Movement] = {}
+        self.counters = {
+            param: moves for param in self.block.params if (moves := _recurrence(self.symbols, loop, param))
+        }
+        self.moving: dict[Inst, _Recurrence] = {}
         for inst, proof in proofs.items():
-            moves, half = _movement(self.symbols, loop, proof.base), half_of(proof.base)
+            moves, half = _recurrence(self.symbols, loop, proof.base), half_of(proof.base)
             if moves and _region_of(inst.op, proof) and prover.rely_on(within(moves.step, -half, half), self.block):
                 self.moving[inst] = moves
 
@@ -234,8 +231,8 @@ class _Unroller:
             [self._later(v, moves, _UNROLL_FACTOR) for v, (_, moves) in zip(ahead, test.sides, strict=True)], state
         )
 
-    def _later(self, value: Value, moves: _Movement, iterations: int) -> Value:
-        return self.b.add(value, self.b.mul(_evaluate(self.b, self.symbols, moves.step, value.type), iterations))
+    def _later(self, value: Value, moves: _Recurrence, iterations: int) -> Value:
+        return self.b.add(value, self.b.mul(_build(self.b, self.symbols, moves.increment), iterations))
 
     def _iterations(self, first: list[Value]) -> list[Value]:
         b, params, state = self.b, self.block.params, first
@@ -246,9 +243,7 @@ class _Unroller:
                 b.offset, args = inst.offset, [values.get(arg, arg) for arg in inst.args]
                 if inst in self.moving and (region := _region_of(inst.op, proof := self.proofs[inst])):
                     if earlier := pointers.get(inst):
-                        pointers[inst] = b.add(
-                            earlier, _stride(b, self.symbols, self.moving[inst].step, proof.base.type)
-                        )
+                        pointers[inst] = b.add(earlier, _stride(b, self.symbols, self.moving[inst].increment))
                     else:
                         pointers[inst] = b.emit(region, values.get(proof.base, proof.base))
                     results = _through_pointer(b, inst, pointers[inst], proof.summand, args[1:])
@@ -271,7 +266,7 @@ def _test(prover: Prover, loop: Loop) -> _Test | None:
     op, values = branch.args[0].op, branch.args[0].args
     if not isinstance(op, ops.Compare) or "_" not in op.kind:
         return None
-    sides = [(value, moves) for value in values if (moves := _movement(symbols, loop, value))]
+    sides = [(value, moves) for value in values if (moves := _recurrence(symbols, loop, value))]
     needed, _ = backward_slice(values, block.params, block.insts.__contains__)
     if len(sides) < 2 or not all(map(is_pure, needed)):
         return None

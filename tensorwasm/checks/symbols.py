@@ -1,29 +1,36 @@
-"""Writes a kernel's integers as exact polynomials, each congruent to its value modulo the size of its type.
+"""Restates a kernel's scalar evolution in the unknowns that the prover eliminates.
 
-The unknowns are what the host knows at a launch and what it can derive from that, then the thread's place, then, in
-dominance order, each loop's iteration and each value that is no sum or product of earlier ones.
+`analysis/scalar_evolution.py` gives each integer as a polynomial modulo the size of its type. Here its coefficients are
+read as signed numbers, which gives an exact polynomial that is congruent to the value, and its unknowns are renumbered:
+
+1. what the host knows at a launch: the grid, the sizes of memories and the arguments;
+2. what the host can derive from those though it is no polynomial, such as `n / 4`;
+3. the thread's place in the grid;
+4. in dominance order, each loop's iteration number and each other value.
+
+So an unknown is made only from those with lower numbers, and eliminating the last one first ends at the host's.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from .. import abi
 from ..abi.declarations import PAGE_BYTES, Declarations
 from ..analysis.loops import Loop, find_loops
-from ..analysis.polynomial import EXACT, Polynomial, combine
-from ..analysis.ranges import Ranges
+from ..analysis.polynomial import EXACT, Polynomial
+from ..analysis.scalar_evolution import INTEGERS, ScalarEvolution
 from ..ir import ops
 from ..ir.cfg import incoming_edges
-from ..ir.core import Block, Edge, Function, Inst, Module, Value, signed
-from ..ir.types import BITS, I32, I64, PRED, ElemType
+from ..ir.core import Block, Edge, Function, Module, Value
+from ..ir.types import BITS, PRED
 from ..passes.host_programs import host_operation
 
 PLACES = ("lane_id", *(f"{query}.{axis}" for query in ("thread_id", "block_id") for axis in "xyz"))
-_MAX_TERMS, _MAX_DEGREE, _MAX_COEFFICIENT = 16, 4, 1 << 32
+_MAX_TERMS, _MAX_DEGREE, _MAX_COEFFICIENT = 48, 8, 1 << 128
 _MOST_DERIVED = 128  # the host may have to compute them all, at each launch
-_WRAP = ops.Convert(ElemType.I32, ElemType.I64)
 
 # By width. Any number that is congruent to a value would do. These make offsets negative and pointers positive.
 READINGS = {1: (0, 1), 32: (-(1 << 24), (1 << 32) - (1 << 24) - 1), 64: (-(1 << 63), (1 << 63) - 1)}
@@ -45,8 +52,7 @@ def number(value: int) -> Polynomial:
     return Polynomial.number(EXACT, value)
 
 
-@dataclass(frozen=True)
-class Unknown:
+class Unknown(NamedTuple):
     """It has a `name` from `launch_values` or `PLACES`, or counts the iterations of `loop`, or else stands for `value`.
 
     That value is `scale` times the unknown: read as a signed number, or as `READINGS` has it if the host derives it.
@@ -64,44 +70,45 @@ class Symbols:
 
     def __init__(self, module: Module, function: Function) -> None:
         self.function = function
-        self.ranges = Ranges(function)
+        self.evolution = ScalarEvolution(function)
+        self.ranges = self.evolution.ranges
         self.incoming = incoming_edges(function.blocks)
         self.loops = {loop.header: loop for loop in find_loops(function)}
+        self.derived: dict[int, Value] = {}  # by unknown
+        self.iterations: dict[Loop, int] = {}
+        self._meanings: dict[Value | Block, Polynomial] = {}  # of the evolution's unknowns
+        self._found: dict[Value, Polynomial] = {}
+
         at_launch = launch_values(module.declarations, [str(param.type) for param in function.params])
         self.inputs = list(at_launch.values())
         self._at_launch = list(self.inputs)
         self.unknowns = [Unknown(name) for name in at_launch]
         self._named = {name: index for index, name in enumerate(at_launch)}
-        arguments = enumerate(function.params)
-        self._plain = {param: self.named(abi.argument(n)) for n, param in arguments if param.type in (I32, I64)}
-        self.derived: dict[int, Value] = {}  # by unknown: what the host computes, though it is no polynomial
-        for block in function.blocks:
-            self._read_launch_values(block)
+        self._number_launch_values()
 
         self.first_varying = len(self.unknowns)
         self._named |= {name: index for index, name in enumerate(PLACES, self.first_varying)}
         self.unknowns += map(Unknown, PLACES)
-        self.iterations: dict[Loop, int] = {}
         for block in function.blocks:
-            self._read(block)
-
-        # A loop's steps are only known once all of it has been read.
-        self._meanings: dict[int, Polynomial] = {}
-        for index, unknown in enumerate(self.unknowns):
-            if (meaning := self._meaning(index, unknown)) and _is_tame(meaning):
-                self._meanings[index] = meaning
+            self._number_varying_values(block)
 
     def __getitem__(self, value: Value) -> Polynomial:
-        found = self.plainly(value)
-        for index in sorted(found.unknowns & self._meanings.keys()):
-            # A power could have very many terms, and the prover could do nothing with them.
-            if (parts := found.split(index)) and is_workable(plainer := parts[0] * self._meanings[index] + parts[1]):
-                found = plainer
-        return found
+        """For an integer, or for a predicate that the host derives."""
+        if value not in self._found:
+            self._found[value] = self._meanings[value] if value.type is PRED else self.exact(self.evolution[value])
+        return self._found[value]
+
+    def exact(self, polynomial: Polynomial) -> Polynomial:
+        """Restates one of the evolution's polynomials."""
+        total = number(0)
+        for monomial, coefficient in polynomial.signed_terms():
+            factors = (self._meanings[self.evolution.unknowns[unknown]] for unknown in monomial)
+            total += math.prod(factors, start=number(coefficient))
+        return total
 
     def at_launch(self, condition: Value) -> Polynomial | None:
         """A predicate as 1 or 0, if the host can derive it."""
-        return self._plain.get(condition)
+        return self._meanings.get(condition)
 
     def named(self, name: str) -> Polynomial:
         return Polynomial.unknown(EXACT, self._named[name])
@@ -125,90 +132,59 @@ class Symbols:
             lowest, highest = lowest + min(ends), highest + max(ends)
         return lowest, highest
 
-    def plainly(self, value: Value) -> Polynomial:
-        return self._plain[value] if value.bits is None else number(signed(value.bits, BITS[value.type]))
-
-    def _read_launch_values(self, block: Block) -> None:
-        for inst in block.insts:
-            if len(inst.results) != 1 or inst.result.type not in (I32, I64, PRED):
-                continue
-            if isinstance(inst.op, ops.GridQuery) and inst.op.name in PLACES:
-                continue
-            if not all(arg in self._plain or (arg.bits is not None and arg.type in (I32, I64)) for arg in inst.args):
-                continue
-            if (found := self._result(inst)) and _is_tame(found):
-                self._plain[inst.result] = found
-            elif len(self.derived) < _MOST_DERIVED and host_operation(inst):
-                self._derive(inst.result, block)
+    def _number_launch_values(self) -> None:
+        for position, param in enumerate(self.function.params):
+            if param.type in INTEGERS:
+                self._meanings[param] = self.named(abi.argument(position))
+        known = set(self._meanings)
+        for block in self.function.blocks:
+            for inst in block.insts:
+                if len(inst.results) != 1 or (value := inst.result).type not in (*INTEGERS, PRED):
+                    continue
+                if not all(arg in known or (arg.bits is not None and arg.type in INTEGERS) for arg in inst.args):
+                    continue
+                if isinstance(inst.op, ops.GridQuery) and inst.op.name not in PLACES:
+                    self._meanings[value] = self.named(inst.op.name)
+                elif isinstance(inst.op, ops.WindowAddress):
+                    self._meanings[value] = self.window(inst.op.space)
+                elif not host_operation(inst):
+                    continue
+                elif value.type is PRED or self.evolution[value] == self.evolution.leaf(value):
+                    if len(self.derived) == _MOST_DERIVED:
+                        continue
+                    self._derive(value, block)
+                known.add(value)
 
     def _derive(self, value: Value, block: Block) -> None:
-        place, bits = len(self.unknowns), BITS[value.type]
-        self._plain[value], scale = self._fresh(value, block), self.unknowns[place].scale
-        self.derived[place] = value
-        lowest, highest = READINGS[bits]
+        self.derived[len(self.unknowns)] = value
+        scale = self._add_unknown(value, block).scale
+        lowest, highest = READINGS[BITS[value.type]]
         if value.type is not PRED and self.ranges[value][0] >= lowest:
             lowest, highest = self.ranges[value]
         self._at_launch.append((lowest // scale, highest // scale))
 
-    def _read(self, block: Block) -> None:
+    def _number_varying_values(self, block: Block) -> None:
+        """Every integer gets a number, though most are polynomials in others and never use it."""
         if loop := self.loops.get(block):
             self.iterations[loop] = len(self.unknowns)
+            self._meanings[block] = Polynomial.unknown(EXACT, len(self.unknowns))
             self.unknowns.append(Unknown(loop=loop))
-        for index, param in enumerate(block.params if self.incoming[block] else ()):
-            if param.type in (I32, I64):
-                merged = set() if loop else {self.plainly(edge.args[index]) for _, edge in self.incoming[block]}
-                self._plain[param] = merged.pop() if len(merged) == 1 else self._fresh(param, block)
-        for inst in block.insts:
-            for result in inst.results:
-                if result.type in (I32, I64) and result not in self._plain:
-                    found = self._result(inst)
-                    self._plain[result] = found if found and _is_tame(found) else self._fresh(result, block)
+        for value in (*block.params, *(result for inst in block.insts for result in inst.results)):
+            if isinstance(value.op, ops.GridQuery):
+                self._meanings[value] = self.named(value.op.name)
+            elif value.type in INTEGERS and value not in self._meanings:
+                self._add_unknown(value, block)
 
-    def _result(self, inst: Inst) -> Polynomial | None:
-        match op := inst.op:
-            case ops.GridQuery(name):
-                return self.named(name)
-            case ops.WindowAddress(space):
-                return self.window(space)
-            case ops.Lanewise() if len(inst.args) == 2 and op.elem.bits >= 32:
-                left, right = map(self.plainly, inst.args)
-                return combine(op.operation, left, right, op.elem.bits)
-        return self.plainly(inst.args[0]) if op == _WRAP else None
-
-    def _fresh(self, value: Value, block: Block) -> Polynomial:
-        mask = value.args[1].bits if _is(value, "and") else None
-        scale = mask & -mask if mask else 1
-        self.unknowns.append(Unknown(value=value, block=block, scale=scale))
-        return Polynomial.unknown(EXACT, len(self.unknowns) - 1) * number(scale)
-
-    def _meaning(self, index: int, unknown: Unknown) -> Polynomial | None:
-        value, block = unknown.value, unknown.block
-        if value and _is(value, "or"):  # LLVM writes it for an addition that cannot carry
-            for high, low in (value.args, value.args[::-1]):
-                lowest, highest = self.ranges[low]
-                if lowest >= 0 and self[high].divided(1 << highest.bit_length()):
-                    return self[high] + self[low]
-        if value and block and not value.inst and (loop := self.loops.get(block)):
-            position, iteration = block.params.index(value), self.iterations[loop]
-            starts = {self[edge.args[position]] for edge in loop.entry_edges}
-            steps = {self[edge.args[position]] - Polynomial.unknown(EXACT, index) for edge in loop.back_edges}
-            if len(starts) == len(steps) == 1 and (step := steps.pop()).last_unknown < iteration:
-                return starts.pop() + step * Polynomial.unknown(EXACT, iteration)
-        return None
-
-
-def _is(value: Value, kind: str) -> bool:
-    return isinstance(value.op, ops.Binary) and value.op.kind == kind
+    def _add_unknown(self, value: Value, block: Block) -> Unknown:
+        """A mask's low zeros become the scale, so that alignment shows in the coefficients."""
+        mask = value.args[1].bits if isinstance(value.op, ops.Binary) and value.op.kind == "and" else None
+        unknown = Unknown(value=value, block=block, scale=mask & -mask if mask else 1)
+        self._meanings[value] = Polynomial(EXACT, (((len(self.unknowns),), unknown.scale),))
+        self.unknowns.append(unknown)
+        return unknown
 
 
 def is_workable(polynomial: Polynomial) -> bool:
     """Products of polynomials grow fast, and the host must evaluate what is left of them."""
-    return polynomial.is_within(3 * _MAX_TERMS, 2 * _MAX_DEGREE) and _is_below(polynomial, _MAX_COEFFICIENT**4)
-
-
-def _is_below(polynomial: Polynomial, limit: int) -> bool:
-    return all(abs(coefficient) < limit for _, coefficient in polynomial.terms)
-
-
-def _is_tame(polynomial: Polynomial) -> bool:
-    return polynomial.is_within(_MAX_TERMS, _MAX_DEGREE) and _is_below(polynomial, _MAX_COEFFICIENT)
+    has_small_coefficients = all(abs(coefficient) < _MAX_COEFFICIENT for _, coefficient in polynomial.terms)
+    return has_small_coefficients and polynomial.is_within(_MAX_TERMS, _MAX_DEGREE)

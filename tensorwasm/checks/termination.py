@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from ..analysis.loops import Loop
+from ..analysis.termination import MAX_STEP, ExitTest, LoopAnalysis
 from ..ir.core import Termination
-from ..passes.termination import MAX_STEP, ExitTest, LoopAnalysis
 from .constraints import ONE, within
 from .prover import Prover
 
