@@ -84,21 +84,28 @@ def _recurrence(symbols: Symbols, loop: Loop, value: Value) -> _Recurrence | Non
     return _Recurrence(symbols.exact(start), symbols.exact(increment), increment)
 
 
-def _build(b: Builder, symbols: Symbols, increment: Polynomial) -> Value:
-    values = map(symbols.evolution.unknowns.value, increment.unknowns)
-    return symbols.evolution.evaluate(Scope(b, {value: value for value in values}), increment)
+def _build(b: Builder, symbols: Symbols, loop: Loop, increment: Polynomial) -> Value:
+    """If it is the step of one of the loop's counters, that value is reused, which saves a register."""
+    evolution = symbols.evolution
+    for edge in loop.back_edges:
+        for operand in (operand for later in edge.args for operand in later.args):
+            is_at_hand = operand.type in INTEGERS and evolution.is_fixed_in(loop.header, evolution.leaf(operand))
+            if is_at_hand and evolution[operand] == increment:
+                return operand
+    values = map(evolution.unknowns.value, increment.unknowns)
+    return evolution.evaluate(Scope(b, {value: value for value in values}), increment)
 
 
-def _stride(b: Builder, symbols: Symbols, increment: Polynomial) -> Value:
+def _stride(b: Builder, symbols: Symbols, loop: Loop, increment: Polynomial) -> Value:
     """A step that fits its type, in 64 bits."""
     if (fixed := increment.as_number) is not None:
         return constant(I64, fixed)
     if increment.width == 64:
-        return _build(b, symbols, increment)
+        return _build(b, symbols, loop, increment)
     size = math.gcd(*(coefficient for _, coefficient in increment.terms), 1 << 16)
     count = increment.divided(size)
     assert count
-    return b.emit(ops.Distance(size), _build(b, symbols, count))
+    return b.emit(ops.Distance(size), _build(b, symbols, loop, count))
 
 
 def _region_of(op: TensorWasmOp, proof: Proof) -> ops.RegionPointer | None:
@@ -168,7 +175,7 @@ def _carry(b: Builder, prover: Prover, loop: Loop, region: ops.RegionPointer, ba
     with b.before_the_end_of(symbols.source_of(way_in)):
         at_start = Scope(b, {value: value for value in outer} | dict(zip(loop.header.params, way_in.args, strict=True)))
         way_in.args.append(b.emit(region, at_start(base)))
-        step = _stride(b, symbols, moves.increment)
+        step = _stride(b, symbols, loop, moves.increment)
     loop.header.params.append(pointer := Value(I64))
     for edge in loop.back_edges:
         with b.before_the_end_of(symbols.source_of(edge)):
@@ -232,7 +239,7 @@ class _Unroller:
         )
 
     def _later(self, value: Value, moves: _Recurrence, iterations: int) -> Value:
-        return self.b.add(value, self.b.mul(_build(self.b, self.symbols, moves.increment), iterations))
+        return self.b.add(value, self.b.mul(_build(self.b, self.symbols, self.loop, moves.increment), iterations))
 
     def _iterations(self, first: list[Value]) -> list[Value]:
         b, params, state = self.b, self.block.params, first
@@ -243,7 +250,8 @@ class _Unroller:
                 b.offset, args = inst.offset, [values.get(arg, arg) for arg in inst.args]
                 if inst in self.moving and (region := _region_of(inst.op, proof := self.proofs[inst])):
                     if earlier := pointers.get(inst):
-                        pointers[inst] = b.add(earlier, _stride(b, self.symbols, self.moving[inst].increment))
+                        step = _stride(b, self.symbols, self.loop, self.moving[inst].increment)
+                        pointers[inst] = b.add(earlier, step)
                     else:
                         pointers[inst] = b.emit(region, values.get(proof.base, proof.base))
                     results = _through_pointer(b, inst, pointers[inst], proof.summand, args[1:])

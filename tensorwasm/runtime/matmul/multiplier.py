@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
-from types import SimpleNamespace
 from typing import NamedTuple
-
-import numpy as np
 
 from ... import abi
 from ...abi import traps
 from ...abi.manifest import MatmulKernels, TiledKernel
+from ...abi.regions import Region, overlap
 from ...errors import DeviceError, OutOfMemory, warn
 from ..device import Buffer, Device
 from ..launcher import Launcher
 from ..machine import MatmulCall
-from ..values import DTYPES, NDArray
+from ..values import DTYPES
 from .engine_check import find_fault
 from .tensor_maps import CHUNK, Boxed, MatmulMaps
 
@@ -25,28 +24,6 @@ _LEAST_SPLIT_STEPS = 8  # along K; fewer would not pay for filling the pipeline 
 _LONGEST_MAPPED_SIDE = 1 << 30  # TMA's coordinates are i32s, and those of a box at the edge lie beyond it
 _C_BOX_ROWS = 16  # a warp's
 _CHECKING_BLOCKS = 2  # so few that each block of a wgmma kernel makes several tiles, even of a small matmul
-
-
-class _Matrix(NamedTuple):
-    """As it lies in memory, in bytes."""
-
-    address: int
-    rows: int
-    row_bytes: int
-    stride_bytes: int
-
-    @property
-    def is_empty(self) -> bool:
-        return not self.rows * self.row_bytes
-
-    @property
-    def end(self) -> int:
-        return self.address + (self.rows - 1) * self.stride_bytes + self.row_bytes
-
-    def outline(self) -> NDArray:
-        """An array that is never read, for NumPy to find overlaps with. Its address is moved off null."""
-        layout = {"shape": (self.rows, self.row_bytes), "strides": (self.stride_bytes, 1), "typestr": "|u1"}
-        return np.asarray(SimpleNamespace(__array_interface__={**layout, "data": (self.address + 1, True)}))
 
 
 def bytes_of(type: str) -> int:
@@ -61,19 +38,19 @@ def trap_of(call: MatmulCall, memory_bytes: int, has_output: bool = True) -> str
     """The kind of trap that the call ends in, if any. An empty matrix is nowhere."""
     _, inputs, output, layout = call.name.split(".")
 
-    def matrix(address: int, shape: tuple[int, int], stride: int, type: str, order: str) -> _Matrix:
+    def matrix(address: int, shape: tuple[int, int], stride: int, type: str, order: str) -> Region:
         size, (rows, columns) = bytes_of(type), shape[::-1] if order == "t" else shape
-        return _Matrix(address, rows, columns * size, stride * size)
+        return Region(address, columns * size, inner=((stride * size, rows),))
 
     a = matrix(call.a, (call.m, call.k), call.lda, inputs, layout[0])
     b = matrix(call.b, (call.k, call.n), call.ldb, inputs, layout[1])
     c = matrix(call.c, (call.m if has_output else 0, call.n), call.ldc, output, "n")
-    if any(not operand.is_empty and operand.end > memory_bytes for operand in (a, b, c)):
+    if any(not operand.is_empty and operand.bounds()[1] > memory_bytes for operand in (a, b, c)):
         return traps.MEMORY_BOUNDS
     if c.is_empty:
         return None
-    repeats_itself = c.rows > 1 and c.stride_bytes < c.row_bytes
-    if repeats_itself or any(not x.is_empty and np.shares_memory(x.outline(), c.outline()) for x in (a, b)):
+    repeats_itself = call.m > 1 and call.ldc < call.n
+    if repeats_itself or overlap(a, c, math.inf) or overlap(b, c, math.inf):
         return traps.MATMUL_OVERLAP
     return None
 
