@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TypeVar
 
 from ..ir.core import Block, Function, Inst, Value
@@ -20,6 +20,35 @@ def closure(start: Iterable[Node], neighbours: Mapping[Node, Iterable[Node]]) ->
         found.update(dict.fromkeys(fresh))
         pending += fresh
     return found
+
+
+def components(start: Iterable[Node], neighbours: Mapping[Node, Iterable[Node]]) -> Iterator[list[Node]]:
+    """The strongly connected components that `start` leads to, each after all that it leads to (Tarjan, 1972)."""
+    order: dict[Node, int] = {}
+    lowest: dict[Node, int] = {}  # only for nodes whose component is still open
+
+    def visit(node: Node) -> tuple[Node, Iterator[Node]]:
+        lowest[node] = order[node] = len(order)
+        return node, iter(neighbours.get(node, ()))
+
+    for root in start:
+        path = [] if root in order else [visit(root)]
+        while path:
+            node, onward = path[-1]
+            for neighbour in onward:
+                if neighbour not in order:
+                    path.append(visit(neighbour))
+                    break
+                lowest[node] = min(lowest[node], lowest.get(neighbour, len(order)))
+            else:
+                path.pop()
+                if lowest[node] < order[node]:
+                    lowest[path[-1][0]] = min(lowest[path[-1][0]], lowest[node])
+                    continue
+                component = [lowest.popitem()[0]]
+                while component[-1] is not node:
+                    component.append(lowest.popitem()[0])
+                yield component[::-1]
 
 
 def forward_flows(

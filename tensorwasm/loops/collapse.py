@@ -1,52 +1,71 @@
-"""Makes the next level of a nest part of the grid: an iteration then runs just one iteration of the loop inside it.
+"""Loop collapsing: makes the next level of a nest part of the grid, so that an iteration runs one iteration of it.
 
-There may be several such loops, as LLVM's unswitching leaves them, if only one ever runs. Nothing else may store. The
-grid is as wide as the widest row; threads past the end of a shorter one skip it, and a row that is wider is a stop.
+There may be several such loops, as LLVM's unswitching leaves them, if only one ever runs. The code around them runs
+once for each of their iterations, so it must neither store nor add to a reduction. The grid is as wide as the widest
+row. Threads past the end of a shorter row skip it, and a row that is wider is a side exit.
 """
 
 from __future__ import annotations
 
-from ..analysis.flows import closure
+from collections.abc import Sequence
+
+from ..analysis.flows import closure, forward_flows
 from ..analysis.loops import Loop
 from ..analysis.slices import Scope, backward_slice
 from ..ir import ops
 from ..ir.builder import Builder
 from ..ir.cfg import Dominators, incoming_edges
-from ..ir.core import Block, Edge, Value, constant
+from ..ir.core import Block, Edge, Function, Inst, Value, constant
 from ..ir.types import I64, PRED
+from ..support.records import Record
 from .candidates import Candidates
 from .evolution import Evolution, can_rebuild
 from .footprints import accesses_of
 from .iteration import INSPECTED_EXIT
 from .plan import Level, Plan
-from .reasons import StaysSerial
+from .reductions import Monoid
 from .trips import MAX_TRIPS, Comparison, ConditionsToStay
 
 _FEWEST_TRIPS = 4
 
+_Web = dict[Value, None]  # the running values of one reduction
 
-def collapse(plan: Plan) -> None:
-    """Raises StaysSerial if it cannot. The plan is then of no more use."""
-    iteration = plan.iteration
-    function = iteration.function
+
+class _Row(Record):
+    """A counted loop with one exit, at its very start or end. It carries only inductions and accumulators."""
+
+    loop: Loop
+    evolution: Evolution
+    counter: Comparison
+    exit_block: Block
+    exit: Edge
+    results: dict[Value, int]  # what is used after it, each with the place of its accumulator among the parameters
+    conditions: list[tuple[Value, bool]]  # on which it is reached
+
+
+def collapse(original: Plan) -> Plan | None:
+    """A plan with one more level, if the nest is perfect enough."""
+    if not all(isinstance(reduction, Monoid) for reduction in original.reductions):
+        return None
+    plan = original.copy()
+    iteration, function = plan.iteration, plan.iteration.function
     candidates = Candidates(iteration.module, function)
     loops = [loop for loop in candidates.loops if not loop.parent]
-    inside = {block for loop in loops for block in loop.blocks()}
-    outside = [inst for block in function.blocks if block not in inside for inst in block.insts]
-    stores = any(a.writes for a in accesses_of(outside)) or any(isinstance(i.op, ops.RawAccess) for i in outside)
-    successors = {block: [edge.target for edge in block.edges] for block in function.blocks}
-    follow = any(b.header in closure([a.header], successors) for a in loops for b in loops if a is not b)
-    if not loops or follow or plan.reductions or stores:
-        raise StaysSerial("it is not a perfect nest")
-
+    flows = forward_flows(function)
+    webs = [closure((carried.param for carried in reduction.carried), flows) for reduction in plan.reductions]
+    if not _is_perfect(plan, loops, webs):
+        return None
     known = {*plan.inputs, *iteration.varying, *(carried.param for carried in plan.evolution.steps)}
-    rows = [_Row(plan, candidates, loop, known) for loop in loops]
+    rows = [row for loop in loops if (row := _as_row(function, candidates, loop, known, webs))]
+    if len(rows) < len(loops):
+        return None
+
     number, width = (iteration.new_param(constant(I64, 0)) for _ in range(2))
     iteration.varying.append(number)
     b = Builder(iteration.module, function)
-    counts = [row.run_one(b, number, width) for row in rows]
-    if backward_slice(counts, known, can_rebuild)[1]:
-        raise StaysSerial("the count of its inner loop depends on its data")
+    counts = [_run_one(b, row, plan.inputs, number, width) for row in rows]
+    if backward_slice(counts, known, can_rebuild)[1]:  # a count depends on data
+        return None
     b.finish()
 
     def hold_count(b: Builder) -> None:
@@ -57,76 +76,128 @@ def collapse(plan: Plan) -> None:
 
     iteration.rewrite((), lambda *_: None, hold_count)
     plan.analyse()
+    return plan if iteration.comes_round else None
 
 
-class _Row:
-    """A loop that is counted, and whose one exit, at its very end or start, takes nothing out of it."""
+def _is_perfect(plan: Plan, loops: Sequence[Loop], webs: Sequence[_Web]) -> bool:
+    blocks = plan.iteration.function.blocks
+    inside = {block for loop in loops for block in loop.blocks()}
+    outside = [inst for block in blocks if block not in inside for inst in block.insts]
 
-    def __init__(self, plan: Plan, candidates: Candidates, loop: Loop, known: set[Value]) -> None:
-        self.loop, self.inputs = loop, plan.inputs
-        self.exit_block, self.exit = _only_exit(candidates, loop)
-        self.inner = inner = candidates.iteration(loop)
-        self.evolution = Evolution(inner)
-        stops = [inst.args[0] for inst in inner.function.entry.insts if isinstance(inst.op, ops.TrapIf)]
-        test = inner[inner.last_test.goes_on] if inner.last_test else [*stops, constant(PRED, 0)][0]
-        found = ConditionsToStay(self.evolution, [(test, inner.last_test is not None)])
-        is_plain = not found.uncounted and len(self.evolution.steps) == len(inner.carried)
-        match found.conditions:
-            case [Comparison() as counter] if is_plain and counter.kind != "eq":
-                self.counter = counter
-                if self.counter.looks_below(self.evolution, _FEWEST_TRIPS):
-                    raise StaysSerial("its inner loop is short")
-            case _:
-                raise StaysSerial("its inner loop is not simply counted")
-        function = plan.iteration.function
-        self.preheader = block = next(block for block in function.blocks if loop.entry_edges[0] in block.edges)
-        # Where the loop is skipped, its count may be nonsense, and huge.
-        self.conditions: list[tuple[Value, bool]] = []
-        incoming, parents = incoming_edges(function.blocks), Dominators(function).parents
-        while block in parents:
-            (source, edge), *others = incoming[block]
-            if not others and isinstance((branch := source.insts[-1]).op, ops.Branch):
-                missing = backward_slice(branch.args, known, can_rebuild)[1]
-                self.conditions += [] if missing else [(branch.args[0], edge is branch.edges[0])]
-            block = parents[block]
+    def has_an_effect(inst: Inst) -> bool:
+        adds = not plan.iteration.is_end(inst) and any(arg in web for arg in inst.args for web in webs)
+        return adds or isinstance(inst.op, ops.RawAccess) or any(access.writes for access in accesses_of([inst]))
 
-    def run_one(self, b: Builder, number: Value, width: Value) -> Value:
-        """Leaves only the iteration of that number. Gives how many there were."""
-        b.block, b.offset = self.preheader, self.inner.offset
-        b.block.insts.pop()
-        scope = Scope(b, dict(self.inner.inputs))
-        passes = self.counter.passes(self.evolution, scope)
-        # A 64-bit count could wrap to 0. No grid is as wide as this.
-        count = b.add(b.apply("min_u", passes, MAX_TRIPS + 1), int(self.inner.last_test is not None))
-        is_fixed = not backward_slice([count], self.inputs, can_rebuild)[1]
-        b.trap_if(
-            b.any(
-                self.counter.holds_at(self.evolution, scope, passes),
-                b.apply("ne" if is_fixed else "gt_u", count, width),
-            ),
-            INSPECTED_EXIT,
-        )
-        is_reached = b.all(
-            constant(PRED, 1), *(value if holds else b.negate(value) for value, holds in self.conditions)
-        )
-        needed = b.select(is_reached, count, 0)
-        if not is_fixed:
-            b.leave_if(b.apply("ge_u", number, count), self.exit.target, self.exit.args)
-        b.jump(self.loop.header, [self.evolution.at(scope, carried, number) for carried in self.inner.carried])
-
-        branch, (back,) = self.exit_block.insts[-1], self.loop.back_edges
-        branch.op, branch.args, branch.edges = ops.Jump(), [], [edge for edge in branch.edges if edge is not self.exit]
-        back.target, back.args = self.exit.target, list(self.exit.args)
-        return needed
+    successors = {block: [edge.target for edge in block.edges] for block in blocks}
+    follow = any(b.header in closure([a.header], successors) for a in loops for b in loops if a is not b)
+    return bool(loops) and not follow and not any(map(has_an_effect, outside))
 
 
-def _only_exit(candidates: Candidates, loop: Loop) -> tuple[Block, Edge]:
+def _as_row(
+    function: Function, candidates: Candidates, loop: Loop, known: set[Value], webs: Sequence[_Web]
+) -> _Row | None:
     inside = set(loop.blocks())
-    defined = {value for block in inside for value in (*block.params, *(r for i in block.insts for r in i.results))}
-    match [(block, edge) for block in inside for edge in block.edges if edge.target not in inside]:
-        case [(block, exit)] if isinstance(block.insts[-1].op, ops.Branch) and len(loop.back_edges) == 1:
-            is_first = block is loop.header and all(map(can_rebuild, block.insts[:-1]))
-            takes_nothing = defined.isdisjoint((*exit.args, *candidates.live[exit.target]))
-            if (is_first or loop.back_edges[0] in block.edges) and takes_nothing:
-                return block, exit
-    raise StaysSerial("its inner loop has no plain exit")
+    exits = [(block, edge) for block in inside for edge in block.edges if edge.target not in inside]
+    if len(exits) != 1 or len(loop.back_edges) != 1:
+        return None
+    ((block, exit),), (back,) = exits, loop.back_edges
+    tests_last = back in block.edges
+    tests_first = block is loop.header and all(map(can_rebuild, block.insts[:-1]))
+    if not isinstance(block.insts[-1].op, ops.Branch) or not (tests_first or tests_last):
+        return None
+
+    defined = {value for own in inside for value in (*own.params, *(r for inst in own.insts for r in inst.results))}
+    accumulators = _accumulators(loop, defined, webs)
+    if accumulators is None:
+        return None
+    leaving = {(back.args if tests_last else loop.header.params)[place]: place for place in accumulators}
+    used_after = [value for value in (*exit.args, *candidates.live[exit.target]) if value in defined]
+    if any(value not in leaving for value in used_after):
+        return None
+
+    evolution = Evolution(inner := candidates.iteration(loop))
+    if any(each not in evolution.steps and at not in accumulators for at, each in enumerate(inner.carried)):
+        return None
+    if not (counter := _counter(evolution)):
+        return None
+    results = {value: leaving[value] for value in used_after}
+    return _Row(loop, evolution, counter, block, exit, results, _conditions(function, loop, known))
+
+
+def _accumulators(loop: Loop, defined: set[Value], webs: Sequence[_Web]) -> list[int] | None:
+    """Their places among the loop's parameters. Each reduction must come in by one alone, or the loop is no sum."""
+    used = [value for block in loop.blocks() for inst in block.insts for value in inst.uses()]
+    places = []
+    for web in webs:
+        own = [place for place, param in enumerate(loop.header.params) if param in web]
+        if len(own) > 1 or any(value in web and value not in defined for value in used):
+            return None
+        places += own
+    return places
+
+
+def _counter(evolution: Evolution) -> Comparison | None:
+    inner = evolution.iteration
+    exits = [inst.args[0] for inst in inner.function.entry.insts if isinstance(inst.op, ops.TrapIf)]
+    test = inner[inner.last_test.goes_on] if inner.last_test else [*exits, constant(PRED, 0)][0]
+    found = ConditionsToStay(evolution, [(test, inner.last_test is not None)])
+    match found.conditions:
+        case [Comparison() as counter] if not found.uncounted and counter.kind != "eq":
+            return None if counter.looks_below(evolution, _FEWEST_TRIPS) else counter
+    return None
+
+
+def _conditions(function: Function, loop: Loop, known: set[Value]) -> list[tuple[Value, bool]]:
+    """Where the loop is skipped, its count may be nonsense, and huge."""
+    conditions, block = [], _preheader(function, loop)
+    incoming, parents = incoming_edges(function.blocks), Dominators(function).parents
+    while block in parents:
+        (source, edge), *others = incoming[block]
+        branch = source.insts[-1]
+        if not others and isinstance(branch.op, ops.Branch) and not backward_slice(branch.args, known, can_rebuild)[1]:
+            conditions.append((branch.args[0], edge is branch.edges[0]))
+        block = parents[block]
+    return conditions
+
+
+def _preheader(function: Function, loop: Loop) -> Block:
+    return next(block for block in function.blocks if loop.entry_edges[0] in block.edges)
+
+
+def _run_one(b: Builder, row: _Row, inputs: Sequence[Value], number: Value, width: Value) -> Value:
+    """Leaves only the iteration of that number. Gives how many there were."""
+    loop, evolution, inner = row.loop, row.evolution, row.evolution.iteration
+    starts, (back,) = loop.entry_edges[0].args, loop.back_edges
+    after = _after(b, row)
+    b.block, b.offset = _preheader(b.function, loop), inner.offset
+    b.block.insts.pop()
+    scope = Scope(b, dict(inner.inputs))
+    passes = row.counter.passes(evolution, scope)
+    # A 64-bit count could wrap to 0. No grid is as wide as this.
+    count = b.add(b.apply("min_u", passes, MAX_TRIPS + 1), int(inner.last_test is not None))
+    is_fixed = not backward_slice([count], inputs, can_rebuild)[1]
+    goes_further = row.counter.holds_at(evolution, scope, passes)
+    b.trap_if(b.any(goes_further, b.apply("ne" if is_fixed else "gt_u", count, width)), INSPECTED_EXIT)
+    is_reached = b.all(constant(PRED, 1), *(value if holds else b.negate(value) for value, holds in row.conditions))
+    needed = b.select(is_reached, count, 0)
+    if not is_fixed:
+        b.leave_if(b.apply("ge_u", number, count), after, [starts[place] for place in row.results.values()])
+    pairs = zip(inner.carried, starts, strict=True)
+    b.jump(loop.header, [evolution.at(scope, c, number) if c in evolution.steps else start for c, start in pairs])
+
+    branch = row.exit_block.insts[-1]
+    branch.op, branch.args, branch.edges = ops.Jump(), [], [edge for edge in branch.edges if edge is not row.exit]
+    back.target, back.args = after, [back.args[place] for place in row.results.values()]
+    return needed
+
+
+def _after(b: Builder, row: _Row) -> Block:
+    """A block that takes the loop's results, and goes on where its exit did."""
+    b.block = after = b.new_block(value.type for value in row.results)
+    b.jump(row.exit.target, row.exit.args)
+    inside, params = set(row.loop.blocks()), dict(zip(row.results, after.params, strict=True))
+    for block in (block for block in b.function.blocks if block not in inside):
+        for users in (block.insts, block.edges):
+            for user in users:
+                user.args = [params.get(arg, arg) for arg in user.args]
+    return after

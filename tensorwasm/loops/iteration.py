@@ -8,20 +8,20 @@ serial loop takes over at the first iteration that would stop.
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Container, Iterable, Sequence
 
 from ..analysis.flows import closure
 from ..analysis.loops import Loop
 from ..analysis.slices import Scope, backward_slice
 from ..ir import ops
-from ..ir.builder import Builder, copy_blocks, rewrite
+from ..ir.builder import Builder, copy_blocks, copy_function, rewrite
 from ..ir.cfg import Dominators, incoming_edges, sort_blocks
 from ..ir.core import Block, Edge, Function, Inst, Module, Traits, Value, constant
 from ..ir.types import I32, I64, PRED, ValueType
 from ..passes.simplify import simplify
 from ..passes.slicing import keep_only
 from ..support.records import Record
-from .reasons import StaysSerial
 
 SIDE_EXIT = "stop"
 INSPECTED_EXIT = "inspected stop"  # one that is never counted beforehand
@@ -85,12 +85,26 @@ class Iteration:
         self.varying: list[Value] = []  # parameters that are neither inputs nor carried
         self.last_test: LastTest | None = None
         self.frame: StackFrame | None = None
+        self.comes_round = True  # some path reaches its end
         self.has_rare_paths = False  # some stop is neither an exit nor a trap
         self.predictions: list[Prediction] = []
         self.limits: list[Held] = []  # counts of iterations, after which a carried value is not what was assumed
         self._end = Inst(ops.Return(), offset=self.offset)
         self._copy(loop, blocks, live)
         self.locals = list(self.carried)  # the loop's own parameters; globals and memory may join them later
+
+    def copy(self) -> Iteration:
+        """The two share their parameters, so whatever describes one in terms of those describes the other."""
+        twin, function = copy.copy(self), self.function
+        twin.function = copy_function(function, function.name)
+        twin.function.substitute(dict(zip(twin.function.params, function.params, strict=True)))
+        twin.function.params[:] = function.params
+        twins = dict(zip(function.insts(), twin.function.insts(), strict=True))
+        twin._end = twins[self._end]
+        twin.originals = {twins[inst]: original for inst, original in self.originals.items() if inst in twins}
+        twin.inputs, twin.varying, twin.carried = dict(self.inputs), list(self.varying), list(self.carried)
+        twin.predictions, twin.limits = list(self.predictions), list(self.limits)
+        return twin
 
     def __getitem__(self, held: Held) -> Value:
         return self._end.args[held]
@@ -136,8 +150,8 @@ class Iteration:
             Carried(param, self.hold(values.get(start, start)), self.hold(next))
             for param, start, next in zip(params, starts, end.params, strict=True)
         ]
-        for block, copy in copies.items():
-            last = copy.insts[-1]
+        for block, twin in copies.items():
+            last = twin.insts[-1]
             last.edges = [
                 Edge(leave) if old.target not in inside else Edge(end, new.args) if old.target is loop.header else new
                 for old, new in zip(block.edges, last.edges, strict=True)
@@ -145,8 +159,8 @@ class Iteration:
             if len(loop.back_edges) == 1 and isinstance(last.op, ops.Branch) and loop.back_edges[0] in block.edges:
                 stays = block.edges.index(loop.back_edges[0])
                 if (exit := block.edges[1 - stays]).target not in inside:
-                    copy.insts.pop()
-                    b.block = copy
+                    twin.insts.pop()
+                    b.block = twin
                     goes_on = self.hold(b.negate(last.args[0]) if stays else last.args[0])
                     outputs = dict.fromkeys(value for value in (*exit.args, *live[exit.target]) if value in defined)
                     self.last_test = LastTest(goes_on, exit, {value: self.hold(values[value]) for value in outputs})
@@ -165,16 +179,20 @@ class Iteration:
         scope = Scope(b, {leaf: param for param, leaf in self.inputs.items()})
         return {value: scope(value) for value in needed}
 
-    def cut(self, is_odd: Callable[[Inst], bool], reason: str = "it never comes round") -> None:
+    def cut(
+        self,
+        is_odd: Callable[[Inst], bool],
+    ) -> None:
         """Turns into a stop every branch towards a trap, an exit or an odd instruction that has no way back."""
         function = self.function
         incoming = incoming_edges(function.blocks)
         plain = {block for block in function.blocks if not any(map(is_odd, block.insts))}
         sources = {block: [source for source, _ in incoming[block] if source in plain] for block in plain}
         seen = closure([block for block in plain if block.insts[-1] is self._end], sources)
-        if function.entry not in seen:
-            raise StaysSerial(reason)
-        self._stop_on_leaving([block for block in function.blocks if block in seen], seen)
+        if function.entry in seen:
+            self._stop_on_leaving([block for block in function.blocks if block in seen], seen)
+        else:
+            self._exit_at_once()
 
     def require(self, insts: set[Inst]) -> None:
         """Turns into a stop every branch that would get past all of these instructions."""
@@ -204,7 +222,14 @@ class Iteration:
     def tidy(self) -> None:
         simplify(self.function)
         if not any(block.insts[-1] is self._end for block in self.function.blocks):
-            raise StaysSerial("it never comes round")
+            self._exit_at_once()
+
+    def _exit_at_once(self) -> None:
+        """For one that never reaches its end. It keeps that end, so that every analysis still has an answer."""
+        self.comes_round = False
+        self._end.args = [constant(value.type, 0) for value in self._end.args]
+        self.function.blocks = [self.function.entry]
+        self.function.entry.insts = [Inst(ops.TrapIf(SIDE_EXIT), [constant(PRED, 1)], offset=self.offset), self._end]
 
     def rewrite(
         self,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Container, Mapping, Sequence
 
 from ..analysis.loops import find_loops
@@ -11,20 +12,13 @@ from ..ir.builder import Builder, copy_function, splice
 from ..ir.core import Function, Inst, TensorWasmOp, Value, constant
 from ..ir.types import BITS, I32, I64
 from ..support.records import Record
+from .accumulators import Reduction
 from .argmax import Argmax
-from .carried import find_reductions
-from .evolution import Evolution, invariants
-from .footprints import accesses_of, find_groups, from_memory, is_small_table, promoted_groups
-from .histograms import find_histograms
-from .inductions import close_float_inductions, close_polynomial_inductions
-from .iteration import Held, Iteration
-from .prediction import predict_steps
-from .promote import PromotedRange, forward_reloads, promote_globals, promote_memory
-from .reasons import StaysSerial, TooShort
-from .recurrences import recompute_recurrences
-from .replay import choose_replayed, replay
-from .speculation import assume_no_stale_reads
-from .steady import assume_full_steps
+from .evolution import Evolution
+from .footprints import accesses_of, find_groups, is_small_table, promoted_groups
+from .iteration import Carried, Held
+from .promote import LoopGlobal, PromotedRange
+from .rematerialise import replay
 from .strides import Strides
 from .trips import Trips
 
@@ -38,73 +32,54 @@ class Level(Record):
 
 
 class Plan:
-    """Making one raises StaysSerial unless the loop is counted and its registers carry nothing in order.
+    """A normalised iteration with its analyses. It builds the code of any iteration from that one's number.
 
-    What it does to memory is left to a run-time test. `groups` has that in closed form, if there is one. It may take
-    in more than the loop touches, unless `is_exact`.
+    What the loop does to memory is left to a run-time test. `groups` has that in closed form, if the loop is flat
+    enough to have one. It may take in more than the loop touches, unless `is_exact`.
     """
 
     def __init__(
         self,
-        iteration: Iteration,
+        evolution: Evolution,
         fewest_trips: int,
-        fast_math: bool,
-        frame: PromotedRange | None = None,
-        is_launched: bool = True,
+        is_launched: bool,
+        globals: list[LoopGlobal],
+        promoted: list[PromotedRange],
+        replayed: list[Carried],
     ) -> None:
-        self.iteration = iteration
+        self.iteration = evolution.iteration
         self.fewest_trips = fewest_trips
         self.is_launched = is_launched  # or else the lanes of a warp share it
-        self.globals = promote_globals(iteration)
-        self.promoted: list[PromotedRange] = [*filter(None, [frame]), *promote_memory(iteration)]
+        self.globals = globals
+        self.promoted = promoted
+        self.replayed = replayed
         self.levels: list[Level] = []
+        self.reductions: Sequence[Reduction] = []
+        self.identities: list[Value] = []
         self.has_histograms = False
-        _hoist_invariants(iteration)
-        forward_reloads(iteration, self.promoted)
-        self._analyse_registers()
-        if not self.trips.last_test_is_counted:
-            iteration.give_up_last_test()
-            self._analyse_registers()
-        if not self.trips.counters and assume_full_steps(self.evolution):
-            self._analyse_registers()
-        if not self.trips.counters:
-            raise StaysSerial("its number of iterations is not known when it starts")
-        if self.trips.looks_below(fewest_trips):
-            raise TooShort("it has few iterations")
-        for remove_dependences in (
-            close_polynomial_inductions,
-            predict_steps,
-            recompute_recurrences,
-            assume_no_stale_reads,
-        ):
-            if remove_dependences(self.evolution):
-                self._analyse_registers()
-        may_replay = is_launched and bool(find_loops(iteration.function))
-        if close_float_inductions(self.evolution, takes_any_step=not may_replay):
-            self._analyse_registers()
-        self.replayed = choose_replayed(self.evolution) if may_replay else []
-        if self.replayed:
-            self._analyse_registers()
-        self.reductions = find_reductions(self.evolution, self.replayed, fast_math)
-        self.identities = [identity for reduction in self.reductions for identity in reduction.identities]
-        if any(isinstance(reduction, Argmax) for reduction in self.reductions):
-            self._analyse_registers()  # it may have added stops
-        self._analyse_memory()
+        self._analyse(evolution)
 
-    def use_histograms(self, fast_math: bool) -> None:
-        self.has_histograms = find_histograms(self.iteration, from_memory(self.iteration.function), fast_math)
-        self.analyse()
+    def copy(self) -> Plan:
+        """Its iteration may be changed without changing this one's."""
+        twin = copy.copy(self)
+        twin.iteration, twin.levels = self.iteration.copy(), list(self.levels)
+        twin.analyse()
+        return twin
+
+    def use_reductions(self, reductions: Sequence[Reduction]) -> None:
+        self.reductions = reductions
+        self.identities = [identity for reduction in reductions for identity in reduction.identities]
+        if any(isinstance(reduction, Argmax) for reduction in reductions):
+            self.analyse()  # it may have added side exits
 
     def analyse(self) -> None:
-        self._analyse_registers()
-        self._analyse_memory()
+        """After each change to the iteration."""
+        self._analyse(Evolution(self.iteration))
 
-    def _analyse_registers(self) -> None:
-        self.evolution = Evolution(self.iteration)
-        self.trips = Trips(self.evolution)
-
-    def _analyse_memory(self) -> None:
-        function, evolution = self.iteration.function, self.evolution
+    def _analyse(self, evolution: Evolution) -> None:
+        function = self.iteration.function
+        self.evolution = evolution
+        self.trips = Trips(evolution)
         self.inner_loops = find_loops(function)
         self._strides: Strides | None = None
         self.accesses = list(accesses_of(function.insts()))
@@ -121,7 +96,7 @@ class Plan:
     def strides(self) -> Strides:
         if not self._strides:
             width = max((BITS[access.address.type] for access in self.accesses), default=32)
-            self._strides = Strides(self.evolution, [level.number for level in self.levels], width)
+            self._strides = Strides(self.evolution, (), width)
         return self._strides
 
     @property
@@ -225,13 +200,3 @@ class Plan:
         for block in body.blocks:
             block.insts = [inst for inst in block.insts if not isinstance(inst.op, ops.TrapIf)]
         return body
-
-
-def _hoist_invariants(iteration: Iteration) -> None:
-    """Out of inner loops, where they would seem to be something that the loop leaves behind."""
-    fixed, function = invariants(iteration), iteration.function
-    if find_loops(function):
-        hoisted = [inst for inst in function.insts() if inst.results and inst.result in fixed]
-        for block in function.blocks:
-            block.insts = [inst for inst in block.insts if not inst.results or inst.result not in fixed]
-        function.entry.insts[:0] = hoisted

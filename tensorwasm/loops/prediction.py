@@ -20,7 +20,6 @@ from .candidates import Candidates
 from .evolution import Evolution
 from .footprints import accesses_of
 from .iteration import MISPREDICTED, Carried, Iteration, Prediction
-from .reasons import StaysSerial
 from .trips import Trips
 
 
@@ -92,10 +91,7 @@ def _step_over_a_loop(module: Module, probe: Function) -> bool:
     loop = candidates.loops[0]
     inside = set(loop.blocks())
     exits = [(block, edge) for block in loop.blocks() for edge in block.edges if edge.target not in inside]
-    try:
-        evolution = Evolution(inner := candidates.iteration(loop))
-    except StaysSerial:
-        return False
+    evolution = Evolution(inner := candidates.iteration(loop))
     trips = Trips(evolution)
     if len(exits) != 1 or not trips.counters or len(evolution.steps) < len(inner.carried):
         return False

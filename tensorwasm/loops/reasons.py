@@ -14,16 +14,11 @@ class Serial(Record):
     reason: str
 
 
+TOO_SHORT = Serial("it has few iterations")  # as a remainder has, so nobody need be told
+
+
 class StaysSerial(Exception):
     """The reason why a loop cannot run in parallel."""
-
-
-class TooShort(StaysSerial):
-    """It is a remainder, or has a small fixed count, so nobody need be told."""
-
-
-class SharesCounters(StaysSerial):
-    """It updates what is at an address that depends on data."""
 
 
 class NoScratch(StaysSerial):

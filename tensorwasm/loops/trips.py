@@ -163,7 +163,7 @@ class Trips:
 
     def __init__(self, evolution: Evolution) -> None:
         iteration = evolution.iteration
-        self._evolution = evolution
+        self.evolution = evolution
         always = iteration.always_run()
         stops = {inst: inst.op.kind for inst in iteration.function.insts() if isinstance(inst.op, ops.TrapIf)}
         goals = {
@@ -185,14 +185,14 @@ class Trips:
         return [c for c in (*self.exits, *self.last_test) if isinstance(c, Comparison) and c.kind != "eq"]
 
     def looks_below(self, limit: int) -> bool:
-        return any(counter.looks_below(self._evolution, limit) for counter in self.counters)
+        return any(counter.looks_below(self.evolution, limit) for counter in self.counters)
 
     def count(self, scope: Scope, most: int = MAX_TRIPS) -> Value:
         """An iteration that fails only the last test is whole too."""
         b, count = scope.b, constant(I32, most)
         for extra, conditions in enumerate((self.exits, self.last_test)):
             for condition in conditions:
-                whole = b.add(_capped(b, condition.passes(self._evolution, scope), most - 1), extra)
+                whole = b.add(_capped(b, condition.passes(self.evolution, scope), most - 1), extra)
                 count = whole if count.bits == most else b.apply("min_u", whole, count)
         return b.resize(count, I64)
 

@@ -23,8 +23,11 @@ from .candidates import Candidates
 from .coalescing import find_coalescing
 from .footprints import Access, AccessGroup, build_tests, find_groups, promoted_groups
 from .guards import GiveUpIf, Job, add_guards
+from .iteration import Iteration
+from .normalise import normalise
 from .plan import Plan
-from .reasons import StaysSerial, TooShort
+from .reasons import TOO_SHORT, Serial
+from .reductions import find_reductions
 from .rerolling import build_rerolled, reroll
 
 _FEWEST_TRIPS = 2  # to be worth a test
@@ -56,12 +59,13 @@ def share_inner_loops(module: Module, body: Function, fast_math: bool) -> WarpMa
     pending = [loop for loop in candidates.loops if not loop.parent]
     while pending:
         loop = pending.pop()
-        try:
-            loops[loop] = _SharedLoop(Plan(candidates.iteration(loop), _SHORT, fast_math, is_launched=False), flags)
-        except StaysSerial as reason:
-            if not loop.children and not isinstance(reason, TooShort):
-                return None
+        found = _share(candidates.iteration(loop), fast_math, flags)
+        if isinstance(found, _SharedLoop):
+            loops[loop] = found
+        elif loop.children or found is TOO_SHORT:
             pending += loop.children
+        else:
+            return None
     if not loops:
         return None
     body.params.extend(flags)
@@ -82,36 +86,46 @@ def _meet(b: Builder, is_warp: Value) -> None:
         b.do(ops.WarpSync())
 
 
-class _SharedLoop:
-    """Making one raises StaysSerial unless a guard can test its stores."""
+def _share(iteration: Iteration, fast_math: bool, flags: _Flags) -> _SharedLoop | Serial:
+    """Only if a guard can test its stores."""
+    plan = normalise(iteration, _SHORT, is_launched=False)
+    if isinstance(plan, Serial):
+        return plan
+    if isinstance(reductions := find_reductions(plan.evolution, plan.replayed, fast_math), Serial):
+        return reductions
+    plan.use_reductions(reductions)
+    if plan.trips.unsettled:
+        return Serial("its data may end it early")
+    known = [a for a in plan.accesses if a.writes or (plan.evolution.affine(a.address) and a.length.bits)]
+    groups = _groups(plan, known)
+    if groups is None or any(g.writes and not g.is_promoted and not g.address.step.terms for g in groups):
+        return Serial("its stores do not move by a fixed step")
+    return _SharedLoop(plan, flags, known, groups)
 
-    def __init__(self, plan: Plan, flags: _Flags) -> None:
-        if plan.trips.unsettled:
-            raise StaysSerial("its data may end it early")
-        self.plan, self._flags, evolution = plan, flags, plan.evolution
-        self.unknown = [
-            a for a in plan.accesses if not a.writes and not (evolution.affine(a.address) and a.length.bits)
-        ]
-        known = [access for access in plan.accesses if access not in self.unknown]
-        self._groups = self._find_groups(known)
-        if any(s.writes and not s.is_promoted and not s.address.step.terms for s in self._groups):
-            raise StaysSerial("its stores do not move by a fixed step")
+
+def _groups(plan: Plan, accesses: list[Access]) -> list[AccessGroup] | None:
+    groups = find_groups(plan.evolution, accesses)
+    return None if groups is None else [*groups, *promoted_groups(plan.evolution, plan.promoted)]
+
+
+class _SharedLoop:
+    """`groups` are those of the `known` accesses, which have a closed form."""
+
+    def __init__(self, plan: Plan, flags: _Flags, known: list[Access], groups: list[AccessGroup]) -> None:
+        self.plan, self._flags, self._groups, evolution = plan, flags, groups, plan.evolution
+        self.unknown = [access for access in plan.accesses if access not in known]
         written = [stream.address for stream in self._groups if stream.writes]
-        self.distant = [a for a in known if not a.writes and not _is_near(evolution.affine(a.address), written)]
-        near = self._find_groups([access for access in known if access not in self.distant])
+        distant = [a for a in known if not a.writes and not _is_near(evolution.affine(a.address), written)]
+        near = _groups(plan, [access for access in known if access not in distant])
+        near = groups if near is None else near
         self._near = [] if _are_plainly_independent(near) else near
-        self.distant *= bool(written)
+        self.distant = distant if written else []
 
         pieces = reroll(plan)
         self._pieces = pieces.count if pieces else 1
         self._body = build_rerolled(plan, pieces) if pieces else plan.without_side_exits("shared")
         self.coalescing = find_coalescing(plan, self._body, self._pieces)
         self.insts: list[Inst] = []  # those that `spread` has built for the lanes to share
-
-    def _find_groups(self, accesses: list[Access]) -> list[AccessGroup]:
-        if (groups := find_groups(self.plan.evolution, accesses)) is None:
-            raise StaysSerial("its stores do not move by a fixed step")
-        return [*groups, *promoted_groups(self.plan.evolution, self.plan.promoted)]
 
     def spread(self, scope: Scope, count: Value, give_up_if: GiveUpIf) -> tuple[Value, Sequence[Value]]:
         b, flags = scope.b, self._flags

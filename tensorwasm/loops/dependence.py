@@ -1,0 +1,141 @@
+"""The dependence graph of one loop, after Allen and Kennedy, "Optimizing Compilers for Modern Architectures" (2001).
+
+Its nodes are the values and accesses of one iteration. Its edges say what must come before what:
+
+- A *data* edge leads from an operand to a result, and a *control* edge from a branch's condition to the values that
+  it chooses between. Both stay within an iteration.
+- A *carried* edge leads from what an iteration leaves to the parameter that the next one starts with. An induction
+  variable has none, since each iteration can work it out alone.
+- A *memory* edge joins a store and another access of a different iteration. Wasm has no `restrict`, so there may be
+  one between any two. Those that `subscripts` finds are in `through_memory`. All others are assumed absent, and the
+  run-time test checks that assumption before the loop is launched.
+
+With no carried edge and no memory edge, the iterations can run in any order. Carried edges form strongly connected
+components, the `recurrences`, and each of those must be a monoid, such as a sum, for the loop to be parallel.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from functools import cached_property
+
+from ..analysis.flows import components, forward_flows
+from ..analysis.polynomial import ITERATION, Polynomial
+from ..ir.cfg import Dominators
+from ..ir.core import Block, Inst, Value
+from .footprints import is_small_table
+from .iteration import Carried
+from .plan import Plan
+from .reasons import CONFLICTS, Serial, place
+from .subscripts import Dependence, Kind, Surroundings, find_dependences
+from .walks import Walk, find_walks
+
+_LEVEL_NAMES = "ijk"
+
+
+class DependenceGraph:
+    """It holds until the plan's iteration is changed. Each part is built when it is first asked for."""
+
+    def __init__(self, plan: Plan, surroundings: Surroundings) -> None:
+        self._plan = plan
+        self._surroundings = surroundings
+
+    @cached_property
+    def recurrences(self) -> list[list[Carried]]:
+        return find_recurrences(self._plan)
+
+    @cached_property
+    def walks(self) -> list[Walk]:
+        plan = self._plan
+        return find_walks(plan, [access for access in plan.accesses if not is_small_table(plan.evolution, access)])
+
+    def through_memory(self) -> Iterator[Dependence]:
+        return find_dependences(self._plan, self.walks, self._surroundings)
+
+    def __str__(self) -> str:
+        return "\n".join(_Printer(self._plan, self._surroundings).lines(self))
+
+
+def find_recurrences(plan: Plan) -> list[list[Carried]]:
+    """The carried values of each component. A component comes after those that it depends on."""
+    iteration = plan.iteration
+    unknown = (each for each in iteration.carried if each not in plan.evolution.steps and each not in plan.replayed)
+    if not (carried := {each.param: each for each in unknown}):
+        return []
+    edges = forward_flows(iteration.function)
+    for source, sink in (*_control_edges(plan), *((iteration[each.next], param) for param, each in carried.items())):
+        edges.setdefault(source, []).append(sink)
+    found = ([carried[node] for node in nodes if node in carried] for nodes in components(carried, edges))
+    return [recurrence for recurrence in found if recurrence][::-1]
+
+
+def _control_edges(plan: Plan) -> Iterator[tuple[Value, Value]]:
+    """From the branch that dominates a merge to the merge's parameters."""
+    function = plan.iteration.function
+    for block, parent in Dominators(function).parents.items():
+        if len(parent.edges) > 1:
+            yield from ((parent.insts[-1].args[0], param) for param in block.params)
+
+
+def reason_for(dependence: Dependence) -> Serial:
+    store = f"the store{place(dependence.store)}"
+    if dependence.kind is Kind.UPDATE:
+        return Serial(f"{store} goes to an address that depends on data, so two iterations may share it")
+    if dependence.other is dependence.store:
+        return Serial(f"{store} does not move by a fixed step, so iterations may share it, as they do a scratch array")
+    what = "store" if dependence.kind is Kind.OUTPUT else "load"
+    return Serial(f"{'the' if dependence.other else 'a'} {what}{place(dependence.other)} {CONFLICTS}")
+
+
+class _Printer:
+    """The loops of the grid count `i`, `j` and `k`. The function's parameters are `arg0` and so on."""
+
+    def __init__(self, plan: Plan, surroundings: Surroundings) -> None:
+        self._plan = plan
+        arguments = {param: f"arg{number}" for number, param in enumerate(surroundings.function.params)}
+        inputs = plan.iteration.inputs
+        self._names: dict[Value | Block, str] = {p: arguments[v] for p, v in inputs.items() if v in arguments}
+        self._names |= {level.number: name for level, name in zip(plan.levels, _LEVEL_NAMES[1:], strict=False)}
+        self._numbers = itertools.count()
+
+    def lines(self, graph: DependenceGraph) -> Iterator[str]:
+        plan = self._plan
+        for carried in plan.iteration.locals:
+            if carried in plan.evolution.steps and (found := plan.evolution.affine(carried.param)):
+                yield f"induction {self._polynomial(found)}"
+        for recurrence in graph.recurrences:
+            nexts = (f"{each.param.type}{_at(plan.iteration[each.next].inst)}" for each in recurrence)
+            yield f"recurrence {', '.join(nexts)}"
+        for walk in graph.walks:
+            first, *others = walk.accesses
+            verb = "update" if walk.histogram else "store" if walk.writes else "load"
+            more = f", and {len(others)} near it" if others else ""
+            yield f"{verb}{_at(first.inst)} {self._polynomial(plan.strides.place(first))}{more}"
+        sure = list(graph.through_memory())
+        for edge in sure:
+            distance = "*" if edge.distance is None else edge.distance
+            yield f"{edge.kind}{_at(edge.store)} ->{_at(edge.other)}, distance {distance} in {_LEVEL_NAMES[edge.level]}"
+        for store in (walk for walk in graph.walks if walk.writes and not sure):
+            others_of = (_at(walk.accesses[0].inst) for walk in graph.walks if walk.memory == store.memory)
+            yield f"assumed absent{_at(store.accesses[0].inst)} ->{''.join(others_of)}"
+
+    def _polynomial(self, polynomial: Polynomial) -> str:
+        terms = []
+        for monomial, coefficient in polynomial.signed_terms():
+            factors = [self._name(unknown) for unknown in reversed(monomial)]
+            terms.append("*".join(factors if factors and coefficient == 1 else [str(coefficient), *factors]))
+        return " + ".join(sorted(terms, key=lambda term: ("*" in term, term[0] in "-0123456789", term))) or "0"
+
+    def _name(self, unknown: int) -> str:
+        if unknown == ITERATION:
+            return _LEVEL_NAMES[0]
+        meaning = self._plan.evolution.unknowns[unknown]
+        if meaning not in self._names:
+            prefix = "inner" if isinstance(meaning, Block) else "fixed" if unknown > ITERATION else "data"
+            self._names[meaning] = f"{prefix}{next(self._numbers)}"
+        return self._names[meaning]
+
+
+def _at(inst: Inst | None) -> str:
+    return " @?" if inst is None or inst.offset is None else f" @{inst.offset:#x}"

@@ -1,0 +1,71 @@
+"""Reshapes an outlined iteration until all that it carries is an induction variable or a true recurrence.
+
+LLVM hides independent iterations behind carried values: a bound that is loaded again, `i * i` as a sum of sums, or
+`x[i - 1]` kept from the iteration before. Each step here takes one such disguise off. Where a step rests on an
+assumption, it adds a side exit that tests it, so the iteration still means the same.
+"""
+
+from __future__ import annotations
+
+from ..analysis.loops import find_loops
+from .evolution import Evolution, invariants
+from .inductions import assume_full_steps, close_float_inductions, close_polynomial_inductions
+from .iteration import Iteration
+from .plan import Plan
+from .prediction import predict_steps
+from .promote import PromotedRange, forward_reloads, promote_globals, promote_memory
+from .reasons import TOO_SHORT, Serial
+from .rematerialise import choose_replayed, recompute_recurrences
+from .speculation import assume_no_stale_reads
+from .trips import Trips
+
+
+def normalise(
+    iteration: Iteration, fewest_trips: int, frame: PromotedRange | None = None, is_launched: bool = True
+) -> Plan | Serial:
+    """The plan has no reductions yet. A loop that is not launched is for the lanes of a warp to share."""
+    promoted_globals = promote_globals(iteration)
+    promoted = [frame] if frame else []
+    promoted += promote_memory(iteration)
+    _hoist_invariants(iteration)
+    forward_reloads(iteration, promoted)
+
+    trips = _counted(iteration)
+    if not iteration.comes_round:
+        return Serial("it never comes round")
+    if not trips.counters:
+        return Serial("its number of iterations is not known when it starts")
+    if trips.looks_below(fewest_trips):
+        return TOO_SHORT
+
+    evolution = trips.evolution
+    for step in (close_polynomial_inductions, predict_steps, recompute_recurrences, assume_no_stale_reads):
+        if step(evolution):
+            evolution = Evolution(iteration)
+    may_replay = is_launched and bool(find_loops(iteration.function))
+    if close_float_inductions(evolution, takes_any_step=not may_replay):
+        evolution = Evolution(iteration)
+    if replayed := choose_replayed(evolution) if may_replay else []:
+        evolution = Evolution(iteration)
+    return Plan(evolution, fewest_trips, is_launched, promoted_globals, promoted, replayed)
+
+
+def _counted(iteration: Iteration) -> Trips:
+    trips = Trips(Evolution(iteration))
+    if not trips.last_test_is_counted:
+        iteration.give_up_last_test()
+        trips = Trips(Evolution(iteration))
+    if not trips.counters and assume_full_steps(trips.evolution):
+        trips = Trips(Evolution(iteration))
+    return trips
+
+
+def _hoist_invariants(iteration: Iteration) -> None:
+    """Out of inner loops, where they would seem to be something that the loop leaves behind."""
+    function = iteration.function
+    if find_loops(function):
+        fixed = invariants(iteration)
+        hoisted = [inst for inst in function.insts() if inst.results and inst.result in fixed]
+        for block in function.blocks:
+            block.insts = [inst for inst in block.insts if not inst.results or inst.result not in fixed]
+        function.entry.insts[:0] = hoisted

@@ -1,0 +1,175 @@
+"""Decides how each loop of a function is to run, from its dependence graph.
+
+For one loop it outlines an iteration, normalises it, and then takes the graph's edges away one kind at a time:
+
+1. Each recurrence must be a monoid, which becomes a reduction.
+2. Updates at an address that data chooses become atomic, as a histogram.
+3. If the iterations share an array on the stack, each gets a private copy.
+
+If no edge is left, the loop is parallel. Inner loops then join the grid for as long as that still holds, and a nest
+that is a matrix product is marked as one. Inner loops are decided first, since that bears on what pays in an outer one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+from .. import abi
+from ..analysis.loops import Loop, find_loops
+from ..ir import ops
+from ..ir.core import Function, Value
+from ..passes.state import Compilation
+from ..support.records import changed
+from .calls import Callees, absorb_calls, exit_at_stack_arrays, returning_blocks
+from .candidates import Candidates
+from .collapse import collapse
+from .dependence import DependenceGraph, reason_for
+from .footprints import from_memory
+from .grid import GridRun
+from .histograms import find_histograms
+from .iteration import Iteration
+from .matmul import recognise
+from .normalise import normalise
+from .plan import Plan
+from .privatise import find_private_frame, make_private, stack_addresses
+from .promote import PromotedRange
+from .reasons import TOO_SHORT, Serial, StaysSerial
+from .reductions import find_reductions
+from .reentry import Reentry
+from .schedule import Parallel, Schedule, are_all_parallel
+from .subscripts import Kind, Surroundings
+
+_FEWEST_TRIPS = 64  # fewer are not worth stopping for a launch
+_FEWEST_ROWS = 4  # where each iteration has loops of its own
+_MAX_HEIGHT = 6  # of a nest whose outer loop is tried
+
+
+class _Outcome(NamedTuple):
+    result: GridRun | Serial
+    graph: DependenceGraph | None = None
+
+
+def schedule_loops(
+    c: Compilation, callees: Callees, function: Function, is_at: Callable[[int], bool] = lambda offset: True
+) -> list[Schedule]:
+    """Every node of the function's trees, inner ones first. Only the loops at the chosen offsets are tried."""
+    scheduler, warm = _Scheduler(c, callees, function), set(returning_blocks(function))
+    schedules: dict[Loop, Schedule] = {}
+    for loop in scheduler.candidates.loops:
+        offset = loop.offset(c.module.declarations)
+        children = sorted((schedules[child] for child in loop.children), key=lambda child: child.offset or 0)
+        schedules[loop] = Schedule(loop, offset, None, None, tuple(children))
+        if loop.header in warm and is_at(offset or 0):
+            schedules[loop] = scheduler.decide(schedules[loop])
+    return list(schedules.values())
+
+
+class _Scheduler:
+    def __init__(self, c: Compilation, callees: Callees, function: Function) -> None:
+        self._c = c
+        self._callees = callees
+        self._function = function
+        self.candidates = Candidates(c.module, function)
+
+    @cached_property
+    def _surroundings(self) -> Surroundings:
+        return Surroundings(self._function)
+
+    @cached_property
+    def _on_stack(self) -> dict[Value, int]:
+        return stack_addresses(self._function, self._c.stack_pointer)
+
+    def decide(self, schedule: Schedule) -> Schedule:
+        loop = schedule.loop
+        if obstacle := self._obstacle(loop):
+            return changed(schedule, decision=obstacle)
+        calls_host = any(map(self._callees.may_call_host, self.candidates.insts(loop)))
+        reentry = Reentry(loop) if calls_host else None
+        if reentry:
+            with reentry.from_anywhere():
+                outcome = self._parallelise(loop)
+        if not reentry or isinstance(outcome.result, Serial):
+            reentry, outcome = None, self._parallelise(loop)
+        if isinstance(outcome.result, Serial):
+            return changed(schedule, decision=outcome.result, graph=outcome.graph)
+
+        run, graph = self._widened(outcome.result, outcome.graph)
+        run.product = recognise(run.plan, run.plan.copy, self._c.options)
+        is_heavy = run.plan.inner_loops and not (are_all_parallel(schedule.children) and loop.height > 2)
+        decision = Parallel(run, _FEWEST_ROWS if is_heavy else _FEWEST_TRIPS, calls_host, reentry)
+        return changed(schedule, decision=decision, graph=graph)
+
+    def _obstacle(self, loop: Loop) -> Serial | None:
+        if self._c.options.serial:
+            return Serial("--serial was given")
+        if loop.height > _MAX_HEIGHT:
+            return Serial("it heads too deep a nest")
+        return self._callees.obstacle_in(loop.header, self.candidates.blocks(loop))
+
+    def _parallelise(self, loop: Loop) -> _Outcome:
+        """A private frame costs more than promoted slots, so it is only for a loop that is serial without one."""
+        c, iteration = self._c, self.candidates.iteration(loop)
+        absorb_calls(c, self._callees, iteration)
+        spare = iteration.copy() if self._may_use_stack(loop) else None
+        obstacle = exit_at_stack_arrays(iteration, c.stack_pointer)
+        outcome = _Outcome(obstacle) if obstacle else self._remove_edges(iteration)
+        if not spare or not isinstance(outcome.result, Serial) or outcome.result is TOO_SHORT:
+            return outcome
+        exit_at_stack_arrays(spare, c.stack_pointer)
+        layout = find_private_frame(spare, c.stack_pointer, self._on_stack)
+        if isinstance(layout, Serial):
+            return _Outcome(layout)
+        return self._remove_edges(spare, make_private(spare, layout)) if layout else outcome
+
+    def _may_use_stack(self, loop: Loop) -> bool:
+        insts, on_stack = self.candidates.insts(loop), self._on_stack.keys()
+        callees = {inst.op.callee for inst in insts if isinstance(inst.op, ops.Call)}
+        return bool(callees & self._callees.using_stack) or any(not on_stack.isdisjoint(i.uses()) for i in insts)
+
+    def _remove_edges(self, iteration: Iteration, frame: PromotedRange | None = None) -> _Outcome:
+        fast_math = self._c.options.fast_math
+        plan = normalise(iteration, _FEWEST_ROWS if find_loops(iteration.function) else _FEWEST_TRIPS, frame)
+        if isinstance(plan, Serial):
+            return _Outcome(plan)
+        graph = DependenceGraph(plan, self._surroundings)
+        reductions = find_reductions(plan.evolution, plan.replayed, fast_math)
+        if isinstance(reductions, Serial):
+            return _Outcome(reductions, graph)
+        plan.use_reductions(reductions)
+        edge = next(graph.through_memory(), None)
+        if edge and edge.kind is Kind.UPDATE and find_histograms(iteration, from_memory(iteration.function), fast_math):
+            plan.has_histograms = True
+            plan.analyse()
+            return self._on_the_grid(plan)
+        return _Outcome(reason_for(edge) if edge else self._run(plan), graph)
+
+    def _on_the_grid(self, plan: Plan) -> _Outcome:
+        graph = DependenceGraph(plan, self._surroundings)
+        edge = next(graph.through_memory(), None)
+        return _Outcome(reason_for(edge) if edge else self._run(plan), graph)
+
+    def _run(self, plan: Plan) -> GridRun | Serial:
+        try:
+            return GridRun(self._c, plan)
+        except StaysSerial as reason:
+            return Serial(str(reason))
+
+    def _widened(self, run: GridRun, graph: DependenceGraph | None) -> tuple[GridRun, DependenceGraph | None]:
+        while _is_worth_collapsing(run) and (plan := collapse(run.plan)):
+            wider = self._on_the_grid(plan)
+            if isinstance(wider.result, Serial):
+                break
+            run, graph = wider.result, wider.graph
+        return run, graph
+
+
+def _is_worth_collapsing(run: GridRun) -> bool:
+    """A warp does more for a row of innermost loops, unless their loads would each need inspecting."""
+    plan = run.plan
+    if not plan.inner_loops or len(plan.levels) + 1 >= abi.GRID_LEVELS:
+        return False
+    if any(loop.children for loop in plan.inner_loops):
+        return True
+    return not run.kernel.warps or bool(run.kernel.warps.unknown_loads)
