@@ -3,12 +3,46 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TypeVar
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from typing import NamedTuple, TypeVar
 
 from ..ir.core import Block, Function, Inst, Value
 
 Node = TypeVar("Node")
+
+
+class Merge(NamedTuple):
+    """What a parameter is given on the edges that lead forward to its block, and on those that come back."""
+
+    block: Block | None  # None for the loop that the whole function is an iteration of
+    forward: list[Value]
+    back: list[Value]
+
+
+def find_merges(function: Function) -> dict[Value, Merge]:
+    """For each parameter of a block but the entry. The blocks must be in dominance order."""
+    merges: dict[Value, Merge] = {}
+    passed: set[Block] = set()
+    for block in function.blocks:
+        passed.add(block)
+        for edge in block.edges:
+            for param, arg in zip(edge.target.params, edge.args, strict=True):
+                merge = merges.get(param) or merges.setdefault(param, Merge(edge.target, [], []))
+                (merge.back if edge.target in passed else merge.forward).append(arg)
+    return merges
+
+
+def postorder(root: Node, needs: Callable[[Node], Iterable[Node]], done: Container[Node]) -> Iterator[Node]:
+    """What `root` needs that is not `done`, and then itself. It does not recurse, since a chain may be long."""
+    pending, seen = [(root, False)], set()
+    while pending:
+        node, is_ready = pending.pop()
+        if is_ready:
+            yield node
+        elif node not in done and node not in seen:
+            seen.add(node)
+            pending.append((node, True))
+            pending += [(other, False) for other in needs(node)]
 
 
 def closure(start: Iterable[Node], neighbours: Mapping[Node, Iterable[Node]]) -> dict[Node, None]:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from ..ir import ops
-from ..ir.cfg import incoming_edges
 from ..ir.core import Function, Inst, Value, signed
 from ..ir.types import BITS, I32, I64, WARP
+from .flows import Merge, find_merges, postorder
 
 Range = tuple[int, int]  # the lowest and the highest
 _MOST_THREADS = 1024  # in a block
@@ -65,26 +65,34 @@ _BINARY: dict[str, Callable[[Range, Range], Range | None]] = {
 
 
 class Ranges:
-    """The blocks must be in dominance order. What a loop carries may be anything."""
+    """Interval analysis, on demand. The blocks must be in dominance order. What a loop carries may be anything."""
 
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: Function, merges: Mapping[Value, Merge] | None = None) -> None:
+        self._merges = find_merges(function) if merges is None else merges
         self._found: dict[Value, Range] = {}
-        incoming = incoming_edges(function.blocks)
-        for block in function.blocks:
-            for index, param in enumerate(block.params):
-                if incoming[block] and param.type in (I32, I64):
-                    self._found[param] = _hull(*(self[edge.args[index]] for _, edge in incoming[block]))
-            for inst in block.insts:
-                if inst.results and inst.result.type in (I32, I64):
-                    self._found[inst.result] = self._wrapped(inst)
 
     def __getitem__(self, value: Value) -> Range:
+        if value not in self._found:
+            for needed in postorder(value, self._operands, self._found):
+                self._found[needed] = self._range(needed)
+        return self._found[value]
+
+    def _operands(self, value: Value) -> list[Value]:
+        if merge := self._merges.get(value):
+            return [] if merge.back else merge.forward
+        return [] if isinstance(value.op, ops.LoadUnified) else [arg for arg in value.args if arg.type in (I32, I64)]
+
+    def _range(self, value: Value) -> Range:
         if value.bits is not None:
             return (number := signed(value.bits, BITS[value.type])), number
-        return self._found.get(value) or _signed(BITS[value.type])
+        if value.inst and value is value.inst.result and value.type in (I32, I64):
+            return self._wrapped(value.inst)
+        sources = [] if value.inst or value.type not in (I32, I64) else self._operands(value)
+        return _hull(*map(self.__getitem__, sources)) if sources else _signed(BITS[value.type])
 
     def given(self, value: Value, operand: Value, assumed: Range) -> Range:
         """The range of a value, were one of its instruction's operands in a narrower range than is known."""
+        self[value]  # so that its other operands are known before the assumption is made
         known, self._found[operand] = self[operand], assumed
         found = self._wrapped(value.inst) if value.inst and len(value.inst.results) == 1 else self[value]
         self._found[operand] = known

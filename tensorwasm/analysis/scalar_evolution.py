@@ -18,14 +18,13 @@ choosing a run-time test, and never stands in for one.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 from ..ir import ops
-from ..ir.cfg import incoming_edges
 from ..ir.core import Block, Function, Inst, Value, constant
 from ..ir.types import BITS, I32, I64, ElemType
+from .flows import Merge, find_merges, postorder
 from .polynomial import ITERATION, Polynomial, combine
 from .ranges import Ranges
 from .slices import Scope
@@ -36,14 +35,6 @@ _WRAP = ops.Convert(ElemType.I32, ElemType.I64)
 _WIDE_MASK = 1 << 24  # a mask this large only rounds a little, or drops bits that are not there
 
 Lookup = Callable[[Value], Polynomial]
-
-
-class Merge(NamedTuple):
-    """What a parameter is given on the edges that lead forward to its block, and on those that come back."""
-
-    block: Block | None  # None for the loop that the whole function is an iteration of
-    forward: Sequence[Value]
-    back: Sequence[Value]
 
 
 class Unknowns:
@@ -90,14 +81,10 @@ class ScalarEvolution:
     ) -> None:
         self.function = function
         self.unknowns = Unknowns(invariants)
-        self.ranges = Ranges(function)
-        self.merges = {param: Merge(None, [start], [after]) for param, (start, after) in (carried or {}).items()}
-        self._order = order = {block: position for position, block in enumerate(function.blocks)}
-        for block, edges in incoming_edges(function.blocks).items():
-            forward = [edge for source, edge in edges if order[source] < order[block]]
-            back = [edge for source, edge in edges if order[source] >= order[block]]
-            for at, param in enumerate(block.params if forward else ()):
-                self.merges[param] = Merge(block, [e.args[at] for e in forward], [e.args[at] for e in back])
+        self.merges = find_merges(function)
+        self.merges |= {param: Merge(None, [start], [after]) for param, (start, after) in (carried or {}).items()}
+        self.ranges = Ranges(function, self.merges)
+        self._order = {block: position for position, block in enumerate(function.blocks)}
         self._known: dict[Value, Polynomial] = {}
         self._within_iteration: dict[Value, Polynomial] = {}
 
@@ -154,7 +141,7 @@ class ScalarEvolution:
         def lookup(value: Value) -> Polynomial:
             return known.get(value) or self.leaf(value)  # one that is still being worked out stands for itself
 
-        for value in _postorder(root, needs, known):
+        for value in postorder(root, needs, known):
             found = rule(value, lookup)
             known[value] = found if found and found.is_within(self.most_terms, self.most_degree) else self.leaf(value)
         return known[root]
@@ -186,7 +173,7 @@ class ScalarEvolution:
         if operation == "or" and (self._fits_below(left, inst.args[1]) or self._fits_below(right, inst.args[0])):
             operation = "add"  # LLVM writes `or` for an addition that cannot carry
         if operation in ("shl", "mul") and (factor := right.as_number):
-            lost_bits = factor % width if operation == "shl" else self._low_zeros(right)
+            lost_bits = factor % width if operation == "shl" else self.low_zeros(right)
             left = self._complement(inst.args[0], of, lost_bits) or left
         return combine(operation, left, right, width) or self._complement(inst.result, of, 0)
 
@@ -195,17 +182,17 @@ class ScalarEvolution:
         match value:
             case Value(ops.Binary(kind="xor"), [operand, Value(bits=int(mask))]):
                 found = of(operand)
-                if ~mask % 2 ** (found.width - lost_bits) < 1 << self._low_zeros(found):
+                if ~mask % 2 ** (found.width - lost_bits) < 1 << self.low_zeros(found):
                     return Polynomial.number(found.width, mask) - found
         return None
 
     def _fits_below(self, polynomial: Polynomial, other: Value) -> bool:
-        if not (zeros := self._low_zeros(polynomial)):
+        if not (zeros := self.low_zeros(polynomial)):
             return False
         low, high = self.ranges[other]
         return low >= 0 and high < 1 << zeros
 
-    def _low_zeros(self, polynomial: Polynomial) -> int:
+    def low_zeros(self, polynomial: Polynomial) -> int:
         """How many of its lowest bits are sure to be 0."""
 
         def of_term(monomial: tuple[int, ...], coefficient: int) -> int:
@@ -304,19 +291,6 @@ class Guess(ScalarEvolution):
         assert isinstance(value.op, ops.Lanewise)
         operation = "add" if value.op.operation == "or" else value.op.operation
         return combine(operation, first, of(operands[1]), first.width)
-
-
-def _postorder(root: Value, needs: Callable[[Value], Sequence[Value]], done: Container[Value]) -> Iterator[Value]:
-    """Without recursion, since a chain of additions may be very long."""
-    pending, seen = [(root, False)], set()
-    while pending:
-        value, is_ready = pending.pop()
-        if is_ready:
-            yield value
-        elif value not in done and value not in seen:
-            seen.add(value)
-            pending.append((value, True))
-            pending += [(operand, False) for operand in needs(value)]
 
 
 def _mask(meaning: Value | Block) -> int:

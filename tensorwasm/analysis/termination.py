@@ -136,7 +136,7 @@ class LoopAnalysis:
         if test.kind == "ne":
             # Modulo a power of two, a counter comes to every distance that its step's lowest set bit divides.
             distance = evolution[test.right] - evolution[test.left]
-            ends, is_regular = 1 << evolution._low_zeros(distance) >= step & -step, True
+            ends, is_regular = 1 << evolution.low_zeros(distance) >= step & -step, True
         elif test.kind.startswith("l" if step > 0 else "g"):
             ends, is_regular = self._stays_in_range(test, step), self._is_small(loop, test)
         else:

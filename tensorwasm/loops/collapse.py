@@ -23,7 +23,7 @@ from .evolution import Evolution, can_rebuild
 from .footprints import accesses_of
 from .iteration import INSPECTED_EXIT
 from .plan import Level, Plan
-from .reductions import Monoid
+from .reductions import OperatorReduction
 from .trips import MAX_TRIPS, Comparison, ConditionsToStay
 
 _FEWEST_TRIPS = 4
@@ -45,7 +45,7 @@ class _Row(Record):
 
 def collapse(original: Plan) -> Plan | None:
     """A plan with one more level, if the nest is perfect enough."""
-    if not all(isinstance(reduction, Monoid) for reduction in original.reductions):
+    if not all(isinstance(reduction, OperatorReduction) for reduction in original.reductions):
         return None
     plan = original.copy()
     iteration, function = plan.iteration, plan.iteration.function

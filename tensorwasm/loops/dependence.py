@@ -11,7 +11,7 @@ Its nodes are the values and accesses of one iteration. Its edges say what must 
   run-time test checks that assumption before the loop is launched.
 
 With no carried edge and no memory edge, the iterations can run in any order. Carried edges form strongly connected
-components, the `recurrences`, and each of those must be a monoid, such as a sum, for the loop to be parallel.
+components, the *recurrences*, and each of those must be a monoid, such as a sum, for the loop to be parallel.
 """
 
 from __future__ import annotations
@@ -26,8 +26,10 @@ from ..ir.cfg import Dominators
 from ..ir.core import Block, Inst, Value
 from .footprints import is_small_table
 from .iteration import Carried
+from .monoids import Cycle, classify
 from .plan import Plan
 from .reasons import CONFLICTS, Serial, place
+from .reductions import Reduction, build_reductions
 from .subscripts import Dependence, Kind, Surroundings, find_dependences
 from .walks import Walk, find_walks
 
@@ -42,10 +44,6 @@ class DependenceGraph:
         self._surroundings = surroundings
 
     @cached_property
-    def recurrences(self) -> list[list[Carried]]:
-        return find_recurrences(self._plan)
-
-    @cached_property
     def walks(self) -> list[Walk]:
         plan = self._plan
         return find_walks(plan, [access for access in plan.accesses if not is_small_table(plan.evolution, access)])
@@ -55,6 +53,11 @@ class DependenceGraph:
 
     def __str__(self) -> str:
         return "\n".join(_Printer(self._plan, self._surroundings).lines(self))
+
+
+def find_reductions(plan: Plan, fast_math: bool) -> list[Reduction] | Serial:
+    """Takes every carried edge away, if each recurrence is a monoid."""
+    return build_reductions(plan.evolution, classify(plan.iteration, find_recurrences(plan), fast_math))
 
 
 def find_recurrences(plan: Plan) -> list[list[Carried]]:
@@ -104,9 +107,10 @@ class _Printer:
         for carried in plan.iteration.locals:
             if carried in plan.evolution.steps and (found := plan.evolution.affine(carried.param)):
                 yield f"induction {self._polynomial(found)}"
-        for recurrence in graph.recurrences:
+        recurrences = find_recurrences(plan)
+        for recurrence, cycle in zip(recurrences, classify(plan.iteration, recurrences, fast_math=True), strict=True):
             nexts = (f"{each.param.type}{_at(plan.iteration[each.next].inst)}" for each in recurrence)
-            yield f"recurrence {', '.join(nexts)}"
+            yield f"recurrence {', '.join(nexts)}: {_kind(cycle)}"
         for walk in graph.walks:
             first, *others = walk.accesses
             verb = "update" if walk.histogram else "store" if walk.writes else "load"
@@ -135,6 +139,12 @@ class _Printer:
             prefix = "inner" if isinstance(meaning, Block) else "fixed" if unknown > ITERATION else "data"
             self._names[meaning] = f"{prefix}{next(self._numbers)}"
         return self._names[meaning]
+
+
+def _kind(cycle: Cycle | Serial) -> str:
+    if isinstance(cycle, Serial):
+        return "no monoid"
+    return f"{cycle.monoid} {'scan' if cycle.partial_uses else 'reduction'}"
 
 
 def _at(inst: Inst | None) -> str:

@@ -12,12 +12,11 @@ from ..ir.builder import Builder, copy_function, splice
 from ..ir.core import Function, Inst, TensorWasmOp, Value, constant
 from ..ir.types import BITS, I32, I64
 from ..support.records import Record
-from .accumulators import Reduction
-from .argmax import Argmax
 from .evolution import Evolution
 from .footprints import accesses_of, find_groups, is_small_table, promoted_groups
 from .iteration import Carried, Held
 from .promote import LoopGlobal, PromotedRange
+from .reductions import Argmax, Reduction
 from .rematerialise import replay
 from .strides import Strides
 from .trips import Trips

@@ -17,7 +17,7 @@ from ..diagnostics.remarks import main_copy
 from ..errors import printable
 from ..ir import ops
 from ..ir.core import Block, Effect, Function
-from ..passes.state import Compilation, Verdict
+from ..passes.state import Compilation, FunctionRemark
 from ..support.records import changed
 from .bulk import is_bulk_loop
 from .calls import returning_blocks
@@ -42,27 +42,27 @@ class _Work:
     short_depth: float = 0  # of loops that only count within another
     culprit: LoopRemark | None = None  # the deepest serial loop with nothing parallel inside it
     outermost: LoopRemark | None = None  # of the serial loops around the culprit
-    spreads_bulk_memory: bool = False  # it has no depth, since the length may well be short
+    has_parallel_bulk_memory: bool = False  # it has no depth, since the length may well be short
 
     def take_in(self, inner: _Work) -> None:
         self.loops |= inner.loops if len(self.loops) < _MOST_LISTED else {}
         self.library_loops |= inner.library_loops if len(self.library_loops) < _MOST_LISTED else {}
         self.parallel_depth = max(self.parallel_depth, inner.parallel_depth)
         self.short_depth = max(self.short_depth, inner.short_depth)
-        self.spreads_bulk_memory |= inner.spreads_bulk_memory
+        self.has_parallel_bulk_memory |= inner.has_parallel_bulk_memory
         if inner.serial_depth > self.serial_depth:
             self.serial_depth, self.culprit, self.outermost = inner.serial_depth, inner.culprit, inner.outermost
 
-    def repeated(self, verdict: LoopRemark, depth: float = 1) -> _Work:
-        if verdict.parallel:
+    def repeated(self, remark: LoopRemark, depth: float = 1) -> _Work:
+        if remark.parallel:
             return _Work(parallel_depth=max(self.parallel_depth, self.serial_depth, self.short_depth) + 1)
         listed = self.loops, self.library_loops
         if not self.parallel_depth:
             return _Work(
-                *listed, 0, max(self.serial_depth, self.short_depth) + depth, 0, self.culprit or verdict, verdict
+                *listed, 0, max(self.serial_depth, self.short_depth) + depth, 0, self.culprit or remark, remark
             )
         return _Work(
-            *listed, self.parallel_depth + 1, self.serial_depth + bool(self.serial_depth), 0, self.culprit, verdict
+            *listed, self.parallel_depth + 1, self.serial_depth + bool(self.serial_depth), 0, self.culprit, remark
         )
 
 
@@ -82,24 +82,24 @@ def judge(c: Compilation, graph: CallGraph, found: Mapping[Function, Mapping[Loo
                 total.take_in(_Work(parallel_depth=_PRODUCT_DEPTH))
         return total
 
-    def around(inner: _Work, verdict: LoopRemark, depth: float = 1) -> _Work:
-        place = places.loop_place(verdict.offset or 0)
+    def around(inner: _Work, remark: LoopRemark, depth: float = 1) -> _Work:
+        place = places.loop_place(remark.offset or 0)
         is_users = place.is_users and not is_allocator(place.function or "")
         counts = is_users or declarations.function_index_at(place.offset) in working()
         library_name = "" if is_users else place.function or ""
         is_bytewise = is_string_function(library_name)
         if not counts:
             total = inner
-        elif not verdict.parallel:
-            total = inner.repeated(verdict, _SEARCH_DEPTH if is_bytewise else depth)
+        elif not remark.parallel:
+            total = inner.repeated(remark, _SEARCH_DEPTH if is_bytewise else depth)
         elif is_bytewise or is_sort(library_name):  # such a loop is most often short
-            total = _Work(spreads_bulk_memory=True)
+            total = _Work(has_parallel_bulk_memory=True)
         else:  # without lines, an inner loop's copies would each be listed
-            total = inner.repeated(verdict)
-            reason = f"{_INSIDE} {places.name_loop(verdict.offset)}, which is parallel"
+            total = inner.repeated(remark)
+            reason = f"{_INSIDE} {places.name_loop(remark.offset)}, which is parallel"
             with_lines = (loop.offset for loop in inner.loops if places.loop_place(loop.offset or 0).line)
             total.loops = dict.fromkeys(LoopRemark(offset, True, reason) for offset in with_lines)
-        (total.loops if is_users else total.library_loops)[verdict] = None
+        (total.loops if is_users else total.library_loops)[remark] = None
         return total
 
     for function in graph.functions:
@@ -110,16 +110,16 @@ def judge(c: Compilation, graph: CallGraph, found: Mapping[Function, Mapping[Loo
         offsets = {loop: loop.offset(declarations) or 0 for loop in loops}
         sources = {loop: places.source_loop(offset) for loop, offset in offsets.items()}
         idle = set(_idle_copies(loops, sources))
-        for loop, verdict in loops.items():
+        for loop, remark in loops.items():
             copies[sources[loop]].add(offsets[loop])
             result = own[loop]
-            if verdict and loop.header in warm and loop not in idle:
-                is_search = not verdict.parallel and _is_search(function, loop)
-                result = around(result, verdict, _SEARCH_DEPTH if is_search else 1)
-            elif not verdict and loop.parent and loop.header in warm and places.place(offsets[loop]).is_users:
+            if remark and loop.header in warm and loop not in idle:
+                is_search = not remark.parallel and _is_search(function, loop)
+                result = around(result, remark, _SEARCH_DEPTH if is_search else 1)
+            elif not remark and loop.parent and loop.header in warm and places.place(offsets[loop]).is_users:
                 result.short_depth += 1
             (own[loop.parent] if loop.parent else total).take_in(result)
-        total.spreads_bulk_memory |= bool(loops) and is_bulk_loop(function)
+        total.has_parallel_bulk_memory |= bool(loops) and is_bulk_loop(function)
         if function in graph.recursive and function.traits.index is not None:
             offset = declarations.functions[function.traits.index].start
             total = around(total, LoopRemark(offset, False, "stays serial: it is a recursion"))
@@ -128,7 +128,7 @@ def judge(c: Compilation, graph: CallGraph, found: Mapping[Function, Mapping[Loo
         assert entry.traits.index is not None
         total = work[entry.name]
         listed = _each_once(places, [*total.loops, *total.library_loops], copies)
-        c.verdicts[entry.traits.index] = _verdict(places, total, listed)
+        c.remarks[entry.traits.index] = _summary(places, total, listed)
 
 
 def _working_functions(c: Compilation) -> set[int]:
@@ -156,9 +156,9 @@ def _idle_copies(loops: Mapping[Loop, LoopRemark | None], sources: Mapping[Loop,
         return any(isinstance(inst.op, ops.MemoryAccess) and inst.op.lanes > 1 for inst in insts)
 
     versions: defaultdict[Hashable, dict[Loop, LoopRemark]] = defaultdict(dict)
-    for loop, verdict in loops.items():
-        if verdict:
-            versions[sources[loop], loop.parent][loop] = verdict
+    for loop, remark in loops.items():
+        if remark:
+            versions[sources[loop], loop.parent][loop] = remark
     for group in versions.values():
         if len(group) > 1 and (vector := list(filter(has_vectors, group))):
             scalar = [loop for loop in group if loop not in vector]
@@ -191,21 +191,21 @@ def _is_search(function: Function, loop: Loop) -> bool:
     return not any(total in closure(flows.get(total, ()), flows) for total in sums)
 
 
-def _verdict(places: Places, work: _Work, loops: tuple[LoopRemark, ...]) -> Verdict:
+def _summary(places: Places, work: _Work, loops: tuple[LoopRemark, ...]) -> FunctionRemark:
     def told(loop: LoopRemark) -> str:
         return f"{places.name_loop(loop.offset)} {places.with_lines(loop.reason)}"
 
-    if not work.culprit and not work.parallel_depth and work.spreads_bulk_memory:
-        return Verdict("parallel: a long fill or copy is spread", loops)
+    if not work.culprit and not work.parallel_depth and work.has_parallel_bulk_memory:
+        return FunctionRemark("parallel: a long fill or copy is spread", loops)
     if not work.culprit:
-        return Verdict("parallel" if work.parallel_depth else "no loop of its own matters", loops)
+        return FunctionRemark("parallel" if work.parallel_depth else "no loop of its own matters", loops)
     is_serial = work.serial_depth >= work.parallel_depth
     share = "mostly parallel" if not is_serial else "partly serial" if work.parallel_depth else "serial"
     summary = f"{share}: {told(work.culprit)}"
     # Mending either would do, and the outer one is often the easier.
     if work.outermost and work.outermost.reason != work.culprit.reason:
         summary += f". Around it, {told(work.outermost)}"
-    return Verdict(summary, loops, is_serial)
+    return FunctionRemark(summary, loops, is_serial)
 
 
 def serial_exports(c: Compilation) -> Iterator[str]:
@@ -218,11 +218,11 @@ def serial_exports(c: Compilation) -> Iterator[str]:
     )
     meant_for_map = {entry.traits.index for entry in c.entries("map") if entry not in with_arrays}
     for export in c.module.declarations.exports:
-        verdict = c.verdicts.get(export.index) if export.kind == "function" else None
+        remark = c.remarks.get(export.index) if export.kind == "function" else None
         is_excused = (
             c.options.serial
             or export.name == "_initialize"
             or (export.index in meant_for_map and not c.options.require_parallel)
         )
-        if verdict and verdict.is_serial and not is_excused:
-            yield f"{printable(export.name)} is {verdict.summary}"
+        if remark and remark.is_serial and not is_excused:
+            yield f"{printable(export.name)} is {remark.summary}"

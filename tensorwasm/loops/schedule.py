@@ -36,7 +36,7 @@ class Parallel(Record):
         if product:
             parts.append(f"matmul {product.op.inputs}")
         if plan.reductions:
-            parts.append(f"reduce {', '.join(type(reduction).__name__.lower() for reduction in plan.reductions)}")
+            parts.append(f"reduce {len(plan.reductions)}")
         if plan.has_histograms:
             parts.append("histogram")
         if plan.iteration.frame:

@@ -25,7 +25,7 @@ from ..support.records import changed
 from .calls import Callees, absorb_calls, exit_at_stack_arrays, returning_blocks
 from .candidates import Candidates
 from .collapse import collapse
-from .dependence import DependenceGraph, reason_for
+from .dependence import DependenceGraph, find_reductions, reason_for
 from .footprints import from_memory
 from .grid import GridRun
 from .histograms import find_histograms
@@ -36,7 +36,6 @@ from .plan import Plan
 from .privatise import find_private_frame, make_private, stack_addresses
 from .promote import PromotedRange
 from .reasons import TOO_SHORT, Serial, StaysSerial
-from .reductions import find_reductions
 from .reentry import Reentry
 from .schedule import Parallel, Schedule, are_all_parallel
 from .subscripts import Kind, Surroundings
@@ -134,7 +133,7 @@ class _Scheduler:
         if isinstance(plan, Serial):
             return _Outcome(plan)
         graph = DependenceGraph(plan, self._surroundings)
-        reductions = find_reductions(plan.evolution, plan.replayed, fast_math)
+        reductions = find_reductions(plan, fast_math)
         if isinstance(reductions, Serial):
             return _Outcome(reductions, graph)
         plan.use_reductions(reductions)

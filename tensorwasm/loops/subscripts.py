@@ -75,8 +75,8 @@ class Surroundings(ScalarEvolution):
             return Polynomial.number(BITS[value.type], 0)  # or else it starts where a vector loop has ended
         return super()._rule(value, of)
 
-    def _low_zeros(self, polynomial: Polynomial) -> int:
-        return 0 if _ROW in polynomial.unknowns else super()._low_zeros(polynomial)
+    def low_zeros(self, polynomial: Polynomial) -> int:
+        return 0 if _ROW in polynomial.unknowns else super().low_zeros(polynomial)
 
 
 class _ThroughRows(Guess):

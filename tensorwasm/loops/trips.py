@@ -15,13 +15,35 @@ from ..ir import ops
 from ..ir.builder import Builder
 from ..ir.core import Inst, Value, constant
 from ..ir.folding import mirrored, opposite
-from ..ir.types import I32, I64, PRED, ElemType
+from ..ir.types import BITS, I32, I64, PRED, ElemType
 from ..support.records import Record
 from .evolution import Evolution
 from .iteration import INSPECTED_EXIT, MISPREDICTED
 
 MAX_TRIPS = (1 << 32) - 2
 _MAX_SPEED = 1 << 30  # so that two add up without overflow
+
+
+def count_passes(b: Builder, kind: str, start: Value, step: Value, bound: Value) -> Value:
+    """How often `start + n * step` `kind` `bound` is sure to hold, for n = 0, 1 and so on, in 64 bits."""
+    zero = constant(start.type, 0)
+    if kind == "eq":
+        return b.select(b.all(b.apply("eq", start, bound), b.apply("eq", step, 0)), constant(I64, MAX_TRIPS), 0)
+    rising = b.apply("gt_s", step, 0)
+    distance = b.select(rising, b.sub(bound, start), b.sub(start, bound))
+    speed = b.apply("max_u", b.select(rising, step, b.sub(zero, step)), 1)
+    if kind == "ne":
+        applies, last = b.apply("ne", step, 0), b.apply("div_u", distance, speed)
+        return b.resize(b.select(applies, last, zero), I64)
+    approaches = rising if kind[0] == "l" else b.apply("lt_s", step, 0)
+    if kind[1] == "t":
+        distance = b.sub(distance, 1)
+    # One that moves away from its bound, as in an overflow check, holds until it wraps.
+    lowest = constant(start.type, 1 << BITS[start.type] - 1 if kind.endswith("_s") else 0)
+    room = b.select(rising, b.sub(b.sub(lowest, 1), start), b.sub(start, lowest))
+    distance = b.select(approaches, distance, room)
+    trips = b.apply("min_u", b.resize(b.apply("div_u", distance, speed), I64), MAX_TRIPS)
+    return b.select(b.apply(kind, start, bound), b.add(trips, 1), 0)
 
 
 class Comparison(Record):
@@ -36,25 +58,7 @@ class Comparison(Record):
         return [evolution.evaluate(scope, part) for part in parts]
 
     def passes(self, evolution: Evolution, scope: Scope) -> Value:
-        b, (start, step, bound) = scope.b, self._operands(evolution, scope)
-        zero = constant(start.type, 0)
-        if self.kind == "eq":
-            return b.select(b.all(b.apply("eq", start, bound), b.apply("eq", step, 0)), constant(I64, MAX_TRIPS), 0)
-        rising = b.apply("gt_s", step, 0)
-        distance = b.select(rising, b.sub(bound, start), b.sub(start, bound))
-        speed = b.apply("max_u", b.select(rising, step, b.sub(zero, step)), 1)
-        if self.kind == "ne":
-            applies, last = b.apply("ne", step, 0), b.apply("div_u", distance, speed)
-            return b.resize(b.select(applies, last, zero), I64)
-        approaches = rising if self.kind[0] == "l" else b.apply("lt_s", step, 0)
-        if self.kind[1] == "t":
-            distance = b.sub(distance, 1)
-        # One that moves away from its bound, as in an overflow check, holds until it wraps.
-        lowest = constant(start.type, 1 << self.moving.width - 1 if self.kind.endswith("_s") else 0)
-        room = b.select(rising, b.sub(b.sub(lowest, 1), start), b.sub(start, lowest))
-        distance = b.select(approaches, distance, room)
-        turns = b.apply("min_u", b.resize(b.apply("div_u", distance, speed), I64), MAX_TRIPS)
-        return b.select(b.apply(self.kind, start, bound), b.add(turns, 1), 0)
+        return count_passes(scope.b, self.kind, *self._operands(evolution, scope))
 
     def looks_below(self, evolution: Evolution, limit: int) -> bool:
         step, distance = (self.moving - self.bound).step.as_number, (self.bound - self.moving).start

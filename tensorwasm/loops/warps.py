@@ -18,16 +18,16 @@ from ..ir.builder import Builder, rewrite
 from ..ir.core import Function, Inst, Module, Value, constant
 from ..ir.types import I32, PRED, WARP
 from ..support.records import Record
-from .argmax import Argmax
 from .candidates import Candidates
 from .coalescing import find_coalescing
+from .dependence import find_reductions
 from .footprints import Access, AccessGroup, build_tests, find_groups, promoted_groups
 from .guards import GiveUpIf, Job, add_guards
 from .iteration import Iteration
 from .normalise import normalise
 from .plan import Plan
 from .reasons import TOO_SHORT, Serial
-from .reductions import find_reductions
+from .reductions import Argmax
 from .rerolling import build_rerolled, reroll
 
 _FEWEST_TRIPS = 2  # to be worth a test
@@ -91,7 +91,7 @@ def _share(iteration: Iteration, fast_math: bool, flags: _Flags) -> _SharedLoop 
     plan = normalise(iteration, _SHORT, is_launched=False)
     if isinstance(plan, Serial):
         return plan
-    if isinstance(reductions := find_reductions(plan.evolution, plan.replayed, fast_math), Serial):
+    if isinstance(reductions := find_reductions(plan, fast_math), Serial):
         return reductions
     plan.use_reductions(reductions)
     if plan.trips.unsettled:
@@ -122,7 +122,7 @@ class _SharedLoop:
         self.distant = distant if written else []
 
         pieces = reroll(plan)
-        self._pieces = pieces.count if pieces else 1
+        self._pieces = pieces.factor if pieces else 1
         self._body = build_rerolled(plan, pieces) if pieces else plan.without_side_exits("shared")
         self.coalescing = find_coalescing(plan, self._body, self._pieces)
         self.insts: list[Inst] = []  # those that `spread` has built for the lanes to share

@@ -1,3 +1,0 @@
-from .reductions import Argmax
-
-__all__ = ["Argmax"]
