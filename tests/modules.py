@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 import tensorwasm as tw
+from tensorwasm import pipeline
+from tensorwasm.options import Options
 
 PAGE = 65536
 OUT_OF_BOUNDS = "out of bounds memory access"
@@ -98,7 +100,18 @@ def assert_same_bits(actual, expected):
     np.testing.assert_array_equal(actual.view(bits), expected.view(bits))
 
 
+def final_ir(source):
+    """The IR after the last pass."""
+    module = tw.lower(source)
+    list(pipeline.stages(module, Options()))
+    return module
+
+
 def entry_text(program, role="launch"):
     """The PTX of one entry of a program that has one function. A kernel's roles are "launch" and "proven"."""
     (function,) = program.manifest.functions
-    return re.search(rf"(?s)\.entry {re.escape(getattr(function, role).name)}\(.*?\n}}\n", program.ptx)[0]
+    return text_of(program, getattr(function, role))
+
+
+def text_of(program, entry):
+    return re.search(rf"(?s)\.entry {re.escape(entry.name)}\(.*?\n}}\n", program.ptx)[0]

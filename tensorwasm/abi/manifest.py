@@ -115,8 +115,8 @@ class MatmulKernels(Record):
 
     @property
     def entries(self) -> list[Entry]:
-        kernels = filter(None, [*self.kernels, self.fallback])
-        return [*(kernel.entry for kernel in kernels), self.repack, *filter(None, [self.reduce])]
+        tiled = [kernel.entry for kernel in (*self.kernels, self.fallback) if kernel]
+        return [entry for entry in (*tiled, self.repack, self.reduce) if entry]
 
 
 class Request(Record):

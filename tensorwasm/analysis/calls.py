@@ -1,4 +1,9 @@
-"""The call graph: who calls whom, what is reachable, and which functions recurse."""
+"""The call graph: who calls whom, what is reachable, and which functions recurse.
+
+One depth-first search finds the strongly connected components (Tarjan, "Depth-first search and linear graph
+algorithms"). Callees' components come before their callers', so one pass carries a property up from callee to caller.
+Indirect calls must have been made direct first, and the graph does not follow later changes to the module.
+"""
 
 from __future__ import annotations
 

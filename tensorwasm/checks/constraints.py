@@ -196,7 +196,8 @@ class Constraints:
             rest = left - own * divisor
             return (own, rest, divisor - ONE - rest), (*natural, *within(divisor, 1, half))
         if op.kind.startswith("rem"):
-            return (own, right - ONE - own), (*within(right, 1, half), *(natural if op.kind == "rem_s" else ()))
+            positive = within(right, 1, half)
+            return (own, right - ONE - own), positive + natural if op.kind == "rem_s" else positive
         if op.kind == "and" and (bits := value.args[1].bits):
             cleared = (bits & -bits) - 1
             if (bits | cleared) % half == half - 1:  # it rounds down

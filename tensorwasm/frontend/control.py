@@ -63,7 +63,10 @@ class FunctionLowering:
             if proposal:  # only a hosted module gets this far with one
                 self.refuse(f"the {proposal} proposal is not supported: {name}")
             elif not self.reachable and (skipped_depth or name not in ("else", "end")):
-                skipped_depth += (name in _OPENERS) - (name == "end")
+                if name in _OPENERS:
+                    skipped_depth += 1
+                elif name == "end":
+                    skipped_depth -= 1
             elif handler := _HANDLERS.get(name):
                 handler(self, immediate)
             else:

@@ -111,8 +111,16 @@ def _storage(what: str, kind: str) -> Rule:
     op_class = ops.MemoryOp if what in ("memory", "data") else ops.TableOp
 
     def lower(b: Builder, immediate: Any, *operands: Value) -> Value | None:
-        indices = {"copy": immediate, "drop": (0, immediate)}.get(kind, (immediate, 0))
-        results = b.emit_all(op_class(kind, *(immediate[::-1] if kind == "init" else indices)), *operands)
+        match kind:
+            case "copy":
+                indices = immediate
+            case "init":
+                indices = immediate[::-1]
+            case "drop":
+                indices = 0, immediate
+            case _:
+                indices = immediate, 0
+        results = b.emit_all(op_class(kind, *indices), *operands)
         return results[0] if results else None
 
     return _STORAGE_OPERANDS[kind] + (what == "table" and kind == "grow"), lower

@@ -61,7 +61,7 @@ class Backend:
             if stats := self._recorder.stats:
                 counts.add(**{name: getattr(stats, name) or 0 for name in _SIMULATED})
                 seconds = self._gpu.rough_kernel_seconds(stats.instructions, stats.span)
-                copies = 1 + bool(fetched)  # of the marks, and of the pages
+                copies = 2 if fetched else 1  # of the marks, and of the pages
                 seconds += self._gpu.host_seconds(launches, waits, copies, sent + fetched)
                 counts.rough_seconds += seconds + _HOST_SECONDS
 

@@ -256,9 +256,11 @@ class Profit:
         spared = profile.seconds_each * iterations if outcome.has_advanced else 0
         saved = spared - outcome.seconds
         profile.saved, profile.due_at = profile.saved + saved, 0
-        profile.losses = 0 if saved > 0 else profile.losses + (profile.saved < 0)
-        if saved > 0:  # so that the next entry is offloaded from its start
-            profile.budget, profile.entries = 1, -1
+        if saved > 0:
+            profile.losses = 0
+            profile.budget, profile.entries = 1, -1  # so that the next entry is offloaded from its start
+        elif profile.saved < 0:
+            profile.losses += 1
 
     def waste(self, seconds: float) -> None:
         self._patience += _WASTE_FACTOR * seconds

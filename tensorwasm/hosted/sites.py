@@ -25,10 +25,9 @@ _FEWEST_TIMED = 16  # iterations of a nest. With fewer to go, the loops inside i
 _FEWEST_BULK_STEPS = 256
 _MOST_INSTRUCTIONS = 20_000
 _MOST_HEIGHT = 8
-_LONG_BODY, _TIGHT_BODY = (
-    48,
-    192,
-)  # instructions, beside which a guard in each iteration costs little; with a call, and not
+# Beside so many instructions, a guard in each iteration costs little.
+_LONG_BODY = 48  # if the body has a call
+_TIGHT_BODY = 192  # if it has none
 _BULK_STEP = 16  # bytes that count as one iteration of a fill or copy
 _LOOP_MARKS = [op("loop") + type_ for type_ in (EMPTY_BLOCK, *map(value_type, NUMBERS))]
 _BULK_MARKS = [op("memory.fill"), op("memory.copy")]

@@ -65,10 +65,8 @@ def make_rows(
             continue
         places = [where for where, part in _ranked(own, lambda step: step.where) if part >= NOTABLE_SHARE * seconds]
         kernels = [step.event for step in own if step.event and step.event.kind == "kernel"]
-        limit, remark = (
-            _limit(own, kernels),
-            remarks.get(key, "it was not considered" if is_loop else "it is code in no loop"),
-        )
+        limit = _limit(own, kernels)
+        remark = remarks.get(key, "it was not considered" if is_loop else "it is code in no loop")
         advice = advise(limit, remark, _serial_loop_around(key, loops, remarks), kernels)
         place = loops.place(offset)
         where, on_cpu = " and ".join(places), wasmtime.get(key, 0.0)

@@ -194,8 +194,9 @@ class _Waits:
         for space, way, size in accesses:
             opens_round = is_awaited and round_ >= self._opened
             yield space, way, marks_of(way), size, bool(instruction.guard), is_awaited, opens_round
-        self._ready |= dict.fromkeys(written, round_ + is_awaited)
-        self._opened = max(self._opened, round_ + is_awaited)
+        ready = round_ + 1 if is_awaited else round_
+        self._ready |= dict.fromkeys(written, ready)
+        self._opened = max(self._opened, ready)
         self._reached = max(self._reached, round_)
         if opcode.startswith(_JUMPS):
             self._floor = self._reached

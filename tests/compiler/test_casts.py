@@ -6,6 +6,7 @@ from fuzzing.case import Call, Case
 from fuzzing.differential import check
 
 import tensorwasm as tw
+from tensorwasm.abi import traps
 
 X, Y = "(local.get $x)", "(local.get $y)"
 # T is the float's type, and TOP the first whole number that the integer cannot hold.
@@ -39,4 +40,4 @@ def test_a_guarded_cast(to, source, sign, guard, is_enough):
         text = f"(module (func {head} (if (result i{to}) {condition} {arm})))"
         text = text.replace("TOP", str(top)).replace("T", f"f{source}")
         assert (check(Case(text, calls, False, 0)).returned == len(calls)) == is_enough
-        assert ("TrapIf" not in tw.compile(text).ptx) == is_enough
+        assert (traps.INTEGER_OVERFLOW not in tw.compile(text).manifest.traps) == is_enough

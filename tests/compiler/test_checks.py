@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import tensorwasm as tw
+from tensorwasm.ir import ops
 
-from ..modules import entry_text
+from ..modules import final_ir
 
 PAGE = 65536
 
@@ -53,8 +54,10 @@ NEIGHBOURS = """(module
 
 
 def test_neighbours_share_one_test():
-    ptx = entry_text(tw.compile(NEIGHBOURS))
-    assert (ptx.count("// InRegion"), ptx.count("proven=")) == (2, 6)
+    with_checks, _ = final_ir(NEIGHBOURS).entries()
+    tests = [inst for inst in with_checks.insts() if isinstance(inst.op, ops.InRegion)]
+    unchecked = [inst for inst in with_checks.insts() if isinstance(inst.op, ops.MemoryAccess) and inst.op.proven]
+    assert (len(tests), len(unchecked)) == (2, 6)
 
 
 @pytest.mark.parametrize("at", [8, 9, 10, PAGE - 16, PAGE - 15, PAGE - 12, PAGE - 4, PAGE, 4, 0, -8])

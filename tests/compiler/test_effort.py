@@ -14,6 +14,8 @@ import pytest
 import tensorwasm as tw
 from tensorwasm import pipeline, wasm
 
+from ..modules import final_ir
+
 MODULE = """(module
   (global $__stack_pointer (mut i32) (i32.const 1024))
   (global $unnamed (mut i32) (i32.const 0))
@@ -62,13 +64,16 @@ def mappable(body: str) -> str:
         (call $work (local.get 0)) (call $work (local.get 0)) (local.get 0)))"""
 
 
+def copies_of_work(source: str) -> int:
+    functions = final_ir(source).functions.values()
+    return sum(function.traits.index == 0 for function in functions if function.traits.role == "function")
+
+
 def test_calls_and_threads_share_a_function_until_its_loop_is_parallelised() -> None:
     fill = """(loop (i32.store8 (local.get 0) (i32.const 1))
       (br_if 0 (i32.lt_u (local.tee 0 (i32.add (local.get 0) (i32.const 1))) (i32.const 60000))))"""
-    assert "$threaded" not in tw.compile(mappable("")).ptx
-    program = tw.compile(mappable(fill))
-    assert "$threaded" in program.ptx
-    assert program.manifest.exported_functions()["f"].verdict == "parallel"
+    assert [copies_of_work(mappable(body)) for body in ("", fill)] == [1, 2]
+    assert [remark.parallel for remark in tw.compile(mappable(fill)).remarks()] == [True]
     assert tw.compare(mappable(fill), "f", 59000, device="sim").exact
     assert tw.compare(mappable(fill), "f", np.full(3, 59000, np.int32), map=True, device="sim").exact
 

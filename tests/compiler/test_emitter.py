@@ -10,6 +10,7 @@ from fuzzing.tools import wasm_tools
 
 import tensorwasm as tw
 
+from ..modules import text_of
 from .corpus import TESTS
 
 
@@ -67,11 +68,13 @@ def test_each_op_is_under_a_comment_with_its_wasm_offset(wasm_name, op, instruct
 
 
 def test_an_aligned_parallel_loop_moves_vectors_whole_and_unchecked():
-    ptx = tw.compile("""(module (memory 1) (func (export "f") (param $at i32) (param $end i32) (param $far i32)
+    wat = """(module (memory 1) (func (export "f") (param $at i32) (param $end i32) (param $far i32)
       (loop $next
         (v128.store (i32.add (local.get $at) (local.get $far)) (i32x4.neg (v128.load (local.get $at))))
-        (br_if $next (i32.ne (local.tee $at (i32.add (local.get $at) (i32.const 16))) (local.get $end))))))""").ptx
-    (entry,) = re.findall(r"(?s)\.entry \S+\$loop0\(.*?\n}", ptx)
+        (br_if $next (i32.ne (local.tee $at (i32.add (local.get $at) (i32.const 16))) (local.get $end))))))"""
+    program = tw.compile(wat)
+    (request,) = program.manifest.requests
+    entry = text_of(program, request.entries[0])
     assert re.findall(r"(?:ld|st)\.global\S*", entry) == ["ld.global.v4.b32", "st.global.v4.b32"]
     assert not any("bra" in block for block in blocks_under(entry, "(?:Load|Store)Unified"))
 

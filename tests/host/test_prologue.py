@@ -111,10 +111,11 @@ def test_a_trap_after_the_loop_comes_after_its_stores():
 def test_serial_code_that_is_queued_behind_a_trap_does_not_run(monkeypatch):
     instance = counting(f"{COUNT_UP} (i32.store (local.get $at) (i32.const 9))", "(param $at i32)")
     record, queue = instance.machine._context.record, SimModule.queue
+    kernels = {entry.name for request in instance.machine._manifest.requests for entry in request.entries}
 
     def trapping(module, entry, *rest):
         queue(module, entry, *rest)
-        if "$loop" in entry:
+        if entry in kernels:
             record.write(0, b"\1")
 
     with monkeypatch.context() as patch, pytest.raises(tw.Trap):

@@ -191,4 +191,4 @@ def test_attention_matches_numpy(attention, device, queries, keys, block):
 
 def test_attention_keeps_its_sums_in_registers(attention):
     assert [len(re.findall(r"\bmma\.sync", entry_text(attention, role))) for role in ("launch", "proven")] == [16, 16]
-    assert "$local" not in attention.ptx
+    assert ".local" not in attention.ptx

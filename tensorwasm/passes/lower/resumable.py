@@ -123,7 +123,10 @@ class _Resumable:
         context = b.ambient(abi.CONTEXT)
         b.store(constant(I32, len(self.resumptions)), context, self.point)
         frame.save(context, self.point + abi.SLOT, "global")
-        b.return_(*([] if self.is_entry else [_YES, *(constant(type, 0) for type in self.function.results)]))
+        if self.is_entry:
+            b.return_()
+        else:
+            b.return_(_YES, *(constant(type, 0) for type in self.function.results))
 
     def resume(self, frame: Frame) -> None:
         b = self.b

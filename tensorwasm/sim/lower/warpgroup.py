@@ -94,7 +94,9 @@ def multiply(b: Builder, n: str, k: str, text: str) -> None:
     transpose_flags = in_shared_memory if ELEMENT_BITS[a_type] == 16 else 0
     d, a, descriptor, scale, *immediates = b.operands((6 if is_float else 4) + transpose_flags)
     signs = [_choice(operand, 1, -1) for operand in immediates[:2]]
-    *_, a_transposed, b_transposed = 0, 0, *(_choice(operand, 0, 1) for operand in immediates[2:])
+    transposes = [_choice(operand, 0, 1) for operand in immediates[2:]]
+    a_transposed = transposes[0] if len(transposes) == 2 else 0
+    b_transposed = transposes[-1] if transposes else 0
     bands = int(n) // BAND
     record = _record(
         product,
