@@ -16,6 +16,7 @@ from .lanes import read_lane, writing_lane
 from .narrow import narrow_lanewise
 from .registers import shape_of
 
+_DIVISIONS = frozenset(("div_s", "div_u", "rem_s", "rem_u"))
 _CONDITIONS = ("lt", "gt", "le", "ge")
 BITWISE = {
     "and": "and.b# d, a, b",
@@ -129,18 +130,17 @@ def _lanewise(code: Code, op: ops.Lanewise, inst: Inst) -> None:
     if isinstance(op, ops.Shift):  # Wasm wraps the count, and PTX clamps it
         args, count = args[:1], code.one(args[1])
         named["b"] = count % elem.bits if isinstance(count, int) else code.compute("and.b32", count, elem.bits - 1)
-    if kind == "tanh":
+    elif kind == "tanh":
         code.require(inst, "tanh", version=(7, 0))
-    if kind in _EXACT_F32 and elem is ElemType.F32:
+    elif kind in _EXACT_F32 and elem is ElemType.F32:
         named["o"] = code.opaque_true()
     if op.lanes > 1:
         _vector(code, op, code.words(inst.result), dict(zip("abc", map(code.words, args), strict=False)), named)
         return
     template = _template(kind, elem, False, code.unit.options.fast_math, code.unit.target.capability)
-    if kind[:4] in ("div_", "rem_") and (divisor := args[1].bits) is not None:
+    if kind in _DIVISIONS and (divisor := args[1].bits) is not None:
         template = _spelt_out(by_constant(kind, elem.bits, divisor) or template, elem.bits)
-    named.update(zip("dabc", map(code.one, (*inst.results, *args)), strict=False))
-    code.run(template, **named)
+    code.run_on(template, inst.results + args, named)
 
 
 def _vector(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -63,7 +63,7 @@ class Code:
         return (self.in_register(value.bits, "pred") if value.type is PRED else value.bits,)
 
     def one(self, value: Value) -> Operand:
-        return self.words(value)[0]
+        return self._registers[value][0] if value.bits is None else self.words(value)[0]
 
     def in_register(self, operand: Operand, kind: str) -> str:
         if isinstance(operand, str):
@@ -98,6 +98,12 @@ class Code:
 
     def run(self, template: str, **names: Operand) -> None:
         """Writes instructions such as "and.b32 t, b, 31; shl.b32 d, a, t". A single letter is a name or a scratch."""
+        self.run_on(template, (), names)
+
+    def run_on(self, template: str, scalars: Sequence[Value], names: dict[str, Operand]) -> None:
+        """The same, where `scalars` are d, a, b and c."""
+        for name, value in zip("dabc", scalars, strict=False):
+            names[name] = self.one(value)
         text, operands, types, scratch_names = _parse(template)
         for name in scratch_names:
             if name not in names:

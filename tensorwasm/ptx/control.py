@@ -35,14 +35,17 @@ def _moves(code: Code, edge: Edge) -> dict[str, list[tuple[str, Operand]]]:
 
 
 def _take(code: Code, edge: Edge, may_fall_through: bool = True) -> None:
-    for kind, moves in _moves(code, edge).items():
-        for target, source in sequence_moves(moves, code.scratch(kind)):
-            code.move(kind, target, source)
+    if edge.args:
+        for kind, moves in _moves(code, edge).items():
+            for target, source in sequence_moves(moves, code.scratch(kind)):
+                code.move(kind, target, source)
     if edge.target is not code.next_block or not may_fall_through:
         code.op("bra", code.labels[edge.target])
 
 
 def _has_moves(code: Code, edge: Edge) -> bool:
+    if not edge.args:
+        return False
     pairs = zip(edge.target.params, edge.args, strict=True)
     return any(arg.bits is not None or code.words(param) != code.words(arg) for param, arg in pairs)
 
@@ -65,11 +68,11 @@ def _jump(code: Code, op: ops.Jump, inst: Inst) -> None:
 def _branch(code: Code, op: ops.Branch, inst: Inst) -> None:
     condition, (then, otherwise) = code.one(inst.args[0]), inst.edges
     # The edge that the instruction jumps along should have no moves, and should not lead to the next block.
-    guard, far, near = min(
-        (f"@{condition}", then, otherwise),
-        (f"@!{condition}", otherwise, then),
-        key=lambda choice: (_has_moves(code, choice[1]), choice[1].target is code.next_block),
-    )
+    costs = [(_has_moves(code, edge), edge.target is code.next_block) for edge in inst.edges]
+    if costs[0] <= costs[1]:
+        guard, far, near = f"@{condition}", then, otherwise
+    else:
+        guard, far, near = f"@!{condition}", otherwise, then
     code.op(f"{guard} bra", _label_for(code, far))
     _take(code, near)
 

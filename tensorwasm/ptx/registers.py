@@ -77,30 +77,33 @@ class _Allocator:
                     self.passed_to.setdefault(arg, param)
 
     def allocate_block(self, block: Block, at_start: Iterable[Value], at_end: dict[Value, None]) -> None:
-        self.busy = dict.fromkeys(PREFIXES, 0)
-        for value in at_start:
-            kind, mask, _ = self.places[value]
-            self.busy[kind] |= mask
+        busy = self.busy = dict.fromkeys(PREFIXES, 0)
+        for kind, mask, _ in map(self.places.__getitem__, at_start):
+            busy[kind] |= mask
         deaths, needed = _deaths(block, at_end)
-        for param in sorted(block.params, key=lambda param: param not in self.wishes):
-            self.assign(param)
-        self.release([param for param in block.params if param not in needed])
+        if block.params:
+            for param in sorted(block.params, key=lambda param: param not in self.wishes):
+                self.assign(param)
+            self.release([param for param in block.params if param not in needed])
         for inst, dying in zip(block.insts, deaths, strict=True):
-            self.allocate_results(inst, dying)
-            if not needed.issuperset(inst.results):
-                self.release([result for result in inst.results if result not in needed])
+            results = inst.results
+            if len(results) > 1 or (results and shape_of(results[0].type)[1] > 1):
+                self.allocate_wide(inst, dying)
+            else:
+                if dying:
+                    self.release(dying)
+                if results:
+                    self.assign(results[0])
+            if not needed.issuperset(results):
+                self.release([result for result in results if result not in needed])
         for edge in block.edges:
             for arg, param in zip(edge.args, edge.target.params, strict=True):
                 if arg in self.places:
                     self.wishes.setdefault(param, self.places[arg])
 
-    def allocate_results(self, inst: Inst, dying: list[Value]) -> None:
+    def allocate_wide(self, inst: Inst, dying: list[Value]) -> None:
+        """For results of several registers, which may be written before all operands have been read."""
         results = inst.results
-        if not results or (len(results) == 1 and shape_of(results[0].type)[1] == 1):
-            self.release(dying)
-            for result in results:
-                self.assign(result)
-            return
         sums = _sums_of(inst)  # they stay where they are, so a loop around a product needs no moves
         if sums and len(set(sums)) == len(sums) and all(value in dying for value in sums):
             self.places.update((result, self.places[value]) for result, value in zip(results, sums, strict=True))
@@ -118,8 +121,9 @@ class _Allocator:
         self.release(dying)
 
     def wish_of(self, value: Value) -> _Place | None:
-        param = self.passed_to.get(value, value)
-        return self.wishes.get(value) or self.places.get(param) or self.wishes.get(param)
+        if value in self.wishes or (param := self.passed_to.get(value)) is None:
+            return self.wishes.get(value)
+        return self.places.get(param) or self.wishes.get(param)
 
     def assign(self, value: Value) -> None:
         kind, count = shape_of(value.type)
@@ -141,9 +145,15 @@ class _Allocator:
 def _deaths(block: Block, at_end: Iterable[Value]) -> tuple[list[list[Value]], set[Value]]:
     """For each instruction the operands that it is the last to need, and all that is needed in or after the block."""
     needed, deaths = set(at_end), []
+    for edge in block.edges:
+        needed.update(edge.args)
     for inst in reversed(block.insts):
-        deaths.append([value for value in inst.args if value not in needed and value.bits is None])
-        needed.update(inst.uses())
+        dying = []
+        for value in inst.args:
+            if value not in needed and value.bits is None:
+                dying.append(value)
+                needed.add(value)
+        deaths.append(dying)
     return deaths[::-1], needed
 
 
