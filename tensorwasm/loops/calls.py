@@ -1,21 +1,27 @@
-"""Brings what an iteration calls into it, and takes the C stack pointer into a register."""
+"""Calls in a loop: whether an iteration can take in what it calls, and the inlining that does so.
+
+The analyses of a loop see one function, so every call in an iteration is inlined. `Callees` goes over the call graph
+once, callees first, and notes for each function how large it is when all is inlined, or what in it no iteration may do.
+So a loop can be refused before anything is copied. Paths that need the host, such as a `printf` under a condition, are
+left out of both: they become side exits.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
 from ..analysis.calls import CallGraph
-from ..analysis.flows import closure, forward_flows
+from ..analysis.flows import closure
+from ..analysis.provenance import Provenance
 from ..diagnostics.places import demangled
 from ..errors import printable
 from ..ir import ops
-from ..ir.builder import Builder, Variable
 from ..ir.cfg import incoming_edges
-from ..ir.core import Block, Effect, Function, Inst, TensorWasmOp, Value
-from ..ir.folding import split_constant
+from ..ir.core import Block, Effect, Function, Inst, TensorWasmOp
 from ..passes.inline import inline_into
 from ..passes.state import Compilation
-from .iteration import SIDE_EXIT, Iteration
+from .iteration import Iteration
+from .promote import promote_stack_pointer
 from .reasons import Serial, StaysSerial, place
 
 _MAX_OPS = 10_000  # in an iteration
@@ -141,33 +147,14 @@ def returning_blocks(function: Function, is_end: Callable[[Block], bool] = _retu
 
 
 def absorb_calls(c: Compilation, callees: Callees, iteration: Iteration) -> None:
+    """Inlines every call, and takes the stack pointer that the callees move into a register."""
     if any(map(callees.needs_host, iteration.function.insts())):
         iteration.cut(callees.needs_host)
     while calls := {inst for inst in iteration.function.insts() if isinstance(inst.op, ops.Call)}:
         inline_into(c.module, iteration.function, calls)
         iteration.cut(callees.needs_host)
-    if any(isinstance(i.op, ops.GlobalSet) and i.op.index == c.stack_pointer for i in iteration.function.insts()):
-        _promote_stack_pointer(iteration, c.stack_pointer)
-
-
-def _promote_stack_pointer(iteration: Iteration, index: int | None) -> None:
-    assert index is not None
-    first: list[Value] = []
-    current: list[Variable] = []
-
-    def start(b: Builder) -> None:
-        first.append(b.emit(ops.GlobalGet(index)))
-        current.append(Variable(b, first[0]))
-
-    def follow(b: Builder, inst: Inst) -> list[Value] | None:
-        if inst.op == ops.GlobalSet(index):
-            current[0].set(inst.args[0])
-            return []
-        if iteration.is_end(inst):  # this folds away where every frame is popped
-            b.trap_if(b.apply("ne", current[0].get(), first[0]), SIDE_EXIT)
-        return [current[0].get()] if inst.op == ops.GlobalGet(index) and inst is not first[0].inst else None
-
-    iteration.rewrite((ops.GlobalGet, ops.GlobalSet, ops.Return), follow, start)
+    if c.stack_pointer is not None:
+        promote_stack_pointer(iteration, c.stack_pointer)
 
 
 def cut_stack_arrays(iteration: Iteration, index: int | None) -> None:
@@ -176,17 +163,17 @@ def cut_stack_arrays(iteration: Iteration, index: int | None) -> None:
 
 
 def exit_at_stack_arrays(iteration: Iteration, index: int | None) -> Serial | None:
-    """A callee's slots at constant offsets become cells. Its arrays cannot, so the paths that use them stop."""
-    insts = iteration.function.insts()
-    pointers = [inst.result for inst in insts if isinstance(inst.op, ops.GlobalGet) and inst.op.index == index]
-    if not pointers:
+    """Makes a side exit of each path on which a callee uses an array on the stack, as `sinf` does for huge arguments.
+
+    Its slots at constant offsets are left, to be promoted. If no path would remain, the iteration is not changed.
+    """
+    if not (pointers := Provenance(iteration.function).stack_pointers(index)):
         return None
-    on_stack = closure(pointers, forward_flows(iteration.function, lambda i: isinstance(i.op, ops.VecAdd | ops.Select)))
 
     def uses_array(inst: Inst) -> bool:
         if isinstance(inst.op, ops.MemoryAccess):
-            return inst.args[0] in on_stack and split_constant(inst.args[0])[0] not in pointers
-        return isinstance(inst.op, ops.MemoryOp) and any(arg in on_stack for arg in inst.args[:2])
+            return inst.args[0] in pointers and pointers[inst.args[0]].depth is None
+        return isinstance(inst.op, ops.MemoryOp) and any(arg in pointers for arg in inst.args[:2])
 
     if user := next(filter(uses_array, iteration.function.insts()), None):
         if not _paths_avoiding(uses_array, iteration.function.blocks, iteration.function.entry, _returns):

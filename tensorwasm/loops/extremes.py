@@ -13,13 +13,16 @@ _KNOWN = {"fmaxf": ("gt", F32), "fminf": ("lt", F32), "fmax": ("gt", F64), "fmin
 
 
 def simplify_extremes(c: Compilation) -> None:
-    for function in c.functions() if c.options.fast_math else ():
+    if not c.options.fast_math:
+        return
+    for function in c.functions():
         index = function.traits.index
         if index is None or not (known := _KNOWN.get(c.module.declarations.functions[index].name)):
             continue
         kind, type = known
         if [param.type for param in function.params] == [type] * 2 and tuple(function.results) == (type,):
             b, (x, y) = Builder(c.module, function), function.params
-            b.offset, function.blocks, function.entry.insts = function.entry.insts[0].offset, [function.entry], []
+            b.offset = function.entry.insts[0].offset
+            function.blocks, function.entry.insts = [function.entry], []
             b.return_(b.select(b.any(b.apply(kind, y, x), b.apply("ne", x, x)), y, x))
             b.finish()

@@ -1,13 +1,17 @@
-"""Gives each iteration its own copy of the arrays that a loop keeps on the C stack.
+"""Array privatisation: gives each iteration its own copy of the arrays that a loop keeps on the C stack.
 
-Accesses that seem to be in the frame become raw ones, whose pointer is for now an offset into it. One that turns out
-to lie elsewhere is a stop, and the frame counts as written, so no other access may reach it. `scratchpad` has the rest.
+`int window[9];` inside a loop is at one address in every iteration, so all iterations seem to depend on each other.
+They do not if each one writes what it reads. As in the LRPD test (Rauchwerger and Padua, 1995), that is checked at run
+time, and each element's last value is copied out. Wasm does not say where one array ends, so the whole frame is
+private.
 
-A thread's copy of a private frame, in local memory. `private` has made the iteration's accesses to it raw.
-
-The inspector notes for each grain of the frame the last iteration that writes it, and whether any reads it before
-writing it. The host objects if both happen. Otherwise no iteration sees another's values, and each grain's last writer
-copies it back, so the real frame ends as it would have. `abi` has the layout of the table.
+1. `find_private_frame` guesses whether that would help, and `make_private` turns the accesses that seem to be in the
+   frame into raw ones, whose pointer is for now an offset. An access that turns out to lie elsewhere is a side exit.
+   The frame counts as written, so the run-time test lets no other access reach it.
+2. The inspector (`InspectorFrame`) notes for each grain of the frame the last iteration that writes it, and whether any
+   reads it before writing it. The host objects if both happen. `abi` has the layout of that table.
+3. In the kernel (`with_private_frame`), each thread has a copy in local memory. Each grain's last writer copies it
+   back, so the real frame ends as it would have.
 """
 
 from __future__ import annotations
@@ -18,6 +22,7 @@ from functools import partial, reduce
 from .. import abi
 from ..analysis.flows import closure, forward_flows
 from ..analysis.polynomial import Polynomial
+from ..analysis.provenance import Provenance, deepest
 from ..analysis.slices import Scope
 from ..ir import ops
 from ..ir.builder import Builder, copy_function, rewrite
@@ -34,25 +39,19 @@ from .promote import PromotedRange
 from .reasons import NoScratch, Serial, StaysSerial, place
 
 _WORD = 4
+_SPACE = "generic"
+_STAMP = 4  # bytes for the number of an iteration, counted from 1
 
 
-def _moves_a_pointer(inst: Inst) -> bool:
-    op = inst.op
-    return isinstance(op, ops.VecAdd | ops.Select) or (isinstance(op, ops.Binary) and op.kind == "or")
+def stack_addresses(
+    function: Function, index: int | None, given: Mapping[Value, int] | None = None
+) -> dict[Value, int]:
+    """The values that seem to point into the stack. For the stack pointer itself, how far below it the frame goes.
 
-
-def stack_addresses(function: Function, index: int | None, more: Mapping[Value, int] | None = None) -> dict[Value, int]:
-    """The values that seem to point into the stack. For the stack pointer itself, how far below it the frame goes."""
-    roots = [inst.result for inst in function.insts() if isinstance(inst.op, ops.GlobalGet) and inst.op.index == index]
-    if not roots and not more:
-        return {}
-    found = dict.fromkeys(closure([*roots, *(more or ())], forward_flows(function, _moves_a_pointer)), 0)
-    found.update(more or {})
-    for value in found:
-        root, summand = split_constant(value)
-        if root in roots:
-            found[root] = max(found[root], -summand)
-    return found
+    `given` has the same for the function's parameters.
+    """
+    pointers = Provenance(function).stack_pointers(index, given or ())
+    return dict.fromkeys(pointers, 0) | deepest(pointers.values()) | dict(given or {})
 
 
 class FrameLayout(Record):
@@ -102,18 +101,20 @@ def make_private(iteration: Iteration, layout: FrameLayout) -> PromotedRange:
     on_stack = stack_addresses(iteration.function, index, layout.given)
     iteration.rewrite(ops.MemoryOp, partial(_in_grains, on_stack, grain))
     on_stack = stack_addresses(iteration.function, index, layout.given)
-    held: list[int] = []
-
-    def start(b: Builder) -> None:
-        tops = (b.emit(ops.GlobalGet(index)) if value.inst else value for value in layout.tops)
-        held.append(iteration.hold(b.sub(reduce(partial(b.apply, "max_u"), tops), size)))
+    entry = iteration.function.entry
+    b = Builder(iteration.module, iteration.function)
+    entry.insts, rest = [], entry.insts
+    tops = (b.emit(ops.GlobalGet(index)) if value.inst else value for value in layout.tops)
+    lowest = b.sub(reduce(partial(b.apply, "max_u"), tops), size)
+    entry.insts += rest
+    held = iteration.hold(lowest)
 
     def redirect(b: Builder, inst: Inst) -> list[Value] | None:
         op = inst.op
         assert isinstance(op, ops.MemoryAccess)
         if inst.args[0] not in on_stack:
             return None
-        (root, summand), (base, below) = split_constant(inst.args[0]), split_constant(iteration[held[0]])
+        (root, summand), (base, below) = split_constant(inst.args[0]), split_constant(lowest)
         offset = b.add(b.sub(root, base), summand - below)
         # Tested before the instruction's own offset is added, since that sum does not wrap.
         room = size - op.size - op.offset
@@ -126,9 +127,9 @@ def make_private(iteration: Iteration, layout: FrameLayout) -> PromotedRange:
         is_signed = isinstance(op, ops.LoadUnified) and op.signed and op.size < _WORD
         return [b.emit(ops.Convert(ElemType.I32, op.elem, signed=True), value) if is_signed else value]
 
-    iteration.rewrite(ops.MemoryAccess, redirect, start)
-    iteration.frame = StackFrame(held[0], size, grain)
-    return PromotedRange(0, held[0], 0, 0, size, is_private=True)
+    iteration.rewrite(ops.MemoryAccess, redirect)
+    iteration.frame = StackFrame(held, size, grain)
+    return PromotedRange(0, held, 0, 0, size, is_private=True)
 
 
 def _is_scratch(iteration: Iteration, on_stack: Mapping[Value, int], own: list[Access]) -> bool:
@@ -181,10 +182,6 @@ def _in_grains(on_stack: Mapping[Value, int], grain: int, b: Builder, inst: Inst
     return []
 
 
-_SPACE = "generic"
-_STAMP = 4  # bytes for the number of an iteration, counted from 1
-
-
 def steers(function: Function) -> bool:
     """Whether what the frame holds can decide an address or a path."""
     loads = (inst.result for inst in function.insts() if isinstance(inst.op, ops.RawLoad))
@@ -195,7 +192,7 @@ def steers(function: Function) -> bool:
     return any(value in loaded for value in values)
 
 
-class _Pad:
+class _FrameCopy:
     """`real` is the frame's Wasm address, and `data` points to the copy."""
 
     def __init__(self, b: Builder, frame: StackFrame, real: Value, data: Value) -> None:
@@ -204,7 +201,9 @@ class _Pad:
         self._elem = INTEGER_OF_BYTES[frame.grain]
         self._grains = constant(I64, frame.size // frame.grain)
         self._real, self._data = real, data
-        self._table = b.add(b.ambient(abi.CONTEXT), abi.FRAME_TABLE)
+
+    def _table(self) -> Value:
+        return self._b.add(self._b.ambient(abi.CONTEXT), abi.FRAME_TABLE)
 
     def fill(self) -> None:
         b = self._b
@@ -240,15 +239,15 @@ class _Pad:
         return b.resize(b.apply("and", within, -self._frame.grain), I64)
 
     def fill_if_read(self) -> None:
-        with self._b.when(self._b.apply("ne", self._b.load(I32, self._table, abi.FRAME_IS_READ), 0)):
+        with self._b.when(self._b.apply("ne", self._b.load(I32, self._table(), abi.FRAME_IS_READ), 0)):
             self.fill()
 
     def write_back(self, number: Value) -> None:
         b = self._b
         stamp = b.add(b.resize(number, I32), 1)
-        may_be_last = b.apply("ge_u", stamp, b.load(I32, self._table, abi.FRAME_FIRST_WRITER))
+        may_be_last = b.apply("ge_u", stamp, b.load(I32, self._table(), abi.FRAME_FIRST_WRITER))
         with b.when(may_be_last), b.count(0, self._grains) as grain:
-            writer = b.load(I32, b.add(self._table, b.mul(grain, _STAMP)), abi.FRAME_WRITERS)
+            writer = b.load(I32, b.add(self._table(), b.mul(grain, _STAMP)), abi.FRAME_WRITERS)
             with b.when(b.apply("eq", writer, stamp)):
                 real, own = self._places(grain)
                 b.do(ops.StoreUnified(self._elem, 1), real, b.emit(ops.RawLoad(self._elem, space=_SPACE), own))
@@ -259,21 +258,22 @@ def with_private_frame(scope: Scope, iteration: Iteration, body: Function) -> tu
     b, frame, body = scope.b, iteration.frame, copy_function(body, "private")
     assert frame
     args = [scope(iteration[frame.base]), b.emit(ops.LocalStorage(frame.size))]
-    _Pad(b, frame, *args).fill_if_read()
+    _FrameCopy(b, frame, *args).fill_if_read()
     body.params.extend(params := [Value(type) for type in (args[0].type, I64, I64)])
-    pads: list[_Pad] = []
+    real, data, number = params
 
-    def use(b: Builder, inst: Inst) -> list[Value] | None:
+    def use_copy(b: Builder, inst: Inst) -> list[Value] | None:
+        copy = _FrameCopy(b, frame, real, data)
         if isinstance(inst.op, ops.RawAccess):
-            return pads[0].access(b, inst)
-        pads[0].write_back(params[2])
+            return copy.access(b, inst)
+        copy.write_back(number)
         return None
 
-    rewrite(b.module, body, (ops.RawAccess, ops.Return), use, lambda b: pads.append(_Pad(b, frame, *params[:2])))
+    rewrite(b.module, body, (ops.RawAccess, ops.Return), use_copy)
     return body, args
 
 
-class InspectorFrame(_Pad):
+class InspectorFrame(_FrameCopy):
     """After the copy come the thread's own stamps and flags, laid out as in the table."""
 
     def __init__(self, scope: Scope, iteration: Iteration, frame: StackFrame) -> None:
@@ -316,7 +316,7 @@ class InspectorFrame(_Pad):
     def publish(self) -> None:
         b = self._b
         with b.count(0, self._grains) as grain:
-            (stamp, flag), (writer, is_read) = self._marks(self._own, grain), self._marks(self._table, grain)
+            (stamp, flag), (writer, is_read) = self._marks(self._own, grain), self._marks(self._table(), grain)
             own = b.load(I32, stamp, space=_SPACE)
             with b.when(b.apply("gt_u", own, b.emit(ops.RawLoad(ElemType.I32, volatile=True), writer))):
                 b.do(ops.RawAtomic("max_u", ElemType.I32), writer, own)

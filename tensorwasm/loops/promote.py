@@ -1,24 +1,22 @@
-"""Takes memory at addresses that the loop does not change into registers.
+"""Scalar promotion: takes what a loop keeps at fixed addresses, or in globals, into registers.
 
-A cell that is only read, such as a bound or a pointer in a struct, becomes an input. One that is written, such as a
-stack slot or `*sum`, becomes a carried value. The guard loads and stores them, and tests that nothing else writes them.
+A bound in a struct, a stack slot or `*sum` is one location for the whole loop, but in memory it looks like a dependence
+between all iterations. LLVM often has to leave it there, since any store might alias it. Here it is promoted anyway,
+and the run-time test shows that no other access reaches it (Lu and Cooper, "Register Promotion in C Programs", with a
+test in place of their alias analysis). `passes.promote` does the rewriting.
 
-Takes the globals that an iteration sets into registers. The guard reads them before the loop, and sets them after.
+- A location that is only read becomes an input of the iteration, which the guard loads before the loop.
+- One that is written becomes a carried value, which the guard also stores after the loop. It may then prove to be a
+  reduction or an induction variable, like any other.
 
-AssemblyScript keeps a module's variables in globals, and its `sin` and `cos` pass a result through one.
-
-Sees that a field which a loop loads again and again, such as its bound, is one value throughout.
-
-A store of a byte may alias anything, so LLVM reloads `image->width` after each, and passes the latest copy round the
-loop. Once `cells` has taken the loads out, every merge chooses between equal values. The loop itself starts with a copy
-from before, and the guard tests that this is still what the field holds.
+Globals are treated alike, and need no test. AssemblyScript keeps a module's variables in them.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 
 from ..analysis.flows import closure, forward_flows
@@ -28,8 +26,9 @@ from ..ir.builder import Builder, Variable
 from ..ir.cfg import incoming_edges
 from ..ir.core import Inst, Value, constant
 from ..ir.folding import split_constant
-from ..ir.types import I32, ElemType, Type
+from ..ir.types import I32, ElemType
 from ..ir.words import from_words, to_words
+from ..passes.promote import Location, global_accesses, promote
 from ..support.records import Record
 from .evolution import invariants
 from .iteration import SIDE_EXIT, Carried, Held, Iteration
@@ -37,10 +36,10 @@ from .iteration import SIDE_EXIT, Carried, Held, Iteration
 NEARBY = 64  # bytes between fixed places that are tested as one
 _WORD = 4
 _MAX_DISTANCE = 1 << 32
-_MAX_ROUNDS = 3  # a cell may hold the address of another
+_MAX_ROUNDS = 3  # of promotion, as for `a->b->c`
 
 
-@dataclass
+@dataclass(eq=False)
 class PromotedScalar:
     load: ops.LoadUnified
     start: int  # from the base
@@ -50,7 +49,7 @@ class PromotedScalar:
 
 @dataclass
 class PromotedRange:
-    """Cells close to each other, from `low` to `high` bytes after `base`."""
+    """Scalars close to each other, from `low` to `high` bytes after `base`."""
 
     memory: int
     base: Held
@@ -63,7 +62,7 @@ class PromotedRange:
 
     @property
     def writes(self) -> bool:
-        return self.is_private or any(cell.carried for cell in self.scalars)
+        return self.is_private or any(scalar.carried for scalar in self.scalars)
 
 
 class _Use(Record):
@@ -84,24 +83,24 @@ class _Use(Record):
         return isinstance(self.op, ops.StoreUnified)
 
 
-_Run = tuple[Value, list[_Use]]  # uses close to each other, and their base
+_Cluster = tuple[Value, list[_Use]]  # a base that the loop does not change, and uses close to each other
 
 
 def promote_memory(iteration: Iteration) -> list[PromotedRange]:
-    """The guard must load the regions in this order."""
-    regions: list[PromotedRange] = []
+    """The guard must load the ranges in this order, since one may hold the address of a later one."""
+    ranges: list[PromotedRange] = []
     for _ in range(_MAX_ROUNDS):
-        runs = list(_runs(iteration))
-        if mixed := {use.inst for _, run in runs if _is_mixed(run) for use in run if use.op.size > _WORD}:
+        clusters = list(_clusters(iteration))
+        if mixed := {use.inst for _, uses in clusters if _is_mixed(uses) for use in uses if use.op.size > _WORD}:
             iteration.rewrite(ops.MemoryAccess, partial(_in_words, mixed))
-            runs = list(_runs(iteration))
-        if not (clusters := list(_clusters(iteration, runs))):
+            clusters = list(_clusters(iteration))
+        if not (chosen := list(_worth_promoting(iteration, clusters))):
             break
-        regions += _promote(iteration, clusters)
-    return regions
+        ranges += _promote(iteration, chosen)
+    return ranges
 
 
-def _runs(iteration: Iteration) -> Iterator[_Run]:
+def _clusters(iteration: Iteration) -> Iterator[_Cluster]:
     fixed = invariants(iteration)
     by_base: defaultdict[tuple[int, Value], list[_Use]] = defaultdict(list)
     for inst in iteration.function.insts():
@@ -120,13 +119,16 @@ def _runs(iteration: Iteration) -> Iterator[_Run]:
         yield from ((base, run) for run in runs)
 
 
-def _clusters(iteration: Iteration, runs: list[_Run]) -> Iterator[_Run]:
+def _worth_promoting(iteration: Iteration, clusters: list[_Cluster]) -> Iterator[_Cluster]:
     """What is only read must have the type of an address. If it may be skipped, it must steer the iteration too."""
-    always, steering = (iteration.always_run(), _steering(iteration)) if runs else (set(), {})
-    for base, run in runs:
-        if any(use.is_store for use in run):
-            yield from [(base, run)] * _are_separate(run)
-        elif read := [u for u in run if u.op.type is base.type and (u.inst in always or u.inst.result in steering)]:
+    if not clusters:
+        return
+    always, steering = iteration.always_run(), _steering(iteration)
+    for base, uses in clusters:
+        if any(use.is_store for use in uses):
+            if _are_separate(uses):
+                yield base, uses
+        elif read := [u for u in uses if u.op.type is base.type and (u.inst in always or u.inst.result in steering)]:
             yield base, read
 
 
@@ -172,91 +174,107 @@ def _are_separate(uses: list[_Use]) -> bool:
     return not any(clashes)
 
 
-def _promote(iteration: Iteration, clusters: list[_Run]) -> list[PromotedRange]:
-    regions, cell_of, always = [], {}, iteration.always_run()
+def _promote(iteration: Iteration, clusters: list[_Cluster]) -> list[PromotedRange]:
+    always = iteration.always_run()
+    ranges: list[PromotedRange] = []
+    accesses: dict[Inst, PromotedScalar] = {}
     for base, uses in clusters:
-        lowest_sum, high = min(use.summand for use in uses), max(use.end for use in uses)
-        regions.append(
-            region := PromotedRange(uses[0].op.memory, iteration.hold(base), lowest_sum, uses[0].start, high)
-        )
-        region.is_speculative = not any(use.is_store or use.inst in always for use in uses)
-        cells: dict[object, PromotedScalar] = {}
+        scalars: dict[tuple[int, int, bool], PromotedScalar] = {}
         for use in uses:
             op = use.op
-            key = (use.start, op.size, op.size < 4 and getattr(op, "signed", False))
-            if key not in cells:
-                load = ops.LoadUnified(op.elem, op.lanes, 0, op.memory, signed=key[2])
-                cells[key] = PromotedScalar(load, use.start, iteration.new_param(Value(op.type)))
-            cell = cell_of[use.inst] = cells[key]
-            if use.is_store and not cell.carried:
-                cell.carried = Carried(iteration.new_param(cell.input), iteration.hold(cell.input), next=-1)
-        region.scalars += cells.values()
-    everything = [cell for region in regions for cell in region.scalars]
-    variables: dict[Value, Variable] = {}
-
-    def start(b: Builder) -> None:
-        variables.update({c.input: Variable(b, c.carried.param if c.carried else c.input) for c in everything})
-
-    def follow(b: Builder, inst: Inst) -> Sequence[Value] | None:
-        if iteration.is_end(inst):
-            for cell in everything:
-                if cell.carried:
-                    cell.carried = replace(cell.carried, next=iteration.hold(variables[cell.input].get()))
-                    iteration.carried.append(cell.carried)
-        if inst not in cell_of:
-            return None
-        cell = cell_of[inst]
-        if isinstance(inst.op, ops.LoadUnified):
-            return [b.bitcast(variables[cell.input].get(), inst.op.type)]
-        variables[cell.input].set(b.bitcast(inst.args[1], Type(str(cell.input.type))))
-        return []
-
-    iteration.rewrite((ops.MemoryAccess, ops.Return), follow, start)
-    return regions
+            is_signed = isinstance(op, ops.LoadUnified) and op.signed and op.size < _WORD
+            if (key := (use.start, op.size, is_signed)) not in scalars:
+                load = ops.LoadUnified(op.elem, op.lanes, 0, op.memory, signed=is_signed)
+                scalars[key] = PromotedScalar(load, use.start, iteration.new_param(Value(op.type)))
+            accesses[use.inst] = scalars[key]
+        ranges.append(
+            PromotedRange(
+                uses[0].op.memory,
+                iteration.hold(base),
+                lowest_sum=min(use.summand for use in uses),
+                low=uses[0].start,
+                high=max(use.end for use in uses),
+                scalars=list(scalars.values()),
+                is_speculative=not any(use.is_store or use.inst in always for use in uses),
+            )
+        )
+    written = dict.fromkeys(scalar for inst, scalar in accesses.items() if not inst.results)
+    starts = {scalar: scalar.input for scalar in accesses.values()}
+    starts |= {scalar: iteration.new_param(scalar.input) for scalar in written}
+    for scalar, after in _promote_to_the_end(iteration, accesses, starts, written).items():
+        scalar.carried = Carried(starts[scalar], iteration.hold(scalar.input), after)
+        iteration.carried.append(scalar.carried)
+    return ranges
 
 
-@dataclass(frozen=True)
-class LoopGlobal:
+def _promote_to_the_end(
+    iteration: Iteration,
+    accesses: Mapping[Inst, Location],
+    starts: Mapping[Location, Value],
+    written: Iterable[Location],
+) -> dict[Location, Held]:
+    """Gives what each written location holds at the end of the iteration."""
+    ends: dict[Location, Held] = {}
+
+    def hold(b: Builder, end: Inst, variables: Mapping[Location, Variable]) -> None:
+        ends.update({location: iteration.hold(variables[location].get()) for location in written})
+
+    promote(iteration.module, iteration.function, accesses, lambda _: starts, ops.Return, hold)
+    iteration.tidy()
+    return ends
+
+
+class LoopGlobal(Record):
     index: int
     input: Value  # the parameter with its value before the loop
     carried: Carried | None  # unless every iteration puts it back
 
 
 def promote_globals(iteration: Iteration) -> list[LoopGlobal]:
-    sets = {inst.op.index: inst.args[0] for inst in iteration.function.insts() if isinstance(inst.op, ops.GlobalSet)}
+    """Those that the iteration sets."""
+    function = iteration.function
+    sets = {inst.op.index: inst.args[0] for inst in function.insts() if isinstance(inst.op, ops.GlobalSet)}
     if not sets:
         return []
     params = {index: iteration.new_param(like) for index, like in sets.items()}
-    variables: dict[int, Variable] = {}
-    nexts: dict[int, int] = {}
-
-    def start(b: Builder) -> None:
-        variables.update({index: Variable(b, param) for index, param in params.items()})
-
-    def follow(b: Builder, inst: Inst) -> list[Value] | None:
-        op = inst.op
-        if iteration.is_end(inst):
-            nexts.update({index: iteration.hold(variable.get()) for index, variable in variables.items()})
-        if isinstance(op, ops.GlobalSet):
-            variables[op.index].set(inst.args[0])
-            return []
-        return [variables[op.index].get()] if isinstance(op, ops.GlobalGet) and op.index in variables else None
-
-    iteration.rewrite((ops.GlobalGet, ops.GlobalSet, ops.Return), follow, start)
     found = []
-    for index, param in params.items():
-        if iteration[nexts[index]] is param:
-            found.append(LoopGlobal(index, param, None))
+    for index, after in _promote_to_the_end(iteration, global_accesses(function, [*sets]), params, params).items():
+        if iteration[after] is params[index]:
+            found.append(LoopGlobal(index, params[index], None))
         else:
-            before = iteration.new_param(param)
-            iteration.carried.append(Carried(param, iteration.hold(before), nexts[index]))
+            before = iteration.new_param(params[index])
+            iteration.carried.append(Carried(params[index], iteration.hold(before), after))
             found.append(LoopGlobal(index, before, iteration.carried[-1]))
     return found
 
 
-def forward_reloads(iteration: Iteration, regions: Iterable[PromotedRange]) -> None:
+def promote_stack_pointer(iteration: Iteration, index: int) -> None:
+    """Unlike other globals, it is assumed to be put back, so that the frames of callees are at fixed addresses."""
+    accesses = global_accesses(iteration.function, [index])
+    if all(inst.results for inst in accesses):
+        return
+    starts: dict[int, Value] = {}
+
+    def read(b: Builder) -> dict[int, Value]:
+        starts[index] = b.emit(ops.GlobalGet(index))
+        return starts
+
+    def test(b: Builder, end: Inst, variables: Mapping[int, Variable]) -> None:
+        b.trap_if(b.apply("ne", variables[index].get(), starts[index]), SIDE_EXIT)  # folds if each frame is popped
+
+    promote(iteration.module, iteration.function, accesses, read, ops.Return, test)
+    iteration.tidy()
+
+
+def forward_reloads(iteration: Iteration, ranges: Iterable[PromotedRange]) -> None:
+    """Sees that a field which the loop loads again and again, such as its bound, is one value throughout.
+
+    A store of a byte may alias anything, so LLVM reloads `image->width` after each, and passes the latest copy round
+    the loop. Once the loads are promoted, every merge chooses between equal values. The loop itself starts with a copy
+    from before, and a side exit tests that this is still what the field holds.
+    """
     function = iteration.function
-    fields = [cell.input for region in regions for cell in region.scalars if not cell.carried]
+    fields = [scalar.input for promoted in ranges for scalar in promoted.scalars if not scalar.carried]
     if not fields:
         return
     incoming = incoming_edges(function.blocks)

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from ..ir import ops
-from ..ir.builder import Builder, rewrite
-from ..ir.core import Function, Inst, Module, Value, constant, resolve
+from ..ir.builder import Builder, Variable
+from ..ir.core import Function, Inst, Module, Value, constant
 from ..ir.folding import split_constant
 from ..ir.types import I32
+from .promote import promote
 
 _WORD = 4
 UNKNOWN = constant(I32, -1)
 
 
-def stack_offset(inst: Inst) -> int | None:
+def _stack_offset(inst: Inst) -> int | None:
     """Where a memory access is, counted from the top of the stack, if that is a constant."""
     assert isinstance(inst.op, ops.MemoryAccess)
     base, offset = split_constant(inst.args[0])
@@ -22,7 +25,7 @@ def stack_offset(inst: Inst) -> int | None:
 def slot_of(inst: Inst) -> int | None:
     """The same, for a load or store of one i32."""
     if isinstance(inst.op, ops.MemoryAccess) and inst.op.type is I32 and inst.op.size == _WORD:
-        return stack_offset(inst)
+        return _stack_offset(inst)
     return None
 
 
@@ -32,23 +35,13 @@ def trace_slots(module: Module, function: Function) -> dict[Inst, Value]:
     A store through a computed address may have changed the slot since, so this is only for values that the interface
     does not let such a store touch.
     """
-    slots = {slot for inst in function.insts() if (slot := slot_of(inst)) is not None}
-    last_stored: dict[Inst, Value] = {}
-    replacements: dict[Value, Value] = {}
+    slots = {inst: slot for inst in function.insts() if (slot := slot_of(inst)) is not None}
 
-    def start(b: Builder) -> None:
-        b.replacements = replacements
-        b.variables.initial.update(dict.fromkeys(slots, constant(I32, 0)))
+    def forget_overlapped(b: Builder, inst: Inst, variables: Mapping[int, Variable]) -> None:
+        assert isinstance(inst.op, ops.StoreUnified)
+        if (offset := _stack_offset(inst)) is not None:
+            for slot in variables.keys() & range(offset - _WORD + 1, offset + inst.op.size):
+                variables[slot].set(UNKNOWN)
 
-    def note(b: Builder, inst: Inst) -> None:
-        assert isinstance(inst.op, ops.MemoryAccess)
-        offset, slot = stack_offset(inst), slot_of(inst)
-        if isinstance(inst.op, ops.LoadUnified):
-            if slot is not None:
-                last_stored[inst] = b.variables.read(slot, b.block, I32)
-        elif offset is not None:
-            for overlapped in slots.intersection(range(offset - _WORD + 1, offset + inst.op.size)):
-                b.variables.write(overlapped, b.block, inst.args[1] if overlapped == slot else UNKNOWN)
-
-    rewrite(module, function, ops.MemoryAccess, note, start)
-    return {load: resolve(replacements, value) for load, value in last_stored.items()}
+    zeros = dict.fromkeys(slots.values(), constant(I32, 0))
+    return promote(module, function, slots, lambda _: zeros, ops.StoreUnified, forget_overlapped, keeps_accesses=True)

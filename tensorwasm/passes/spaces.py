@@ -5,9 +5,8 @@ A guess only picks the fast path. A wrong one, or a pointer that went through me
 
 from __future__ import annotations
 
-from collections import defaultdict
-
 from ..abi.declarations import PAGE_BYTES
+from ..analysis.provenance import Provenance
 from ..ir import ops
 from ..ir.core import Function, Inst, Value
 from ..ir.folding import split_constant
@@ -27,37 +26,9 @@ def trace_spaces(c: Compilation) -> None:
 
 
 def _spaces(c: Compilation, function: Function) -> dict[Value, str]:
-    """Spreads from the windows' addresses through pointer arithmetic and merges. The first space to arrive stays."""
-    flows_to: defaultdict[Value, list[Value]] = defaultdict(list)
-    spaces = {}
-    for inst in function.insts():
-        op = inst.op
-        carried: list[Value] = []
-        if isinstance(op, ops.WindowAddress):
-            spaces[inst.result] = op.space
-        elif isinstance(op, ops.GlobalGet) and op.index == c.stack_pointer:
-            spaces[inst.result] = "stack"
-        elif isinstance(op, (ops.VecAdd, ops.Select)) or (isinstance(op, ops.Binary) and op.kind == "or"):
-            carried = inst.args
-        elif isinstance(op, ops.VecSub) or (isinstance(op, ops.Binary) and op.kind == "and" and _aligns(inst.args[1])):
-            carried = inst.args[:1]
-        for arg in carried:
-            flows_to[arg].append(inst.result)
-        for edge in inst.edges:
-            for arg, param in zip(edge.args, edge.target.params, strict=True):
-                flows_to[arg].append(param)
-    reached = list(spaces)
-    for value in reached:
-        for user in flows_to[value]:
-            difference = user.inst and isinstance(user.op, ops.VecSub) and user.inst.args[1] in spaces
-            if user not in spaces and not difference:
-                spaces[user] = spaces[value]
-                reached.append(user)
-    return spaces
-
-
-def _aligns(mask: Value) -> bool:
-    return mask.bits is not None and mask.bits >= 1 << 31
+    windows = {inst.result: inst.op.space for inst in function.insts() if isinstance(inst.op, ops.WindowAddress)}
+    pointers = Provenance(function).stack_pointers(c.stack_pointer, windows)
+    return {value: windows.get(pointer.root, "stack") for value, pointer in pointers.items()}
 
 
 def _is_safe(c: Compilation, function: Function, inst: Inst, op: ops.MemoryAccess) -> bool:

@@ -8,9 +8,10 @@ from .. import abi
 from ..abi.limits import THREAD_CALL_DEPTH
 from ..analysis.calls import CallGraph
 from ..analysis.loops import find_loops
+from ..analysis.provenance import Provenance, deepest
 from ..errors import UsageError, printable
 from ..ir import ops
-from ..ir.core import Function, Inst, Value, signed
+from ..ir.core import Function, Inst, Value
 from ..ir.types import type_of
 from .state import Compilation, update_traits
 
@@ -52,7 +53,7 @@ def _is_used_as_stack(index: int, readers: list[Function]) -> bool:
     The second part tells a stack from an allocator that grows down, or from a counter.
     """
     frames = [_Frame(function, index) for function in readers]
-    return any(frame.uses_room for frame in frames) and all(frame.balanced for frame in frames)
+    return all(frame.is_balanced for frame in frames) and any(frame.uses_room() for frame in frames)
 
 
 def size_stacks(c: Compilation) -> None:
@@ -78,57 +79,47 @@ class _Frame:
     """What one function does with a global, if that is the stack pointer."""
 
     def __init__(self, function: Function, index: int) -> None:
-        self._below: dict[Value, tuple[Inst, int]] = {}  # at most this far below what that instruction read
-        self._derived: set[Value] = set()  # anything computed from room that was made
-        self._deepest: dict[Inst, int] = {}
-        self._sets: list[Value] = []
-        self._index = index
-        self._sized_at_run_time = self.uses_room = False
-        for inst in function.insts():
-            self._visit(inst)
-        lowers = any(self._below.get(value, (None, 0))[1] > 0 for value in self._sets)
-        self.balanced = not lowers or any(self._below.get(value, (None, 1))[1] <= 0 for value in self._sets)
-        self.balanced |= not any(isinstance(inst.op, ops.Return) for inst in function.insts())
-        if lowers and not self._sized_at_run_time:
-            # Hand-written code pushes in a loop, or pushes here and pops in another function.
-            looping = [block for loop in find_loops(function) for block in loop.own_blocks]
-            pushes = any(inst.op == ops.GlobalSet(index) for block in looping for inst in block.insts)
-            self._sized_at_run_time = pushes or not self.balanced
-        self.size = sum(self._deepest.values()) + _UNSIZED_FRAME * self._sized_at_run_time
+        self._function, self._index = function, index
+        self._provenance = Provenance(function)
+        pointers = self._provenance.stack_pointers(index)
+        depths = {value: pointer.depth for value, pointer in pointers.items() if pointer.depth is not None}
+        self._fixed_room = [v for v, depth in depths.items() if depth > 0 and _moves_by_whole_frames(v)]
+        self._variable_room = [
+            inst.result for inst in function.insts() if isinstance(inst.op, ops.VecSub) and inst.args[0] in depths
+        ]
+        sets = [inst for inst in function.insts() if self._is_set(inst)]
+        set_depths = [depths[inst.args[0]] for inst in sets if inst.args[0] in depths]
+        lowers = any(depth > 0 for depth in set_depths)
+        self.is_balanced = not lowers or any(depth <= 0 for depth in set_depths) or not function.has(ops.Return)
+        # Hand-written code pushes in a loop, or pushes here and pops in another function.
+        is_unsized = bool(self._variable_room) or not self.is_balanced or (lowers and self._sets_in_a_loop())
+        self.size = sum(deepest(pointers.values()).values()) + (_UNSIZED_FRAME if is_unsized else 0)
 
-    def _visit(self, inst: Inst) -> None:
-        op = inst.op
-        if isinstance(op, ops.GlobalGet) and op.index == self._index:
-            self._below[inst.result] = inst, 0
-            if self._sets and self._sets[-1] in self._derived:  # AssemblyScript reads it again for each use
-                self._derived.add(inst.result)
-        elif isinstance(op, ops.GlobalSet) and op.index == self._index:
-            self._sets.append(inst.args[0])
-        elif isinstance(op, (ops.MemoryAccess, ops.Atomic)):
-            self.uses_room |= inst.args[0] in self._derived
-        elif isinstance(op, (ops.Call, ops.CallIndirect, ops.HostCall, ops.MemoryOp)):
-            self.uses_room |= not self._derived.isdisjoint(inst.args)
-        elif isinstance(op, (ops.VecAdd, ops.VecSub, ops.Binary, ops.Select)):
-            if not self._derived.isdisjoint(inst.args):
-                self._derived.add(inst.result)
-            if not isinstance(op, ops.Select) and inst.args[0] in self._below:
-                self._move(inst, op)
-        for edge in inst.edges:
-            self._derived.update(
-                p for p, arg in zip(edge.target.params, edge.args, strict=True) if arg in self._derived
-            )
+    def _is_set(self, inst: Inst) -> bool:
+        return isinstance(inst.op, ops.GlobalSet) and inst.op.index == self._index
 
-    def _move(self, inst: Inst, op: ops.Lanewise) -> None:
-        read, below = self._below[inst.args[0]]
-        bits = inst.args[1].bits
-        if bits is None:
-            if op.operation == "sub":
-                self._sized_at_run_time = True
-                self._derived.add(inst.result)
-            return
-        number = signed(bits, op.elem.bits)
-        if op.operation == "add" or (op.operation == "and" and number < 0):  # the second aligns the frame
-            self._below[inst.result] = read, below - number
-            self._deepest[read] = max(self._deepest.get(read, 0), below - number)
-            if below - number > 0 and number % _FRAME_ALIGNMENT == 0:
-                self._derived.add(inst.result)
+    def _sets_in_a_loop(self) -> bool:
+        looping = (block for loop in find_loops(self._function) for block in loop.own_blocks)
+        return any(self._is_set(inst) for block in looping for inst in block.insts)
+
+    def uses_room(self) -> bool:
+        """Whether it makes room below the pointer, and then accesses that or passes it on."""
+        room = self._provenance.pointers([*self._fixed_room, *self._variable_room])
+        is_lowered, rereads = False, []
+        for inst in self._function.insts():  # AssemblyScript reads the global again for each use
+            if self._is_set(inst):
+                is_lowered = inst.args[0] in room
+            elif is_lowered and isinstance(inst.op, ops.GlobalGet) and inst.op.index == self._index:
+                rereads.append(inst.result)
+        room |= self._provenance.pointers(rereads)
+        return any(pointer in room for inst in self._function.insts() for pointer in _pointer_operands(inst))
+
+
+def _moves_by_whole_frames(value: Value) -> bool:
+    return (value.args[1].bits or 0) % _FRAME_ALIGNMENT == 0
+
+
+def _pointer_operands(inst: Inst) -> list[Value]:
+    if isinstance(inst.op, ops.MemoryAccess | ops.Atomic):
+        return inst.args[:1]
+    return inst.args if isinstance(inst.op, ops.Call | ops.CallIndirect | ops.HostCall | ops.MemoryOp) else []

@@ -6,7 +6,7 @@ function that uses them.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 from ... import abi
 from ...analysis.calls import CallGraph
@@ -14,6 +14,7 @@ from ...ir import ops
 from ...ir.builder import Builder, Variable, rewrite
 from ...ir.core import Function, Inst, Value
 from ...ir.types import type_of
+from ..promote import global_accesses, promote
 from ..simplify import simplify
 from ..state import Compilation
 
@@ -39,30 +40,26 @@ def privatise_globals(c: Compilation) -> None:
 
 
 def _keep_in_registers(c: Compilation, entry: Function, used: dict[str, set[int]]) -> None:
-    variables: dict[int, Variable] = {}
+    indices = sorted(used[entry.name])
 
-    def start(b: Builder) -> None:
-        for index in sorted(used[entry.name]):
-            initial = b.emit(ops.WindowAddress("stack")) if index == c.stack_pointer else _read(c, b, index, False)
-            variables[index] = Variable(b, initial)
+    def initial(b: Builder) -> dict[int, Value]:
+        return {
+            index: b.emit(ops.WindowAddress("stack")) if index == c.stack_pointer else _read(c, b, index, False)
+            for index in indices
+        }
 
-    def access(b: Builder, inst: Inst) -> Sequence[Value] | None:
-        match inst.op:
-            case ops.GlobalGet(index) if index in variables:
-                return [variables[index].get()]
-            case ops.GlobalSet(index) if index in variables:
-                variables[index].set(inst.args[0])
-                return []
-            case ops.Call(callee) if used[callee]:
-                for index in sorted(used[callee]):
-                    _write(c, b, index, True, variables[index].get())
-                results = b.emit_all(inst.op, *inst.args)
-                for index in sorted(used[callee]):
-                    variables[index].set(_read(c, b, index, True))
-                return results
-        return None
+    def spill_around(b: Builder, call: Inst, variables: Mapping[int, Variable]) -> list[Value] | None:
+        assert isinstance(call.op, ops.Call)
+        if not (shared := sorted(used[call.op.callee])):
+            return None
+        for index in shared:
+            _write(c, b, index, True, variables[index].get())
+        results = b.emit_all(call.op, *call.args)
+        for index in shared:
+            variables[index].set(_read(c, b, index, True))
+        return results
 
-    rewrite(c.module, entry, (ops.GlobalGet, ops.GlobalSet, ops.Call), access, start)
+    promote(c.module, entry, global_accesses(entry, indices), initial, ops.Call, spill_around)
 
 
 def lower_globals(c: Compilation) -> None:
