@@ -19,7 +19,7 @@ from .frontend.imports import MODULE as CUSTOM_OPS
 from .ir import ops
 from .ir.builder import copy_function
 from .ir.cfg import sort_blocks
-from .loops import judge_alone, parallelise_loops
+from .loops import explain_loops, judge_alone, parallelise_loops
 from .loops.extremes import simplify_extremes
 from .loops.remarks import serial_exports
 from .options import Options
@@ -241,10 +241,19 @@ def build(
 @collecting_seldom()
 def judge_loops(module: ir.Module, options: Options, is_at: Callable[[int], bool]) -> list[LoopRemark]:
     """What `build` would say of the loops at those offsets, in a fraction of its time. Uses the module up."""
+    return judge_alone(_before_parallelising(module, options), is_at)
+
+
+def schedule_text(module: ir.Module, options: Options) -> str:
+    """Each function's schedule tree, with the dependence graph of each loop. Uses the module up."""
+    return explain_loops(_before_parallelising(module, options))
+
+
+def _before_parallelising(module: ir.Module, options: Options) -> Compilation:
     c = Compilation(module, options)
     for run in PASSES[: PASSES.index(parallelise_loops)]:
         run(c)
-    return judge_alone(c, is_at)
+    return c
 
 
 def _describe(c: Compilation, emitted: emitter.Emitted, parameters: Mapping[int, tuple[Parameter, ...]]) -> Manifest:

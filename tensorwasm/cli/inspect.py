@@ -8,12 +8,12 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from .. import wasm
+from .. import pipeline, wasm
 from ..abi.declarations import Export, Signature
 from ..abi.manifest import CompiledFunction, Entry, Manifest
 from ..diagnostics.places import brief
 from ..diagnostics.remarks import Remark, remarks_of
-from ..errors import printable
+from ..errors import UsageError, printable
 from ..options import Options
 from ..program import Program, compile_module
 from ..ptx.assembler import Resources, assemble, why_no_assembler
@@ -38,11 +38,24 @@ _TEXT_COLUMNS = ("name", "role")
 def inspect_command(request: Namespace) -> None:
     options = Options.of(**request.options)
     content = read_input(request.input)
+    if request.schedule:
+        _print_schedules(content, options, request.json)
+        return
     with show_progress("compiling"):
         ptx = ptx_in(content)
         program = compile_module(wasm.load(content), options) if ptx is None else load_saved(ptx, request.options)
         report = _report(program, request.all_loops)
     print(json.dumps(report) if request.json else "\n".join(map(printable, _lines(report))))
+
+
+def _print_schedules(content: bytes, options: Options, as_json: bool) -> None:
+    if as_json:
+        raise UsageError("--schedule prints text, so it takes no --json")
+    if ptx_in(content):
+        raise UsageError("PTX does not keep its schedules; give --schedule the .wasm or .wat file")
+    with show_progress("compiling"):
+        text = pipeline.schedule_text(pipeline.lower_module(wasm.load(content)), options)
+    print("\n".join(map(printable, text.splitlines())) or "no call of an export reaches a loop")
 
 
 def _report(program: Program, all_loops: bool) -> Plain:

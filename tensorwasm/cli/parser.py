@@ -76,6 +76,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     profile.add_argument("--exec", action="store_true", help="profile a whole program instead; it takes exec's flags")
     inspect = command("inspect", "show each export's kind, what is parallel and why, registers and shared memory")
     inspect.add_argument("--json", action="store_true", help="print the report as one JSON object")
+    inspect.add_argument("--schedule", action="store_true", help="print each loop's schedule and dependence graph")
     inspect.add_argument("--all-loops", action="store_true", help="list the loops of libc and other libraries too")
     summary = "list the tensor-core instructions that can be compiled for an architecture"
     features = commands.add_parser("features", help=summary, description=summary)

@@ -41,6 +41,21 @@ def test_a_serial_loop_has_its_place_and_reason(cli):
     )
 
 
+def test_the_schedule_shows_each_loop_and_follows_the_options(cli):
+    sample = str(SAMPLES / "vector_add.wat")
+    loops = report(cli, sample)["exports"][1]["loops"]
+    parallel, serial = (cli("inspect --schedule", sample, *more).out for more in ([], ["--serial"]))
+    assert loops and all(hex(loop["offset"]) in parallel for loop in loops)
+    assert (parallel.count("--serial"), serial.count("--serial")) == (0, len(loops))
+
+
+@pytest.mark.parametrize(("arguments", "message"), [("m.ptx", ".wasm or .wat"), ("m.wat --json", "no --json")])
+def test_a_schedule_is_text_and_needs_the_module(cli, arguments, message):
+    cli("compile m.wat -o m.ptx --export square")
+    done = cli(f"inspect --schedule {arguments}")
+    assert done.status == 2 and message in done.err
+
+
 def test_options_apply(cli):
     def parallel(*options):
         found = report(cli, SAMPLES / "vector_add.wat", *options)
