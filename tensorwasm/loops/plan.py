@@ -82,7 +82,7 @@ class Plan:
         self.inner_loops = find_loops(function)
         self._strides: Strides | None = None
         self.accesses = list(accesses_of(function.insts()))
-        needs_inspector = self.trips.unsettled or self.levels or self.iteration.frame or self.has_histograms
+        needs_inspector = self.trips.unsettled or self.levels or self.iteration.frame or function.has(ops.Atomic)
         groups = None if needs_inspector else find_groups(evolution, self.accesses)
         self.groups = None if groups is None else [*groups, *promoted_groups(evolution, self.promoted)]
         always = self.iteration.always_run()

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from ..abi.manifest import LoopRemark
 from ..analysis.loops import Loop
-from ..support.records import Record
+from ..support.records import Record, changed
 from .dependence import DependenceGraph
 from .grid import GridRun
 from .reasons import TOO_SHORT, Serial
@@ -22,6 +22,7 @@ class Parallel(Record):
 
     run: GridRun
     fewest_trips: int
+    has_kernels: bool = True  # or else only the grid of a loop around it runs it in parallel
     calls_host: bool = False  # that is a side exit
     reentry: Reentry | None = None  # the way back to the grid after such a call
 
@@ -31,6 +32,8 @@ class Parallel(Record):
         return 1 + len(self.run.plan.levels) + bool(self.run.kernel.warps)
 
     def __str__(self) -> str:
+        if not self.has_kernels:
+            return "a level of the grid around it"
         plan, product = self.run.plan, self.run.product
         parts = [f"grid of {1 + len(plan.levels)}, a {'warp' if self.run.kernel.warps else 'thread'} each"]
         if product:
@@ -71,6 +74,12 @@ class Schedule(Record):
             reason += ", between its calls of the host" if decision.reentry else ", until it calls the host"
         return LoopRemark(self.offset, True, reason)
 
+    def walk(self) -> Iterator[Schedule]:
+        """Its nodes, inner ones first."""
+        for child in self.children:
+            yield from child.walk()
+        yield self
+
     def lines(self, with_graphs: bool = False) -> Iterator[str]:
         decision = f"serial: {self.decision.reason}" if isinstance(self.decision, Serial) else self.decision
         yield f"loop{'' if self.offset is None else f' @{self.offset:#x}'}: {decision or 'not tried'}"
@@ -87,3 +96,19 @@ def are_all_parallel(schedules: tuple[Schedule, ...]) -> bool:
     """Of those that matter, if there are any."""
     remarks = [remark for schedule in schedules if (remark := schedule.remark)]
     return bool(remarks) and all(remark.parallel for remark in remarks)
+
+
+def without_middle_kernels(schedules: tuple[Schedule, ...], levels: int) -> tuple[Schedule, ...]:
+    """For the children of a loop that has collapsed so many levels.
+
+    Such a level's own kernels would run only if the outer test failed. If the loops inside it are parallel, those do.
+    """
+
+    def pruned(schedule: Schedule) -> Schedule:
+        decision = schedule.decision
+        if not levels or not isinstance(decision, Parallel) or not are_all_parallel(schedule.children):
+            return schedule
+        children = without_middle_kernels(schedule.children, levels - 1)
+        return changed(schedule, decision=changed(decision, has_kernels=False), children=children)
+
+    return tuple(map(pruned, schedules))

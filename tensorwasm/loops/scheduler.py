@@ -37,7 +37,7 @@ from .privatise import find_private_frame, make_private, stack_addresses
 from .promote import PromotedRange
 from .reasons import TOO_SHORT, Serial, StaysSerial
 from .reentry import Reentry
-from .schedule import Parallel, Schedule, are_all_parallel
+from .schedule import Parallel, Schedule, are_all_parallel, without_middle_kernels
 from .subscripts import Kind, Surroundings
 
 _FEWEST_TRIPS = 64  # fewer are not worth stopping for a launch
@@ -58,11 +58,12 @@ def schedule_loops(
     schedules: dict[Loop, Schedule] = {}
     for loop in scheduler.candidates.loops:
         offset = loop.offset(c.module.declarations)
-        children = sorted((schedules[child] for child in loop.children), key=lambda child: child.offset or 0)
+        children = sorted((schedules.pop(child) for child in loop.children), key=lambda child: child.offset or 0)
         schedules[loop] = Schedule(loop, offset, None, None, tuple(children))
         if loop.header in warm and is_at(offset or 0):
             schedules[loop] = scheduler.decide(schedules[loop])
-    return list(schedules.values())
+    roots = sorted(schedules.values(), key=lambda root: root.offset or 0)
+    return [schedule for root in roots for schedule in root.walk()]
 
 
 class _Scheduler:
@@ -97,8 +98,9 @@ class _Scheduler:
         run, graph = self._widened(outcome.result, outcome.graph)
         run.product = recognise(run.plan, run.plan.copy, self._c.options)
         is_heavy = run.plan.inner_loops and not (are_all_parallel(schedule.children) and loop.height > 2)
-        decision = Parallel(run, _FEWEST_ROWS if is_heavy else _FEWEST_TRIPS, calls_host, reentry)
-        return changed(schedule, decision=decision, graph=graph)
+        decision = Parallel(run, _FEWEST_ROWS if is_heavy else _FEWEST_TRIPS, True, calls_host, reentry)
+        children = without_middle_kernels(schedule.children, len(run.plan.levels))
+        return changed(schedule, decision=decision, graph=graph, children=children)
 
     def _obstacle(self, loop: Loop) -> Serial | None:
         if self._c.options.serial:

@@ -71,7 +71,7 @@ def share_inner_loops(module: Module, body: Function, fast_math: bool) -> WarpMa
     body.params.extend(flags)
     add_guards(module, body, [Job(loop, own.plan, own.spread, _MOST_TRIPS) for loop, own in loops.items()])
     shared = {inst for own in loops.values() for inst in own.insts}
-    writers = ops.StoreUnified, ops.MemoryOp
+    writers = ops.StoreUnified, ops.MemoryOp, ops.Atomic
     rewrite(module, body, writers, lambda b, inst: None if inst in shared else _repeat(b, inst, flags.is_warp))
     return WarpMapping(
         frozenset(access.inst.offset for own in loops.values() for access in own.unknown),
@@ -96,7 +96,9 @@ def _share(iteration: Iteration, fast_math: bool, flags: _Flags) -> _SharedLoop 
     plan.use_reductions(reductions)
     if plan.trips.unsettled:
         return Serial("its data may end it early")
-    known = [a for a in plan.accesses if a.writes or (plan.evolution.affine(a.address) and a.length.bits)]
+    # The updates of a histogram commute, and the inspector has shown that nothing else reaches its counters.
+    tested = [access for access in plan.accesses if not access.histogram]
+    known = [a for a in tested if a.writes or (plan.evolution.affine(a.address) and a.length.bits)]
     groups = _groups(plan, known)
     if groups is None or any(g.writes and not g.is_promoted and not g.address.step.terms for g in groups):
         return Serial("its stores do not move by a fixed step")
@@ -113,7 +115,7 @@ class _SharedLoop:
 
     def __init__(self, plan: Plan, flags: _Flags, known: list[Access], groups: list[AccessGroup]) -> None:
         self.plan, self._flags, self._groups, evolution = plan, flags, groups, plan.evolution
-        self.unknown = [access for access in plan.accesses if access not in known]
+        self.unknown = [access for access in plan.accesses if access not in known and not access.writes]
         written = [stream.address for stream in self._groups if stream.writes]
         distant = [a for a in known if not a.writes and not _is_near(evolution.affine(a.address), written)]
         near = _groups(plan, [access for access in known if access not in distant])
@@ -180,8 +182,8 @@ def _repeat(b: Builder, inst: Inst, is_warp: Value) -> list[Value] | None:
     _meet(b, is_warp)
     if isinstance(inst.op, ops.StoreUnified):
         return None
-    # A copy that overlaps itself cannot be made twice.
+    # An update, or a copy that overlaps itself, cannot be made twice.
     with b.when(b.any(b.negate(is_warp), b.apply("eq", b.emit(ops.GridQuery("lane_id")), 0))):
         b.do(inst.op, *inst.args)
     _meet(b, is_warp)
-    return []
+    return [constant(result.type, 0) for result in inst.results]  # nothing reads a histogram's old count
