@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from ..support.records import Record
+from .host_programs import HostProgram
 
 
 class InspectedGroup(Record):
-    """Accesses that an inspector measures as one. If isolated, they may share no byte with another stream's stores."""
+    """The rules for an access group. An *isolated* group may share no byte with any other group's stores."""
 
     memory: int
     writes: bool
@@ -14,12 +15,37 @@ class InspectedGroup(Record):
     is_isolated_in_warps: bool = False
     is_distant: bool = False  # if all such groups turn out to be isolated, warps can skip most of their tests
     histogram: str = ""  # groups with the same one are atomic updates that commute
-    is_shadowed: bool = False
+    is_shadowed: bool = False  # the shadow-array test follows it
     is_isolated_if_shadowed: bool = False
 
 
+class BoundedGroup(Record):
+    """An access group of a closed form. Its bytes start `offset` after its address."""
+
+    group: InspectedGroup
+    offset: int
+    inner: int  # how many inner dimensions its region has
+    alignments: tuple[tuple[int, int, int], ...]  # each a start, its proper alignment, and a lesser one that will do
+
+
+class ClosedForm(Record):
+    """A host program that does an inspector's work.
+
+    Its inputs are the bits of its `choices`, the grid's three counts, the loop's inputs and the sizes of the memories.
+    Its results are whether an iteration may take a side exit, the totals "longest" and "work", and the `measures`. Then
+    come, for each group: whether it is reached, its address, its width, a stride for each of the grid's `levels`, and a
+    stride and a last index for each inner dimension.
+    """
+
+    program: HostProgram
+    choices: int
+    levels: int
+    measures: tuple[str, ...]
+    groups: tuple[BoundedGroup, ...]
+
+
 class ShadowTest(Record):
-    """How to launch a trace, which is the last of its request's entries."""
+    """How to launch a shadow-array test, which is the last of its request's entries."""
 
     grain: int  # bytes for each mark
     is_repeatable: bool
@@ -27,7 +53,7 @@ class ShadowTest(Record):
 
 
 class Inspection(Record):
-    """How to launch an inspector, or a product's check."""
+    """How to launch an inspector, or the check of a matmul."""
 
     groups: tuple[InspectedGroup, ...]
     uses_warps: bool
@@ -38,28 +64,33 @@ class Inspection(Record):
     flags_mispredictions: bool = False  # its "stop" is doubled, and odd if it is over a carried value
 
 
-class NestProduct(Record):
-    """The product that a nest may be. `before` and `after` are each a place among the entries, and its lanes."""
+class NestMatmul(Record):
+    """The matmul that a nest may be. `before` and `after` are each a place among the entries, and its lanes.
+
+    Its indices are checked by a closed form, by a kernel, or by the first and then the second.
+    """
 
     index: int
     is_direct: bool  # it goes straight to C
     accumulates: bool
-    check: Inspection
-    suffices_from: int | None  # the check needs no inspector before it, if no matrix starts below this address
+    check: Inspection | None
+    suffices_from: int | None  # the check is test enough for the nest, if no matrix starts below this address
     before: tuple[int, int] | None = None
     after: tuple[int, int] | None = None
+    closed_form: ClosedForm | None = None
 
 
 class LoopLaunch(Record):
-    """How to launch a parallel loop."""
+    """How to launch a parallel loop. If its guard leaves the test to the host, the closed form is tried first."""
 
     batch: int  # if not 0, its threads stride over the iterations, and each should get at least so many
     warp_trips: int  # if not 0, a warp can share one iteration, and should if an inner loop is this long
     inner_loops_parallel: bool  # if it is declined, each loop inside it asks for itself
-    has_rare_paths: bool  # a stop may be neither an exit nor a trap
+    has_rare_paths: bool  # a side exit may be neither an exit of the loop nor a trap
+    closed_form: ClosedForm | None = None
     inspector: Inspection | None = None
-    unroll_factor: int = 1  # each iteration is run as so many
-    product: NestProduct | None = None
-    totals: bytes = b""  # what the cells of its reductions start as
+    unroll_factor: int = 1  # each iteration is re-rolled into so many
+    matmul: NestMatmul | None = None
+    totals: bytes = b""  # what the accumulators of its reductions start as
     most_threads: int | None = None
-    coarsening: int = 1  # each thread runs so many pieces
+    coarsening: int = 1  # each thread runs so many iterations

@@ -33,6 +33,7 @@ _RENAMED_FIELDS = {
     "is_isolated_in_teams": "is_isolated_in_warps",
     "tally": "histogram",
     "products": "matmuls",
+    "product": "matmul",
 }
 
 

@@ -24,7 +24,6 @@ from ..analysis.flows import components, forward_flows
 from ..analysis.polynomial import ITERATION, Polynomial
 from ..ir.cfg import Dominators
 from ..ir.core import Block, Inst, Value
-from .footprints import is_small_table
 from .iteration import Carried
 from .monoids import Cycle, classify
 from .plan import Plan
@@ -45,8 +44,7 @@ class DependenceGraph:
 
     @cached_property
     def walks(self) -> list[Walk]:
-        plan = self._plan
-        return find_walks(plan, [access for access in plan.accesses if not is_small_table(plan.evolution, access)])
+        return find_walks(self._plan)
 
     def through_memory(self) -> Iterator[Dependence]:
         return find_dependences(self._plan, self.walks, self._surroundings)

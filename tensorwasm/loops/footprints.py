@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from .. import abi
 from ..abi.regions import Sweep, are_plainly_independent
 from ..analysis.flows import closure, forward_flows
 from ..analysis.polynomial import Polynomial
+from ..analysis.ranges import Range
 from ..analysis.slices import Scope
 from ..ir import ops
 from ..ir.builder import Builder
@@ -22,7 +23,7 @@ from .promote import NEARBY, PromotedRange
 
 MAX_STEP = 1 << 30  # with MAX_TRIPS, this keeps all that follows within 63 bits
 MAX_ADDRESS = 1 << 60
-_MAX_PAIRS = 400
+MAX_PAIRS = 400  # of a store and an access that a test may compare
 _SMALL_TABLE = 256  # bytes; arrays are placed this far apart, so taking all of it for read costs nothing
 
 Alignment = tuple[int, int, int]  # a start, what it should be a multiple of, and the grain that will do
@@ -81,6 +82,7 @@ class AccessGroup:
     lowest_sum: int = 0  # an address, before its instruction's offset, is at least this far after `address`
     alignments: dict[Alignment, None] = field(default_factory=dict)
     is_promoted: bool = False
+    accesses: list[Access] = field(default_factory=list)
 
 
 def promoted_groups(evolution: Evolution, regions: Iterable[PromotedRange]) -> Iterator[AccessGroup]:
@@ -106,37 +108,56 @@ def is_small_table(evolution: Evolution, access: Access) -> bool:
 
 
 def find_groups(evolution: Evolution, accesses: Iterable[Access]) -> list[AccessGroup] | None:
-    """None if some address is not known."""
-    by_base: defaultdict[tuple[int, bool, Polynomial], list[tuple[int, int, Access]]] = defaultdict(list)
+    """For a test of one loop, in as few groups as will do. None if some address is not known."""
+    places = {}
     for access in accesses:
         if not (found := evolution.bounded(access.address)) or access.length.bits is None:
             return None
-        address, (below, above) = found
-        base = address - Polynomial.number(address.width, address.constant_term)
-        if max(access.length.bits, abs(address.constant_term)) >= MAX_ADDRESS:
+        places[access] = found
+    groups = _group(places, _is_near)
+    return groups if groups is None or len(groups) * sum(group.writes for group in groups) <= MAX_PAIRS else None
+
+
+def find_runs(evolution: Evolution, accesses: Iterable[Access]) -> list[AccessGroup] | None:
+    """Groups with no gaps in them, whatever their addresses are. An access with no fixed length is on its own."""
+    places = {access: (evolution[access.address], (0, 0)) for access in accesses}
+    return _group(places, lambda group, low, high: low <= group.high and group.low <= high)
+
+
+def _is_near(group: AccessGroup, low: int, high: int) -> bool:
+    """Wider than a step, a group would seem to run into its own next iteration, or into a store beside it."""
+    if step := group.address.step.as_number:
+        return max(group.high, high) - min(group.low, low) <= abs(step)
+    return low - group.high <= NEARBY and group.low - low <= NEARBY
+
+
+def _group(
+    places: Mapping[Access, tuple[Polynomial, Range]], joins: Callable[[AccessGroup, int, int], bool]
+) -> list[AccessGroup] | None:
+    """Each address is a polynomial plus something in a range. Those that differ by a constant may join."""
+    by_base: defaultdict[tuple[object, ...], list[tuple[int, int, Access]]] = defaultdict(list)
+    for access, (address, (below, above)) in places.items():
+        if max(access.length.bits or 0, abs(address.constant_term)) >= MAX_ADDRESS:
             return None
-        by_base[access.memory, access.writes, base].append((address.constant_term + below, above - below, access))
+        base = address - Polynomial.number(address.width, address.constant_term)
+        kind = access if access.length.bits is None else (access.memory, access.writes, access.histogram)
+        by_base[base, kind].append((address.constant_term + below, above - below, access))
 
     groups: list[AccessGroup] = []
-    for (memory, writes, base), members in by_base.items():
-        stream, first, step = None, 0, base.step.as_number
+    for members in by_base.values():
+        group, first = None, 0
         for summand, spread, access in sorted(members, key=lambda member: member[0]):
             size = spread + (access.length.bits or 0)
             low = summand - first + access.offset
-            # Wider than a step, a stream would seem to run into its own next iteration, or into a store beside it.
-            if stream and step:
-                joins = max(stream.high, low + size) - min(stream.low, low) <= abs(step)
-            else:
-                joins = bool(stream and low - stream.high <= NEARBY and stream.low - low <= NEARBY)
-            if not stream or not joins:
-                first, low = summand, access.offset
-                groups.append(
-                    stream := AccessGroup(memory, writes, base + Polynomial.number(base.width, first), low, low)
-                )
-            stream.low, stream.high = min(stream.low, low), max(stream.high, low + size)
+            if not group or not joins(group, low, low + size):
+                first, low, (address, (below, _)) = summand, access.offset, places[access]
+                address += Polynomial.number(address.width, below)
+                groups.append(group := AccessGroup(access.memory, access.writes, address, low, low))
+            group.low, group.high = min(group.low, low), max(group.high, low + size)
+            group.accesses.append(access)
             if not spread and access.alignment > 1:
-                stream.alignments[low % access.alignment, access.alignment, access.grain] = None
-    return groups if len(groups) * sum(stream.writes for stream in groups) <= _MAX_PAIRS else None
+                group.alignments[low % access.alignment, access.alignment, access.grain] = None
+    return groups
 
 
 class Footprint:

@@ -1,53 +1,75 @@
-"""Runs a plan on the grid: the part of its guard that asks the host, and the kernels that the host then launches."""
+"""Runs a plan on the grid: the part of its guard that asks the host, and the kernels that the host then launches.
+
+A loop's iterations are shown to be in bounds and independent by the cheapest of three tests that can do it:
+
+1. The guard itself tests a loop whose addresses are each a start plus a step (`footprints.py`).
+2. The host evaluates the closed form of an affine nest (`closed_form.py`).
+3. An inspector kernel measures whatever else there is (`inspector.py`).
+
+Each takes over where the one before has failed, and is built only if that one may take in more than the loop touches.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import cached_property
 
 from .. import abi
-from ..abi.loop_launch import LoopLaunch, NestProduct
+from ..abi.loop_launch import ClosedForm, Inspection, LoopLaunch, NestMatmul
 from ..analysis.slices import Scope
 from ..ir import ops
 from ..ir.core import Value, constant
 from ..ir.types import I32, I64, PRED, WARP
-from ..passes.lower.matmul import add_product
+from ..passes.lower.matmul import add_matmul
 from ..passes.state import Compilation
+from .accumulators import GridAccumulators
+from .closed_form import summarise
 from .footprints import build_tests
 from .guards import GiveUpIf, tell
-from .inspector import Inspector
+from .inspector import Inspector, find_inspector
 from .kernels import Kernel
 from .matmul import Recognised
 from .plan import Plan
-from .reasons import StaysSerial
+from .reasons import Serial
 from .threads import as_parameter, new_kernel
 from .trips import MAX_TRIPS
+from .walks import Walk, find_walks
+from .warps import WarpMapping
 
 _REQUEST_SLOTS = 1 + abi.GRID_LEVELS  # the version and the counts
 
 
-class GridRun:
-    """Making one raises StaysSerial where the run-time test would be sure to fail."""
+def find_grid_run(c: Compilation, plan: Plan, walks: list[Walk]) -> GridRun | Serial:
+    if isinstance(inspector := find_inspector(plan, walks), Serial):
+        return inspector
+    if len(plan.inputs) + _REQUEST_SLOTS > abi.MIN_MAILBOX_SLOTS or not GridAccumulators(plan.reductions).fit:
+        return Serial("it takes in or gives out too many values")
+    return GridRun(c, plan, inspector)
 
-    def __init__(self, c: Compilation, plan: Plan) -> None:
+
+class GridRun:
+    """Making one builds no code, so a planner may throw it away."""
+
+    def __init__(self, c: Compilation, plan: Plan, inspector: Inspector) -> None:
         self._c = c
         self.plan = plan
-        inspector = Inspector(plan)
-        self._inspector = inspector if plan.groups is None or not plan.is_exact else None
-        self.kernel = Kernel(c, plan, per_warp=self._inspector is not None)
+        self._inspector = inspector
+        self._asks_host = plan.groups is None or not plan.is_exact  # to test it
         self.product: Recognised | None = None
-        if len(plan.inputs) + _REQUEST_SLOTS > abi.MIN_MAILBOX_SLOTS or not self.kernel.accumulators.fit:
-            raise StaysSerial("it takes in or gives out too many values")
+
+    @cached_property
+    def kernel(self) -> Kernel:
+        return Kernel(self._c, self.plan, per_warp=self._asks_host)
 
     @property
     def most_trips(self) -> int:
-        """A thread numbers its piece in 32 bits."""
+        """A thread numbers its re-rolled iteration in 32 bits."""
         return MAX_TRIPS // self.kernel.unroll_factor
 
     def spread(
         self, name: str, fewest: int, inner_loops_parallel: bool, scope: Scope, count: Value, give_up_if: GiveUpIf
     ) -> tuple[Value, Sequence[Value]]:
-        b, plan = scope.b, self.plan
+        b, plan, kernel = scope.b, self.plan, self.kernel
         for limit in plan.iteration.limits:
             with b.when(b.apply("ge_u", count, b.resize(scope(plan.iteration[limit]), I64))):
                 tell(b, constant(I32, abi.CARRIED))
@@ -62,56 +84,77 @@ class GridRun:
 
         args = [version, count, *widths, *[constant(I64, 1)] * (abi.GRID_LEVELS - 1 - len(widths))]
         args += [as_parameter(b, scope(value)) for value in plan.inputs]
-        entries = self.kernel.build_versions(name)
-        loop_launch = self._describe(name, entries, inner_loops_parallel)
-        self._c.loop_launches.append(replace(loop_launch, totals=self.kernel.accumulators.identities(b)))
+        entries = kernel.build_versions(name)
+        closed_form, inspector, matmul = self._add_host_tests(name, entries) if self._asks_host else (None, None, None)
+        self._c.loop_launches.append(
+            LoopLaunch(
+                batch=kernel.batch,
+                warp_trips=kernel.warps.worthwhile_trips if kernel.warps else 0,
+                inner_loops_parallel=inner_loops_parallel,
+                has_rare_paths=plan.iteration.has_rare_paths,
+                closed_form=closed_form,
+                inspector=inspector,
+                unroll_factor=kernel.unroll_factor,
+                matmul=matmul,
+                totals=kernel.accumulators.identities(b),
+                most_threads=kernel.accumulators.most_threads,
+                coarsening=kernel.coarsening,
+            )
+        )
         types, number = tuple(arg.type for arg in args), len(self._c.loop_launches) - 1
         done = b.emit(ops.HostRequest("loop", types, (I64,), number, tuple(entries)), *args)
         give_up_if(b.apply("eq", done, 0))
-        return done, self.kernel.accumulators.read(b)
+        return done, kernel.accumulators.read(b)
 
     def _test(self, scope: Scope, count: Value, give_up_if: GiveUpIf) -> Value:
-        """The closed form comes first. Gives the kernel to launch, which may be the inspector."""
-        b, plan, inspector = scope.b, self.plan, constant(I64, abi.INSPECT_FIRST)
+        """Builds the guard's own test. Gives the version of the kernel to launch, or asks the host to choose."""
+        b, plan, undecided = scope.b, self.plan, constant(I64, abi.INSPECT_FIRST)
         if plan.groups is None:
-            return inspector
+            return undecided
         tests = build_tests(plan.evolution, scope, plan.groups, count)
         is_safe = b.all(tests.in_bounds, tests.independent)
-        if self._inspector:
-            return b.select(is_safe, tests.version, inspector)
+        if self._asks_host:
+            return b.select(is_safe, tests.version, undecided)
         with b.when(b.negate(is_safe)):
             tell(b, b.select(tests.in_bounds, constant(I32, abi.OVERLAP), abi.OUT_OF_BOUNDS))
             give_up_if(constant(PRED, 1))
         return tests.version
 
-    def _describe(self, name: str, entries: list[str], inner_loops_parallel: bool) -> LoopLaunch:
-        """Adds the inspector, the product's kernels and the shadow_test to `entries`."""
-        warps = self.kernel.warps
-        loop_launch = LoopLaunch(
-            batch=self.kernel.batch,
-            warp_trips=warps.worthwhile_trips if warps else 0,
-            inner_loops_parallel=inner_loops_parallel,
-            has_rare_paths=self.plan.iteration.has_rare_paths,
-            unroll_factor=self.kernel.unroll_factor,
-            coarsening=self.kernel.coarsening,
-            most_threads=self.kernel.accumulators.most_threads,
-        )
-        if not self._inspector:
-            return loop_launch
-        entries.append((kernel := new_kernel(self._c.module, self.plan, f"{name}$inspector")).name)
-        shadow_test = (
-            new_kernel(self._c.module, self.plan, f"{name}$shadow_test") if self._inspector.may_need_a_trace else None
-        )
-        inspector = self._inspector.build(self._c, kernel, warps, shadow_test)
-        product = self._add_product(self.product, name, entries) if self.product else None
-        if shadow_test:
-            entries.append(shadow_test.name)
-        return replace(loop_launch, inspector=inspector, product=product)
+    def _add_host_tests(
+        self, name: str, entries: list[str]
+    ) -> tuple[ClosedForm | None, Inspection | None, NestMatmul | None]:
+        """Adds to `entries`, in this order, the inspector, the kernels of a matmul and the shadow-array test."""
+        shadow_name = f"{name}$shadow_test"
+        tests = self._add_test(self._inspector, f"{name}$inspector", entries, self.kernel.warps, shadow_name)
+        matmul = self._add_matmul(self.product, name, entries) if self.product else None
+        if shadow_name in self._c.module.functions:
+            entries.append(shadow_name)
+        return *tests, matmul
 
-    def _add_product(self, product: Recognised, name: str, entries: list[str]) -> NestProduct:
+    def _add_test(
+        self,
+        inspector: Inspector,
+        name: str,
+        entries: list[str],
+        warps: WarpMapping | None = None,
+        shadow_name: str | None = None,
+    ) -> tuple[ClosedForm | None, Inspection | None]:
+        module, plan = self._c.module, inspector.plan
+        summary = summarise(plan, inspector.walks, warps)
+        closed_form = summary.closed_form if summary else None
+        if summary and summary.is_exact:
+            entries.append(entries[0])  # keeps the inspector's place
+            return closed_form, None
+        entries.append(name)
+        kernel = new_kernel(module, plan, name)
+        shadow = new_kernel(module, plan, shadow_name) if shadow_name and inspector.may_need_shadow_test else None
+        return closed_form, inspector.build(self._c, kernel, warps, shadow)
+
+    def _add_matmul(self, matmul: Recognised, name: str, entries: list[str]) -> NestMatmul | None:
         c = self._c
-        entries.append((kernel := new_kernel(c.module, product.check, f"{name}$check")).name)
-        check = Inspector(product.check).build(c, kernel)
+        if isinstance(checker := find_inspector(matmul.check, find_walks(matmul.check)), Serial):
+            return None
+        closed_form, check = self._add_test(checker, f"{name}$check", entries)
 
         def add_part(plan: Plan | None, suffix: str) -> tuple[int, int] | None:
             if not plan:
@@ -120,6 +163,6 @@ class GridRun:
             entries.append(part.build(f"{name}${suffix}").name)
             return len(entries) - 1, WARP if part.warps and not part.warps.unknown_loads else 1
 
-        index = add_product(c, product.op, self.plan.iteration.offset, product.is_ordered)
-        parts = add_part(product.before, "before"), add_part(product.after, "after")
-        return NestProduct(index, product.is_direct, product.accumulates, check, product.suffices_from, *parts)
+        index = add_matmul(c, matmul.op, self.plan.iteration.offset, matmul.is_ordered)
+        parts = add_part(matmul.before, "before"), add_part(matmul.after, "after")
+        return NestMatmul(index, matmul.is_direct, matmul.accumulates, check, matmul.suffices_from, *parts, closed_form)

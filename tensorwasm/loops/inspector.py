@@ -25,6 +25,7 @@ from ..ir.core import Block, Function, Inst, Value, constant
 from ..ir.types import I32, I64
 from ..passes.addresses import memory_size
 from ..passes.state import Compilation
+from ..support.records import changed
 from .address_ranges import AddressRanges, Largest, publish
 from .candidates import Candidates
 from .evolution import Evolution
@@ -41,30 +42,32 @@ from .footprints import (
 from .iteration import MISPREDICTED
 from .plan import Plan
 from .privatise import InspectorFrame, steers
-from .reasons import StaysSerial
+from .reasons import Serial
 from .shadow_arrays import ShadowKernel
 from .traversal import Shortcut, Traversal, build_traversal, find_shortcuts, limit_turns
-from .walks import Walk, find_walks
+from .walks import Walk
 from .warps import WarpMapping
 
 _BATCH = 8  # iterations without loops: one alone costs less than a thread's start, its poll and its atomics
 
 
-class Inspector:
-    """Making one raises StaysSerial where the test would be sure to fail."""
+def find_inspector(plan: Plan, walks: list[Walk]) -> Inspector | Serial:
+    evolution = plan.evolution
+    tables = [access for access in plan.accesses if is_small_table(evolution, access)]
+    if (fixed := find_groups(evolution, tables)) is None:
+        return Serial("it reads an address that no memory has")
+    fixed += promoted_groups(evolution, plan.promoted)
+    most = abi.GROUPS_BESIDE_FRAME if plan.iteration.frame else abi.INSPECTOR_GROUPS
+    if len(walks) + len(fixed) > most:
+        return Serial(f"it goes through more than {most} places at once")
+    return Inspector(plan, walks, fixed)
 
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
-        evolution = plan.evolution
-        tables = [access for access in plan.accesses if is_small_table(evolution, access)]
-        measured = [access for access in plan.accesses if access not in tables]
-        if (fixed := find_groups(evolution, tables)) is None:
-            raise StaysSerial("it reads an address that no memory has")
-        self.fixed = [*fixed, *promoted_groups(evolution, plan.promoted)]
-        self.walks = find_walks(plan, measured)
-        most = abi.GROUPS_BESIDE_FRAME if plan.iteration.frame else abi.INSPECTOR_GROUPS
-        if len(self.walks) + len(self.fixed) > most:
-            raise StaysSerial(f"it goes through more than {most} places at once")
+
+class Inspector:
+    """It measures the `walks`. The `fixed` groups are at the same place in every iteration."""
+
+    def __init__(self, plan: Plan, walks: list[Walk], fixed: list[AccessGroup]) -> None:
+        self.plan, self.walks, self.fixed = plan, walks, fixed
         self.flags_mispredictions = any(i.op == ops.TrapIf(MISPREDICTED) for i in plan.iteration.function.insts())
         self._walks = {(access.inst, access.writes): walk for walk in self.walks for access in walk.accesses}
 
@@ -100,13 +103,9 @@ class Inspector:
         stale = self._stale(built.kept)
         tracing, stale_in_trace = self._build_trace(c, shadow_test, candidates, stale) if shadow_test else (None, set())
         groups = [
-            InspectedGroup(
-                walk.memory,
-                walk.writes,
+            changed(
+                describe(walk.accesses, warps),
                 is_isolated=any(access.inst in stale for access in walk.accesses),
-                is_isolated_in_warps=bool(warps and _has_a_load(walk, warps.unknown_loads)),
-                is_distant=bool(warps and _has_a_load(walk, warps.distant_loads)),
-                histogram=walk.histogram,
                 is_shadowed=bool(tracing) and walk.memory in self._doubtful_memories,
                 is_isolated_if_shadowed=any(access.inst in stale_in_trace for access in walk.accesses),
             )
@@ -137,7 +136,7 @@ class Inspector:
         return [stream for stream in self.fixed if stream.memory in self._doubtful_memories and not stream.writes]
 
     @property
-    def may_need_a_trace(self) -> bool:
+    def may_need_shadow_test(self) -> bool:
         iteration = self.plan.iteration
         return len(self._doubtful_memories) == 1 and not (iteration.frame and steers(iteration.function))
 
@@ -174,8 +173,17 @@ def _is_repeatable(kernel: Function) -> bool:
     return not kernel.has((ops.LoadUnified, ops.GlobalGet))
 
 
-def _has_a_load(walk: Walk, offsets: Container[int | None]) -> bool:
-    return not walk.writes and any(access.inst.offset in offsets for access in walk.accesses)
+def describe(accesses: Sequence[Access], warps: WarpMapping | None) -> InspectedGroup:
+    """For a group of them."""
+    first, loads = accesses[0], {access.inst.offset for access in accesses if not access.writes}
+    return InspectedGroup(
+        first.memory,
+        first.writes,
+        is_isolated=False,
+        is_isolated_in_warps=bool(warps and loads & warps.unknown_loads),
+        is_distant=bool(warps and loads & warps.distant_loads),
+        histogram=first.histogram,
+    )
 
 
 def _are_apart(evolution: Evolution, one: Access, other: Access) -> bool:

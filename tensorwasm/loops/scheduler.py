@@ -27,7 +27,7 @@ from .candidates import Candidates
 from .collapse import collapse
 from .dependence import DependenceGraph, find_reductions, reason_for
 from .footprints import from_memory
-from .grid import GridRun
+from .grid import GridRun, find_grid_run
 from .histograms import find_histograms
 from .iteration import Iteration
 from .matmul import recognise
@@ -35,7 +35,7 @@ from .normalise import normalise
 from .plan import Plan
 from .privatise import find_private_frame, make_private, stack_addresses
 from .promote import PromotedRange
-from .reasons import TOO_SHORT, Serial, StaysSerial
+from .reasons import TOO_SHORT, Serial
 from .reentry import Reentry
 from .schedule import Parallel, Schedule, are_all_parallel, without_middle_kernels
 from .subscripts import Kind, Surroundings
@@ -144,18 +144,12 @@ class _Scheduler:
             plan.has_histograms = True
             plan.analyse()
             return self._on_the_grid(plan)
-        return _Outcome(reason_for(edge) if edge else self._run(plan), graph)
+        return _Outcome(reason_for(edge) if edge else find_grid_run(self._c, plan, graph.walks), graph)
 
     def _on_the_grid(self, plan: Plan) -> _Outcome:
         graph = DependenceGraph(plan, self._surroundings)
         edge = next(graph.through_memory(), None)
-        return _Outcome(reason_for(edge) if edge else self._run(plan), graph)
-
-    def _run(self, plan: Plan) -> GridRun | Serial:
-        try:
-            return GridRun(self._c, plan)
-        except StaysSerial as reason:
-            return Serial(str(reason))
+        return _Outcome(reason_for(edge) if edge else find_grid_run(self._c, plan, graph.walks), graph)
 
     def _widened(self, run: GridRun, graph: DependenceGraph | None) -> tuple[GridRun, DependenceGraph | None]:
         while _is_worth_collapsing(run) and (plan := collapse(run.plan)):

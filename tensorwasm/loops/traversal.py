@@ -28,7 +28,6 @@ from .candidates import Candidates
 from .evolution import Evolution
 from .footprints import MAX_ADDRESS, Access, AccessGroup, Footprint, accesses_of, find_groups
 from .plan import Plan
-from .reasons import StaysSerial
 from .threads import Threads
 from .trips import Trips
 
@@ -58,11 +57,10 @@ def find_shortcuts(
     for loop in (loop for loop in candidates.loops if not loop.parent or not loop.children):
         if any(isinstance(inst.op, ops.RawAccess) for inst in candidates.insts(loop)):
             continue  # it reaches a private frame, where the order of its iterations matters
-        try:
-            iteration = candidates.iteration(loop)
-            if iteration.last_test and len(_exits(loop)) > 1:
-                iteration.give_up_last_test()
-        except StaysSerial:
+        iteration = candidates.iteration(loop)
+        if iteration.last_test and len(_exits(loop)) > 1:
+            iteration.give_up_last_test()
+        if not iteration.comes_round:
             continue
         evolution = Evolution(iteration)
         trips, exits = Trips(evolution), {block.insts[-1].offset for block in _exits(loop)}

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from ..analysis.polynomial import ITERATION, Polynomial
-from .footprints import Access
+from .footprints import Access, is_small_table
 from .plan import Plan
 
 _NEARBY = 256  # bytes between the starts of accesses that are measured as one
@@ -28,6 +27,7 @@ class Walk:
         default_factory=list
     )  # multiples of the length of a row, if it walks down columns
 
+    is_out_of_step: bool = False  # it stores, and another goes through the same array with other steps
     is_doubtful: bool = False  # it stores, and its extents may well overlap others where its elements do not
 
     @property
@@ -54,7 +54,9 @@ def _pointers_in(address: Polynomial) -> tuple[object, ...]:
     return tuple(term for term in address.terms if len(term[0]) == 1 == term[1] and term[0][0] > ITERATION)
 
 
-def find_walks(plan: Plan, accesses: Sequence[Access]) -> list[Walk]:
+def find_walks(plan: Plan) -> list[Walk]:
+    """Small tables are left out."""
+    accesses = [access for access in plan.accesses if not is_small_table(plan.evolution, access)]
     levels, strides = plan.levels, plan.strides
     zero = Polynomial.number(strides.width, 0)
     walks: list[Walk] = []
@@ -83,8 +85,9 @@ def find_walks(plan: Plan, accesses: Sequence[Access]) -> list[Walk]:
         crosses = len({other.goes_down for other in family if other.writes and other.inner_steps}) > 1
         # Other stores may be to the same column, at a distance that the periods have missed.
         shares_columns = bool(walk.periods) and sum(other.writes and other.steps == walk.steps for other in walks) > 1
-        is_out_of_step = any(other.steps != walk.steps for other in family)
-        walk.is_doubtful = bool(is_scatter or walk.tables or is_tiled or crosses or shares_columns or is_out_of_step)
+        walk.is_out_of_step = any(other.steps != walk.steps for other in family)
+        walk.is_doubtful = bool(is_scatter or walk.tables or is_tiled or crosses or shares_columns)
+        walk.is_doubtful |= walk.is_out_of_step
     return walks
 
 

@@ -10,11 +10,10 @@ from .check import CASES, arguments_of, compiled, run_checked
 
 
 def test_an_inspector_of_arguments_alone_is_made_once():
-    name = "few_long_rows"
-    with compiled("shapes", name).instantiate("sim") as instance:
+    with compiled("shapes", "distances").instantiate("sim") as instance:  # a triangle has no closed form
         launches = []
         for rows in (300, 300, 301):
-            instance.exports[name](rows, 40, *arguments_of("f32:301x40 f32:301x40"))
+            instance.exports["distances"](rows, *arguments_of("f32:301 f32:301x301"))
             launches.append(instance.stats.launches)
     assert launches[0] - 1 == launches[1] == launches[2] - 1
 
@@ -33,10 +32,10 @@ def test_the_inspector_of_a_gather_costs_about_as_much_as_the_gather():
     assert done.stats.instructions < 100 * len(done.arguments[-1])
 
 
-def test_a_plain_product_needs_only_its_check_and_takes_a_small_tile():
+def test_a_plain_product_needs_no_launch_for_its_tests_and_takes_a_small_tile():
     done = run_checked("products", "ijk_f32", "70 72 24 f32:70x24 f32:24x72 f32:70x72")
-    assert done.stats.launches == 2
-    assert done.stats.instructions < 19 * 70 * 72 * 24
+    assert done.stats.launches == 1
+    assert done.stats.instructions < 12 * 70 * 72 * 24
 
 
 def test_a_search_with_a_bound_beyond_memory_is_spread():

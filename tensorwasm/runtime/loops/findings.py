@@ -1,60 +1,32 @@
-"""Judges a nest by the footprints that its inspector has measured: are they in bounds, and independent?"""
+"""Judges a nest by the regions that it touches: are they within memory, and are its iterations independent?
+
+The regions come from a closed form, which the host evaluates, or from the table that an inspector has filled in.
+"""
 
 from __future__ import annotations
 
 import struct
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 from ... import abi
-from ...abi.loop_launch import InspectedGroup, Inspection
+from ...abi.host_programs import Evaluator
+from ...abi.loop_launch import ClosedForm, InspectedGroup, Inspection
+from ...abi.regions import Dimension, Region, are_independent
 
 
-class _Span(NamedTuple):
+class Footprint(NamedTuple):
+    """An access group's bytes. They lie from `low` up to `high`, and each of the `regions` takes in all of them."""
+
+    group: InspectedGroup
     low: int
     high: int
+    regions: tuple[Region, ...]
 
-    def overlaps(self, other: _Span) -> bool:
-        return self.low < other.high and other.low < self.high
-
-    def joint_width(self, other: _Span, shift: int = 0) -> int:
-        return max(self.high, other.high + shift) - min(self.low, other.low + shift)
-
-
-@dataclass(frozen=True)
-class _Footprint:
-    """Every address is in `first` plus so many of each of the `steps`; and in `row` plus those and some `period`s."""
-
-    stream: InspectedGroup
-    whole: _Span
-    first: _Span | None
-    row: _Span | None
-    steps: tuple[int, ...]
-    period: int
-
-    def shares_bytes_with(self, other: _Footprint) -> bool:
-        return self.stream.memory == other.stream.memory and self.whole.overlaps(other.whole)
-
-    def keeps_step_with(self, other: _Footprint, counts: Sequence[int]) -> bool:
-        """Whether each iteration has bytes of its own, which hold all that it touches through either."""
-        if self.steps != other.steps or not self.first or not other.first:
-            return False
-        if self._tiled(self.first.joint_width(other.first), counts) is not None:
-            return True
-        if self.period != other.period or not self.row or not other.row:
-            return False
-        shift = round((self.row.low - other.row.low) / self.period) * self.period
-        width = self._tiled(self.row.joint_width(other.row, shift), counts)
-        return width is not None and width <= self.period
-
-    def _tiled(self, width: int, counts: Sequence[int]) -> int | None:
-        """The width of all iterations' bytes, if each step clears all that the shorter steps cover."""
-        for step, count in sorted(zip(map(abs, self.steps), counts, strict=True)):
-            if count > 1 and step < width:
-                return None
-            width += step * (count - 1)
-        return width
+    def may_meet(self, other: Footprint) -> bool:
+        return self.low < other.high and other.low < self.high and self.group.memory == other.group.memory
 
 
 class Doubts(NamedTuple):
@@ -77,20 +49,23 @@ class FrameTable:
 
 
 class Findings:
-    def __init__(self, table: bytes | bytearray, how: Inspection, pad: FrameTable | None = None) -> None:
-        self.pad = pad
-        self.independent: int | None = None  # how many iterations come before the first conflict, by the last trace
-        numbers = [number for (number,) in struct.iter_unpack("<q", table)]
-        self.totals = dict(zip(abi.INSPECTOR_TOTALS, numbers, strict=False))
-        self.totals["stop"], self.is_mispredicted = divmod(self.totals["stop"], 1 + how.flags_mispredictions)
-        self._footprints = []
-        for index, stream in enumerate(how.groups):
-            start = (abi.inspector_field(index, abi.INSPECTOR_FIELDS[0]) - abi.INSPECTOR) // 8
-            fields = dict(zip(abi.INSPECTOR_FIELDS, numbers[start:], strict=False))
-            whole, first, row = (_span(fields, name) for name in ("all", "first", "row"))
-            if whole:
-                steps = tuple(fields[name] for name in abi.INSPECTOR_STEPS)
-                self._footprints.append(_Footprint(stream, whole, first, row, steps, fields["period"]))
+    """They hold for one set of counts, inputs and sizes of memory. `totals` has each of `abi.INSPECTOR_TOTALS`."""
+
+    def __init__(
+        self,
+        totals: dict[str, int],
+        footprints: Sequence[Footprint],
+        memory_sizes: Sequence[int],
+        frame: FrameTable | None = None,
+        is_mispredicted: bool = False,
+    ) -> None:
+        self.totals = totals
+        self.frame = frame
+        self.is_mispredicted = is_mispredicted  # the first side exit is over a carried value
+        self.independent: int | None = None  # iterations before the first conflict, by the last shadow-array test
+        self._footprints = footprints
+        self._stores = [footprint for footprint in footprints if footprint.group.writes]
+        self._memory_sizes = memory_sizes
 
     @property
     def version(self) -> int:
@@ -98,45 +73,128 @@ class Findings:
             return abi.UNALIGNED
         return abi.IN_WORDS if self.totals["misaligned"] else abi.ALIGNED
 
-    @property
+    @cached_property
     def allows_warps(self) -> bool:
-        return not any(self._meets_a_store(one) for one in self._footprints if one.stream.is_isolated_in_warps)
+        return not any(self._meets_a_store(one) for one in self._footprints if one.group.is_isolated_in_warps)
 
-    @property
+    @cached_property
     def is_apart(self) -> bool:
-        return not any(self._meets_a_store(one) for one in self._footprints if one.stream.is_distant)
+        return not any(self._meets_a_store(one) for one in self._footprints if one.group.is_distant)
 
-    def _meets_a_store(self, one: _Footprint) -> bool:
-        return any(other.stream.writes and one.shares_bytes_with(other) for other in self._footprints)
+    def _meets_a_store(self, one: Footprint) -> bool:
+        return any(map(one.may_meet, self._stores))
 
-    def objection(self, memory_sizes: Sequence[int], counts: Sequence[int]) -> int | None:
-        if any(f.whole.low < 0 or f.whole.high > memory_sizes[f.stream.memory] for f in self._footprints):
+    @cached_property
+    def objection(self) -> int | None:
+        if any(one.low < 0 or one.high > self._memory_sizes[one.group.memory] for one in self._footprints):
             return abi.OUT_OF_BOUNDS
-        return abi.OVERLAP if (self.pad and self.pad.is_shared) or any(self._clashes(counts)) else None
+        return abi.OVERLAP if (self.frame and self.frame.is_shared) or any(self._conflicts()) else None
 
-    def doubts(self, counts: Sequence[int]) -> Doubts | None:
-        """Gives None unless a trace can settle all that is against the iterations."""
-        clashes = list(self._clashes(counts, if_shadowed=True))
-        if (self.pad and self.pad.is_shared) or not all(one.stream.is_shadowed for pair in clashes for one in pair):
+    @cached_property
+    def doubts(self) -> Doubts | None:
+        """None unless a shadow-array test can settle all that is against the iterations."""
+        conflicts = list(self._conflicts(if_shadowed=True))
+        if (self.frame and self.frame.is_shared) or not all(one.group.is_shadowed for c in conflicts for one in c):
             return None
-        low = min(max(written.whole.low, other.whole.low) for written, other in clashes)
-        high = max(min(written.whole.high, other.whole.high) for written, other in clashes)
-        return Doubts(low, high, any(not other.stream.writes for _, other in clashes))
+        low = min(max(store.low, other.low) for store, other in conflicts)
+        high = max(min(store.high, other.high) for store, other in conflicts)
+        return Doubts(low, high, any(not other.group.writes for _, other in conflicts))
 
-    def _clashes(self, counts: Sequence[int], if_shadowed: bool = False) -> Iterator[tuple[_Footprint, _Footprint]]:
-        for written in (footprint for footprint in self._footprints if footprint.stream.writes):
-            for other in filter(written.shares_bytes_with, self._footprints):
-                groups = written.stream, other.stream
-                if written.stream.histogram or other.stream.histogram:
-                    is_safe = written.stream.histogram == other.stream.histogram
-                elif any(stream.is_isolated or (if_shadowed and stream.is_isolated_if_shadowed) for stream in groups):
-                    is_safe = other is written
+    def _conflicts(self, if_shadowed: bool = False) -> Iterator[tuple[Footprint, Footprint]]:
+        for store in self._stores:
+            for other in filter(store.may_meet, self._footprints):
+                groups = store.group, other.group
+                if store.group.histogram or other.group.histogram:
+                    is_safe = store.group.histogram == other.group.histogram
+                elif any(group.is_isolated or (if_shadowed and group.is_isolated_if_shadowed) for group in groups):
+                    is_safe = other is store
                 else:
-                    is_safe = written.keeps_step_with(other, counts)
+                    is_safe = any(map(are_independent, store.regions, other.regions))
                 if not is_safe:
-                    yield written, other
+                    yield store, other
 
 
-def _span(fields: dict[str, int], name: str) -> _Span | None:
+def evaluate_closed_form(
+    form: ClosedForm, program: Evaluator, counts: Sequence[int], inputs: Sequence[int], memory_sizes: Sequence[int]
+) -> Findings | None:
+    """None if some inner loop cannot be counted. `loops/closed_form.py` builds the program."""
+    totals = dict.fromkeys(abi.INSPECTOR_TOTALS, 0)
+    footprints: dict[tuple[int, Region], Footprint] = {}  # most are the same for every choice
+    efforts = []
+    for choices in range(1 << form.choices):
+        if (results := program([choices, *counts, *inputs, *memory_sizes])) is None:
+            return None
+        numbers = iter(results)
+        may_exit, longest, work = islice(numbers, 3)
+        totals["stop"] |= may_exit
+        efforts.append((work, longest))
+        for name in form.measures:
+            totals[name] = max(totals[name], next(numbers))
+        for place, bounded in enumerate(form.groups):
+            is_reached, base, width, *steps = islice(numbers, 3 + form.levels + 2 * bounded.inner)
+            if not is_reached:
+                continue
+            outer = _outer([_signed(step) for step in steps[: form.levels]], counts)
+            pairs = zip(steps[form.levels :: 2], steps[form.levels + 1 :: 2], strict=True)
+            inner = tuple((_signed(stride), last + 1) for stride, last in pairs if stride and last)
+            region = Region(base + bounded.offset, width, outer, inner)
+            low, high = region.bounds()
+            # An address is taken modulo the address space before its instruction's offset is added.
+            footprints[place, region] = Footprint(bounded.group, low if low >= bounded.offset else -1, high, (region,))
+            moves = 0
+            for stride, _ in outer + inner:
+                moves |= stride
+            for start, size, grain in bounded.alignments:
+                totals["misaligned"] |= (base + start | moves) % size
+                totals["misaligned_words"] |= (base + start | moves) % grain
+    totals = {name: _signed(total) for name, total in totals.items()}
+    # Arrays seldom alias, so the quickest version of a loop is the one that will run.
+    totals["work"], totals["longest"] = min((effort for effort in efforts if effort[0]), default=(0, 0))
+    return Findings(totals, list(footprints.values()), memory_sizes)
+
+
+def read_table(
+    table: bytes | bytearray,
+    how: Inspection,
+    counts: Sequence[int],
+    memory_sizes: Sequence[int],
+    frame: FrameTable | None,
+) -> Findings:
+    """`loops/address_ranges.py` says what an inspector's fields mean."""
+    numbers = [number for (number,) in struct.iter_unpack("<q", table)]
+    totals = dict(zip(abi.INSPECTOR_TOTALS, numbers, strict=False))
+    totals["stop"], is_mispredicted = divmod(totals["stop"], 1 + how.flags_mispredictions)
+    footprints = []
+    for index, group in enumerate(how.groups):
+        start = (abi.inspector_field(index, abi.INSPECTOR_FIELDS[0]) - abi.INSPECTOR) // 8
+        fields = dict(zip(abi.INSPECTOR_FIELDS, numbers[start:], strict=False))
+        whole, first, row = (_address_range(fields, name) for name in ("all", "first", "row"))
+        if not whole:
+            continue
+        outer, regions = _outer([fields[name] for name in abi.INSPECTOR_STEPS], counts), []
+        if first:
+            regions.append(Region(first[0], first[1] - first[0], outer))
+        if first and row:
+            regions.append(_in_every_row(Region(row[0], row[1] - row[0], outer), fields["period"], *whole))
+        footprints.append(Footprint(group, *whole, tuple(regions)))
+    return Findings(totals, footprints, memory_sizes, frame, bool(is_mispredicted))
+
+
+def _outer(steps: Sequence[int], counts: Sequence[int]) -> tuple[Dimension, ...]:
+    return tuple((step, count) for step, count in zip(steps, counts, strict=False) if count > 1)
+
+
+def _in_every_row(region: Region, period: int, low: int, high: int) -> Region:
+    """Repeated at each multiple of the period that may put some of it between `low` and `high`."""
+    start, end = region.bounds()
+    first, last = (low - end) // period, (high - start) // period
+    return region._replace(base=region.base + first * period, inner=((period, last - first + 1),))
+
+
+def _address_range(fields: dict[str, int], name: str) -> tuple[int, int] | None:
     low, high = (fields[f"{name}_{end}"] % 2**64 for end in ("low", "high"))
-    return _Span(abi.INSPECTOR_BIAS - low, high - abi.INSPECTOR_BIAS) if low else None
+    return (abi.INSPECTOR_BIAS - low, high - abi.INSPECTOR_BIAS) if low else None
+
+
+def _signed(bits: int) -> int:
+    return bits - (bits >> 63 << 64)

@@ -1,18 +1,20 @@
-"""Launches inspectors and shadow-array tests, and remembers findings that depend only on their arguments."""
+"""Evaluates closed forms, launches inspectors and shadow-array tests, and remembers the findings that stay true."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from ... import abi
 from ...abi import traps
-from ...abi.loop_launch import Inspection, ShadowTest
+from ...abi.host_programs import Evaluator, evaluator
+from ...abi.loop_launch import ClosedForm, Inspection, ShadowTest
 from ...abi.manifest import Entry
 from ...errors import OutOfMemory, Trap
 from ..context import Context
 from ..device import Device
 from ..launcher import Launcher
-from .findings import Doubts, Findings, FrameTable
+from .findings import Doubts, Findings, FrameTable, evaluate_closed_form, read_table
 
 MOST_STRIDING_THREADS = 1 << 17  # where each thread ends with atomics; about what a large GPU holds at once
 FEW_ITERATIONS = 1 << 14  # with fewer, lanes that idle cost nothing
@@ -27,26 +29,44 @@ class InspectorRunner:
         self._device = device
         self._context = context
         self._launcher = launcher
-        self._remembered: dict[tuple[str, tuple[int, ...]], Findings] = {}  # the least recently used comes first
+        self._programs: dict[int, Evaluator] = {}  # by the identity of a closed form, which the manifest keeps alive
+        self._remembered: dict[tuple[int, ...], Findings] = {}  # the least recently used comes first
 
-    def measure(self, entry: Entry, how: Inspection, count: int, inputs: Sequence[int]) -> Findings | Trap:
-        """An inspector stores nothing, so a trap in it only means that the real loop must be left to find out."""
-        key = entry.name, (count, *inputs, *(memory.size for memory in self._context.memories))
-        findings = self._remembered.pop(key, None) or self._launch(entry, how, count, inputs)
-        if how.is_repeatable and isinstance(findings, Findings):
-            self._remembered[key] = findings
-            if len(self._remembered) > _MOST_REMEMBERED:
-                del self._remembered[next(iter(self._remembered))]
+    def evaluate(self, form: ClosedForm, counts: Sequence[int], inputs: Sequence[int]) -> Findings | None:
+        if id(form) not in self._programs:
+            self._programs[id(form)] = evaluator(form.program)
+        sizes = self._memory_sizes()
+        key = id(form), *counts, *inputs, *sizes
+        findings = self._remembered.pop(key, None)
+        if findings := findings or evaluate_closed_form(form, self._programs[id(form)], counts, inputs, sizes):
+            self._remember(key, findings)
         return findings
 
-    def _launch(self, entry: Entry, how: Inspection, count: int, inputs: Sequence[int]) -> Findings | Trap:
+    def measure(self, entry: Entry, how: Inspection, counts: Sequence[int], inputs: Sequence[int]) -> Findings | Trap:
+        """An inspector stores nothing, so a trap in it only means that the real loop must be left to find out."""
+        key = id(how), *counts, *inputs, *self._memory_sizes()
+        findings = self._remembered.pop(key, None) or self._launch(entry, how, counts, inputs)
+        if how.is_repeatable and isinstance(findings, Findings):
+            self._remember(key, findings)
+        return findings
+
+    def _memory_sizes(self) -> list[int]:
+        return [memory.size for memory in self._context.memories]
+
+    def _remember(self, key: tuple[int, ...], findings: Findings) -> None:
+        self._remembered[key] = findings
+        if len(self._remembered) > _MOST_REMEMBERED:
+            del self._remembered[next(iter(self._remembered))]
+
+    def _launch(self, entry: Entry, how: Inspection, counts: Sequence[int], inputs: Sequence[int]) -> Findings | Trap:
+        count = math.prod(counts)
         table = bytearray(abi.inspector_field(len(how.groups), abi.INSPECTOR_FIELDS[0]) - abi.INSPECTOR)
         lanes = _WARP if how.uses_warps and count < FEW_ITERATIONS else 1
         threads = min(max(-(-count // how.batch), min(count, _FEWEST_THREADS)) * lanes, MOST_STRIDING_THREADS)
         self._context.record.write(abi.INSPECTOR, bytes(len(table)))
-        pad = bytearray(abi.frame_table_bytes(how.grains))
+        frame = bytearray(abi.frame_table_bytes(how.grains))
         if how.grains:
-            self._context.record.write(abi.FRAME_TABLE, bytes(pad))
+            self._context.record.write(abi.FRAME_TABLE, bytes(frame))
         try:
             self._launcher.launch_threads(entry, threads, [count, lanes, *inputs])
         except Trap as trap:
@@ -55,8 +75,10 @@ class InspectorRunner:
             return trap
         self._context.record.read(abi.INSPECTOR, memoryview(table))
         if how.grains:
-            self._context.record.read(abi.FRAME_TABLE, memoryview(pad))
-        return Findings(table, how, FrameTable(pad, how.grains) if how.grains else None)
+            self._context.record.read(abi.FRAME_TABLE, memoryview(frame))
+        return read_table(
+            table, how, counts, self._memory_sizes(), FrameTable(frame, how.grains) if how.grains else None
+        )
 
     def shadow_test(self, entry: Entry, how: ShadowTest, doubts: Doubts, count: int, inputs: Sequence[int]) -> int:
         """How many iterations come before the first that conflicts with an earlier one. 0 if it cannot tell."""

@@ -1,12 +1,13 @@
-"""Runs a nest as the matrix product that it was recognised to be, if its check agrees."""
+"""Runs a nest as the matmul that it was recognised to be, if its check agrees."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 from ... import abi
-from ...abi.loop_launch import NestProduct
+from ...abi.loop_launch import NestMatmul
 from ...abi.manifest import Manifest, Request
 from ...errors import OutOfMemory
 from ..context import Context
@@ -15,29 +16,29 @@ from ..machine import MatmulCall
 from ..matmul.multiplier import Multiplier, bytes_of, output_bytes, trap_of
 from .findings import Findings
 
-SMALLEST_SIDE = 8  # a thinner product would be nearly all padding
+SMALLEST_SIDE = 8  # a thinner matmul would be nearly all padding
 _FEWEST_FMA_CELLS = 64 * 64  # below this, a thread for each cell does as well as a tile without tensor cores
 
 
-class ProductRunner:
+class MatmulRunner:
     def __init__(self, manifest: Manifest, context: Context, launcher: Launcher, multiplier: Multiplier) -> None:
         self._manifest = manifest
         self._context = context
         self._launcher = launcher
         self._multiplier = multiplier
 
-    def is_small(self, nest: NestProduct, m: int, n: int, k: int) -> bool:
-        has_tensor_cores = self._manifest.products[nest.index].engine != "fma"
+    def is_small(self, nest: NestMatmul, m: int, n: int, k: int) -> bool:
+        has_tensor_cores = self._manifest.matmuls[nest.index].engine != "fma"
         return min(m, n, k) < SMALLEST_SIDE or (not has_tensor_cores and m * n < _FEWEST_FMA_CELLS)
 
     def run(
-        self, request: Request, nest: NestProduct, findings: Findings, counts: Sequence[int], inputs: Sequence[int]
+        self, request: Request, nest: NestMatmul, findings: Findings, counts: Sequence[int], inputs: Sequence[int]
     ) -> bool:
-        """`counts` are of the rows and of all iterations. Says if it did; if not, nothing has been stored."""
-        product, memory, found = self._manifest.products[nest.index], self._context.memories[0], findings.totals
-        _, input_type, sum_type, _ = product.name.split(".")
+        """Says if it did. If not, nothing has been stored."""
+        matmul, memory, found = self._manifest.matmuls[nest.index], self._context.memories[0], findings.totals
+        _, input_type, sum_type, _ = matmul.name.split(".")
         sizes = {"a": bytes_of(input_type), "b": bytes_of(input_type), "c": bytes_of(sum_type)}
-        (m, count), n, k = counts, found["n"], found["k"]
+        count, m, n, k = math.prod(counts), counts[0], found["n"], found["k"]
         is_regular = (n, k) == (~found["not_n"], ~found["not_k"]) and not found["stop"]
         if not is_regular or self.is_small(nest, m, n, k):
             return False
@@ -46,13 +47,13 @@ class ProductRunner:
         ):
             return False
         a, b, c = ((found[name], found[f"{name}_stride"] // size) for name, size in sizes.items())
-        call = MatmulCall(product.name, m, n, k, *a, *b, *c, nest.accumulates)
+        call = MatmulCall(matmul.name, m, n, k, *a, *b, *c, nest.accumulates)
         if trap_of(call, memory.size, has_output=nest.is_direct):
             return False
 
         ambients = {}
         try:
-            product = self._multiplier.checked(product)  # here, since it may raise, and `nest.before` stores
+            matmul = self._multiplier.checked(matmul)  # here, since it may raise, and `nest.before` stores
             if not nest.is_direct:
                 ambients[abi.PRODUCT] = self._multiplier.reserve("product", m * n * sizes["c"])
                 call = replace(call, c=ambients[abi.PRODUCT] - memory.buffer.address, ldc=n)
@@ -65,7 +66,7 @@ class ProductRunner:
                 self._launcher.launch_threads(entry, count * lanes, [count, lanes, *inputs], ambients)
 
         launch(nest.before)
-        self._multiplier.run(product, call, memory.buffer.address)
+        self._multiplier.run(matmul, call, memory.buffer.address)
         if nest.is_direct:
             memory.note_store(call.c, output_bytes(call))
         launch(nest.after)

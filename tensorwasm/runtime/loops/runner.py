@@ -1,4 +1,4 @@
-"""Launches a parallel loop for serial code, after its inspector if it needs one, and tells the user when it cannot."""
+"""Launches a parallel loop for serial code, after any test that is left to the host, and says when it cannot."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from ... import abi
 from ...abi import traps
-from ...abi.loop_launch import LoopLaunch
+from ...abi.loop_launch import Inspection, LoopLaunch, NestMatmul
 from ...abi.manifest import Manifest, Request
 from ...errors import Trap, printable, warn
 from ..context import Context
@@ -16,7 +16,7 @@ from ..launcher import Launcher
 from ..matmul.multiplier import Multiplier
 from .findings import Findings
 from .inspectors import FEW_ITERATIONS, MOST_STRIDING_THREADS, InspectorRunner
-from .matmul import SMALLEST_SIDE, ProductRunner
+from .matmul import SMALLEST_SIDE, MatmulRunner
 
 _WARP = 32
 _PILOT, _PILOT_SHARE = 1 << 18, 32  # iterations; and how many times more there must be to try them first
@@ -31,6 +31,8 @@ _EXPLANATIONS = {
     abi.NOT_A_PRODUCT: "ran in parallel, but not as a matrix product: its sizes or strides are not those of one",
 }
 
+Counts = tuple[int, ...]  # of the rows, and of each level inside them
+
 
 class LoopRunner:
     def __init__(
@@ -39,10 +41,10 @@ class LoopRunner:
         self._manifest = manifest
         self._context = context
         self._launcher = launcher
-        self._products = ProductRunner(manifest, context, launcher, multiplier)
+        self._matmuls = MatmulRunner(manifest, context, launcher, multiplier)
         self._inspectors = InspectorRunner(device, context, launcher)
         self.on_fallback: Callable[[int | None, str], None] | None = None  # in place of a warning
-        self._passed: set[str] = set()  # the traces that have found no conflict at some time
+        self._passed: set[str] = set()  # the shadow-array tests that have found no conflict at some time
         self._told: set[tuple[int | None, int]] = set()
 
     def start_call(self) -> None:
@@ -65,104 +67,125 @@ class LoopRunner:
         """Gives the number of iterations that it ran, or has queued."""
         version, rows, *widths = args[: 1 + abi.GRID_LEVELS]
         inputs, columns = args[1 + abi.GRID_LEVELS :], math.prod(widths)
-        loop_launch, lanes, apart = request.loop_launch, 1, 0
-        assert loop_launch
-        if loop_launch.totals:
-            self._context.record.write(abi.TOTALS, loop_launch.totals)
+        launch, lanes, apart = request.loop_launch, 1, 0
+        assert launch
+        if launch.totals:
+            self._context.record.write(abi.TOTALS, launch.totals)
         if version == abi.INSPECT_FIRST:
-            if self._multiplied_at_once(request, loop_launch, rows, rows * columns, inputs):
+            if launch.matmul and self._multiply_untested(request, launch.matmul, (rows, *widths), inputs):
                 return rows
-            rows, findings = self._inspector(request, loop_launch, rows, widths, inputs)
+            rows, findings = self._test(request, launch, (rows, *widths), inputs)
             if not findings:
                 return 0
-            if self._multiplied(request, loop_launch, rows, rows * columns, inputs):
+            if launch.matmul and self._multiply(request, launch.matmul, (rows, *widths), inputs):
                 return rows
             version = findings.version
-            is_worth_it = findings.totals["longest"] >= loop_launch.warp_trips or rows * columns < FEW_ITERATIONS
-            lanes = _WARP if loop_launch.warp_trips and is_worth_it and findings.allows_warps else 1
-            if loop_launch.inner_loops_parallel and findings.totals["work"] > lanes * rows * _LAUNCH_TRIPS:
+            is_worth_it = findings.totals["longest"] >= launch.warp_trips or rows * columns < FEW_ITERATIONS
+            lanes = _WARP if launch.warp_trips and is_worth_it and findings.allows_warps else 1
+            if launch.inner_loops_parallel and findings.totals["work"] > lanes * rows * _LAUNCH_TRIPS:
                 return 0  # a launch for each inner loop makes better use of the GPU
-            if findings.pad:
-                self._context.record.write(abi.FRAME_TABLE, findings.pad.for_kernel)
+            if findings.frame:
+                self._context.record.write(abi.FRAME_TABLE, findings.frame.for_kernel)
             apart = abi.APART if lanes > 1 and findings.is_apart else 0
-        count = rows * columns * loop_launch.unroll_factor
-        threads = -(-count * lanes // loop_launch.coarsening)
-        if loop_launch.batch:
-            threads = min(-(-threads // loop_launch.batch), MOST_STRIDING_THREADS, loop_launch.most_threads or threads)
+        count = rows * columns * launch.unroll_factor
+        threads = -(-count * lanes // launch.coarsening)
+        if launch.batch:
+            threads = min(-(-threads // launch.batch), MOST_STRIDING_THREADS, launch.most_threads or threads)
         self._launcher.queue_threads(request.entries[version], threads, [count, lanes + apart, *inputs])
         return rows
 
-    def _multiplied_at_once(
-        self, request: Request, loop_launch: LoopLaunch, rows: int, count: int, inputs: Sequence[int]
-    ) -> bool:
-        """Where the nest touches nothing but its terms, the product's own tests of bounds and overlap are enough."""
-        nest = loop_launch.product
-        if not nest or nest.suffices_from is None or rows < SMALLEST_SIDE or count > self._context.memories[0].size:
+    def _multiply_untested(self, request: Request, nest: NestMatmul, counts: Counts, inputs: Sequence[int]) -> bool:
+        """Where the nest touches nothing but its terms, the matmul's own tests of bounds and overlap are enough."""
+        is_plausible = counts[0] >= SMALLEST_SIDE and math.prod(counts) <= self._context.memories[0].size
+        if nest.suffices_from is None or not is_plausible:
             return False
-        findings = self._inspectors.measure(request.entries[abi.PRODUCT_CHECK], nest.check, count, inputs)
-        if isinstance(findings, Trap) or any(findings.totals[name] < nest.suffices_from for name in "abc"):
+        findings = self._check(request, nest, counts, inputs)
+        if not findings or any(findings.totals[name] < nest.suffices_from for name in "abc"):
             return False
-        return self._products.run(request, nest, findings, (rows, count), inputs)
+        return self._matmuls.run(request, nest, findings, counts, inputs)
 
-    def _multiplied(
-        self, request: Request, loop_launch: LoopLaunch, rows: int, count: int, inputs: Sequence[int]
-    ) -> bool:
-        if not (nest := loop_launch.product) or rows < SMALLEST_SIDE:
+    def _multiply(self, request: Request, nest: NestMatmul, counts: Counts, inputs: Sequence[int]) -> bool:
+        if counts[0] < SMALLEST_SIDE:
             return False
-        findings = self._inspectors.measure(request.entries[abi.PRODUCT_CHECK], nest.check, count, inputs)
-        if isinstance(findings, Findings) and self._products.run(request, nest, findings, (rows, count), inputs):
+        findings = self._check(request, nest, counts, inputs)
+        if findings and self._matmuls.run(request, nest, findings, counts, inputs):
             return True
-        totals = findings.totals if isinstance(findings, Findings) else {}
-        if not totals or totals["stop"] or not self._products.is_small(nest, rows, totals["n"], totals["k"]):
+        totals = findings.totals if findings else {}
+        if not totals or totals["stop"] or not self._matmuls.is_small(nest, counts[0], totals["n"], totals["k"]):
             self.tell(request.offset, abi.NOT_A_PRODUCT)
         return False
 
-    def _inspector(
-        self, request: Request, loop_launch: LoopLaunch, rows: int, widths: Sequence[int], inputs: Sequence[int]
+    def _check(self, request: Request, nest: NestMatmul, counts: Counts, inputs: Sequence[int]) -> Findings | None:
+        findings = self._inspectors.evaluate(nest.closed_form, counts, inputs) if nest.closed_form else None
+        if not nest.check or (findings and not findings.totals["stop"]):
+            return findings
+        measured = self._inspectors.measure(request.entries[abi.PRODUCT_CHECK], nest.check, counts, inputs)
+        return None if isinstance(measured, Trap) else measured
+
+    def _test(
+        self, request: Request, launch: LoopLaunch, counts: Counts, inputs: Sequence[int]
     ) -> tuple[int, Findings | None]:
-        """If an iteration would stop, those before it are inspected again, on their own."""
-        entry, columns = request.entries[abi.INSPECT_FIRST], math.prod(widths)
-        assert loop_launch.inspector
+        """How many rows may run in parallel, and what was found about them."""
+        findings = self._inspectors.evaluate(launch.closed_form, counts, inputs) if launch.closed_form else None
+        if findings and not findings.totals["stop"] and not findings.objection:
+            return counts[0], findings
+        if launch.inspector:
+            return self._inspect(request, launch, launch.inspector, counts, inputs)
+        if not findings:
+            self.tell(request.offset, abi.UNMEASURED)
+        elif findings.totals["stop"]:
+            self._tell_side_exit(request, launch, findings)
+        elif findings.objection:
+            self._tell_objection(request, launch, findings, findings.objection, math.prod(counts[1:]))
+        return 0, None
+
+    def _inspect(
+        self, request: Request, launch: LoopLaunch, how: Inspection, counts: Counts, inputs: Sequence[int]
+    ) -> tuple[int, Findings | None]:
+        """If an iteration would take a side exit, those before it are inspected again, on their own."""
+        (rows, *widths), columns = counts, math.prod(counts[1:])
         # A search with a huge bound often ends early, so its start is looked at first.
         tried = min(rows, -(-_PILOT // columns)) if rows * columns > _PILOT * _PILOT_SHARE else rows
         while rows:
-            findings = self._inspectors.measure(entry, loop_launch.inspector, tried * columns, inputs)
+            findings = self._inspectors.measure(request.entries[abi.INSPECT_FIRST], how, (tried, *widths), inputs)
             if isinstance(findings, Trap):
-                self.tell(
-                    request.offset, abi.UNMEASURED if findings.kind == traps.INSPECTOR_GAVE_UP else abi.OUT_OF_BOUNDS
-                )
+                gave_up = findings.kind == traps.INSPECTOR_GAVE_UP
+                self.tell(request.offset, abi.UNMEASURED if gave_up else abi.OUT_OF_BOUNDS)
                 break
             if findings.totals["stop"]:
-                if findings.is_mispredicted:
-                    self.tell(request.offset, abi.CARRIED)
-                elif loop_launch.has_rare_paths:
-                    self.tell(request.offset, abi.RARE_PATH)
+                self._tell_side_exit(request, launch, findings)
                 rows = (tried * columns - findings.totals["stop"]) // columns
-            elif objection := self._objection(request, loop_launch, findings, (tried, *widths), inputs):
-                # Inner loops that are long enough to be launched make up for it, or give their own warning.
-                if not (loop_launch.inner_loops_parallel and findings.totals["work"] * columns >= _ENOUGH_INNER_TRIPS):
-                    self.tell(request.offset, objection)
+            elif objection := self._objection(request, launch, findings, (tried, *widths), inputs):
+                self._tell_objection(request, launch, findings, objection, columns)
                 before = (findings.independent or 0) // columns  # a frame's last writers would be others
-                return (before, findings) if before * columns >= _LAUNCH_TRIPS and not findings.pad else (0, None)
+                return (before, findings) if before * columns >= _LAUNCH_TRIPS and not findings.frame else (0, None)
             elif tried == rows:
                 return rows, findings
             tried = rows
         return 0, None
 
+    def _tell_side_exit(self, request: Request, launch: LoopLaunch, findings: Findings) -> None:
+        if findings.is_mispredicted:
+            self.tell(request.offset, abi.CARRIED)
+        elif launch.has_rare_paths:
+            self.tell(request.offset, abi.RARE_PATH)
+
+    def _tell_objection(
+        self, request: Request, launch: LoopLaunch, findings: Findings, objection: int, columns: int
+    ) -> None:
+        """Inner loops that are long enough to be launched make up for it, or give their own warning."""
+        if not (launch.inner_loops_parallel and findings.totals["work"] * columns >= _ENOUGH_INNER_TRIPS):
+            self.tell(request.offset, objection)
+
     def _objection(
-        self,
-        request: Request,
-        loop_launch: LoopLaunch,
-        findings: Findings,
-        counts: Sequence[int],
-        inputs: Sequence[int],
+        self, request: Request, launch: LoopLaunch, findings: Findings, counts: Counts, inputs: Sequence[int]
     ) -> int | None:
-        objection = findings.objection([memory.size for memory in self._context.memories], counts)
-        how = loop_launch.inspector and loop_launch.inspector.shadow_test
-        if objection != abi.OVERLAP or not how or not (doubts := findings.doubts(counts)):
+        """What is left of an inspector's objection after the shadow-array test."""
+        objection, how = findings.objection, launch.inspector and launch.inspector.shadow_test
+        if objection != abi.OVERLAP or not how or not (doubts := findings.doubts):
             return objection
         count, entry, work = math.prod(counts), request.entries[-1], findings.totals["work"]
-        if loop_launch.inner_loops_parallel and work > (_WARP if how.uses_warps else 1) * counts[0] * _LAUNCH_TRIPS:
+        if launch.inner_loops_parallel and work > (_WARP if how.uses_warps else 1) * counts[0] * _LAUNCH_TRIPS:
             return objection  # launching the inner loops is quicker
         if findings.independent is None or not how.is_repeatable:
             # Iterations that depend on each other mostly do so from the start, which is cheaper to look at.

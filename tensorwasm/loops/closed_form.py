@@ -1,0 +1,631 @@
+"""Works out in closed form which bytes a nest touches, so that the host can test it with no inspector.
+
+The result is a host program. From the grid's counts and the nest's inputs it computes one region (`abi/regions.py`) for
+each access group, and whether any iteration may take a side exit. This is the hybrid analysis of Rus, Rauchwerger and
+Hoeflinger (2003): what cannot be decided at compile time is summarised there, and decided at run time.
+
+One pass goes through the blocks of an iteration, visiting each inner loop's body once, and builds straight-line code:
+
+- A value is *fixed* if the host can compute it. Scalar evolution gives any other as a polynomial, which is of use if it
+  is *linear*: a fixed base, plus a fixed stride for each counter.
+- Each block gets a predicate that says whether it may be reached. A branch on a fixed condition goes one way, and any
+  other goes both ways.
+- An inner loop with one exit, whose test is linear, gets its count. From then on its counter is fixed at the last
+  iteration. So a remainder loop is followed from wherever the vector loop has ended.
+- Where paths merge, the predicates select the value. That needs just one path to be taken, so a branch that is not
+  fixed, such as LLVM's test for aliasing, becomes a *choice*: a bit of an input. The host tries every setting.
+- A comparison that guards a load narrows it. Under `if (y + dy < h)`, the sum `y + dy` is one dimension, of `h` steps.
+
+Invariants:
+
+- For every access that really runs, some setting of the choices gives a region that holds it.
+- Bases and strides are right only modulo the size of the address space. The host reads them as exact integers and
+  checks that the region lies within memory. If it does, no address has wrapped.
+
+Counts that differ between iterations, as in a triangular nest, and addresses that are loaded have no closed form here.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from .. import abi
+from ..abi.loop_launch import BoundedGroup, ClosedForm, InspectedGroup
+from ..analysis.flows import closure
+from ..analysis.loops import Loop
+from ..analysis.polynomial import ITERATION, Polynomial
+from ..analysis.scalar_evolution import INTEGERS
+from ..analysis.slices import Scope, backward_slice
+from ..ir import ops
+from ..ir.builder import Builder
+from ..ir.cfg import Dominators, incoming_edges, post_dominators
+from ..ir.core import Block, Edge, Function, Inst, Value, constant
+from ..ir.folding import implied_conditions, mirrored, opposite
+from ..ir.types import BITS, I32, I64, PRED
+from ..passes.host_programs import host_operation, translate
+from ..passes.simplify import simplify
+from ..support.records import Record
+from .footprints import (
+    MAX_PAIRS,
+    AccessGroup,
+    accesses_of,
+    find_runs,
+    from_memory,
+    is_small_table,
+    promoted_groups,
+)
+from .inspector import describe
+from .iteration import MISPREDICTED
+from .plan import Plan
+from .trips import count_passes
+from .walks import Walk
+from .warps import WarpMapping
+
+_MOST_CHOICES = 3  # each doubles the host's work
+_MOST_OPS = 1200  # of the host program; beyond this an inspector is quicker
+_MOST_DEPTH = 8  # of loops
+_MOST_RANGE = 1 << 24  # of a value that is known only by its range
+_CONDITION_DEPTH = 12  # instructions that are looked through
+_TRUE, _FALSE, _ZERO = constant(PRED, 1), constant(PRED, 0), constant(I64, 0)
+
+Lasts = Mapping[int, Value]  # the last iteration of each counter that is running, by its unknown
+Interval = tuple[Value, Value]  # the lowest and the highest, as signed 64-bit numbers
+
+
+class Summary(Record):
+    """Unless it `is_exact`, the closed form takes in more than the nest does, so an inspector may do better."""
+
+    closed_form: ClosedForm
+    is_exact: bool
+
+
+def summarise(plan: Plan, walks: Sequence[Walk], warps: WarpMapping | None) -> Summary | None:
+    if plan.iteration.frame or any(loop.height > _MOST_DEPTH for loop in plan.inner_loops):
+        return None
+    return _Summariser(plan, walks).summarise(warps)
+
+
+class _Linear(NamedTuple):
+    """The strides go by the unknown that they multiply: a counter, or a value of which only the range is known."""
+
+    base: Value
+    strides: dict[int, Value]
+
+
+class _Path(NamedTuple):
+    """What is known of the way to a block."""
+
+    is_reached: Value  # or may be
+    is_sure: bool = True  # no branch that matters was taken both ways
+    conditions: tuple[tuple[Value, bool], ...] = ()  # those that are not fixed, each with its truth here
+
+
+class _Summariser:
+    def __init__(self, plan: Plan, walks: Sequence[Walk]) -> None:
+        self._plan, self._evolution = plan, plan.evolution
+        self._flow = _ControlFlow(plan, walks)
+        types = [I32, *[I64] * abi.GRID_LEVELS, *(value.type for value in plan.inputs)]
+        self._b = b = Builder(plan.iteration.module, Function("closed_form", types, ()))
+        self._choice_bits, *params = b.function.params
+        self._scope = Scope(b, dict(zip(plan.inputs, params[abi.GRID_LEVELS :], strict=True)))
+        counters = [ITERATION, *(self._evolution.unknowns.number(level.number) for level in plan.levels)]
+        self._grid = {counter: b.sub(count, 1) for counter, count in zip(counters, params, strict=False)}
+
+        self._paths: dict[Block, _Path] = {}
+        self._edges: dict[Edge, _Path] = {}
+        self._choices: dict[Value, Value] = {}  # the bit for each condition
+        self._both_ways: set[Block] = set()
+        self._merged: dict[Value, _Linear] = {}
+        self._finished: dict[int, Value] = {}  # like `Lasts`, for the loops that have ended
+        self._ranged: dict[int, Value] = {}  # like `Lasts`, for the values that are known only by their range
+
+        # Stores that are out of step with another access of their array are a case for the shadow-array test.
+        self._is_exact = not any(walk.is_out_of_step for walk in walks)
+        self._may_exit = _FALSE
+        self._totals = {"longest": _ZERO, "work": _ZERO}
+        self._regions: list[tuple[AccessGroup, int, list[Value]]] = []  # with their inner dimensions and results
+
+    def summarise(self, warps: WarpMapping | None) -> Summary | None:
+        if not self._visit_all(None, self._grid):
+            return None
+        for group in promoted_groups(self._evolution, self._plan.promoted):
+            if not self._add_region(group, _Path(_TRUE), self._grid):
+                return None
+        groups = tuple(group for group, _, _ in self._regions)
+        if len(groups) * sum(group.writes for group in groups) > MAX_PAIRS:
+            return None
+
+        b = self._b
+        results = [self._may_exit, *self._totals.values(), *(value for *_, own in self._regions for value in own)]
+        b.function.results = tuple(value.type for value in results)
+        b.return_(*results)
+        simplify(b.finish())
+        if b.function.size() > _MOST_OPS or not (program := translate(b.module, b.function)):
+            return None
+        bounded = tuple(_describe(group, inner, warps) for group, inner, _ in self._regions)
+        closed_form = ClosedForm(program, len(self._choices), len(self._grid), tuple(self._totals)[2:], bounded)
+        return Summary(closed_form, self._is_exact)
+
+    # Control flow
+
+    def _visit_all(self, loop: Loop | None, lasts: Lasts, test: Block | None = None) -> bool:
+        """Says if all went well, as do the other visits. `test` is the block with the exit of a counted loop."""
+        after_test = lasts
+        if loop and test:
+            counter = self._evolution.unknowns.number(loop.header)
+            after_test = {**lasts, counter: self._b.sub(lasts[counter], 1)}
+        for member in self._flow.members[loop]:
+            block = member.header if isinstance(member, Loop) else member
+            here = after_test if test and block is not test and self._flow.dominators.dominates(test, block) else lasts
+            is_entered = (loop is not None and block is loop.header) or self._enter(block, here)
+            if not is_entered or not (
+                self._visit_loop(member, here) if isinstance(member, Loop) else self._visit_block(block, here)
+            ):
+                return False
+            if loop and block is test:
+                path, comes_round = self._paths[block], self._b.apply("ne", lasts[counter], 0)
+                for edge in block.edges:
+                    stays = edge is not self._flow.exits[loop][0][1]
+                    self._edges[edge] = self._restricted(path, comes_round) if stays else path
+            elif isinstance(member, Block):
+                self._leave(block, here)
+        return True
+
+    def _enter(self, block: Block, lasts: Lasts) -> bool:
+        incoming = self._flow.forward[block]
+        if any(edge not in self._edges for _, edge in incoming):
+            return False  # a cycle that is no loop
+        paths = [self._edges[edge] for _, edge in incoming]
+        if len(paths) < 2:
+            path = paths[0] if paths else _Path(_TRUE)
+        else:
+            above = self._paths[self._flow.dominators.parents[block]]
+            is_reached = self._b.any(*dict.fromkeys(path.is_reached for path in paths))
+            path = _Path(is_reached, all(path.is_sure for path in paths), above.conditions)
+        if parent := self._flow.always_follows(block):
+            path = path._replace(is_sure=self._paths[parent].is_sure)
+        self._paths[block] = path
+        if block in self._flow.deciders and self._both_ways.isdisjoint(self._flow.deciders[block]):
+            for position, param in enumerate(block.params):
+                if param in self._flow.merges:
+                    self._merge(param, [edge.args[position] for _, edge in incoming], paths, lasts)
+        return True
+
+    def _merge(self, param: Value, args: Sequence[Value], paths: Sequence[_Path], lasts: Lasts) -> None:
+        def selected(values: Iterable[Value]) -> Value:
+            (found, _), *others = zip(values, paths, strict=True)
+            for value, path in others:
+                found = self._b.select(path.is_reached, value, found)
+            return found
+
+        if param.type is PRED:
+            if len(fixed := [value for value in map(self._fixed, args) if value]) == len(args):
+                self._scope.known[param] = selected(fixed)
+        elif len(forms := [form for arg in args if (form := self._linear(self._evolution[arg], lasts))]) == len(args):
+            zero, unknowns = constant(param.type, 0), dict.fromkeys(u for form in forms for u in form.strides)
+            strides = {unknown: selected(form.strides.get(unknown, zero) for form in forms) for unknown in unknowns}
+            self._merged[param] = _Linear(selected(form.base for form in forms), strides)
+            if not strides:
+                self._scope.known[param] = self._merged[param].base
+
+    def _leave(self, block: Block, lasts: Lasts) -> None:
+        b, path, branch = self._b, self._paths[block], block.insts[-1]
+        if len(branch.edges) < 2:
+            self._edges.update(dict.fromkeys(branch.edges, path))
+            return
+        if not isinstance(branch.op, ops.Branch):
+            self._both_ways.add(block)
+            self._edges.update(dict.fromkeys(branch.edges, path._replace(is_sure=False)))
+            return
+        (condition,) = branch.args
+        may_hold, may_fail = self._may_be(condition, True), self._may_be(condition, False)
+        is_known = self._fixed(condition) is not None
+        is_followed = is_known or self._flow.is_harmless(block)
+        if not is_known and (bit := self._choice(block, condition)):
+            may_hold = b.all(may_hold, b.any(bit, b.negate(may_fail)))
+            may_fail = b.negate(may_hold)
+            self._is_exact &= is_followed
+        elif not is_known:
+            self._both_ways.add(block)
+        for edge, is_taken, truth in zip(branch.edges, (may_hold, may_fail), (True, False), strict=True):
+            onward = self._restricted(path, is_taken)
+            if not is_followed:
+                learnt = implied_conditions(condition, truth, _CONDITION_DEPTH)
+                onward = _Path(onward.is_reached, False, (*path.conditions, *learnt))
+            self._edges[edge] = onward
+
+    def _restricted(self, path: _Path, condition: Value) -> _Path:
+        return path._replace(is_reached=self._b.all(path.is_reached, condition))
+
+    def _choice(self, block: Block, condition: Value) -> Value | None:
+        """The bit that stands for the condition of a branch, if some merge needs one."""
+        if condition not in self._choices and block in self._flow.all_deciders and len(self._choices) < _MOST_CHOICES:
+            bit = self._b.apply("and", self._choice_bits, 1 << len(self._choices))
+            self._choices[condition] = self._b.apply("ne", bit, 0)
+        return self._choices.get(condition)
+
+    def _visit_loop(self, loop: Loop, lasts: Lasts) -> bool:
+        b, is_reached = self._b, self._paths[loop.header].is_reached
+        test = self._flow.only_test(loop)
+        if not test or not (last := self._last_iteration(loop, test, lasts)):
+            return self._visit_all(loop, lasts)
+
+        counter = self._evolution.unknowns.number(loop.header)
+        inside = {**lasts, counter: last}
+        count = b.select(is_reached, b.add(last, 1), 0)
+        work = functools.reduce(b.mul, (b.add(lasts[u], 1) for u in lasts if u not in self._grid), count)
+        self._totals["longest"] = b.apply("max_u", self._totals["longest"], count)
+        self._totals["work"] = b.add(self._totals["work"], work)
+        if not self._visit_all(loop, inside, test):
+            return False
+        self._finished[counter] = last
+        for param in loop.header.params:
+            if param.type in INTEGERS and (value := self._fixed_polynomial(self._evolution[param], lasts)):
+                self._scope.known[param] = value
+        return True
+
+    def _last_iteration(self, loop: Loop, test: Block, lasts: Lasts) -> Value | None:
+        """The number of the iteration that leaves. If that cannot be found for some inputs, the program gives up."""
+        b, evolution, branch = self._b, self._evolution, test.insts[-1]
+        compare = _comparison(branch.args[0], holds=branch.edges[1] is self._flow.exits[loop][0][1])
+        if not compare:
+            return None
+        kind, moving, bound = compare[0], evolution[compare[1]], evolution[compare[2]]
+        counter = evolution.unknowns.number(loop.header)
+        if kind == "ne":
+            moving, bound = moving - bound, Polynomial.number(moving.width, 0)
+        elif counter in bound.unknowns:
+            kind, moving, bound = mirrored(kind), bound, moving
+        if kind == "eq" or not (parts := moving.split(counter)):
+            return None
+        if not all(evolution.is_fixed_in(loop.header, part) for part in (*parts, bound)):
+            return None
+        step, start, end = (self._fixed_polynomial(part, lasts) for part in (*parts, bound))
+        if not step or not start or not end:
+            return None
+        last = count_passes(b, kind, start, step, end)
+        goes_on = b.apply(kind, b.add(start, b.mul(b.resize(last, step.type), step)), end)
+        b.trap_if(b.all(self._paths[loop.header].is_reached, goes_on), "uncounted")
+        return last
+
+    # What the blocks do
+
+    def _visit_block(self, block: Block, lasts: Lasts) -> bool:
+        b, path = self._b, self._paths[block]
+        for inst in block.insts:
+            if inst in self._flow.side_exits and not self._add_side_exit(inst, path, lasts):
+                return False
+            if isinstance(inst.op, ops.Measure):
+                if not path.is_sure or not (value := self._fixed(inst.args[0])):
+                    return False
+                so_far = self._totals.get(inst.op.name, _ZERO)
+                self._totals[inst.op.name] = b.apply("max_u", b.select(path.is_reached, value, 0), so_far)
+        groups = find_runs(self._evolution, accesses_of(block.insts))
+        return groups is not None and all(self._add_region(group, path, lasts) for group in groups)
+
+    def _add_side_exit(self, inst: Inst, path: _Path, lasts: Lasts) -> bool:
+        may_exit = self._may_be(inst.args[0], True, lasts)
+        self._may_exit = self._b.any(self._may_exit, self._b.all(path.is_reached, may_exit))
+        # Unless the exit comes at once, an inspector can find the iterations before it.
+        compare = _comparison(inst.args[0], True)
+        comes_at_once = self._fixed(inst.args[0]) is not None or (compare is not None and compare[0] == "ne")
+        self._is_exact &= path.is_sure and comes_at_once and inst.op != ops.TrapIf(MISPREDICTED)
+        return may_exit is not _TRUE or self._fixed(inst.args[0]) is not None
+
+    def _add_region(self, group: AccessGroup, path: _Path, lasts: Lasts) -> bool:
+        b = self._b
+        width: Value | None = constant(I64, group.high - group.low)
+        if group.accesses and (length := group.accesses[0].length).bits is None:
+            width = self._fixed(length)
+        address, narrowed = self._narrowed_address(group, path, lasts)
+        if not width or not (linear := self._linear(address, lasts)):
+            return False
+        base, is_reached = linear.base, path.is_reached
+        inner = [(stride, self._last(u, lasts)) for u, stride in linear.strides.items() if u not in self._grid]
+        for stride, (low, high) in narrowed:
+            base = b.add(base, b.mul(b.resize(low, base.type), stride))
+            is_reached = b.all(is_reached, b.apply("le_s", low, high))
+            inner.append((stride, b.sub(high, low)))
+
+        results = [is_reached, b.resize(base, I64), b.resize(width, I64)]
+        results += [b.resize(linear.strides.get(counter, _ZERO), I64, signed=True) for counter in self._grid]
+        results += [value for stride, last in inner for value in (b.resize(stride, I64, signed=True), last)]
+        self._regions.append((group, len(inner), results))
+        is_whole = path.is_sure and self._ranged.keys().isdisjoint(linear.strides)
+        self._is_exact &= is_whole or all(is_small_table(self._evolution, access) for access in group.accesses)
+        return True
+
+    def _narrowed_address(
+        self, group: AccessGroup, path: _Path, lasts: Lasts
+    ) -> tuple[Polynomial, list[tuple[Value, Interval]]]:
+        """Takes out each index that the path has tested. Gives the rest, and the stride and interval of each index."""
+        address, found = group.address, []
+        tests: defaultdict[Polynomial, list[tuple[str, Value]]] = defaultdict(list)
+        for kind, left, right in filter(None, (_comparison(*condition) for condition in path.conditions)):
+            if bound := self._fixed(right):
+                tests[self._evolution[left]].append((kind, bound))
+            elif bound := self._fixed(left):
+                tests[self._evolution[right]].append((mirrored(kind), bound))
+        for index, bounds in tests.items():
+            if index.width != address.width or not (linear := self._linear(index, lasts)):
+                continue
+            # Without its strides in the grid, a region could not be shown to keep in step with a store.
+            if not self._grid.keys().isdisjoint(linear.strides) and self._flow.is_in_a_written_array(group):
+                continue
+            moving = [u for u in sorted(index.unknowns) if (own := self._unknown(u, lasts)) and own.strides]
+            scale = _ratio(address, index, moving)
+            if scale and (stride := self._fixed_polynomial(scale, lasts)):
+                interval = self._interval(linear, lasts)
+                for kind, bound in bounds:
+                    end = self._b.resize(bound, I64, signed=True)
+                    interval = _narrowed(self._b, interval, kind, (end, end))
+                address -= scale * index
+                found.append((stride, interval))
+        return address, found
+
+    # Values
+
+    def _fixed(self, value: Value) -> Value | None:
+        missing = backward_slice([value], self._scope.known, lambda inst: host_operation(inst) is not None)[1]
+        return None if missing else self._scope(value)
+
+    def _fixed_polynomial(self, polynomial: Polynomial, lasts: Lasts) -> Value | None:
+        linear = self._linear(polynomial, lasts)
+        return linear.base if linear and not linear.strides else None
+
+    def _last(self, unknown: int, lasts: Lasts) -> Value:
+        return lasts.get(unknown) or self._ranged[unknown]
+
+    def _linear(self, polynomial: Polynomial, lasts: Lasts) -> _Linear | None:
+        b, type = self._b, I32 if polynomial.width == 32 else I64
+        zero = constant(type, 0)
+        base, strides = zero, dict[int, Value]()
+        for monomial, coefficient in reversed(polynomial.terms):
+            factors = [factor for unknown in monomial if (factor := self._unknown(unknown, lasts))]
+            moving = [factor for factor in factors if factor.strides]
+            if len(factors) < len(monomial) or len(moving) > 1:
+                return None
+            fixed = (b.resize(factor.base, type) for factor in factors if not factor.strides)
+            scale = functools.reduce(b.mul, fixed, constant(type, coefficient))
+            base = b.add(base, b.mul(b.resize(moving[0].base, type), scale) if moving else scale)
+            for unknown, stride in moving[0].strides.items() if moving else ():
+                strides[unknown] = b.add(strides.get(unknown, zero), b.mul(b.resize(stride, type), scale))
+        return _Linear(base, {unknown: stride for unknown, stride in strides.items() if stride is not zero})
+
+    def _unknown(self, unknown: int, lasts: Lasts) -> _Linear | None:
+        b, one = self._b, constant(I64, 1)
+        if unknown in lasts:
+            return _Linear(_ZERO, {unknown: one})
+        if unknown in self._finished:
+            return _Linear(self._finished[unknown], {})
+        if not isinstance(value := self._evolution.unknowns[unknown], Value):
+            return None  # the counter of a loop that has no count
+        if merged := self._merged.get(value):
+            ended = {u: stride for u, stride in merged.strides.items() if u in self._finished}
+            moves = (b.mul(b.resize(self._finished[u], value.type), stride) for u, stride in ended.items())
+            return _Linear(b.add(merged.base, *moves), {u: s for u, s in merged.strides.items() if u not in ended})
+        if fixed := self._fixed(value):
+            return _Linear(fixed, {})
+        low, high = self._evolution.ranges[value]
+        if high - low > _MOST_RANGE:
+            return None
+        self._ranged[unknown] = constant(I64, high - low)
+        return _Linear(constant(I64, low), {unknown: one})
+
+    def _interval(self, linear: _Linear, lasts: Lasts) -> Interval:
+        """All the values of its type, if it may wrap."""
+        b, least = self._b, -1 << BITS[linear.base.type] - 1
+        low = high = b.resize(linear.base, I64, signed=True)
+        # Each term then stays below 2^58, so that the sums cannot overflow.
+        checks = [_is_within(b, low, 1 << 61), constant(PRED, len(linear.strides) <= 16)]
+        for unknown, narrow in linear.strides.items():
+            stride, last = b.resize(narrow, I64, signed=True), self._last(unknown, lasts)
+            checks += [_is_within(b, stride, 1 << 27), b.apply("lt_u", last, 1 << 31)]
+            travel = b.mul(stride, last)
+            low, high = b.add(low, b.apply("min_s", travel, 0)), b.add(high, b.apply("max_s", travel, 0))
+        fits = b.all(*checks, b.apply("ge_s", low, least), b.apply("le_s", high, ~least))
+        return b.select(fits, low, least), b.select(fits, high, ~least)
+
+    def _may_be(self, condition: Value, truth: bool, lasts: Lasts | None = None) -> Value:
+        """Whether a condition may have that truth in some iteration. With `lasts`, it compares intervals too."""
+        b, ranges = self._b, self._evolution.ranges
+
+        @functools.cache
+        def may_be(value: Value, truth: bool, depth: int) -> Value:
+            """An integer stands for its lowest bit, which is how Wasm keeps a predicate."""
+            if fixed := self._fixed(value):
+                holds = fixed if fixed.type is PRED else b.apply("ne", b.apply("and", fixed, 1), 0)
+                return holds if truth else b.negate(holds)
+            match value if depth else None:
+                case Value(ops.Logic(kind="not"), [operand]):
+                    return may_be(operand, not truth, depth - 1)
+                case Value(ops.Logic(kind=kind) | ops.Binary(kind="and" | "or" as kind), operands):
+                    parts = [may_be(operand, truth, depth - 1) for operand in operands]
+                    return b.all(*parts) if (kind == "and") == truth else b.any(*parts)
+                case Value(ops.Binary(kind="xor"), [operand, Value(bits=int(mask))]):
+                    return may_be(operand, truth != bool(mask & 1), depth - 1)
+                case Value(ops.Select(), [operand, Value(bits=1), Value(bits=0)]):
+                    return may_be(operand, truth, depth - 1)
+                case Value(ops.Compare(kind="eq" | "ne" as kind), [operand, Value(bits=0)]) if (
+                    operand.type in INTEGERS and ranges[operand] == (0, 1)
+                ):
+                    return may_be(operand, truth == (kind == "ne"), depth - 1)
+            compare = _comparison(value, truth)
+            return self._may_compare(*compare, lasts) if compare and lasts is not None else _TRUE
+
+        return may_be(condition, truth, _CONDITION_DEPTH)
+
+    def _may_compare(self, kind: str, left: Value, right: Value, lasts: Lasts) -> Value:
+        one, other = self._evolution[left], self._evolution[right]
+        if kind in ("eq", "ne"):
+            one, other = one - other, Polynomial.number(one.width, 0)
+        first, second = self._linear(one, lasts), self._linear(other, lasts)
+        if not first or not second:
+            return _TRUE
+        if kind == "ne":
+            b = self._b
+            moves = (
+                b.all(b.apply("ne", s, 0), b.apply("ne", self._last(u, lasts), 0)) for u, s in first.strides.items()
+            )
+            self._is_exact &= self._ranged.keys().isdisjoint(first.strides)
+            return b.any(b.apply("ne", first.base, 0), *moves)
+        return self._b.apply(
+            "le_s", *_narrowed(self._b, self._interval(first, lasts), kind, self._interval(second, lasts))
+        )
+
+
+class _ControlFlow:
+    """What the summariser needs to know of an iteration's blocks. Back edges are left out of all but `exits`."""
+
+    def __init__(self, plan: Plan, walks: Sequence[Walk]) -> None:
+        self._plan, function = plan, plan.iteration.function
+        self.dominators = Dominators(function)
+        blocks = self.dominators.reverse_postorder
+        self._order = {block: position for position, block in enumerate(blocks)}
+        self._following = post_dominators(function)
+        self._loop_of = {block: loop for loop in plan.inner_loops for block in loop.own_blocks}
+        self._back_edges = {edge for loop in plan.inner_loops for edge in loop.back_edges}
+        self._walks = {(access.inst, access.writes): walk for walk in walks for access in walk.accesses}
+        self._written = {walk.pointer for walk in walks if walk.writes}
+        self._loaded = from_memory(function)
+        self.side_exits = set(plan.trips.unsettled)
+        self.forward = {
+            block: [(source, edge) for source, edge in edges if edge not in self._back_edges]
+            for block, edges in incoming_edges(blocks).items()
+        }
+
+        self.members: defaultdict[Loop | None, list[Block | Loop]] = defaultdict(list)  # in the order of a visit
+        for block in blocks:
+            loop = self._loop_of.get(block)
+            self.members[loop].append(block)
+            if loop and block is loop.header:
+                self.members[loop.parent].append(loop)
+        self.exits: dict[Loop, list[tuple[Block, Edge]]] = {}
+        for loop in plan.inner_loops:
+            inside = dict.fromkeys(loop.blocks())
+            self.exits[loop] = [(block, edge) for block in inside for edge in block.edges if edge.target not in inside]
+
+        self.merges = self._merges_that_matter()
+        self.deciders = {block: self._deciders(block) for block in dict.fromkeys(self.merges.values())}
+        self.all_deciders = {branching for found in self.deciders.values() for branching in found}
+
+    def only_test(self, loop: Loop) -> Block | None:
+        """The block with the loop's one exit, if each iteration passes it once."""
+        match self.exits[loop]:
+            case [(block, _)] if self._loop_of[block] is loop and isinstance(block.insts[-1].op, ops.Branch):
+                latches = (own for own in loop.blocks() if not set(own.edges).isdisjoint(loop.back_edges))
+                return block if all(self.dominators.dominates(block, latch) for latch in latches) else None
+        return None
+
+    def always_follows(self, block: Block) -> Block | None:
+        """Its dominator, if every path from there comes to it."""
+        parent = self.dominators.parents.get(block)
+        return parent if parent and self._following[parent] is block else None
+
+    def is_in_a_written_array(self, group: AccessGroup) -> bool:
+        walks = (self._walks.get((access.inst, access.writes)) for access in group.accesses)
+        return any(walk and walk.pointer in self._written for walk in walks)
+
+    def is_harmless(self, block: Block) -> bool:
+        """Whether an inspector would do no better than to take its branch both ways. A wrong guess costs a fallback.
+
+        That is so for a branch on data in an innermost loop, and for one between two versions of a loop.
+        """
+        loop, end = self._loop_of.get(block), self._following[block]
+        if block.insts[-1].args[0] in self._loaded:
+            return bool(loop and not loop.children and not any(map(self._has_checks, loop.own_blocks)))
+        onward = {own: [] if own is end else self._successors(own) for own in self._order}
+        sides = [[own for own in closure([edge.target], onward) if own is not end] for edge in block.edges]
+        have_loops = all(any(self._loop_of.get(own) is not loop for own in side) for side in sides)
+        one, other = ({*self._arrays(side)} for side in sides)
+        return have_loops and one == other
+
+    def _arrays(self, blocks: Iterable[Block]) -> Iterator[object]:
+        for access in accesses_of(inst for block in blocks for inst in block.insts):
+            if walk := self._walks.get((access.inst, access.writes)):
+                yield walk.array, walk.writes
+
+    def _has_checks(self, block: Block) -> bool:
+        return any(inst in self.side_exits or isinstance(inst.op, ops.Measure) for inst in block.insts)
+
+    def _successors(self, block: Block) -> list[Block]:
+        return [edge.target for edge in block.edges if edge not in self._back_edges]
+
+    def _merges_that_matter(self) -> dict[Value, Block]:
+        """The parameters that paths give different values, where an address, a check or the way to one needs them."""
+        evolution, accesses = self._plan.evolution, self._plan.accesses
+        needed = [value for access in accesses for value in (access.address, access.length)]
+        has_work = {block for block in self._order if self._has_checks(block) or any(accesses_of(block.insts))}
+        idle = {loop for loop in self._plan.inner_loops if has_work.isdisjoint(loop.blocks())}
+        for block in self._order:
+            if self._loop_of.get(block) not in idle:
+                tests = (i for i in block.insts if i.edges or i in self.side_exits or isinstance(i.op, ops.Measure))
+                needed += [inst.args[0] for inst in tests if inst.args]
+        sources = {result: inst.args for inst in evolution.function.insts() for result in inst.results}
+        sources |= {param: [*merge.forward, *merge.back] for param, merge in evolution.merges.items()}
+        return {
+            value: merge.block
+            for value in closure((value for value in needed if value not in self._loaded), sources)
+            if (merge := evolution.merges.get(value)) and merge.block and not merge.back
+            if value.type in (*INTEGERS, PRED)
+        }
+
+    def _deciders(self, merge: Block) -> list[Block]:
+        """The blocks from whose branch two paths lead to the merge without meeting before it."""
+        top = self.dominators.parents[merge]
+        sources = {block: [source for source, _ in edges] for block, edges in self.forward.items() if block is not top}
+        passed: dict[Block, frozenset[Block]] = {merge: frozenset()}  # on every path from a block to the merge
+        found = []
+        for block in sorted(closure([merge], sources), key=self._order.__getitem__, reverse=True)[1:]:
+            ways = [passed[target] for target in self._successors(block) if target in passed]
+            common = frozenset.intersection(*ways) if ways else frozenset()
+            if len(ways) > 1 and not common:
+                found.append(block)
+            passed[block] = common | {block}
+        return found
+
+
+def _describe(group: AccessGroup, inner: int, warps: WarpMapping | None) -> BoundedGroup:
+    rules = InspectedGroup(group.memory, group.writes, True) if group.is_promoted else describe(group.accesses, warps)
+    return BoundedGroup(rules, group.low, inner, tuple(group.alignments))
+
+
+def _comparison(condition: Value, holds: bool) -> tuple[str, Value, Value] | None:
+    """The kind and the operands of a comparison of integers that is true where the condition is `holds`."""
+    match condition:
+        case Value(ops.Compare(kind=kind), [left, right]) if left.type in INTEGERS:
+            return kind if holds else opposite(kind), left, right
+    return None
+
+
+def _ratio(address: Polynomial, index: Polynomial, moving: Sequence[int]) -> Polynomial | None:
+    """What the address multiplies the index by, if it has no other use for the unknowns that move the index."""
+    if not moving or not (own := index.split(moving[0])) or not (whole := address.split(moving[0])):
+        return None
+    scale = whole[0].divided(own[0].as_number) if own[0].as_number else None
+    return scale if scale and (address - scale * index).unknowns.isdisjoint(moving) else None
+
+
+def _is_within(b: Builder, value: Value, limit: int) -> Value:
+    return b.apply("lt_u", b.add(value, limit), 2 * limit)
+
+
+def _narrowed(b: Builder, own: Interval, kind: str, other: Interval) -> Interval:
+    """Takes in all of its values that compare so with some value of the other."""
+    (low, high), (least, most), margin = own, other, int(kind[1] == "t")
+    if kind == "eq":
+        return b.apply("max_s", low, least), b.apply("min_s", high, most)
+    if kind == "ne":
+        is_low, is_high = (b.all(b.apply("eq", end, least), b.apply("eq", end, most)) for end in own)
+        return b.select(is_low, b.add(low, 1), low), b.select(is_high, b.sub(high, 1), high)
+    is_signed = kind.endswith("_s")
+    if kind[0] == "l":
+        applies = _TRUE if is_signed else b.apply("ge_s", least, 0)
+        new = low if is_signed else b.apply("max_s", low, 0), b.apply("min_s", high, b.sub(most, margin))
+    else:
+        applies = _TRUE if is_signed else b.all(b.apply("ge_s", least, 0), b.apply("ge_s", low, 0))
+        new = b.apply("max_s", low, b.add(least, margin)), high
+    return b.select(applies, new[0], low), b.select(applies, new[1], high)
