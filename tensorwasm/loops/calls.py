@@ -22,7 +22,7 @@ from ..passes.inline import inline_into
 from ..passes.state import Compilation
 from .iteration import Iteration
 from .promote import promote_stack_pointer
-from .reasons import Serial, StaysSerial, place
+from .reasons import Serial, place
 
 _MAX_OPS = 10_000  # in an iteration
 _OBSTACLES: dict[type, str] = {
@@ -93,10 +93,6 @@ class Callees:
                     return f"it {_OBSTACLES.get(type(op), f'has a {type(op).__name__}')}{place(inst)}"
         return None
 
-    def check(self, header: Block, blocks: list[Block]) -> None:
-        if serial := self.obstacle_in(header, blocks):
-            raise StaysSerial(serial.reason)
-
     def obstacle_in(self, header: Block, blocks: list[Block]) -> Serial | None:
         """What keeps the loop with these blocks from being outlined, if anything does."""
         plain = _paths_avoiding(self.needs_host, blocks, header, lambda b: any(e.target is header for e in b.edges))
@@ -155,11 +151,6 @@ def absorb_calls(c: Compilation, callees: Callees, iteration: Iteration) -> None
         iteration.cut(callees.needs_host)
     if c.stack_pointer is not None:
         promote_stack_pointer(iteration, c.stack_pointer)
-
-
-def cut_stack_arrays(iteration: Iteration, index: int | None) -> None:
-    if serial := exit_at_stack_arrays(iteration, index):
-        raise StaysSerial(serial.reason)
 
 
 def exit_at_stack_arrays(iteration: Iteration, index: int | None) -> Serial | None:

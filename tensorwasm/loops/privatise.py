@@ -36,7 +36,7 @@ from .evolution import Evolution
 from .footprints import Access, accesses_of
 from .iteration import INSPECTED_EXIT, Iteration, StackFrame
 from .promote import PromotedRange
-from .reasons import NoScratch, Serial, StaysSerial, place
+from .reasons import Serial, place
 
 _WORD = 4
 _SPACE = "generic"
@@ -62,13 +62,6 @@ class FrameLayout(Record):
     tops: list[Value]  # values of the stack pointer. The frame ends at the highest
     size: int
     grain: int  # every access is a multiple of so many bytes
-
-
-def privatise_frame(iteration: Iteration, index: int | None, outside: Mapping[Value, int]) -> PromotedRange:
-    layout = find_private_frame(iteration, index, outside)
-    if not isinstance(layout, FrameLayout):
-        raise StaysSerial(layout.reason) if layout else NoScratch
-    return make_private(iteration, layout)
 
 
 def find_private_frame(

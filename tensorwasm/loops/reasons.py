@@ -21,9 +21,5 @@ class StaysSerial(Exception):
     """The reason why a loop cannot run in parallel."""
 
 
-class NoScratch(StaysSerial):
-    """A private copy of the stack frame would not help."""
-
-
 def place(inst: Inst | None) -> str:
     return "" if inst is None or inst.offset is None else f" at offset {inst.offset:#x}"

@@ -11,7 +11,7 @@ so their states also hold the number of the iteration that set them, which settl
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 from ..ir import ops
@@ -24,13 +24,6 @@ from .evolution import Evolution, can_rebuild
 from .iteration import INSPECTED_EXIT, Carried, Held, Iteration
 from .monoids import Best, Cycle, Operator, classify, recurrence
 from .reasons import Serial
-
-
-def find_reductions(evolution: Evolution, replayed: Container[Carried], fast_math: bool) -> list[Reduction] | Serial:
-    """For all the carried values that are neither inductions nor replayed."""
-    iteration = evolution.iteration
-    components = [[c] for c in iteration.carried if c not in evolution.steps and c not in replayed]
-    return build_reductions(evolution, classify(iteration, components, fast_math))
 
 
 def build_reductions(evolution: Evolution, classified: Iterable[Cycle | Serial]) -> list[Reduction] | Serial:

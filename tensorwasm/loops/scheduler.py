@@ -96,7 +96,7 @@ class _Scheduler:
             return changed(schedule, decision=outcome.result, graph=outcome.graph)
 
         run, graph = self._widened(outcome.result, outcome.graph)
-        run.product = recognise(run.plan, run.plan.copy, self._c.options)
+        run.product = recognise(run.plan, self._c.options)
         is_heavy = run.plan.inner_loops and not (are_all_parallel(schedule.children) and loop.height > 2)
         decision = Parallel(run, _FEWEST_ROWS if is_heavy else _FEWEST_TRIPS, True, calls_host, reentry)
         children = without_middle_kernels(schedule.children, len(run.plan.levels))

@@ -1,20 +1,25 @@
 """Recognises a nest that is a matrix product, so that it can run on the tiled kernels with the same bits.
 
-What each lane computes is proved here. Which elements it goes through is only guessed, and checked at run time.
+The nest is already known to be parallel. The rest of the work is split between compile time and run time:
+
+- The *arithmetic* is proved. Each result is a first value plus products of loaded elements, each added exactly once,
+  and for floats in one chain. `dots` does so for the loop order i, j, k, and `rows` for i, k, j.
+- *Which* elements those are is hard to prove through LLVM's unrolling, so `matrices` guesses A, B and C from the scalar
+  evolution of the addresses. A copy of the nest, the *check*, compares each term's addresses with that guess. The
+  run-time test evaluates the check, and if it disagrees, the nest runs as an ordinary parallel one.
+
+Whatever else the nest does, such as adding a bias or a ReLU, is cut out as parts that run before and after the matmul.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from ...abi.targets import Target
 from ...errors import Unsupported
 from ...ir import ops
-from ...ir.types import ElemType
+from ...ir.types import BITS, ElemType
 from ...options import Options
 from ...support.records import Record
 from ..plan import Plan
-from ..reasons import StaysSerial
 
 
 class Recognised(Record):
@@ -36,42 +41,38 @@ class Recognised(Record):
         return f"a product of {self.op.inputs} matrices " + ("on tensor cores" if on_tensor_cores else f"that {how}")
 
 
-def recognise(plan: Plan, plan_again: Callable[[], Plan], options: Options) -> Recognised | None:
-    """`plan_again` makes another like `plan`, to be cut down."""
-    multiplies = any(isinstance(inst.op, ops.VecMul | ops.Dot) for inst in plan.iteration.function.insts())
-    depth = len(plan.levels) + max((loop.height for loop in plan.inner_loops), default=0)
-    writes_cells = bool(plan.globals) or any(region.writes for region in plan.promoted)
-    if not multiplies or depth != 2 or len(plan.levels) > 1 or plan.reductions or writes_cells or plan.has_histograms:
+def recognise(plan: Plan, options: Options) -> Recognised | None:
+    """It leaves the plan as it is."""
+    if not _has_the_shape(plan):
         return None
     # Imported late, since few nests get this far.
-    from ...matmul.plan import plan_product
-    from .dots import Dots
-    from .rows import Rows
+    from ...matmul.plan import plan_matmul
+    from .dots import match_dots
+    from .rows import match_rows
 
-    form = Dots if plan.levels else Rows
-
-    def part(make: str) -> Plan:
-        getattr(nest := form(plan_again()), make)()
-        nest.plan.analyse()
-        return nest.plan
-
+    if not (match := match_dots(plan.copy()) if plan.levels else match_rows(plan.copy())):
+        return None
+    inputs = ElemType.TF32 if match.inputs is ElemType.F32 and options.tf32 else match.inputs
+    op = ops.MatrixProduct(inputs, match.sums, match.layout)
+    is_ordered = inputs in (ElemType.F32, ElemType.F64) and not options.fast_math
     try:
-        nest = form(plan_again())
-        before, after = (
-            part(m) if has else None for m, has in (("make_before", nest.has_before), ("make_after", nest.has_after))
-        )
-        nest.make_check()
-        nest.plan.iteration.keep_only(ops.TrapIf, ops.Measure)
-        nest.plan.analyse()
-        if any(access.inst in nest.late_loads for access in nest.plan.accesses):
-            return None  # the check stores nothing, so it could be steered by what is no longer there
-        inputs = ElemType.TF32 if nest.inputs is ElemType.F32 and options.tf32 else nest.inputs
-        op = ops.MatrixProduct(inputs, nest.sums, nest.claims.layout)
-        is_ordered = inputs in (ElemType.F32, ElemType.F64) and not options.fast_math
-        plan_product(op, Target.of(options.arch), options.engine, options.tile, is_ordered)
-    except (StaysSerial, Unsupported):
+        plan_matmul(op, Target.of(options.arch), options.engine, options.tile, is_ordered)
+    except Unsupported:  # the options ask for an engine or a tile that has no kernel for these types
         return None
     # The check's sums of an address and an offset wrap, and the nest's would trap. Such a sum is below the offset.
     reach = max(access.offset + access.alignment for access in plan.accesses)
-    suffices_from = reach if nest.is_all_checked and not plan.promoted and not nest.plan.accesses else None
-    return Recognised(op, is_ordered, nest.is_direct, nest.accumulates, nest.plan, before, after, suffices_from)
+    suffices_from = reach if match.is_all_checked and not plan.promoted and not match.check.accesses else None
+    return Recognised(
+        op, is_ordered, match.is_direct, match.accumulates, match.check, match.before, match.after, suffices_from
+    )
+
+
+def _has_the_shape(plan: Plan) -> bool:
+    """Three loops that multiply, and whose iterations leave nothing but their stores."""
+    iteration = plan.iteration
+    depth = 1 + len(plan.levels) + max((loop.height for loop in plan.inner_loops), default=0)
+    if depth != 3 or len(plan.levels) > 1 or not iteration.function.has((ops.VecMul, ops.Dot)):
+        return False
+    if plan.reductions or plan.has_histograms or plan.globals or any(promoted.writes for promoted in plan.promoted):
+        return False
+    return plan.strides.width == BITS[iteration.module.address_type()]

@@ -1,8 +1,14 @@
-"""A product in the order i, j, k: each cell of C is a dot product, between a first value and an epilogue."""
+"""A matmul in the order i, j, k: each element of C is a dot product, between a first value and an epilogue.
+
+The loops over i and j have been collapsed, so an iteration computes one element. That element is promoted to a
+register, and `sums` then looks for a value that is the sum of all the products. If the iteration stores just that, the
+matmul goes straight to C. Otherwise it goes to a temporary matrix: the part before it stores each first value there,
+and the part after it loads each sum and runs the epilogue.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from ... import abi
 from ...analysis.flows import closure, forward_flows
@@ -10,181 +16,215 @@ from ...analysis.loops import find_loops
 from ...analysis.slices import Scope
 from ...ir import ops
 from ...ir.builder import Builder, Variable
-from ...ir.core import Inst, TensorWasmOp, Value, constant
+from ...ir.core import Function, Inst, TensorWasmOp, Value, constant
 from ...ir.ssa import merge_equal_params
-from ...ir.types import F32, F64, I32, I64, PRED, ElemType
+from ...ir.types import BITS, F32, F64, I32, I64, PRED, ElemType
 from ...passes.nans import canonicalise_function, uncanonicalised
+from ...passes.promote import promote
 from ..evolution import invariants
 from ..footprints import Access
 from ..inspector import after_a_store
-from ..iteration import SIDE_EXIT
+from ..iteration import SIDE_EXIT, Iteration
 from ..plan import Plan
-from .claims import Claims, NotAProduct, add_row_number, are_all_checked, measure_count
-from .sums import find_sum
+from .matrices import (
+    Addresses,
+    Check,
+    Match,
+    Sites,
+    add_row_number,
+    are_all_checked,
+    copy_for_part,
+    keep_only,
+    layout_of,
+    measure_count,
+)
+from .sums import Sum, find_sum
 
 
-class Dots:
-    """The plan has collapsed one level. Each `make_` method uses it up."""
+def match_dots(plan: Plan) -> Match | None:
+    """The plan has one collapsed level. It becomes the check."""
+    iteration, row = plan.iteration, add_row_number(plan)
+    iteration.require({access.inst for access in plan.accesses if access.writes})
+    plan.analyse()
+    late_loads = after_a_store(iteration.function)
+    if not (old := _promote_element(plan, row)):
+        return None
+    has_nans = _drop_canonicalisation(iteration)
+    plan.analyse()
+    if not iteration.comes_round or not (found := _find_dot_product(iteration)):
+        return None
+    sums, types = ElemType(str(found.value.type)), {left.type for own in found.terms.values() for left, _ in own}
+    addresses = Addresses(plan, "ijk")
+    sites = _sites(found, addresses, is_ordered=sums.is_float)
+    if len(types) > 1 or not (matrices := addresses.guess_all("ab", sites)):
+        return None
 
-    def __init__(self, plan: Plan) -> None:
-        self.plan, iteration = plan, plan.iteration
-        self._row, (self._level,) = add_row_number(plan), plan.levels
-        stores = [access for access in plan.accesses if access.writes]
-        if not stores or not isinstance(op := stores[-1].inst.op, ops.StoreUnified) or op.lanes > 1 or op.memory:
-            raise NotAProduct
-        self._store = ops.StoreUnified(op.elem, 1, memory=op.memory)
-        iteration.require({store.inst for store in stores})
-        plan.analyse()
-        self.late_loads = after_a_store(iteration.function)
-        self._keep_cell_in_a_register([access for access in plan.accesses if access.writes])
-        self._has_mends = self._drop_mends()
+    (element,) = (access for access in plan.accesses if access.writes)
+    stored = uncanonicalised(element.inst.args[1])
+    is_plain = stored is uncanonicalised(found.value) and element.alignment == sums.bytes and found.first in (None, old)
+    is_direct = is_plain and addresses.is_row_major(element)
+    before = after = None
+    if is_direct:
+        if not (matrix := addresses.guess("c", [[element]])):
+            return None
+        matrices["c"] = matrix
+    else:
+        parts = _Parts(plan, row, found, late_loads, has_nans)
+        if (found.first and not (before := parts.before(found.first))) or not (after := parts.after()):
+            return None
+    is_all_checked = is_direct and are_all_checked(iteration.function.blocks, sites, (element.inst, old.inst))
+    check = Check(plan, matrices)
+    _build_check(plan, check, row, sites, element, is_direct)
+    if not check.finish(late_loads):
+        return None
+    accumulates = found.first is not None
+    return Match(types.pop(), sums, layout_of(matrices), is_direct, accumulates, is_all_checked, plan, before, after)
 
-        plan.analyse()
-        function = iteration.function
-        looping = {block for loop in find_loops(function) for block in loop.own_blocks}
-        always = iteration.always_run()
-        once = [block for block in function.blocks if block not in looping and block.insts[-1] in always]
-        used = [(value, block) for block in once for inst in block.insts for value in inst.args if value.bits is None]
-        if not (found := find_sum(function, [use for use in reversed(used) if use[0].type in (I32, F32, F64)])):
-            raise NotAProduct
-        self._sum = found
-        self.sums = ElemType(str(found.value.type))
-        self._guess()
 
-    def _keep_cell_in_a_register(self, stores: list[Access]) -> None:
-        """Leaves one store, at the end. Stops make sure that what was taken for the cell really is."""
-        plan, iteration = self.plan, self.plan.iteration
-        claims = Claims(plan, "ijk")
-        place, store = claims.place(stores[0]), self._store
-        is_whole = store.size >= 4
-        same = {a.inst: a for a in plan.accesses if a.writes or (is_whole and claims.place(a) == place)}
-        if any(getattr(a.inst.op, "size", 0) != store.size or a.memory != store.memory for a in same.values()):
-            raise NotAProduct
-        state: list[tuple[Value, Variable, Variable]] = []
+def _promote_element(plan: Plan, row: Value) -> Value | None:
+    """Leaves one store, at the end, and gives the element's value before the iteration.
 
-        def start(b: Builder) -> None:
-            scope = Scope(b, {param: param for param in plan.inputs})
-            address = claims.at(scope, stores[0], [self._row, self._level.number])
-            old = b.emit(ops.LoadUnified(store.elem, 1, memory=store.memory), address)
-            state.append((address, Variable(b, old), Variable(b, constant(PRED, 1))))
-            self._old = old
+    Side exits make sure that each access which was taken for one of the element really is.
+    """
+    iteration, stores = plan.iteration, [access for access in plan.accesses if access.writes]
+    if not stores or not isinstance(last := stores[-1].inst.op, ops.StoreUnified) or last.lanes > 1 or last.memory:
+        return None
+    store, place = ops.StoreUnified(last.elem, 1), plan.strides.place(stores[0])
+    is_whole = store.size >= 4  # a narrower store does not keep all of its value
+    own = {a.inst: a for a in plan.accesses if a.writes or (is_whole and plan.strides.place(a) == place)}
+    if any(a.memory or not isinstance(a.inst.op, ops.MemoryAccess) or a.alignment != store.size for a in own.values()):
+        return None
+    starts: dict[str, Value] = {}
 
-        def follow(b: Builder, inst: Inst) -> Sequence[Value] | None:
-            ((address, cell, is_unwritten),) = state
-            if iteration.is_end(inst):
-                b.trap_if(is_unwritten.get(), SIDE_EXIT)
-                b.do(store, address, cell.get())
-                self._last_store = b.block.insts[-1]
-            if inst not in same:
-                return None
-            b.trap_if(b.apply("ne", b.add(inst.args[0], same[inst].offset), address), SIDE_EXIT)
-            if isinstance(inst.op, ops.LoadUnified):
-                return [b.bitcast(cell.get(), inst.op.type)]
-            cell.set(b.bitcast(inst.args[1], store.type))
-            is_unwritten.set(constant(PRED, 0))
+    def start(b: Builder) -> dict[str, Value]:
+        scope = Scope(b, {param: param for param in plan.inputs})
+        address = Addresses(plan, "ijk").at(scope, stores[0], row, plan.levels[0].number)
+        old = b.emit(ops.LoadUnified(store.elem, 1), address)
+        starts.update(address=address, element=old, is_unwritten=constant(PRED, 1))
+        return starts
+
+    def test(b: Builder, inst: Inst, variables: Mapping[str, Variable]) -> None:
+        if iteration.is_end(inst):
+            b.trap_if(variables["is_unwritten"].get(), SIDE_EXIT)
+            b.do(store, starts["address"], variables["element"].get())
+        elif access := own.get(inst):
+            b.trap_if(b.apply("ne", b.add(access.address, access.offset), starts["address"]), SIDE_EXIT)
+            if access.writes:
+                variables["is_unwritten"].set(constant(PRED, 0))
+
+    accesses = dict.fromkeys(own, "element")
+    promote(iteration.module, iteration.function, accesses, start, (ops.MemoryAccess, ops.Return), test)
+    iteration.tidy()
+    return starts["element"]
+
+
+def _drop_canonicalisation(iteration: Iteration) -> bool:
+    """With its NaNs left as they are, the element is the very same value as the sum that LLVM keeps beside it.
+
+    A float from before the nest keeps its own, since nothing here would say that it needs one. Says if any went.
+    """
+    function, fixed = iteration.function, invariants(iteration)
+    choices = forward_flows(function, lambda inst: isinstance(inst.op, ops.Select))
+    inputs = closure((value for value in fixed if value.type not in (I32, I64)), choices)
+    results = (result for inst in function.insts() for result in inst.results if result not in fixed)
+    raw = {
+        value: source for value in results if (source := uncanonicalised(value)) is not value and source not in inputs
+    }
+    function.substitute(raw)
+    merge_equal_params(function)
+    iteration.tidy()
+    return bool(raw)
+
+
+def _looping_insts(function: Function) -> set[Inst]:
+    return {inst for loop in find_loops(function) for block in loop.own_blocks for inst in block.insts}
+
+
+def _find_dot_product(iteration: Iteration) -> Sum | None:
+    """The last such value that is used in a block which every iteration runs once."""
+    function = iteration.function
+    once = iteration.always_run() - _looping_insts(function)
+    blocks = (block for block in function.blocks if block.insts[-1] in once)
+    used = [(value, block) for block in blocks for inst in block.insts for value in inst.args if value.bits is None]
+    return find_sum(function, [use for use in reversed(used) if use[0].type in (I32, F32, F64)])
+
+
+def _sites(found: Sum, addresses: Addresses, is_ordered: bool) -> Sites:
+    sites = {}
+    for block, terms in found.terms.items():
+        pairs = (sorted((element.access for element in term), key=addresses.moves_with_rows) for term in terms)
+        own = [{"a": a, "b": b} for b, a in pairs]
+        sites[block.insts[-1]] = own if is_ordered else addresses.in_order(own)
+    return sites
+
+
+def _build_check(plan: Plan, check: Check, row: Value, sites: Sites, element: Access, is_direct: bool) -> None:
+    (level,) = plan.levels
+    indices = {"i": row, "j": level.number}
+    counters: dict[str, Variable] = {}
+
+    def start(b: Builder) -> None:
+        check.start(b)
+        counters["k"] = Variable(b, constant(I32, 0))
+
+    def count(b: Builder, inst: Inst) -> Sequence[Value] | None:
+        k = counters["k"]
+        for site in sites.get(inst, ()):
+            for name, access in site.items():
+                check.expect(b, name, access, indices | {"k": k.get()})
+            k.set(b.add(k.get(), 1))
+        if plan.iteration.is_end(inst):
+            measure_count(b, "k", k.get())
+            measure_count(b, "n", level.width)
+            if is_direct:
+                check.expect(b, "c", element, indices)
+        return [] if inst is element.inst else None
+
+    plan.iteration.rewrite(TensorWasmOp, count, start)
+
+
+class _Parts:
+    """Cuts out what runs before and after a matmul that goes to a temporary matrix."""
+
+    def __init__(self, plan: Plan, row: Value, found: Sum, late_loads: Container[Inst], has_nans: bool) -> None:
+        self._plan, self._row, self._sum = plan, row, found.value
+        self._late_loads, self._has_nans = late_loads, has_nans
+
+    def before(self, first: Value) -> Plan | None:
+        part, insts, values = copy_for_part(self._plan)
+
+        def store_first(b: Builder, store: Inst) -> list[Value]:
+            b.store(values.get(first, first), self._temporary(b))
             return []
 
-        iteration.rewrite((ops.MemoryAccess, ops.Return), follow, start)
+        part.iteration.rewrite(ops.StoreUnified, store_first)
+        return self._finish(part, insts)
 
-    def _drop_mends(self) -> bool:
-        """With its NaNs left as they are, the cell is the very same value as the sum that LLVM keeps beside it."""
-        iteration = self.plan.iteration
-        function, fixed = iteration.function, invariants(iteration)
-        results = (result for inst in function.insts() for result in inst.results if result not in fixed)
-        inputs = closure((value for value in fixed if value.type not in (I32, I64)), forward_flows(function, _merges))
-        mends = {
-            v: uncanonicalised(v) for v in results if uncanonicalised(v) is not v and uncanonicalised(v) not in inputs
-        }
-        function.substitute(mends)
-        merge_equal_params(function)
-        iteration.tidy()
-        return bool(mends)
-
-    def _guess(self) -> None:
-        self.claims = claims = Claims(self.plan, "ijk")
-        found = self._sum
-        types = {left.type for terms in found.terms.values() for left, _ in terms}
-        self.inputs = types.pop()
-        self._sites = {}
-        for block, terms in found.terms.items():
-            pairs = (sorted((e.access for e in term), key=claims.moves_with_rows) for term in terms)
-            sites = [{"a": a, "b": b} for b, a in pairs]
-            self._sites[block.insts[-1]] = sites if self.sums.is_float else claims.in_order(sites)
-        if types:
-            raise NotAProduct
-        for name in "ab":
-            claims.guess(name, [[site[name] for site in sites] for sites in self._sites.values()])
-
-        store = self._last_store
-        self._cell = Access(store, store.args[0], 0, constant(I64, self._store.size), self._store.memory, True)
-        is_plain = uncanonicalised(store.args[1]) is uncanonicalised(found.value) and self._store.elem is self.sums
-        self.is_direct = is_plain and found.first in (None, self._old) and claims.is_row_major(self._cell)
-        self.accumulates = found.first is not None
-        self.has_before, self.has_after = self.accumulates and not self.is_direct, not self.is_direct
-        if self.is_direct:
-            claims.guess("c", [[self._cell]])
-        blocks = self.plan.iteration.function.blocks
-        self.is_all_checked = self.is_direct and are_all_checked(blocks, self._sites, (store, self._old.inst))
-
-    def make_check(self) -> None:
-        indices = {"i": self._row, "j": self._level.number}
-        line: list[Variable] = []
-
-        def start(b: Builder) -> None:
-            self.claims.start_check(b)
-            line.append(Variable(b, constant(I32, 0)))
-
-        def check(b: Builder, inst: Inst) -> Sequence[Value] | None:
-            for site in self._sites.get(inst, ()):
-                for name, access in site.items():
-                    self.claims.check(b, name, access, indices | {"k": line[0].get()})
-                line[0].set(b.add(line[0].get(), 1))
-            if self.plan.iteration.is_end(inst):
-                measure_count(b, "k", line[0].get())
-                measure_count(b, "n", self._level.width)
-                if self.is_direct:
-                    self.claims.check(b, "c", self._cell, indices)
-            return [] if inst is self._last_store else None
-
-        self.plan.iteration.rewrite(TensorWasmOp, check, start)
-
-    def make_before(self) -> None:
-        first = self._sum.first
-        assert first
-        self._keep(lambda b, inst: b.store(first, self._temporary(b)))
-
-    def make_after(self) -> None:
-        loaded: list[Value] = []
+    def after(self) -> Plan | None:
+        part, insts, values = copy_for_part(self._plan)
+        total = values[self._sum]
 
         def load_sum(b: Builder) -> None:
-            loaded.append(b.load(self._sum.value.type, self._temporary(b)))
-            b.replacements[self._sum.value] = loaded[0]
+            b.replacements[total] = b.load(total.type, self._temporary(b))
 
-        self._keep(lambda b, inst: b.do(inst.op, *inst.args), load_sum)
+        part.iteration.rewrite((), lambda *_: None, load_sum)
+        if not self._finish(part, insts):
+            return None
         # In a loop, the value may have stood for each partial sum in turn.
-        looping = (block for loop in find_loops(self.plan.iteration.function) for block in loop.own_blocks)
-        if any(loaded[0] in inst.uses() for block in looping for inst in block.insts):
-            raise NotAProduct
+        used_in_loops = (value for inst in _looping_insts(part.iteration.function) for value in inst.uses())
+        return None if any(isinstance(value.op, ops.RawLoad) for value in used_in_loops) else part
 
     def _temporary(self, b: Builder) -> Value:
-        number = b.add(b.mul(self._row, self._level.width), self._level.number)
-        return b.add(b.ambient(abi.PRODUCT), b.mul(number, self.sums.bytes))
+        (level,) = self._plan.levels
+        number = b.add(b.mul(self._row, level.width), level.number)
+        return b.add(b.ambient(abi.PRODUCT), b.mul(number, BITS[self._sum.type] // 8))
 
-    def _keep(self, store: Callable[[Builder, Inst], None], prologue: Callable[[Builder], None] | None = None) -> None:
-        def replace(b: Builder, inst: Inst) -> list[Value]:
-            store(b, inst)
-            return []
-
-        iteration = self.plan.iteration
-        iteration.rewrite(ops.StoreUnified, replace, prologue)
-        iteration.keep_only(ops.StoreUnified, ops.RawStore)
-        if self._has_mends:
-            canonicalise_function(iteration.function)
-        # One of these might have read the cell, by another pointer, while that was in memory.
-        if any(isinstance(i.op, ops.LoadUnified) and i in self.late_loads for i in iteration.function.insts()):
-            raise NotAProduct
-
-
-def _merges(inst: Inst) -> bool:
-    """What comes from before the nest may be a NaN that is still to be mended."""
-    return isinstance(inst.op, ops.Select)
+    def _finish(self, part: Plan, insts: Mapping[Inst, Inst]) -> Plan | None:
+        if not keep_only(part, ops.StoreUnified, ops.RawStore):
+            return None
+        if self._has_nans:
+            canonicalise_function(part.iteration.function)
+            part.analyse()
+        # One of these might have read the element, by another pointer, while that was in memory.
+        late = {twin for inst, twin in insts.items() if inst in self._late_loads}
+        return None if any(not access.writes and access.inst in late for access in part.accesses) else part

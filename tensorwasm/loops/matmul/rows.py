@@ -1,4 +1,9 @@
-"""A product in the order i, k, j: a row of C gets a multiple of each row of B added to it, in memory."""
+"""A matmul in the order i, k, j: a row of C gets a multiple of each row of B added to it, in memory.
+
+An iteration is one row. Every store in its loop over k must be `c = c + a * b`, lane by lane, and the check shows that
+these go along the row once for each k. What the iteration does before and after that loop, such as clearing the row,
+may be anything: it is cut out, and runs before and after the matmul.
+"""
 
 from __future__ import annotations
 
@@ -6,121 +11,148 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ...analysis.flows import closure
+from ...analysis.loops import Loop
 from ...ir import ops
 from ...ir.builder import Builder, Variable
 from ...ir.core import Block, Inst, TensorWasmOp, Value, constant
 from ...ir.types import I32, I64, ElemType
 from ...passes.nans import uncanonicalised
+from ...support.records import Record
 from ..candidates import Candidates
 from ..footprints import Access, accesses_of
 from ..inspector import after_a_store
 from ..iteration import SIDE_EXIT
 from ..plan import Plan
-from .claims import Claims, NotAProduct, Site, add_row_number, are_all_checked, measure_count
-from .terms import element, terms
+from .matrices import (
+    Addresses,
+    Check,
+    Match,
+    Site,
+    Sites,
+    add_row_number,
+    are_all_checked,
+    copy_for_part,
+    keep_only,
+    layout_of,
+    measure_count,
+)
+from .terms import Element, Term, element, terms
 
 
-class Rows:
-    """What an iteration does before and after its loop over k may be anything. Each `make_` method uses the plan up."""
+class _Update(Record):
+    """One lane of a store, which adds a term to what a load gave."""
 
-    is_direct = accumulates = True
+    store: Access
+    old: Element
+    term: Term
 
-    def __init__(self, plan: Plan) -> None:
-        self.plan, self._row = plan, add_row_number(plan)
-        function = plan.iteration.function
-        self._loops = [x for x in Candidates(plan.iteration.module, function).loops if not x.parent and x.children]
-        inside = {block for loop in self._loops for block in loop.blocks()}
-        successors = {block: [edge.target for edge in block.edges] for block in function.blocks}
-        later = closure((edge.target for b in inside for edge in b.edges if edge.target not in inside), successors)
-        if not inside or not inside.isdisjoint(later):
-            raise NotAProduct
-        self._after = {inst for block in later for inst in block.insts}
-        self._before = {
-            i for block in function.blocks if block not in inside and block not in later for i in block.insts
-        }
-        self.has_before, self.has_after = (any(a.writes for a in accesses_of(x)) for x in (self._before, self._after))
 
-        self.late_loads = after_a_store(function)
+def match_rows(plan: Plan) -> Match | None:
+    """The plan becomes the check."""
+    row, function = add_row_number(plan), plan.iteration.function
+    # LLVM may have made several versions of the loop over k, of which one runs.
+    loops = [loop for loop in Candidates(plan.iteration.module, function).loops if not loop.parent and loop.children]
+    inside = {block for loop in loops for block in loop.blocks()}
+    successors = {block: [edge.target for edge in block.edges] for block in function.blocks}
+    later = closure((target for block in inside for target in successors[block] if target not in inside), successors)
+    if not inside or not inside.isdisjoint(later):
+        return None
+    earlier = [block for block in function.blocks if block not in inside and block not in later]
 
-        self.claims = claims = Claims(plan, "ikj", [loop.header for loop in self._loops])
-        self._types: set[tuple[ElemType, ElemType]] = set()
-        found = {block: self._sites_in(block) for block in function.blocks if block in inside}
-        self._sites = {block.insts[-1]: claims.in_order(sites) for block, sites in found.items() if sites}
-        reached = {access.inst for sites in found.values() for site in sites for access in site.values()}
-        if len(self._types) != 1 or not reached.isdisjoint(self._before):
-            raise NotAProduct
-        ((self.inputs, self.sums),) = self._types
-        for name in "abc":
-            claims.guess(name, [[site[name] for site in sites] for sites in self._sites.values()])
-        if claims.matrices["c"].axes != "ij":
-            raise NotAProduct
-        self.is_all_checked = are_all_checked(function.blocks, self._sites)
+    addresses = Addresses(plan, "ikj", [loop.header for loop in loops])
+    sites: dict[Inst, list[Site]] = {}
+    types: set[tuple[ElemType, ElemType]] = set()
+    for block in filter(inside.__contains__, function.blocks):
+        if (updates := _updates_in(block)) is None:
+            return None
+        if updates:
+            sites[block.insts[-1]] = addresses.in_order([_site(update, addresses) for update in updates])
+            types.update((update.term[0].type, update.old.type) for update in updates)
+    reached = {access.inst for own in sites.values() for site in own for access in site.values()}
+    if len(types) != 1 or any(not reached.isdisjoint(block.insts) for block in earlier):
+        return None
+    if not (matrices := addresses.guess_all("abc", sites)) or matrices["c"].axes != "ij":
+        return None
 
-    def _sites_in(self, block: Block) -> list[Site]:
-        sites = [site for store in accesses_of(block.insts) if store.writes for site in self._updates(store)]
-        # What was loaded further back may be from before an earlier addition to the cell.
-        if any(site["old"].inst not in block.insts for site in sites):
-            raise NotAProduct
-        return sites
+    parts: dict[str, Plan] = {}
+    for name, blocks in (("before", earlier), ("after", later)):
+        insts = {inst for block in blocks for inst in block.insts}
+        if any(access.writes for access in accesses_of(insts)):
+            if not (part := _part(plan, insts)):
+                return None
+            parts[name] = part
+    is_all_checked, late_loads = are_all_checked(function.blocks, sites), after_a_store(function)
+    check = Check(plan, matrices)
+    _build_check(plan, check, row, sites, loops)
+    if not check.finish(late_loads):
+        return None
+    ((inputs, sums),), layout = types, layout_of(matrices)
+    return Match(inputs, sums, layout, True, True, is_all_checked, plan, parts.get("before"), parts.get("after"))
 
-    def _updates(self, store: Access) -> list[Site]:
-        add = uncanonicalised(store.inst.args[1]).inst
-        if not isinstance(store.inst.op, ops.StoreUnified) or not add or not isinstance(op := add.op, ops.VecAdd):
-            raise NotAProduct
-        sites = []
+
+def _updates_in(block: Block) -> list[_Update] | None:
+    """None if it stores anything else."""
+    updates = []
+    for store in (access for access in accesses_of(block.insts) if access.writes):
+        add = uncanonicalised(store.inst.args[1])
+        if not isinstance(store.inst.op, ops.StoreUnified) or not isinstance(op := add.op, ops.VecAdd):
+            return None
+        size = op.elem.bytes
+        if store.length.bits != op.lanes * size or op.elem is ElemType.I64:
+            return None
         for lane in range(op.lanes):
             choices = ((element(x, op.elem, lane), terms(y, op.elem, lane)) for x, y in (add.args, add.args[::-1]))
             old, found = next((choice for choice in choices if all(choice)), (None, None))
-            if not old or not found or len(found) > 1 or old.type is not op.elem or op.elem is ElemType.I64:
-                raise NotAProduct
-            self._types.add((found[0][0].type, op.elem))
-            b, a = sorted((e.access for e in found[0]), key=self.claims.moves_with_rows)
-            c = replace(store, offset=store.offset + lane * op.elem.bytes, length=constant(I64, op.elem.bytes))
-            sites.append({"c": c, "old": old.access, "a": a, "b": b})
-        if store.length.bits != op.lanes * op.elem.bytes or any(site["old"].memory for site in sites):
-            raise NotAProduct
-        return sites
+            if not old or not found or len(found) > 1 or old.type is not op.elem or old.access.memory:
+                return None
+            if old.load not in block.insts:  # it may be from before an earlier addition to the element
+                return None
+            own = replace(store, offset=store.offset + lane * size, length=constant(I64, size))
+            updates.append(_Update(own, old, found[0]))
+    return updates
 
-    def make_check(self) -> None:
-        counters: dict[str, Variable] = {}
-        heads = {loop.header.insts[0] for loop in self._loops}
-        # A loop that tests first comes to its header once more, so a turn is counted where it has done its line.
-        tails = {b.insts[-1] for x in self._loops for b in x.own_blocks if any(e in x.back_edges for e in b.edges)}
 
-        def start(b: Builder) -> None:
-            self.claims.start_check(b)
-            counters.update({name: Variable(b, constant(I32, 0)) for name in ("j", "k")})
+def _site(update: _Update, addresses: Addresses) -> Site:
+    b, a = sorted((factor.access for factor in update.term), key=addresses.moves_with_rows)
+    return {"c": update.store, "old": update.old.access, "a": a, "b": b}
 
-        def check(b: Builder, inst: Inst) -> Sequence[Value] | None:
-            if inst in heads:  # an inner loop may jump here from the middle of a line
-                b.trap_if(b.apply("ne", counters["j"].get(), 0), SIDE_EXIT)
-                counters["j"].set(constant(I32, 0))
-            for site in self._sites.get(inst, ()):
-                indices = {"i": self._row, "j": counters["j"].get(), "k": counters["k"].get()}
-                for name, access in site.items():
-                    self.claims.check(b, name.replace("old", "c"), access, indices)
-                counters["j"].set(b.add(indices["j"], 1))
-            if inst in tails:
-                measure_count(b, "n", counters["j"].get())
-                counters["k"].set(b.add(counters["k"].get(), 1))
-                counters["j"].set(constant(I32, 0))
-            if self.plan.iteration.is_end(inst):  # no line may have been left half done
-                b.trap_if(b.apply("ne", counters["j"].get(), 0), SIDE_EXIT)
-                measure_count(b, "k", counters["k"].get())
-            return [] if any(access.writes for access in accesses_of([inst])) else None
 
-        self.plan.iteration.rewrite(TensorWasmOp, check, start)
+def _build_check(plan: Plan, check: Check, row: Value, sites: Sites, loops: Sequence[Loop]) -> None:
+    heads = {loop.header.insts[0] for loop in loops}
+    # A loop that tests first comes to its header once more, so an iteration is counted where it has done its line.
+    tails = {b.insts[-1] for loop in loops for b in loop.own_blocks if any(e in loop.back_edges for e in b.edges)}
+    zero = constant(I32, 0)
+    counters: dict[str, Variable] = {}
 
-    def make_before(self) -> None:
-        self._keep(self._before)
+    def start(b: Builder) -> None:
+        check.start(b)
+        counters.update(j=Variable(b, zero), k=Variable(b, zero))
 
-    def make_after(self) -> None:
-        self._keep(self._after)
+    def count(b: Builder, inst: Inst) -> Sequence[Value] | None:
+        j, k = counters["j"], counters["k"]
+        if inst in heads:  # an inner loop may jump here from the middle of a line
+            b.trap_if(b.apply("ne", j.get(), 0), SIDE_EXIT)
+            j.set(zero)
+        for site in sites.get(inst, ()):
+            for name, access in site.items():
+                check.expect(b, "c" if name == "old" else name, access, {"i": row, "j": j.get(), "k": k.get()})
+            j.set(b.add(j.get(), 1))
+        if inst in tails:
+            measure_count(b, "n", j.get())
+            k.set(b.add(k.get(), 1))
+            j.set(zero)
+        if plan.iteration.is_end(inst):  # no line may have been left half done
+            b.trap_if(b.apply("ne", j.get(), 0), SIDE_EXIT)
+            measure_count(b, "k", k.get())
+        return [] if any(access.writes for access in accesses_of([inst])) else None
 
-    def _keep(self, part: set[Inst]) -> None:
-        iteration = self.plan.iteration
-        iteration.rewrite((ops.StoreUnified, ops.MemoryOp), lambda b, i: None if i in part or i.results else [])
-        iteration.keep_only(ops.StoreUnified, ops.MemoryOp)
-        # A load from another part would now run at another time.
-        if any(isinstance(inst.op, ops.LoadUnified) and inst not in part for inst in iteration.function.insts()):
-            raise NotAProduct
+    plan.iteration.rewrite(TensorWasmOp, count, start)
+
+
+def _part(plan: Plan, insts: set[Inst]) -> Plan | None:
+    """A copy that makes only the stores among these instructions."""
+    part, twins, _ = copy_for_part(plan)
+    own, writers = {twins[inst] for inst in insts}, (ops.StoreUnified, ops.MemoryOp)
+    part.iteration.rewrite(writers, lambda b, inst: None if inst in own or inst.results else [])
+    # A load from another part would now run at another time.
+    return part if keep_only(part, *writers) and all(access.inst in own for access in part.accesses) else None
