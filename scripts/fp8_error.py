@@ -12,7 +12,7 @@ import ml_dtypes
 import numpy as np
 
 import tensorwasm as tw
-from tensorwasm.runtime.matmul import multiplier as products
+from tensorwasm.runtime.matmul import multiplier
 
 SIDE = 16
 DEPTHS = (4096, 16384)
@@ -31,7 +31,7 @@ def relative_error(program: tw.Program, k: int, data: str) -> float:
     a, b = values.astype(ml_dtypes.float8_e4m3fn)
     c, exact = np.zeros((SIDE, SIDE), np.float32), a.astype(np.float64) @ b.astype(np.float64).T
     # K stays whole, as it does for a C that is large enough to fill a GPU.
-    with mock.patch.object(products, "_ENOUGH_BLOCKS", 1), program.instantiate("sim") as instance:
+    with mock.patch.object(multiplier, "_ENOUGH_BLOCKS", 1), program.instantiate("sim") as instance:
         instance.exports.f(SIDE, SIDE, k, a, k, b, k, c, SIDE, 0)
     return float(np.abs(c - exact).max() / np.abs(exact).max())
 

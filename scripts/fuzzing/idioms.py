@@ -1,4 +1,4 @@
-"""Loops that are parallel only by special means, and near misses: contests, stack scratch, tallies and scatters."""
+"""Loops that are parallel only by special means, and near misses: argmaxes, stack arrays, histograms and scatters."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class _Idiom(Counting):
         return self.chance(self.oddness)
 
     def case(self) -> Case:
-        p, body = self.p, self.rng.choice((self.contest, self.scratch, self.tally, self.scatter))()
+        p, body = self.p, self.rng.choice((self.argmax, self.scratch, self.histogram, self.scatter))()
         nest = self.repeat(0, _get("$n"), body)
         params = " ".join(f"(param ${name} {p})" for name in "nmabc")
         text = f"""(module (memory {p} 1 1) (global $__stack_pointer (mut {p}) ({p}.const {_STACK}))
@@ -69,7 +69,7 @@ class _Idiom(Counting):
     def word(self, index: str) -> str:
         return f"(i32.load {self.at('$a', index, 4)})"
 
-    def contest(self) -> Body:
+    def argmax(self) -> Body:
         rng, type = self.rng, self.rng.choice(list(_SIZES))
         best, where, offer, wins = self.local(type), self.local(self.p), self.local(type), self.local("i32")
         self.results = {best: type, where: self.p} if self.chance(0.7) else {best: type}
@@ -144,7 +144,7 @@ class _Idiom(Counting):
 
         return self.maybe_nested(body)
 
-    def tally(self) -> Body:
+    def histogram(self) -> Body:
         def update(i: str, array: str) -> str:
             rng, type, counter = self.rng, self.rng.choice(("i32", "i32", "i64")), self.local(self.p)
             kind = rng.choice(("add", "add", "sub", "or", "xor", "and", "mul" if self.odd() else "add"))
@@ -152,7 +152,13 @@ class _Idiom(Counting):
             operands = " ".join([old, f"({type}.load {self.at('$a', i, 4)})"][:: rng.choice((1, 1, -1))])
             place = self.at(array, self.key(i, rng.choice((3, 255))), 1 if self.odd() else _SIZES[type])
             seen = f"({type}.store {self.at('$c', i, 8)} {old})" * self.odd()
-            return f"(local.set {counter} {place}) ({type}.store {_get(counter)} ({type}.{kind} {operands})) {seen}"
+            new, other = f"({type}.{kind} {operands})", f"({type}.load {self.at('$a', i, 8)})"
+            if self.chance(0.2):
+                comparison = rng.choice(("gt_s", "gt_u", "lt_s", "le_u"))
+                new = f"(select {operands} ({type}.{comparison} {operands}))"
+            elif self.chance(0.2):
+                new = f"({type}.{'xor' if self.odd() else kind} {new} {other})"
+            return f"(local.set {counter} {place}) ({type}.store {_get(counter)} {new}) {seen}"
 
         return self.maybe_nested(lambda i: update(i, "$b") + update(i, "$c") * self.chance(0.3))
 

@@ -148,9 +148,6 @@ class OperatorReduction(Elementwise):
         return [b.emit(ops.Unary(self.op.elem, self.op.lanes, "canonicalize"), total) if is_exact_float else total]
 
 
-Monoid = OperatorReduction
-
-
 class LastValue(Elementwise):
     """The state has a key for each word of the value: the iteration's number from 1, above the word. The largest wins.
 

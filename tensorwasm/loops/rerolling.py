@@ -20,7 +20,7 @@ has all its loads in flight together, while neighbouring threads still reach nei
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from itertools import accumulate, chain
 
@@ -33,7 +33,7 @@ from ..ir.core import Function, Inst, Value, constant
 from ..ir.types import I64, INTEGER_OF_BYTES
 from ..support.records import Record
 from .plan import Plan
-from .reductions import Monoid
+from .reductions import OperatorReduction
 
 _FACTORS = (8, 4, 2)
 _MAX_OFFSET = 1 << 20  # well within what an instruction holds
@@ -49,10 +49,6 @@ class Rerolled(Record):
     addends: list[list[Value]]  # for each reduction
     affine: dict[Value, Polynomial]  # the integers that move by a step, and are computed afresh
 
-    @property
-    def count(self) -> int:
-        return self.factor
-
 
 def reroll(plan: Plan, may_be_whole: bool = False) -> Rerolled | None:
     """With `may_be_whole`, an iteration that is not unrolled counts as one copy, so that it can be coarsened."""
@@ -63,32 +59,16 @@ def reroll(plan: Plan, may_be_whole: bool = False) -> Rerolled | None:
     # The stores come first, and then each reduction.
     roots: list[list[_Root]] = [[access.inst for access in plan.accesses if access.writes]]
     for reduction in plan.reductions:
-        if not isinstance(reduction, Monoid):
+        addends = reduction.addends(plan.iteration) if isinstance(reduction, OperatorReduction) else None
+        if addends is None:
             return None
-        roots.append([*_addends(plan, reduction)])
+        roots.append([*addends])
     if not any(roots):
         return None
     for factor in (*_FACTORS, 1) if may_be_whole else _FACTORS:
         if all(len(own) % factor == 0 for own in roots) and (found := _Matcher(plan, factor).match(roots)):
             return found
     return None
-
-
-def _addends(plan: Plan, fold: Monoid) -> list[Value]:
-    """The leaves of its tree of operations. A value with several uses is a leaf, so that none is visited twice.
-
-    A leaf that depends on the fold's own value matches no other, so it spoils a split.
-    """
-    uses = Counter(arg for inst in plan.iteration.function.insts() for arg in inst.args)
-    root = plan.iteration[fold.outputs[0]]
-    leaves, pending = [], [root]
-    while pending:
-        value = pending.pop()
-        if value.op == fold.op and (value is root or uses[value] == 1):
-            pending += value.args
-        elif value is not fold.carried[0].param:
-            leaves.append(value)
-    return leaves
 
 
 class _Matcher:
@@ -249,7 +229,7 @@ class _BodyBuilder:
                 values.update(zip(inst.results, results, strict=True))
         results = [constant(type, 0) for type in b.function.results]
         for reduction, addends in zip(self.plan.reductions, self.rerolled.addends, strict=True):
-            assert isinstance(reduction, Monoid) and coarsening == 1
+            assert isinstance(reduction, OperatorReduction) and coarsening == 1
             accumulator = self.scope(reduction.carried[0].param)
             for addend in addends:
                 accumulator = b.emit(reduction.op, accumulator, self._value(addend, 0, slots[0]))

@@ -16,6 +16,7 @@ import tensorwasm as tw
 from tensorwasm import pipeline
 from tensorwasm.abi.declarations import Declarations
 from tensorwasm.ir.printer import FunctionPrinter
+from tensorwasm.loops import explain_loops, parallelise_loops
 from tensorwasm.options import Options
 from tensorwasm.passes.state import Compilation, update_traits
 from tensorwasm.support.records import from_plain
@@ -24,6 +25,8 @@ FOLDER = Path(__file__).parent
 PATHS = sorted(path for path in FOLDER.glob("*/*") if path.suffix in (".ir", ".wat"))
 PASSES = {run.__name__: run for run in pipeline.PASSES}
 EXPECTED = ";; expected:\n"
+
+pytestmark = pytest.mark.filterwarnings("ignore::tensorwasm.errors.TensorWasmWarning")
 
 
 @dataclasses.dataclass
@@ -50,6 +53,10 @@ class FileTest:
     def output(self):
         module = self.module()
         compilation = Compilation(module, Options())
+        if self.directives("show") == ["schedule"]:
+            for run in pipeline.PASSES[: pipeline.PASSES.index(parallelise_loops)]:
+                run(compilation)
+            return explain_loops(compilation)
         for name in " ".join(self.directives("passes")).split():
             PASSES[name](compilation)
             tw.ir.verify(module, after=name)

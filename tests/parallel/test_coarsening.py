@@ -9,7 +9,7 @@ from .flat_loops import OUT, SIZE, counted, last_stats
 
 pytestmark = pytest.mark.filterwarnings("ignore::tensorwasm.errors.TensorWasmWarning")
 
-AROUND_BUNDLES = (65, 256, 257, 770, 1023, 1024, 1025, 1026, 1793, 2049, 4000)
+AROUND_BLOCKS = (65, 256, 257, 770, 1023, 1024, 1025, 1026, 1793, 2049, 4000)
 
 
 def stencil(offset=0):
@@ -18,17 +18,17 @@ def stencil(offset=0):
 
 
 @pytest.mark.parametrize("unrolled", [1, 2])
-def test_any_count_fills_whole_and_partial_bundles(unrolled):
-    body = counted(" ".join(stencil(4 * piece) for piece in range(unrolled)), f"(i32.const {4 * unrolled})")
-    stats = last_stats(body, *((count, 0, OUT, 0) for count in AROUND_BUNDLES))
-    elements = AROUND_BUNDLES[-1] * unrolled
+def test_any_count_fills_whole_and_partial_blocks_of_coarsened_threads(unrolled):
+    body = counted(" ".join(stencil(4 * copy) for copy in range(unrolled)), f"(i32.const {4 * unrolled})")
+    stats = last_stats(body, *((count, 0, OUT, 0) for count in AROUND_BLOCKS))
+    elements = AROUND_BLOCKS[-1] * unrolled
     assert stats.instructions / elements < 17
     assert stats.global_sectors / elements < 0.43  # three requests of four or five sectors for each warp
 
 
 @pytest.mark.parametrize("step", [-4, -12, 20])
 @pytest.mark.parametrize("is_known", [True, False])
-def test_a_bundle_stays_between_the_ends_of_memory(step, is_known):
+def test_a_coarsened_loop_stays_between_the_ends_of_memory(step, is_known):
     """The arrays touch both ends, so any address beyond the loop's own would fault."""
     calls = []
     for count in (770, 1025, 1026, 2100):
@@ -40,7 +40,7 @@ def test_a_bundle_stays_between_the_ends_of_memory(step, is_known):
 
 
 @pytest.mark.parametrize(("x", "y"), [(OUT, OUT), (1, OUT + 2), (OUT + 4, OUT), (OUT, OUT + 1024)])
-def test_a_bundle_in_place_misaligned_or_overlapping(x, y):
+def test_a_coarsened_loop_in_place_misaligned_or_overlapping(x, y):
     body = "(i32.store (local.get $y) (i32.mul (i32.load (local.get $x)) (i32.const 3)))"
     stats = last_stats(counted(body, "(i32.const 4)"), (1100, x, y, 0), (2500, x, y, 0))
     assert (stats.span < 2500) == (x == y or x == 1)

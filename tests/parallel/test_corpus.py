@@ -1,4 +1,4 @@
-"""Ordinary C and Rust gives wasmtime's bits, and is spread over the grid or run as a product where it can be."""
+"""Ordinary C and Rust gives wasmtime's bits, and runs on the grid, or as a matmul, where it can be."""
 
 import os
 
@@ -8,7 +8,7 @@ from .check import CASES, compiled, run_checked, verdict_of
 
 # The PolyBench kernels that docs/loops.md explains.
 SERIAL = {"atax": "partly serial: ", "bicg": "serial: ", "trisolv": "serial: "}
-PRODUCTS = {*CASES["products"], "batched_product", "indexed_product"}
+MATMULS = {*CASES["products"], "batched_product", "indexed_product"}
 ON_TENSOR_CORES = {name for name, args in CASES["products"].items() if " i8:" in args or " u8:" in args}
 
 # The whole corpus takes over a minute with the assembler, so `.ci/run` does that after the other tests.
@@ -30,10 +30,10 @@ pytestmark = [] if EVERYTHING else [pytest.mark.no_assemble]
 
 
 @pytest.mark.parametrize(("module", "name"), CHOSEN)
-def test_it_matches_and_is_as_parallel_as_its_verdict_says(module, name, device):
+def test_it_matches_and_is_as_parallel_as_its_remarks_say(module, name, device):
     done = run_checked(module, name, CASES[module][name], device)
     assert verdict_of(module, name).startswith(SERIAL.get(name, "parallel"))
-    assert bool(compiled(module, name).manifest.products) == (name in PRODUCTS)
+    assert bool(compiled(module, name).manifest.matmuls) == (name in MATMULS)
     assert not done.warnings
     if device == "sim" and name not in SERIAL:
         assert done.parallelism > 100

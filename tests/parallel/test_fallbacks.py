@@ -74,7 +74,7 @@ def test_a_search_stops_at_its_first_match(device):
     ("check", "step", "edge"), [("lt_u", 3, 0), ("lt_s", 3, 2**31), ("gt_u", -3, -1), ("gt_s", -3, 2**31 - 1)]
 )
 @pytest.mark.parametrize("room", [3000, 3001, 3002, 90_000])
-def test_an_overflow_check_stops_the_grid_where_the_value_wraps(check, step, edge, room):
+def test_an_overflow_check_is_a_side_exit_where_the_value_wraps(check, step, edge, room):
     program, start = overflow_checked(check, step), (edge - room * step // 3) % 2**32
     ours, theirs = (run(program, "f", [start, np.zeros(5000, np.int32)], device) for device in ("sim", "wasmtime"))
     assert ours.outcome == theirs.outcome == ("unreachable" if room < 15_000 else None)

@@ -1,4 +1,4 @@
-"""Searches for the best, histograms, scatters and scratch on the stack are spread, and leave wasmtime's bits."""
+"""Argmax and histogram reductions, scatters and private arrays run in parallel, and leave wasmtime's bits."""
 
 import numpy as np
 import pytest
@@ -19,11 +19,11 @@ def floats(dtype, **places):
 
 
 @pytest.mark.parametrize(
-    ("places", "winner"), [({"minus_zero": 7001, "zero": [7002, 19_000], "nan": 9}, 7001), ({"nan": 0}, 0)]
+    ("places", "index"), [({"minus_zero": 7001, "zero": [7002, 19_000], "nan": 9}, 7001), ({"nan": 0}, 0)]
 )
-def test_the_first_of_equals_wins_and_a_nan_never_does(places, winner, device):
+def test_the_first_of_equals_wins_and_a_nan_never_does(places, index, device):
     done = run_checked("idioms", "first_largest", lambda: [COUNT, floats(np.float32, **places)], device)
-    assert done.outcome == winner
+    assert done.outcome == index
     assert device != "sim" or done.parallelism > 100
 
 
@@ -32,12 +32,12 @@ def test_the_last_of_equals_wins():
 
 
 @pytest.mark.parametrize("places", [{"zero": 5, "minus_zero": 9000}, {"nan": 0}, {"zero": 5, "nan": 19_900}])
-def test_a_nan_that_wipes_out_the_best_is_a_stop(places):
+def test_a_nan_that_wipes_out_the_best_is_a_side_exit(places):
     done = run_checked("idioms", "largest", lambda: [COUNT, floats(np.float64, **places), np.zeros(1)])
     assert done.parallelism > 100
 
 
-def test_fast_math_spreads_fmaxf():
+def test_fast_math_parallelises_fmaxf():
     program = compiled("idioms", "largest_by_libm", fast_math=True)
     done = run(program, "largest_by_libm", [COUNT, floats(np.float32, nan=[0, 77], zero=50)], "sim")
     assert done.outcome == 0 and done.parallelism > 100
@@ -71,7 +71,7 @@ def test_a_histogram_of_its_own_counts_runs_in_order():
 
 
 @pytest.mark.parametrize("has_twins", [False, True])
-def test_a_scatter_is_spread_if_its_places_differ(has_twins, device):
+def test_a_scatter_is_parallel_if_its_places_differ(has_twins, device):
     def make():
         places = np.random.default_rng(0).permutation(5000).astype(np.int32)
         places[4000] = places[17 if has_twins else 4000]

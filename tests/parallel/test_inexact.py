@@ -11,13 +11,13 @@ from .check import CASES, FOLDER, arguments_of, compiled, run
 @pytest.mark.parametrize(
     ("name", "args"), [("float_sum", "100003 f32:100003:0..1"), ("sum_of_matrix", "301 403 403 f32:301x403:0..1")]
 )
-def test_fast_math_spreads_a_float_sum(name, args):
+def test_fast_math_parallelises_a_float_sum(name, args):
     done = run(compiled("serial", name, fast_math=True), name, arguments_of(args), "sim")
     assert done.outcome == pytest.approx(done.arguments[-1].sum(dtype=np.float64), rel=1e-5)
     assert done.parallelism > 100
 
 
-def test_tf32_runs_a_float_product_on_tensor_cores():
+def test_tf32_runs_a_float_matmul_on_tensor_cores():
     program = compiled("products", "ijk_f32", tf32=True)
     done = run(program, "ijk_f32", arguments_of(CASES["products"]["ijk_f32"]), "sim")
     a, b, c = done.arguments[3:]
@@ -34,7 +34,7 @@ def test_compare_allows_for_tf32(tolerance, matches):
 
 @pytest.mark.parametrize("kind", ["add", "sub"])
 @pytest.mark.parametrize(("type", "dtype"), [("f32", np.float32), ("f64", np.float64)])
-def test_fast_math_spreads_a_float_histogram(type, dtype, kind):
+def test_fast_math_parallelises_a_float_histogram(type, dtype, kind):
     size = np.dtype(dtype).itemsize
     module = f"""(module (memory 1)
       (func (export "f") (param $n i32) (param $keys i32) (param $weights i32) (param $sums i32) (local $bin i32)

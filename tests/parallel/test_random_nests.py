@@ -1,4 +1,4 @@
-"""Random nests and near-miss products leave what wasmtime leaves, and enough of them really run in parallel."""
+"""Random nests and near-miss matmuls leave what wasmtime leaves, and enough of them really run in parallel."""
 
 import pytest
 from fuzzing import differential, sources
@@ -29,10 +29,10 @@ def test_affine_nests(device):
     assert sum(outcome.parallel > 0 for outcome in found) >= 4
 
 
-def test_products_and_near_misses(device):
+def test_matmuls_and_near_misses(device):
     found = list(outcomes("products", range(10), device))
     assert all(outcome.returned and not outcome.cut_short for outcome in found)
-    assert 4 <= sum(bool(outcome.program.manifest.products) for outcome in found) < len(found)
+    assert 4 <= sum(bool(outcome.program.manifest.matmuls) for outcome in found) < len(found)
     assert device != "sim" or sum(outcome.multiplied for outcome in found) >= 3
 
 

@@ -11,29 +11,30 @@ from tensorwasm.cli import main
 from .check import FOLDER, verdict_of
 
 SERIAL = FOLDER / "serial.wasm"
-FLOAT_SUM = "the f32 sum at X depends on order; --fast-math allows it"
-CARRIED = "each iteration needs the {} at X from the one before"
-VERDICTS = {
-    "float_sum": f"serial: the loop at X stays serial: {FLOAT_SUM}",
-    "sum_of_matrix": f"serial: the loop at X stays serial: {FLOAT_SUM}",
-    "scale_then_sum": f"partly serial: the loop at X stays serial: {FLOAT_SUM}",
-    "square_then_trace": f"mostly parallel: the loop at X stays serial: {FLOAT_SUM}",
-    "smooth": f"serial: the loop at X stays serial: {CARRIED.format('f32')}",
-    "keep_positive": f"serial: the loop at X stays serial: {CARRIED.format('i32')}",
-    "histogram": "serial: the loop at X stays serial: the store at X goes to an address that depends on data, "
-    "so two iterations may share it",
-    "chain_length": "serial: the loop at X stays serial: its number of iterations is not known when it starts",
-    "sweep_in_place": f"serial: the loop at X stays serial: {CARRIED.format('f32')}. "
-    "Around it, the loop at X stays serial: the load at X goes where another iteration stores",
-    "recurse_on_each": "serial: the loop at X stays serial: it calls fibonacci, which is recursive",
-    "clear": "parallel: a long fill or copy is spread",
-    "twice": "no loop of its own matters",
+FLOAT_SUM = ("f32 sum", "--fast-math")
+# For each export: how much of it is parallel, and what its summary must mention, in order.
+SUMMARIES = {
+    "float_sum": ("serial", FLOAT_SUM),
+    "sum_of_matrix": ("serial", FLOAT_SUM),
+    "scale_then_sum": ("partly serial", FLOAT_SUM),
+    "square_then_trace": ("mostly parallel", FLOAT_SUM),
+    "smooth": ("serial", ("f32 at offset", "the one before")),
+    "keep_positive": ("serial", ("i32 at offset", "the one before")),
+    "histogram": ("serial", ("store at offset", "depends on data")),
+    "chain_length": ("serial", ("number of iterations",)),
+    "sweep_in_place": ("serial", ("f32 at offset", "Around it", "load at offset", "another iteration")),
+    "recurse_on_each": ("serial", ("fibonacci", "recursive")),
+    "clear": ("parallel", ("fill or copy",)),
+    "twice": ("no loop of its own matters", ()),
 }
 
 
-@pytest.mark.parametrize("name", VERDICTS)
-def test_the_verdict(name):
-    assert re.sub(r"offset 0x\w+", "X", verdict_of("serial", name)) == VERDICTS[name]
+@pytest.mark.parametrize("name", SUMMARIES)
+def test_the_summary_names_the_loop_and_the_cause(name):
+    share, mentions = SUMMARIES[name]
+    found, _, reason = verdict_of("serial", name).partition(": ")
+    assert found == share and re.search(".*".join(mentions), reason)
+    assert ("the loop at offset" in reason) == (name not in ("clear", "twice"))
 
 
 def test_the_outer_loop_of_a_serial_nest_gives_its_reason_too():

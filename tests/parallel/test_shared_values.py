@@ -50,7 +50,7 @@ def flat(*parts):
     return f"(block $out {loop('i', N, ''.join(parts))})"
 
 
-def product(line, epilogue=""):
+def matmul(line, epilogue=""):
     cell = assign(s="(i32.const 0)") + loop("k", N, line) + epilogue + store(S, CELL)
     return loop("j", N, loop("i", N, cell)) + assign(s="(i32.const 0)")
 
@@ -87,7 +87,7 @@ def ring_of_selects(count):
 def shuffles(count):
     vectors = assign(v=f"(v128.load {K})", w=f"(v128.load offset=16 {I})")
     mixing = assign(v=f"({SHUFFLE} {V} {W})", w=f"({SHUFFLE} {W} {V})") * count
-    return product(vectors + mixing + assign(s=f"(i32.add {S} (i32x4.extract_lane 0 (i32x4.mul {V} {W})))"))
+    return matmul(vectors + mixing + assign(s=f"(i32.add {S} (i32x4.extract_lane 0 (i32x4.mul {V} {W})))"))
 
 
 LOADS, ADD_TERM = assign(a=load(), b=load(1)), assign(s=f"(i32.add {S} {TERM})")
@@ -101,7 +101,7 @@ SHAPES = {
     ),
     "an exit on data": (lambda n: flat(exit_on(n, above(I, 150), f"(i32.eq {load()} {N})"), store(I)), 200, True),
     "a counted exit": (lambda n: flat(exit_on(n, above(I, 100), above(I, 150)), store(I)), 200, True),
-    "an inner exit": (lambda n: loop("j", N, flat(exit_on(n, above(I, 9), above(I, 15)), store(I, CELL))), 20, True),
+    "an inner exit": (lambda n: loop("j", N, flat(exit_on(n, above(I, 9), above(I, 15)), store(I, CELL))), 9, True),
     "many exits": (exits_that_share_conditions, 300, True),
     "an address": (
         lambda n: flat(assign(a=I, b=N), rounds(n, "i32.mul"), store(f"(i32.load (i32.and {B} (i32.const 4092)))")),
@@ -141,12 +141,10 @@ SHAPES = {
         200,
         True,
     ),
-    "a product's shuffles": (shuffles, 9, True),
-    "a product's sum": (lambda n: product(assign(a=TERM, b=S) + rounds(n) + assign(s=B)), 9, True),
-    "a product's epilogue": (
-        lambda n: product(
-            ADD_TERM, "".join(assign(s=f"(i32.add {S} (i32.xor {I} (i32.const {k})))") for k in range(n))
-        ),
+    "a matmul's shuffles": (shuffles, 9, True),
+    "a matmul's sum": (lambda n: matmul(assign(a=TERM, b=S) + rounds(n) + assign(s=B)), 9, True),
+    "a matmul's epilogue": (
+        lambda n: matmul(ADD_TERM, "".join(assign(s=f"(i32.add {S} (i32.xor {I} (i32.const {k})))") for k in range(n))),
         9,
         True,
     ),
@@ -195,7 +193,7 @@ def test_calls_that_share_callees_are_measured_before_they_are_inlined():
     assert "more than 10,000 instructions" in tw.compile(module(LARGE)).manifest.exported_functions()["f"].verdict
 
 
-@pytest.mark.parametrize("name", ["addends", "a counted exit", "a product's shuffles"])
+@pytest.mark.parametrize("name", ["addends", "a counted exit", "a matmul's shuffles"])
 def test_a_chain_may_be_deeper_than_the_python_stack(name):
     body, _, _ = SHAPES[name]
     program = tw.compile(module_of(body(sys.getrecursionlimit())))

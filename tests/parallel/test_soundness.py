@@ -43,7 +43,7 @@ CELL = at("c", "i", "j")
 
 
 @pytest.mark.parametrize(("s", "t"), ["st", "ts"])
-def test_a_sum_of_partial_sums_is_not_a_fold(s, t):
+def test_a_sum_of_partial_sums_is_not_a_reduction(s, t):
     body = f"""(local.set ${t} (i32.add (local.get ${t}) (local.get ${s})))
                (local.set ${s} (i32.add (local.get ${s}) (i32.load {at("a", "i")})))"""
     for first in (s, t):  # which is read first decides the order of the loop's parameters
@@ -74,8 +74,8 @@ def test_a_row_whose_counter_wraps_is_not_empty():
     assert compared(loop("i", N, row, "i64"), (16, A, B, C, D), type="i64").trapped == 1
 
 
-def test_a_warp_does_not_write_back_a_cell_that_it_left_alone():
-    """The cell that an iteration never writes is in the row of another."""
+def test_a_warp_does_not_write_back_a_promoted_scalar_that_it_left_alone():
+    """The word that an iteration never writes is in the row of another."""
     cell = "(i32.add (local.get $d) (i32.mul (local.get $i) (i32.const 128)))"
     never = f"(if (i32.eq (local.get $j) (local.get $b)) (then (i32.store {cell} (local.get $j))))"
     nest = loop("i", N, loop("j", "(i32.const 32)", f"{never} (i32.store {CELL} (local.get $i))"))
@@ -91,14 +91,14 @@ def test_an_epilogue_may_use_the_partial_sums():
     assert compared(loop("i", N, loop("j", N, cell)), (16, A, B, C, D)).parallel
 
 
-def test_a_product_that_its_own_sums_steer_is_not_one():
+def test_a_matmul_that_its_own_sums_steer_is_not_one():
     first = loop("j", N, f"(i32.store {CELL} (local.get $d))")
     update = f"(i32.store {CELL} (i32.add (i32.load {CELL}) {TERM}))"
     line = loop("j", N, f"(if (i32.ne (i32.load {CELL}) (local.get $d)) (then {update}))")
     assert compared(loop("i", N, first + loop("k", N, line)), (16, A, B, C, 1234567)).parallel
 
 
-def test_a_product_adds_to_what_the_cell_holds_now():
+def test_a_matmul_adds_to_what_the_element_holds_now():
     """The first column starts again from its first value for every k."""
     first = f"(local.set $j (i32.const 0)) (local.set $s (i32.load {CELL}))"
     peeled = f"(local.set $j (i32.const 0)) (i32.store {CELL} (i32.add (local.get $s) {TERM}))"
@@ -111,7 +111,7 @@ def test_a_product_adds_to_what_the_cell_holds_now():
     assert compared(loop("i", N, first + loop("k", N, peeled + rest)), (16, A, B, C, D)).parallel
 
 
-def test_a_product_whose_offset_wraps_traps():
+def test_a_matmul_whose_offset_wraps_traps():
     term = TERM.replace("i32.load8_s", f"i32.load8_s offset={2 * A}", 1)
     line = loop("k", N, f"(local.set $s (i32.add (local.get $s) {term}))")
     cell = f"(local.set $s (i32.const 0)) {line} (i32.store {CELL} (local.get $s))"
@@ -119,7 +119,7 @@ def test_a_product_whose_offset_wraps_traps():
     assert found.multiplied and found.trapped == 1
 
 
-def test_a_product_runs_with_a_timeout():
+def test_a_matmul_runs_with_a_timeout():
     line = loop("k", N, f"(local.set $s (i32.add (local.get $s) {TERM}))")
     cell = f"(local.set $s (i32.const 0)) {line} (i32.store {CELL} (local.get $s))"
     assert compared(loop("i", N, loop("j", N, cell)), (16, A, B, C, D), timed=True).multiplied
@@ -152,7 +152,7 @@ def test_a_stack_slot_may_hold_values_of_two_sizes():
 
 @pytest.mark.parametrize("kind", ["lt_u", "le_u", "lt_s", "gt_u"])
 def test_two_ends_that_meet(kind):
-    """A reversal in place. With `le`, the last turn may have both ends at one word."""
+    """A reversal in place. With `le`, the last iteration may have both ends at one word."""
     ends = ["(local.get $a)", "(local.get $b)"][:: -1 if kind[0] == "g" else 1]
     body = f"""(loop
       (local.set $t (i32.load (local.get $a)))
@@ -167,7 +167,7 @@ def test_two_ends_that_meet(kind):
 
 @pytest.mark.parametrize("is_nest", [False, True])
 def test_an_unrolled_loop_may_count_down_to_zero(is_nest):
-    """The arrays' addresses are in the offsets, so the index less a piece would be negative."""
+    """The arrays' addresses are in the offsets, so the index less a re-rolled step would be negative."""
     copies = (
         f"(i32.store offset={C + n} (local.get $k) (i32.load offset={A + n} (local.get $k)))" for n in (12, 8, 4, 0)
     )
@@ -195,21 +195,23 @@ def test_a_loop_may_use_the_sum_of_the_one_before(is_nest):
 
 
 @pytest.mark.parametrize(
-    ("mask", "scale", "is_a_subtraction"),
+    ("mask", "scale", "start", "is_a_subtraction"),
     [
-        (0x3FFFFFFD, "(i32.shl {} (i32.const 2))", True),
-        (0x3FFFFFFC, "(i32.mul {} (i32.const 12))", True),
-        (0xFFFFFFFE, "(i32.add {0} (i32.mul {0} (i32.const 3)))", True),
-        (0x3FFFFFFB, "(i32.shl {} (i32.const 2))", False),
-        (0x3FFFFFFD, "(i32.shl {} (i32.const 1))", False),
+        (0x3FFFFFFD, "(i32.shl {} (i32.const 2))", 0, True),
+        (0x3FFFFFFC, "(i32.mul {} (i32.const 12))", 0, True),
+        (0xFFFFFFFE, "(i32.add {0} (i32.mul {0} (i32.const 3)))", 0, True),
+        (0x3FFFFFFB, "(i32.shl {} (i32.const 2))", 0, False),
+        (0x3FFFFFFD, "(i32.shl {} (i32.const 1))", 1 << 31, False),  # from there, the address wraps into memory
     ],
 )
-def test_a_xor_may_count_backwards(mask, scale, is_a_subtraction):
+def test_a_xor_may_count_backwards(mask, scale, start, is_a_subtraction):
     index = f"(i32.xor (i32.shl (local.get $i) (i32.const 2)) (i32.const {mask}))"
     body = loop("i", N, f"(i32.store {at('c', 'i')} (i32.load (i32.add (local.get $b) {scale.format(index)})))")
-    assert compared(body, (300, A, B, C, D), (300, A, 2000, C, D), (300, A, C + 1200, C, D)).parallel
-    program = tw.compile(module_of(body))
-    assert ("$inspector" not in program.ptx) == is_a_subtraction
+    calls = [(300, A, start + b, C, D) for b in (B, 2000, C + 1200)]
+    assert compared(body, *calls).parallel
+    with tw.compile(module_of(body)).instantiate("sim") as instance:
+        instance.exports.f(*calls[0])
+        assert (instance.stats.waits == 1) == is_a_subtraction  # otherwise the host waits for an inspector too
 
 
 @pytest.mark.parametrize("is_nest", [False, True])
