@@ -74,7 +74,7 @@ class Kernel:
             self.coarsening = max(min(_COARSENED_OPS // len(rerolled.insts), _MOST_COARSENING), 1)
         self._body = self._new_body()
         self.warps = self._coalescing = None
-        if per_warp and not plan.iteration.frame and not plan.has_histograms:
+        if per_warp and not plan.iteration.frame:
             self.warps = share_inner_loops(c.module, self._body, c.options.fast_math)
         elif is_aligned:
             self._coalescing = find_coalescing(plan, self._body, self.unroll_factor)
@@ -82,10 +82,7 @@ class Kernel:
     def _new_body(self) -> Function:
         if self._rerolled:
             return build_rerolled(self._plan, self._rerolled, self._proven)
-        body = self._plan.without_side_exits("body", self._proven)
-        if self._plan.has_histograms:
-            rewrite(self._c.module, body, ops.Atomic, lower_histogram)
-        return body
+        return self._plan.without_side_exits("body", self._proven)
 
     @property
     def batch(self) -> int:
@@ -152,8 +149,11 @@ class Kernel:
             with b.when(threads.has_work()):
                 plan.run(threads.scope, body, threads.first, (), *extra)
         b.return_()
-        simplify(b.finish())
-        return b.function
+        kernel = b.finish()
+        if plan.has_histograms:
+            rewrite(self._c.module, kernel, ops.Atomic, lower_histogram)
+        simplify(kernel)
+        return kernel
 
     def _run_coarsened(self, threads: Threads, form: _Form) -> None:
         """A thread's iterations are a block of threads apart. Those of the last block may not all exist."""
