@@ -83,5 +83,5 @@ def _jobs(function: Function, schedules: Sequence[Schedule]) -> Iterator[Job]:
         run, reentry, name = decision.run, decision.reentry, f"{function.name}$loop{number}"
         launch = partial(run.spread, name, decision.fewest_trips, are_all_parallel(schedule.children))
         if reentry:
-            launch = partial(reentry.spread, launch, run.plan.fewest_trips)
+            launch = partial(reentry.run, launch, run.plan.fewest_trips)
         yield Job(schedule.loop, run.plan, launch, run.most_trips, reentry.build if reentry else None)

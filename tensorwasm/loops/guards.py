@@ -6,7 +6,7 @@ its very end is rejoined at that test, so that its last iteration need not be se
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from .. import abi
@@ -22,19 +22,20 @@ from ..passes.addresses import memory_size
 from ..passes.simplify import simplify
 from ..support.records import Record
 from .footprints import MAX_ADDRESS
+from .iteration import Held
 from .plan import Plan
 from .promote import PromotedRange
 from .trips import MAX_TRIPS
 
 GiveUpIf = Callable[[Value], None]
 # Given the count, it builds the parallel run. It gives how many iterations ran, at least one, and the accumulators.
-Spread = Callable[[Scope, Value, GiveUpIf], tuple[Value, Sequence[Value]]]
+ParallelRun = Callable[[Scope, Value, GiveUpIf], tuple[Value, Sequence[Value]]]
 
 
 class Job(Record):
     loop: Loop
     plan: Plan
-    spread: Spread
+    run: ParallelRun
     most_trips: int = MAX_TRIPS
     prepare: Callable[[Builder], None] | None = None  # builds in the preheader, before any loop has its guard
 
@@ -91,30 +92,17 @@ def _guard(b: Builder, job: Job) -> None:
     def give_up_if(condition: Value) -> None:
         b.leave_if(condition, header, starts)
 
-    scope = Scope(b, dict(iteration.inputs))
-    scope.known |= {each.input: b.emit(ops.GlobalGet(each.index)) for each in plan.globals}
-    for region in plan.promoted:
-        _load_cells(scope, scope(iteration[region.base]), region, give_up_if, plan.is_launched)
-    for prediction in iteration.predictions:
-        args = [scope(iteration[held]) for held in prediction.args]
-        (scope.known[prediction.input],), _, _ = splice(b, prediction.function, args)
-    count, totals = job.spread(scope, plan.trips.count(scope, job.most_trips), give_up_if)
+    scope = _load_inputs(b, plan, give_up_if)
+    count, accumulators = job.run(scope, plan.trips.count(scope, job.most_trips), give_up_if)
 
-    test, cells = iteration.last_test, [cell.carried.next for r in plan.promoted for cell in r.scalars if cell.carried]
-    changed = {each.index: each.carried.next for each in plan.globals if each.carried}
-    tested = [test.goes_on, *test.outputs.values()] if test else []
-    outputs = plan.outputs(scope, count, totals, [*cells, *changed.values(), *tested])
-    for index, held in changed.items():
-        b.do(ops.GlobalSet(index), outputs[held])
-    for region in plan.promoted:
-        for cell in region.scalars:
-            if cell.carried:
-                store = ops.StoreUnified(cell.load.elem, cell.load.lanes, memory=region.memory)
-                address, value = b.add(scope(iteration[region.base]), cell.start), outputs[cell.carried.next]
-                # A cell that the loop never wrote may be another thread's.
-                words = zip(to_words(b, value), to_words(b, scope(cell.input)), strict=True)
-                with b.when(b.any(*(b.apply("ne", new, old) for new, old in words))):
-                    b.do(store, address, value)
+    test = iteration.last_test
+    promoted = [scalar.carried for region in plan.promoted for scalar in region.scalars]
+    promoted += [each.carried for each in plan.globals]
+    wanted = [carried.next for carried in promoted if carried]
+    if test:
+        wanted += [test.goes_on, *test.outputs.values()]
+    outputs = plan.outputs(scope, count, accumulators, wanted)
+    _store_promoted(scope, plan, outputs)
     if test:
         b.fall_into(rejoin := b.new_block())
         for value, held in test.outputs.items():
@@ -123,7 +111,36 @@ def _guard(b: Builder, job: Job) -> None:
         b.end(ops.Branch(), [outputs[test.goes_on]], [Edge(again), Edge(test.exit.target, test.exit.args)])
         b.block = again
     nexts = [carried.next for carried in iteration.locals]
-    b.jump(header, map(plan.outputs(scope, count, totals, nexts).__getitem__, nexts))
+    outputs = plan.outputs(scope, count, accumulators, nexts)
+    b.jump(header, [outputs[held] for held in nexts])
+
+
+def _load_inputs(b: Builder, plan: Plan, give_up_if: GiveUpIf) -> Scope:
+    iteration = plan.iteration
+    scope = Scope(b, dict(iteration.inputs))
+    scope.known |= {each.input: b.emit(ops.GlobalGet(each.index)) for each in plan.globals}
+    for region in plan.promoted:
+        _load_scalars(scope, scope(iteration[region.base]), region, give_up_if, plan.is_launched)
+    for prediction in iteration.predictions:
+        args = [scope(iteration[held]) for held in prediction.args]
+        (scope.known[prediction.input],), _, _ = splice(b, prediction.function, args)
+    return scope
+
+
+def _store_promoted(scope: Scope, plan: Plan, outputs: Mapping[Held, Value]) -> None:
+    b = scope.b
+    for each in plan.globals:
+        if each.carried:
+            b.do(ops.GlobalSet(each.index), outputs[each.carried.next])
+    for region in plan.promoted:
+        for scalar in region.scalars:
+            if scalar.carried:
+                store = ops.StoreUnified(scalar.load.elem, scalar.load.lanes, memory=region.memory)
+                address, value = b.add(scope(plan.iteration[region.base]), scalar.start), outputs[scalar.carried.next]
+                # A scalar that the loop never wrote may be another thread's.
+                words = zip(to_words(b, value), to_words(b, scope(scalar.input)), strict=True)
+                with b.when(b.any(*(b.apply("ne", new, old) for new, old in words))):
+                    b.do(store, address, value)
 
 
 def tell(b: Builder, reason: Value) -> None:
@@ -131,7 +148,7 @@ def tell(b: Builder, reason: Value) -> None:
     b.store(b.add(b.mul(b.site(), abi.FALLBACK_REASONS), reason), b.ambient(abi.CONTEXT), abi.FALLBACK)
 
 
-def _load_cells(scope: Scope, base: Value, region: PromotedRange, give_up_if: GiveUpIf, tells: bool) -> None:
+def _load_scalars(scope: Scope, base: Value, region: PromotedRange, give_up_if: GiveUpIf, tells: bool) -> None:
     b = scope.b
     wide = b.resize(base, I64)
     wraps = b.any(b.apply("ge_u", wide, MAX_ADDRESS), b.apply("lt_s", b.add(wide, region.lowest_sum), 0))
@@ -140,5 +157,5 @@ def _load_cells(scope: Scope, base: Value, region: PromotedRange, give_up_if: Gi
         with b.when(is_outside):
             tell(b, constant(I32, abi.OUT_OF_BOUNDS))
     give_up_if(is_outside)
-    for cell in region.scalars:
-        scope.known[cell.input] = b.emit(cell.load, b.add(base, cell.start))
+    for scalar in region.scalars:
+        scope.known[scalar.input] = b.emit(scalar.load, b.add(base, scalar.start))

@@ -1,14 +1,11 @@
-"""Computes from the number of its iteration an induction variable that is not an integer with a fixed step.
+"""Turns carried values that follow a formula into induction variables, which each iteration computes from its number.
 
-LLVM's strength reduction turns `i * i` into a sum of sums. Newton's forward-difference formula gives such a polynomial
-back, exactly, even where it wraps.
-
-It makes a float one where a counter is converted. If the start and the steps are all multiples of a power of two, so
-is every sum, and a sum is exact while it has no more digits than the type. The first iteration past that is a stop.
-
-Makes a step fixed where only the last iteration takes another, by leaving that one to the serial loop.
-
-Rust's `chunks` moves by `min(left, size)`, and its `a..=b` by `i < b`.
+- LLVM's strength reduction turns `i * i` into a sum of sums. Newton's forward-difference formula gives such a
+  polynomial back, exactly, even where it wraps.
+- LLVM makes a float counter where an integer one is converted. If the start and the steps are all multiples of a power
+  of two, so is every sum, and a sum is exact while it has no more digits than the type. Past that is a side exit.
+- Rust's `chunks` moves by `min(left, size)`, and its `a..=b` by `i < b`. Only the last iteration takes another step
+  than the rest, so that becomes a side exit, and the step is fixed.
 """
 
 from __future__ import annotations

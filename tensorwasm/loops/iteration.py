@@ -2,8 +2,8 @@
 
 Its parameters are the values from before the loop, then those that the loop carries. Its one `Return` holds every value
 that is needed later: what each carried value starts as and becomes, and what lives past the loop. Whatever would end
-the iteration early (an exit, a trap, a panic, a path too odd to run in parallel) becomes a `TrapIf`, called a stop. The
-serial loop takes over at the first iteration that would stop.
+the iteration early (an exit, a trap, a panic, a path too odd to run in parallel) becomes a `TrapIf`, called a side
+exit. The serial loop takes over at the first iteration that would take one.
 """
 
 from __future__ import annotations
@@ -23,8 +23,8 @@ from ..passes.simplify import simplify
 from ..passes.slicing import keep_only
 from ..support.records import Record
 
-SIDE_EXIT = "stop"
-INSPECTED_EXIT = "inspected stop"  # one that is never counted beforehand
+SIDE_EXIT = "side exit"
+INSPECTED_EXIT = "inspected side exit"  # one that is never counted beforehand
 MISPREDICTED = "mispredicted"  # a carried value is not as was assumed, which the user is told
 _LOOK_BACK = 6  # instructions before the loop, to relate its inputs to each other
 _RELATING = ("add", "sub", "mul", "shl", "and", "or")
@@ -86,7 +86,7 @@ class Iteration:
         self.last_test: LastTest | None = None
         self.frame: StackFrame | None = None
         self.comes_round = True  # some path reaches its end
-        self.has_rare_paths = False  # some stop is neither an exit nor a trap
+        self.has_rare_paths = False  # some side exit is neither an exit nor a trap
         self.predictions: list[Prediction] = []
         self.limits: list[Held] = []  # counts of iterations, after which a carried value is not what was assumed
         self._end = Inst(ops.Return(), offset=self.offset)
@@ -183,34 +183,34 @@ class Iteration:
         self,
         is_odd: Callable[[Inst], bool],
     ) -> None:
-        """Turns into a stop every branch towards a trap, an exit or an odd instruction that has no way back."""
+        """Turns into a side exit every branch towards a trap, an exit or an odd instruction that has no way back."""
         function = self.function
         incoming = incoming_edges(function.blocks)
         plain = {block for block in function.blocks if not any(map(is_odd, block.insts))}
         sources = {block: [source for source, _ in incoming[block] if source in plain] for block in plain}
         seen = closure([block for block in plain if block.insts[-1] is self._end], sources)
         if function.entry in seen:
-            self._stop_on_leaving([block for block in function.blocks if block in seen], seen)
+            self._exit_on_leaving([block for block in function.blocks if block in seen], seen)
         else:
             self._exit_at_once()
 
     def require(self, insts: set[Inst]) -> None:
-        """Turns into a stop every branch that would get past all of these instructions."""
+        """Turns into a side exit every branch that would get past all of these instructions."""
         blocks = self.function.blocks
         holding = [block for block in blocks if not insts.isdisjoint(block.insts)]
         before = closure(
             holding, {block: [source for source, _ in edges] for block, edges in incoming_edges(blocks).items()}
         )
         after = closure(holding, {block: [edge.target for edge in block.edges] for block in blocks})
-        self._stop_on_leaving([block for block in blocks if block in before and block not in after], before)
+        self._exit_on_leaving([block for block in blocks if block in before and block not in after], before)
 
-    def _stop_on_leaving(self, blocks: list[Block], allowed: Container[Block]) -> None:
+    def _exit_on_leaving(self, blocks: list[Block], allowed: Container[Block]) -> None:
         b = Builder(self.module, self.function)
         for block in blocks:
             if any(edge.target not in allowed for edge in block.edges):
                 b.block, last = block, block.insts.pop()
                 b.offset = last.offset
-                _stop_instead(b, last, [edge.target in allowed for edge in last.edges])
+                _exit_instead(b, last, [edge.target in allowed for edge in last.edges])
         b.finish()
         self.tidy()
 
@@ -241,7 +241,7 @@ class Iteration:
         self.tidy()
 
     def give_up_last_test(self) -> None:
-        """Makes it a stop like any other. The serial loop then runs the last iteration."""
+        """Makes it a side exit like any other. The serial loop then runs the last iteration."""
         test, self.last_test = self.last_test, None
         assert test
         self.rewrite(ops.Return, lambda b, _: b.trap_if(b.negate(self[test.goes_on]), SIDE_EXIT))
@@ -268,15 +268,15 @@ def _relates(inst: Inst) -> bool:
     )
 
 
-def _stop_instead(b: Builder, branch: Inst, stays: list[bool]) -> None:
+def _exit_instead(b: Builder, branch: Inst, stays: list[bool]) -> None:
     onward = branch.edges[stays.index(True)]
     if isinstance(branch.op, ops.Branch):
         b.trap_if(b.negate(branch.args[0]) if stays[0] else branch.args[0], SIDE_EXIT)
         b.jump(onward.target, onward.args)
         return
-    stopping = b.new_block()
-    edges = [edge if warm else Edge(stopping) for edge, warm in zip(branch.edges, stays, strict=True)]
+    leaving = b.new_block()
+    edges = [edge if warm else Edge(leaving) for edge, warm in zip(branch.edges, stays, strict=True)]
     b.end(ops.Switch(), branch.args, edges)
-    b.block = stopping
+    b.block = leaving
     b.trap_if(constant(PRED, 1), SIDE_EXIT)
     b.jump(onward.target, onward.args)

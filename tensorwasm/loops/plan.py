@@ -1,4 +1,4 @@
-"""All that is known about one loop that can run in parallel."""
+"""A loop that can run in parallel, as code generation sees it."""
 
 from __future__ import annotations
 
@@ -171,13 +171,15 @@ class Plan:
         b.block = after
         return state
 
-    def outputs(self, scope: Scope, count: Value, totals: Sequence[Value], wanted: Sequence[Held]) -> dict[Held, Value]:
+    def outputs(
+        self, scope: Scope, count: Value, accumulators: Sequence[Value], wanted: Sequence[Held]
+    ) -> dict[Held, Value]:
         """What the last of `count` iterations would have left."""
         b, iteration, evolution = scope.b, self.iteration, self.evolution
         last = b.sub(count, 1)
         scope = scope.extended()
         known: dict[Value, Value] = {}
-        for reduction, own in zip(self.reductions, self.share_out(totals), strict=True):
+        for reduction, own in zip(self.reductions, self.share_out(accumulators), strict=True):
             starts = [scope(iteration[carried.start]) for carried in reduction.carried]
             known.update(
                 zip(map(iteration.__getitem__, reduction.outputs), reduction.finals(b, starts, own), strict=True)

@@ -1,7 +1,7 @@
 """Gives a step to an integer that inner loops advance, such as the pointer of `*out++ = pixel` (stride prediction).
 
 The guard works out how far the first iteration would move it, stepping over each inner loop in one go. That is only a
-guess. An iteration that would move it by any other amount is a stop, which the inspector finds.
+guess. An iteration that would move it by any other amount is a side exit, which the inspector finds.
 """
 
 from __future__ import annotations

@@ -17,7 +17,7 @@ from ..analysis.slices import Scope
 from ..ir.builder import Builder, Variable
 from ..ir.core import Termination, Value, constant
 from ..ir.types import I64
-from .guards import GiveUpIf, Spread
+from .guards import GiveUpIf, ParallelRun
 from .trips import MAX_TRIPS
 
 _WINDOW_GROWTH = 8
@@ -65,13 +65,13 @@ class Reentry:
         if loop.header.termination is Termination.COUNTED:  # it has a second exit now
             loop.header.termination = Termination.FINITE
 
-    def spread(
-        self, spread: Spread, fewest: int, scope: Scope, count: Value, give_up_if: GiveUpIf
+    def run(
+        self, run: ParallelRun, fewest: int, scope: Scope, count: Value, give_up_if: GiveUpIf
     ) -> tuple[Value, Sequence[Value]]:
         b = scope.b
-        done, totals = spread(scope, b.apply("min_u", count, self._window.get()), give_up_if)
+        done, accumulators = run(scope, b.apply("min_u", count, self._window.get()), give_up_if)
         self._window.set(b.apply("max_u", b.mul(done, _WINDOW_GROWTH), _LEAST_WINDOW * fewest))
         is_short = b.apply("lt_u", done, fewest)
         self._countdown.set(b.select(is_short, self._countdown.get(), 1))
         self._patience.set(b.select(is_short, self._patience.get(), 1))
-        return done, totals
+        return done, accumulators

@@ -24,7 +24,7 @@ from .calls import returning_blocks
 from .reasons import CONFLICTS
 
 _MOST_LISTED = 1000  # loops, roughly, for one export: so many of the user's, and so many more of libraries
-_PRODUCT_DEPTH = 3  # a `matmul` stands for so many loops
+_MATMUL_DEPTH = 3  # a `matmul` stands for so many loops
 _SEARCH_DEPTH = 0.5  # see `_is_search`. The likes of `strlen` count for as little
 _INSIDE = "runs inside"
 
@@ -79,7 +79,7 @@ def judge(c: Compilation, graph: CallGraph, found: Mapping[Function, Mapping[Loo
             if isinstance(inst.op, ops.Call):
                 total.take_in(work.get(inst.op.callee, _Work()))
             elif isinstance(inst.op, ops.MatrixProduct):
-                total.take_in(_Work(parallel_depth=_PRODUCT_DEPTH))
+                total.take_in(_Work(parallel_depth=_MATMUL_DEPTH))
         return total
 
     def around(inner: _Work, remark: LoopRemark, depth: float = 1) -> _Work:
@@ -202,7 +202,7 @@ def _summary(places: Places, work: _Work, loops: tuple[LoopRemark, ...]) -> Func
     is_serial = work.serial_depth >= work.parallel_depth
     share = "mostly parallel" if not is_serial else "partly serial" if work.parallel_depth else "serial"
     summary = f"{share}: {told(work.culprit)}"
-    # Mending either would do, and the outer one is often the easier.
+    # Fixing either would do, and the outer one is often the easier.
     if work.outermost and work.outermost.reason != work.culprit.reason:
         summary += f". Around it, {told(work.outermost)}"
     return FunctionRemark(summary, loops, is_serial)

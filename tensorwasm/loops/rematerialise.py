@@ -1,10 +1,10 @@
-"""Recomputes what an iteration takes over from the ones just before it.
+"""Removes carried values by having each iteration compute them again.
 
-LLVM turns `x[i - 1] + x[i]` into one load and a carried value. Loading both again makes the iterations independent.
+LLVM turns `x[i - 1] + x[i]` into one load and a carried value (predictive commoning). Loading both again makes the
+iterations independent. That works for any value that depends on only the last few iterations.
 
-Lets each iteration of a nest work out a cheap recurrence, such as `y += dy` or a random seed, from its start.
-
-That is exact, and the time of the last iteration grows with their number. So it is only for iterations that have loops
+A cheap recurrence that reaches back to the start, such as `y += dy` or a random seed, can be *replayed* from there.
+That is exact, but the time of the last iteration grows with their number. So it is only for iterations that have loops
 of their own to outweigh it, and only for so many.
 """
 

@@ -1,4 +1,4 @@
-"""Assumes that an iteration never reads a carried value that it only seems to read, and makes such a read a stop.
+"""Assumes that an iteration never reads a carried value that it only seems to read, and makes such a read a side exit.
 
 Where C leaves a variable undefined on some path, LLVM lets the local keep whatever it held. That looks like a value
 from the iteration before, although a correct program never uses it. So it gets a shadow flag, which follows it through

@@ -1,7 +1,10 @@
-"""How many whole iterations a loop is sure to make.
+"""Trip counts: how many whole iterations a loop is sure to make.
 
-Too low a count is safe, since the serial loop carries on from there. So every exit gives a number of iterations that
-surely pass it, and anything doubtful, such as a counter that wraps, gives zero.
+Each side exit is split into comparisons of affine values, and each comparison is solved for the first iteration that
+fails it. The count is the least of those. An exit that depends on data is left `unsettled`, for the inspector to find.
+
+The count may be too low, but never too high. Too low is safe, since the serial loop carries on from there. So anything
+doubtful, such as a counter that wraps, ends the count.
 """
 
 from __future__ import annotations
@@ -163,21 +166,21 @@ def _no_overflow(kind: str, counter: Polynomial, gap: int) -> Comparison | None:
 
 
 class Trips:
-    """The stops that can be counted. `unsettled` are those that cannot, or that only some iterations reach."""
+    """The side exits that can be counted. `unsettled` are those that cannot, or that only some iterations reach."""
 
     def __init__(self, evolution: Evolution) -> None:
         iteration = evolution.iteration
         self.evolution = evolution
         always = iteration.always_run()
-        stops = {inst: inst.op.kind for inst in iteration.function.insts() if isinstance(inst.op, ops.TrapIf)}
+        kinds = {inst: inst.op.kind for inst in iteration.function.insts() if isinstance(inst.op, ops.TrapIf)}
         goals = {
             inst: (inst.args[0], False)
-            for inst in stops
-            if inst in always and stops[inst] not in (INSPECTED_EXIT, MISPREDICTED)
+            for inst in kinds
+            if inst in always and kinds[inst] not in (INSPECTED_EXIT, MISPREDICTED)
         }
         found = ConditionsToStay(evolution, list(goals.values()))
         self.exits = found.conditions
-        self.unsettled = [inst for inst in stops if inst not in goals or goals[inst] in found.uncounted]
+        self.unsettled = [inst for inst in kinds if inst not in goals or goals[inst] in found.uncounted]
 
         goes_on = iteration[iteration.last_test.goes_on] if iteration.last_test else constant(PRED, 1)
         found = ConditionsToStay(evolution, [(goes_on, True)])

@@ -1,4 +1,8 @@
-"""Gives one iteration of a nest to a whole warp, whose lanes share the loops inside it.
+"""Maps one iteration of a nest to a whole warp, whose lanes share the loops inside it.
+
+Take `for (i...) { for (j...) sum += a[i][j] * x[j]; y[i] = sum; }`. With a thread for each `i`, neighbouring threads
+would read a row apart. With a warp for each, lane `l` takes `j = l, l + 32, ...`, and shuffles combine the sums. Each
+such inner loop gets a guard like that of a launch, which falls back to the serial loop if its test fails.
 
 Everywhere else the lanes all compute the same values, so nothing has to be passed between them. They meet before each
 store, which they all make, so that none overwrites what another has yet to load. That works for any shape of nest: a
@@ -32,8 +36,8 @@ from .rerolling import build_rerolled, reroll
 
 _FEWEST_TRIPS = 2  # to be worth a test
 _SHORT = 8  # iterations; a loop that never has as many is left to every lane
-_CONTEST_TRIPS = 128  # to outweigh the shuffles that find a winner
-_MOST_TRIPS = 1 << 24  # so that the bytes of all their pieces can be counted in 32 bits
+_ARGMAX_TRIPS = 128  # to outweigh the shuffles that find the best element
+_MOST_TRIPS = 1 << 24  # so that the bytes of all of them, re-rolled, can be counted in 32 bits
 
 
 class WarpMapping(Record):
@@ -69,7 +73,7 @@ def share_inner_loops(module: Module, body: Function, fast_math: bool) -> WarpMa
     if not loops:
         return None
     body.params.extend(flags)
-    add_guards(module, body, [Job(loop, own.plan, own.spread, _MOST_TRIPS) for loop, own in loops.items()])
+    add_guards(module, body, [Job(loop, own.plan, own.share, _MOST_TRIPS) for loop, own in loops.items()])
     shared = {inst for own in loops.values() for inst in own.insts}
     writers = ops.StoreUnified, ops.MemoryOp, ops.Atomic
     rewrite(module, body, writers, lambda b, inst: None if inst in shared else _repeat(b, inst, flags.is_warp))
@@ -77,7 +81,7 @@ def share_inner_loops(module: Module, body: Function, fast_math: bool) -> WarpMa
         frozenset(access.inst.offset for own in loops.values() for access in own.unknown),
         frozenset(access.inst.offset for own in loops.values() for access in own.distant),
         any(own.coalescing for own in loops.values()),
-        _CONTEST_TRIPS if any(isinstance(r, Argmax) for own in loops.values() for r in own.plan.reductions) else _SHORT,
+        _ARGMAX_TRIPS if any(isinstance(r, Argmax) for own in loops.values() for r in own.plan.reductions) else _SHORT,
     )
 
 
@@ -116,20 +120,20 @@ class _SharedLoop:
     def __init__(self, plan: Plan, flags: _Flags, known: list[Access], groups: list[AccessGroup]) -> None:
         self.plan, self._flags, self._groups, evolution = plan, flags, groups, plan.evolution
         self.unknown = [access for access in plan.accesses if access not in known and not access.writes]
-        written = [stream.address for stream in self._groups if stream.writes]
+        written = [group.address for group in self._groups if group.writes]
         distant = [a for a in known if not a.writes and not _is_near(evolution.affine(a.address), written)]
         near = _groups(plan, [access for access in known if access not in distant])
         near = groups if near is None else near
         self._near = [] if _are_plainly_independent(near) else near
         self.distant = distant if written else []
 
-        pieces = reroll(plan)
-        self._pieces = pieces.factor if pieces else 1
-        self._body = build_rerolled(plan, pieces) if pieces else plan.without_side_exits("shared")
-        self.coalescing = find_coalescing(plan, self._body, self._pieces)
-        self.insts: list[Inst] = []  # those that `spread` has built for the lanes to share
+        rerolled = reroll(plan)
+        self._unroll_factor = rerolled.factor if rerolled else 1
+        self._body = build_rerolled(plan, rerolled) if rerolled else plan.without_side_exits("shared")
+        self.coalescing = find_coalescing(plan, self._body, self._unroll_factor)
+        self.insts: list[Inst] = []  # those that `share` has built for the lanes to share
 
-    def spread(self, scope: Scope, count: Value, give_up_if: GiveUpIf) -> tuple[Value, Sequence[Value]]:
+    def share(self, scope: Scope, count: Value, give_up_if: GiveUpIf) -> tuple[Value, Sequence[Value]]:
         b, flags = scope.b, self._flags
         trips = b.resize(count, I32)
         is_empty = b.apply("eq", trips, 0) if self.plan.trips.exits else constant(PRED, 0)
@@ -144,7 +148,7 @@ class _SharedLoop:
         b.either(flags.is_apart, lambda: test(self._near) if self._near else [], lambda: test(self._groups))
         b.do(ops.WarpSync())
         first_new = len(b.function.blocks)
-        state = self._run(scope, b.mul(trips, self._pieces))
+        state = self._run(scope, b.mul(trips, self._unroll_factor))
         self.insts += (inst for block in b.function.blocks[first_new:] for inst in block.insts)
         b.do(ops.WarpSync())
         return count, self.plan.across_warp(b, state)
@@ -169,10 +173,10 @@ def _is_near(address: Polynomial | None, others: list[Polynomial]) -> bool:
 
 def _are_plainly_independent(groups: list[AccessGroup]) -> bool:
     """A long step could come round to the same address, past iterations whose accesses are skipped."""
-    if not any(stream.writes for stream in groups):
+    if not any(group.writes for group in groups):
         return True
-    first, width = groups[0], max(stream.high for stream in groups) - min(stream.low for stream in groups)
-    is_one_place = all((stream.memory, stream.address) == (first.memory, first.address) for stream in groups)
+    first, width = groups[0], max(group.high for group in groups) - min(group.low for group in groups)
+    is_one_place = all((group.memory, group.address) == (first.memory, first.address) for group in groups)
     return is_one_place and width <= abs(first.address.step.as_number or 0) <= (1 << 32) // _MOST_TRIPS
 
 
