@@ -43,6 +43,7 @@ def op(name: str, *indices: int) -> bytes:
     return _ENCODINGS[name] + b"".join(map(unsigned, indices))
 
 
+@functools.lru_cache(4096)
 def const(type_: str, bits: int) -> bytes:
     if type_ in ("i32", "i64"):
         width = int(type_[1:])
@@ -50,6 +51,7 @@ def const(type_: str, bits: int) -> bytes:
     return op(f"{type_}.const") + bits.to_bytes(int(type_[1:]) // 8, "little")
 
 
+@functools.lru_cache(4096)
 def access(name: str, memory: int, offset: int) -> bytes:
     return op(name, _NAMES_A_MEMORY, memory, offset)
 
