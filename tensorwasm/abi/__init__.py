@@ -11,9 +11,9 @@ SCRATCH = "scratch"  # pointer to `scratch_bytes` for each thread of the launch
 RESUME = "resume"  # START, CARRY_ON or CATCH_UP
 REPLY = "reply"  # the host's answer to that request
 TIMEOUT = "timeout"  # nanoseconds that this launch may take
-PRODUCT = "product"  # pointer to the temporary matrix of a recognised product
-MARKS, MARKS_LOW, MARKS_HIGH = "marks", "marks_low", "marks_high"  # a trace's table, and the addresses that it covers
-IS_MARKING = "is_marking"  # whether a trace is to follow the stores, or else the loads
+PRODUCT = "product"  # pointer to the temporary matrix of a recognised matmul
+MARKS, MARKS_LOW, MARKS_HIGH = "marks", "marks_low", "marks_high"  # a shadow array, and the addresses that it covers
+IS_MARKING = "is_marking"  # whether the shadow-array test is to follow the stores, or else the loads
 STORED_PAGES = "stored_pages"  # pointer to a byte for each page of memory 0, which an offloaded nest sets as it stores
 FIRST_BLOCK = "first_block"  # where a kernel with scratch runs in waves: this wave's first block, x counted first
 GRID_DIMS = ("grid_dim_x", "grid_dim_y", "grid_dim_z")  # and the whole grid
@@ -73,21 +73,21 @@ GRID_DEADLINE = 40  # 64 bits, claimed by the first thread of a launch
 MAILBOX = 48  # a slot for each result, or for each argument of the request
 MIN_MAILBOX_SLOTS = 64
 
-CARRIED, OUT_OF_BOUNDS, OVERLAP, RARE_PATH, UNMEASURED, NOT_A_PRODUCT, FALLBACK_REASONS = range(7)
-# The kernels of a parallel loop: every access aligned, vectors aligned to words, or neither. Or an inspector is to
-# choose.
-ALIGNED, IN_WORDS, UNALIGNED, INSPECT_FIRST, PRODUCT_CHECK = range(5)
-APART = 64  # added to the lanes of a warp if its inspector has done most of the tests of the loops inside
+CARRIED, OUT_OF_BOUNDS, OVERLAP, RARE_PATH, UNMEASURED, NOT_A_MATMUL, FALLBACK_REASONS = range(7)
+# The kernels of a parallel loop: every access aligned, vectors aligned to words, or neither. A guard that asks for
+# INSPECT_FIRST leaves the choice to the host's test. These are also places among the entries of the loop's request.
+ALIGNED, IN_WORDS, UNALIGNED, INSPECT_FIRST, MATMUL_CHECK = range(5)
+APART = 64  # added to the lanes of a warp if the host has done most of the tests of the loops inside
 
 # Room for a parallel loop, in 64-bit cells. A full mailbox may cover it, since no loop is running then.
 TOTALS = MAILBOX + SLOT * MIN_MAILBOX_SLOTS  # of reductions
 TOTALS_BYTES = 1024
-INSPECTOR = TOTALS + TOTALS_BYTES  # its totals, then the fields of each stream
-FIRST_CONFLICT = INSPECTOR  # after a shadow_test: the complement, in 32 bits, of that iteration's number
+INSPECTOR = TOTALS + TOTALS_BYTES  # its totals, then the fields of each access group
+FIRST_CONFLICT = INSPECTOR  # after a shadow-array test: the complement, in 32 bits, of that iteration's number
 INSPECTOR_GROUPS = 96
 INSPECTOR_TOTALS = (
-    *("stop", "misaligned", "misaligned_words", "longest", "work"),  # "stop" counts from the end
-    *("a", "a_stride", "b", "b_stride", "c", "c_stride", "n", "not_n", "k", "not_k"),  # of a product
+    *("stop", "misaligned", "misaligned_words", "longest", "work"),  # "stop": the first side exit, from the end
+    *("a", "a_stride", "b", "b_stride", "c", "c_stride", "n", "not_n", "k", "not_k"),  # of a matmul
 )
 GRID_LEVELS = 3  # the most loops of a nest that number its threads
 INSPECTOR_STEPS = tuple(f"step{level}" for level in range(GRID_LEVELS))
@@ -119,8 +119,8 @@ def inspector_total(name: str) -> int:
     return INSPECTOR + 8 * INSPECTOR_TOTALS.index(name)
 
 
-def inspector_field(stream: int, name: str) -> int:
-    return INSPECTOR + 8 * (len(INSPECTOR_TOTALS) + stream * len(INSPECTOR_FIELDS) + INSPECTOR_FIELDS.index(name))
+def inspector_field(group: int, name: str) -> int:
+    return INSPECTOR + 8 * (len(INSPECTOR_TOTALS) + group * len(INSPECTOR_FIELDS) + INSPECTOR_FIELDS.index(name))
 
 
 class ContextLayout:

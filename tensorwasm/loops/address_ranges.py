@@ -1,4 +1,15 @@
-"""What an inspector's threads note, and how it gets to the table in the context record. `abi` has the layout."""
+"""What an inspector's threads note, and how it gets to the table in the context record. `abi` has the layout.
+
+For each access group the table has up to three address ranges, which the host turns into regions:
+
+| range | bounds |
+|---|---|
+| all | every byte that the group touches |
+| first | the bytes of each iteration, moved back to the first iteration by the guessed steps |
+| row | those, also moved by a multiple of the `period` into one row, for a group that goes down columns |
+
+Each end is kept as the largest of some unsigned number, so that threads can merge theirs with one kind of atomic.
+"""
 
 from __future__ import annotations
 
@@ -47,9 +58,9 @@ def publish(b: Builder, numbers: Iterable[Largest]) -> None:
 class _Interval:
     """Signed bounds, both kept as the largest of something positive."""
 
-    def __init__(self, b: Builder, stream: int, name: str) -> None:
+    def __init__(self, b: Builder, group: int, name: str) -> None:
         self._b = b
-        self.ends = [Largest(b, abi.inspector_field(stream, f"{name}_{end}")) for end in ("low", "high")]
+        self.ends = [Largest(b, abi.inspector_field(group, f"{name}_{end}")) for end in ("low", "high")]
 
     def note(self, low: Value, high: Value) -> None:
         self.ends[0].note(self._b.sub(constant(I64, abi.INSPECTOR_BIAS), low))
@@ -57,10 +68,10 @@ class _Interval:
 
 
 class AddressRanges:
-    """One stream's bytes: all of them, those of each iteration moved back to the first, and those folded into a row."""
+    """Those of one access group, by its number in the table."""
 
     def __init__(
-        self, c: Compilation, b: Builder, stream: int, start: Value, steps: Sequence[Value], periods: Sequence[Value]
+        self, c: Compilation, b: Builder, group: int, start: Value, steps: Sequence[Value], periods: Sequence[Value]
     ) -> None:
         self._b = b
         self._start = b.apply("min_u", start, MAX_ADDRESS)
@@ -70,9 +81,9 @@ class AddressRanges:
         for length in (_magnitude(b, period) for period in periods):
             counts = b.all(b.apply("gt_u", length, longest_step), b.apply("lt_u", length, MAX_STEP))
             self._period = b.emit(c.support("gcd", (I64, I64), (I64,), _gcd), self._period, b.select(counts, length, 0))
-        self._stream = stream
+        self._group = group
         names = ("all", "first", "row")[: 3 if periods else 2 if any(step.bits != 0 for step in steps) else 1]
-        self._intervals = {name: _Interval(b, stream, name) for name in names}
+        self._intervals = {name: _Interval(b, group, name) for name in names}
 
     def note_access(self, place: Sequence[Value], access: Access) -> tuple[Value, Value]:
         """Gives its misalignment."""
@@ -86,7 +97,7 @@ class AddressRanges:
         self._note(place, (footprint.low, footprint.high), (footprint.first_low, footprint.first_high), footprint.speed)
 
     def note_all(self, footprint: Footprint, last: Value) -> None:
-        """For a stream of the grid's only loop, whose extremes are in its first and its last iteration."""
+        """For a group of the grid's only loop, whose extremes are in its first and its last iteration."""
         b, zero = self._b, constant(I64, 0)
         with b.when(b.negate(footprint.is_sane)):
             self._intervals["all"].note(constant(I64, -1), zero)
@@ -107,7 +118,7 @@ class AddressRanges:
             with b.when(b.apply("ne", self._period, 0)):
                 is_column = b.apply("eq", b.apply("rem_u", speed, self._period), 0)
                 low, high = (b.sub(b.select(is_column, *ends), moved) for ends in zip(piece, whole, strict=True))
-                # Any multiple of the period would be right. The nearest to the start keeps the stream together.
+                # Any multiple of the period would be right. The nearest to the start keeps the group together.
                 distance = b.sub(low, self._start)
                 half = b.apply("shr_u", self._period, 1)
                 rounded = b.add(distance, b.select(b.apply("lt_s", distance, 0), b.sub(constant(I64, 0), half), half))
@@ -124,11 +135,11 @@ class AddressRanges:
             b.apply("eq", b.apply("or", *(b.emit(ops.GridQuery(q)) for q in ("thread_id.x", "block_id.x"))), 0)
         ):
             for name, value in zip(("period", *abi.INSPECTOR_STEPS), (self._period, *self._steps), strict=False):
-                b.store(value, b.ambient(abi.CONTEXT), abi.inspector_field(self._stream, name))
+                b.store(value, b.ambient(abi.CONTEXT), abi.inspector_field(self._group, name))
 
     @staticmethod
-    def publish_fixed(b: Builder, stream: int, footprint: Footprint) -> None:
-        interval = _Interval(b, stream, "all")
+    def publish_fixed(b: Builder, group: int, footprint: Footprint) -> None:
+        interval = _Interval(b, group, "all")
         interval.note(b.select(footprint.is_sane, footprint.low, -1), b.select(footprint.is_sane, footprint.high, 0))
         publish(b, interval.ends)
 

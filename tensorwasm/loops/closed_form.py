@@ -48,6 +48,7 @@ from ..ir.types import BITS, I32, I64, PRED
 from ..passes.host_programs import host_operation, translate
 from ..passes.simplify import simplify
 from ..support.records import Record
+from .array_groups import ArrayGroup
 from .footprints import (
     MAX_PAIRS,
     AccessGroup,
@@ -61,7 +62,6 @@ from .inspector import describe
 from .iteration import MISPREDICTED
 from .plan import Plan
 from .trips import count_passes
-from .walks import Walk
 from .warps import WarpMapping
 
 _MOST_CHOICES = 3  # each doubles the host's work
@@ -82,10 +82,10 @@ class Summary(Record):
     is_exact: bool
 
 
-def summarise(plan: Plan, walks: Sequence[Walk], warps: WarpMapping | None) -> Summary | None:
+def summarise(plan: Plan, arrays: Sequence[ArrayGroup], warps: WarpMapping | None) -> Summary | None:
     if plan.iteration.frame or any(loop.height > _MOST_DEPTH for loop in plan.inner_loops):
         return None
-    return _Summariser(plan, walks).summarise(warps)
+    return _Summariser(plan, arrays).summarise(warps)
 
 
 class _Linear(NamedTuple):
@@ -104,9 +104,9 @@ class _Path(NamedTuple):
 
 
 class _Summariser:
-    def __init__(self, plan: Plan, walks: Sequence[Walk]) -> None:
+    def __init__(self, plan: Plan, arrays: Sequence[ArrayGroup]) -> None:
         self._plan, self._evolution = plan, plan.evolution
-        self._flow = _ControlFlow(plan, walks)
+        self._flow = _ControlFlow(plan, arrays)
         types = [I32, *[I64] * abi.GRID_LEVELS, *(value.type for value in plan.inputs)]
         self._b = b = Builder(plan.iteration.module, Function("closed_form", types, ()))
         self._choice_bits, *params = b.function.params
@@ -123,7 +123,7 @@ class _Summariser:
         self._ranged: dict[int, Value] = {}  # like `Lasts`, for the values that are known only by their range
 
         # Stores that are out of step with another access of their array are a case for the shadow-array test.
-        self._is_exact = not any(walk.is_out_of_step for walk in walks)
+        self._is_exact = not any(array.is_out_of_step for array in arrays)
         self._may_exit = _FALSE
         self._totals = {"longest": _ZERO, "work": _ZERO}
         self._regions: list[tuple[AccessGroup, int, list[Value]]] = []  # with their inner dimensions and results
@@ -220,6 +220,11 @@ class _Summariser:
             self._both_ways.add(block)
             self._edges.update(dict.fromkeys(branch.edges, path._replace(is_sure=False)))
             return
+        if fill := _long_fill(branch):
+            self._edges[branch.edges[0]], self._edges[branch.edges[1]] = _Path(_FALSE), path
+            if length := self._fixed(fill.args[2]):
+                self._add_work(b.apply("shr_u", b.resize(length, I64), 4), path, lasts)
+            return
         (condition,) = branch.args
         may_hold, may_fail = self._may_be(condition, True), self._may_be(condition, False)
         is_known = self._fixed(condition) is not None
@@ -248,17 +253,13 @@ class _Summariser:
         return self._choices.get(condition)
 
     def _visit_loop(self, loop: Loop, lasts: Lasts) -> bool:
-        b, is_reached = self._b, self._paths[loop.header].is_reached
         test = self._flow.only_test(loop)
         if not test or not (last := self._last_iteration(loop, test, lasts)):
             return self._visit_all(loop, lasts)
 
         counter = self._evolution.unknowns.number(loop.header)
         inside = {**lasts, counter: last}
-        count = b.select(is_reached, b.add(last, 1), 0)
-        work = functools.reduce(b.mul, (b.add(lasts[u], 1) for u in lasts if u not in self._grid), count)
-        self._totals["longest"] = b.apply("max_u", self._totals["longest"], count)
-        self._totals["work"] = b.add(self._totals["work"], work)
+        self._add_work(self._b.add(last, 1), self._paths[loop.header], lasts)
         if not self._visit_all(loop, inside, test):
             return False
         self._finished[counter] = last
@@ -266,6 +267,14 @@ class _Summariser:
             if param.type in INTEGERS and (value := self._fixed_polynomial(self._evolution[param], lasts)):
                 self._scope.known[param] = value
         return True
+
+    def _add_work(self, count: Value, path: _Path, lasts: Lasts) -> None:
+        """From these totals the host decides whether a warp should share an iteration."""
+        b = self._b
+        count = b.select(path.is_reached, count, 0)
+        work = functools.reduce(b.mul, (b.add(lasts[u], 1) for u in lasts if u not in self._grid), count)
+        self._totals["longest"] = b.apply("max_u", self._totals["longest"], count)
+        self._totals["work"] = b.add(self._totals["work"], work)
 
     def _last_iteration(self, loop: Loop, test: Block, lasts: Lasts) -> Value | None:
         """The number of the iteration that leaves. If that cannot be found for some inputs, the program gives up."""
@@ -295,6 +304,8 @@ class _Summariser:
 
     def _visit_block(self, block: Block, lasts: Lasts) -> bool:
         b, path = self._b, self._paths[block]
+        if path.is_reached is _FALSE:
+            return True
         for inst in block.insts:
             if inst in self._flow.side_exits and not self._add_side_exit(inst, path, lasts):
                 return False
@@ -480,7 +491,7 @@ class _Summariser:
 class _ControlFlow:
     """What the summariser needs to know of an iteration's blocks. Back edges are left out of all but `exits`."""
 
-    def __init__(self, plan: Plan, walks: Sequence[Walk]) -> None:
+    def __init__(self, plan: Plan, arrays: Sequence[ArrayGroup]) -> None:
         self._plan, function = plan, plan.iteration.function
         self.dominators = Dominators(function)
         blocks = self.dominators.reverse_postorder
@@ -488,8 +499,8 @@ class _ControlFlow:
         self._following = post_dominators(function)
         self._loop_of = {block: loop for loop in plan.inner_loops for block in loop.own_blocks}
         self._back_edges = {edge for loop in plan.inner_loops for edge in loop.back_edges}
-        self._walks = {(access.inst, access.writes): walk for walk in walks for access in walk.accesses}
-        self._written = {walk.pointer for walk in walks if walk.writes}
+        self._arrays_of = {(access.inst, access.writes): array for array in arrays for access in array.accesses}
+        self._written = {array.pointer for array in arrays if array.writes}
         self._loaded = from_memory(function)
         self.side_exits = set(plan.trips.unsettled)
         self.forward = {
@@ -526,8 +537,8 @@ class _ControlFlow:
         return parent if parent and self._following[parent] is block else None
 
     def is_in_a_written_array(self, group: AccessGroup) -> bool:
-        walks = (self._walks.get((access.inst, access.writes)) for access in group.accesses)
-        return any(walk and walk.pointer in self._written for walk in walks)
+        arrays = (self._arrays_of.get((access.inst, access.writes)) for access in group.accesses)
+        return any(array and array.pointer in self._written for array in arrays)
 
     def is_harmless(self, block: Block) -> bool:
         """Whether an inspector would do no better than to take its branch both ways. A wrong guess costs a fallback.
@@ -545,8 +556,8 @@ class _ControlFlow:
 
     def _arrays(self, blocks: Iterable[Block]) -> Iterator[object]:
         for access in accesses_of(inst for block in blocks for inst in block.insts):
-            if walk := self._walks.get((access.inst, access.writes)):
-                yield walk.array, walk.writes
+            if array := self._arrays_of.get((access.inst, access.writes)):
+                yield array.motion, array.writes
 
     def _has_checks(self, block: Block) -> bool:
         return any(inst in self.side_exits or isinstance(inst.op, ops.Measure) for inst in block.insts)
@@ -591,6 +602,20 @@ class _ControlFlow:
 def _describe(group: AccessGroup, inner: int, warps: WarpMapping | None) -> BoundedGroup:
     rules = InspectedGroup(group.memory, group.writes, True) if group.is_promoted else describe(group.accesses, warps)
     return BoundedGroup(rules, group.low, inner, tuple(group.alignments))
+
+
+def _long_fill(branch: Inst) -> Inst | None:
+    """The fill, if this is the branch that `bulk.py` has put before one.
+
+    Its first edge leads to a loop that fills the same bytes with vectors, which are aligned whatever the address is.
+    """
+    match branch.edges[1].target.insts:
+        case [Inst(ops.MemoryOp(kind="fill", index=memory)) as fill, Inst(ops.Jump())] if fill.offset is not None:
+            tests = backward_slice(branch.args, (), lambda _: True)[0]
+            size = ops.Ambient(abi.memory_size(memory))
+            if branch.offset == fill.offset and any(inst.op == size for inst in tests):
+                return fill
+    return None
 
 
 def _comparison(condition: Value, holds: bool) -> tuple[str, Value, Value] | None:

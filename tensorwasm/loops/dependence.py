@@ -24,13 +24,13 @@ from ..analysis.flows import components, forward_flows
 from ..analysis.polynomial import ITERATION, Polynomial
 from ..ir.cfg import Dominators
 from ..ir.core import Block, Inst, Value
+from .array_groups import ArrayGroup, group_by_array
 from .iteration import Carried
 from .monoids import Cycle, classify
 from .plan import Plan
 from .reasons import CONFLICTS, Serial, place
 from .reductions import Reduction, build_reductions
 from .subscripts import Dependence, Kind, Surroundings, find_dependences
-from .walks import Walk, find_walks
 
 _LEVEL_NAMES = "ijk"
 
@@ -43,11 +43,11 @@ class DependenceGraph:
         self._surroundings = surroundings
 
     @cached_property
-    def walks(self) -> list[Walk]:
-        return find_walks(self._plan)
+    def groups(self) -> list[ArrayGroup]:
+        return group_by_array(self._plan)
 
     def through_memory(self) -> Iterator[Dependence]:
-        return find_dependences(self._plan, self.walks, self._surroundings)
+        return find_dependences(self._plan, self.groups, self._surroundings)
 
     def __str__(self) -> str:
         return "\n".join(_Printer(self._plan, self._surroundings).lines(self))
@@ -109,17 +109,17 @@ class _Printer:
         for recurrence, cycle in zip(recurrences, classify(plan.iteration, recurrences, fast_math=True), strict=True):
             nexts = (f"{each.param.type}{_at(plan.iteration[each.next].inst)}" for each in recurrence)
             yield f"recurrence {', '.join(nexts)}: {_kind(cycle)}"
-        for walk in graph.walks:
-            first, *others = walk.accesses
-            verb = "update" if walk.histogram else "store" if walk.writes else "load"
+        for group in graph.groups:
+            first, *others = group.accesses
+            verb = "update" if group.histogram else "store" if group.writes else "load"
             more = f", and {len(others)} near it" if others else ""
             yield f"{verb}{_at(first.inst)} {self._polynomial(plan.strides.place(first))}{more}"
         sure = list(graph.through_memory())
         for edge in sure:
             distance = "*" if edge.distance is None else edge.distance
             yield f"{edge.kind}{_at(edge.store)} ->{_at(edge.other)}, distance {distance} in {_LEVEL_NAMES[edge.level]}"
-        for store in (walk for walk in graph.walks if walk.writes and not sure):
-            others_of = (_at(walk.accesses[0].inst) for walk in graph.walks if walk.memory == store.memory)
+        for store in (group for group in graph.groups if group.writes and not sure):
+            others_of = (_at(group.accesses[0].inst) for group in graph.groups if group.memory == store.memory)
             yield f"assumed absent{_at(store.accesses[0].inst)} ->{''.join(others_of)}"
 
     def _polynomial(self, polynomial: Polynomial) -> str:

@@ -1,4 +1,13 @@
-"""The bytes that a loop's iterations touch, in closed form, and the run-time test that no two iterations conflict."""
+"""Access groups, and the guard's own test that a loop's iterations are in bounds and independent.
+
+Accesses whose addresses differ by a constant form a group, as `x[i - 1]`, `x[i]` and `x[i + 1]` do. If that address is
+a start plus a step, the group's first and last iterations bound all its bytes. The guard compares each group that
+stores with every other, in the manner of LLVM's run-time alias checks; `abi/regions.py` has the comparison.
+
+The test is made in signed 64-bit numbers, with limits on counts, steps and addresses that keep it from overflowing. An
+address is only known modulo the address space, so the test also shows that all bytes are within memory. Then none
+wraps.
+"""
 
 from __future__ import annotations
 
@@ -161,25 +170,25 @@ def _group(
 
 
 class Footprint:
-    """A stream at run time, in signed 64-bit numbers: its first iteration's bytes, and those of all iterations."""
+    """A group at run time, in signed 64-bit numbers: its first iteration's bytes, and those of all iterations."""
 
-    def __init__(self, evolution: Evolution, scope: Scope, stream: AccessGroup, trips: Value) -> None:
-        self.stream = stream
+    def __init__(self, evolution: Evolution, scope: Scope, group: AccessGroup, trips: Value) -> None:
+        self.group = group
         self._b = b = scope.b
-        self.base = b.resize(evolution.evaluate(scope, stream.address.start), I64)
-        self.step = b.resize(evolution.evaluate(scope, stream.address.step), I64, signed=True)
+        self.base = b.resize(evolution.evaluate(scope, group.address.start), I64)
+        self.step = b.resize(evolution.evaluate(scope, group.address.step), I64, signed=True)
         self.speed = b.apply("max_s", self.step, b.sub(constant(I64, 0), self.step))
-        self.first_low, self.first_high = b.add(self.base, stream.low), b.add(self.base, stream.high)
+        self.first_low, self.first_high = b.add(self.base, group.low), b.add(self.base, group.high)
         travel = b.mul(b.sub(trips, 1), self.step)
         is_falling = b.apply("lt_s", self.step, 0)
         lowest_base = b.select(is_falling, b.add(self.base, travel), self.base)
-        self.low = b.add(lowest_base, stream.low)
+        self.low = b.add(lowest_base, group.low)
         self.high = b.select(is_falling, self.first_high, b.add(self.first_high, travel))
         # If this holds and `high` is within memory, no address has wrapped, so these numbers are the loop's own.
         self.is_sane = b.all(
             b.apply("lt_u", self.speed, MAX_STEP),
             b.apply("lt_u", self.base, MAX_ADDRESS),
-            b.apply("ge_s", b.add(lowest_base, min(stream.lowest_sum, 0)), 0),
+            b.apply("ge_s", b.add(lowest_base, min(group.lowest_sum, 0)), 0),
         )
 
     @property
@@ -187,7 +196,7 @@ class Footprint:
         return Sweep(self.low, self.high, self.first_low, self.first_high, self.step, self.speed)
 
     def misalignment(self) -> tuple[Value, Value]:
-        return misalignment(self._b, self.base, self.step, self.stream.alignments)
+        return misalignment(self._b, self.base, self.step, self.group.alignments)
 
 
 def misalignment(b: Builder, base: Value, step: Value, alignments: Iterable[Alignment]) -> tuple[Value, Value]:
@@ -208,17 +217,17 @@ class Tests(Record):
 
 def build_tests(evolution: Evolution, scope: Scope, groups: Sequence[AccessGroup], trips: Value) -> Tests:
     b = scope.b
-    footprints = [Footprint(evolution, scope, stream, trips) for stream in groups]
-    sizes = {memory: b.ambient(abi.memory_size(memory)) for memory in sorted({stream.memory for stream in groups})}
+    footprints = [Footprint(evolution, scope, group, trips) for group in groups]
+    sizes = {memory: b.ambient(abi.memory_size(memory)) for memory in sorted({group.memory for group in groups})}
     in_bounds = independent = constant(PRED, 1)
     whole = in_words = constant(I64, 0)
     for own in footprints:
-        in_bounds = b.all(in_bounds, own.is_sane, b.apply("le_s", own.high, sizes[own.stream.memory]))
-        if own.stream.writes and not own.stream.is_promoted:
-            independent = b.all(independent, b.apply("ge_u", own.speed, own.stream.high - own.stream.low))
+        in_bounds = b.all(in_bounds, own.is_sane, b.apply("le_s", own.high, sizes[own.group.memory]))
+        if own.group.writes and not own.group.is_promoted:
+            independent = b.all(independent, b.apply("ge_u", own.speed, own.group.high - own.group.low))
         whole, in_words = (b.apply("or", *pair) for pair in zip((whole, in_words), own.misalignment(), strict=True))
     for one, other in itertools.combinations(footprints, 2):
-        if one.stream.memory == other.stream.memory and (one.stream.writes or other.stream.writes):
+        if one.group.memory == other.group.memory and (one.group.writes or other.group.writes):
             independent = b.all(independent, _are_independent(b, one, other))
     version = b.select(b.apply("ne", whole, 0), constant(I64, abi.IN_WORDS), abi.ALIGNED)
     return Tests(in_bounds, independent, b.select(b.apply("ne", in_words, 0), constant(I64, abi.UNALIGNED), version))
@@ -226,6 +235,6 @@ def build_tests(evolution: Evolution, scope: Scope, groups: Sequence[AccessGroup
 
 def _are_independent(b: Builder, one: Footprint, other: Footprint) -> Value:
     width = None
-    if one.stream.address == other.stream.address:
-        width = constant(I64, max(one.stream.high, other.stream.high) - min(one.stream.low, other.stream.low))
+    if one.group.address == other.group.address:
+        width = constant(I64, max(one.group.high, other.group.high) - min(one.group.low, other.group.low))
     return are_plainly_independent(b, one.sweep, other.sweep, width)

@@ -23,6 +23,7 @@ from ..ir.types import I32, I64, PRED, WARP
 from ..passes.lower.matmul import add_matmul
 from ..passes.state import Compilation
 from .accumulators import GridAccumulators
+from .array_groups import ArrayGroup, group_by_array
 from .closed_form import summarise
 from .footprints import build_tests
 from .guards import GiveUpIf, tell
@@ -33,14 +34,13 @@ from .plan import Plan
 from .reasons import Serial
 from .threads import as_parameter, new_kernel
 from .trips import MAX_TRIPS
-from .walks import Walk, find_walks
 from .warps import WarpMapping
 
 _REQUEST_SLOTS = 1 + abi.GRID_LEVELS  # the version and the counts
 
 
-def find_grid_run(c: Compilation, plan: Plan, walks: list[Walk]) -> GridRun | Serial:
-    if isinstance(inspector := find_inspector(plan, walks), Serial):
+def find_grid_run(c: Compilation, plan: Plan, groups: list[ArrayGroup]) -> GridRun | Serial:
+    if isinstance(inspector := find_inspector(plan, groups), Serial):
         return inspector
     if len(plan.inputs) + _REQUEST_SLOTS > abi.MIN_MAILBOX_SLOTS or not GridAccumulators(plan.reductions).fit:
         return Serial("it takes in or gives out too many values")
@@ -55,7 +55,7 @@ class GridRun:
         self.plan = plan
         self._inspector = inspector
         self._asks_host = plan.groups is None or not plan.is_exact  # to test it
-        self.product: Recognised | None = None
+        self.matmul: Recognised | None = None
 
     @cached_property
     def kernel(self) -> Kernel:
@@ -126,7 +126,7 @@ class GridRun:
         """Adds to `entries`, in this order, the inspector, the kernels of a matmul and the shadow-array test."""
         shadow_name = f"{name}$shadow_test"
         tests = self._add_test(self._inspector, f"{name}$inspector", entries, self.kernel.warps, shadow_name)
-        matmul = self._add_matmul(self.product, name, entries) if self.product else None
+        matmul = self._add_matmul(self.matmul, name, entries) if self.matmul else None
         if shadow_name in self._c.module.functions:
             entries.append(shadow_name)
         return *tests, matmul
@@ -140,7 +140,7 @@ class GridRun:
         shadow_name: str | None = None,
     ) -> tuple[ClosedForm | None, Inspection | None]:
         module, plan = self._c.module, inspector.plan
-        summary = summarise(plan, inspector.walks, warps)
+        summary = summarise(plan, inspector.measured, warps)
         closed_form = summary.closed_form if summary else None
         if summary and summary.is_exact:
             entries.append(entries[0])  # keeps the inspector's place
@@ -152,7 +152,7 @@ class GridRun:
 
     def _add_matmul(self, matmul: Recognised, name: str, entries: list[str]) -> NestMatmul | None:
         c = self._c
-        if isinstance(checker := find_inspector(matmul.check, find_walks(matmul.check)), Serial):
+        if isinstance(checker := find_inspector(matmul.check, group_by_array(matmul.check)), Serial):
             return None
         closed_form, check = self._add_test(checker, f"{name}$check", entries)
 

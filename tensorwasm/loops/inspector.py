@@ -1,12 +1,13 @@
-"""Builds the kernel that measures a nest's footprints, where they have no closed form.
+"""Builds the inspector: a kernel that measures which bytes a nest touches, where that has no closed form.
 
-It is the nest itself with no stores, sliced down to what addresses and stops depend on. It steps over each counted
-innermost loop in one go, so for most nests it does the work of one row or cell per thread. Since it runs the real
-control flow, it is exact whatever the unrolling, peeling or triangular bounds. `runtime.loops.findings` judges what it
-finds.
+This is the inspector of the inspector-executor method (Saltz, Mirchandaney and Crowley, 1991). It is the nest itself
+with no stores, sliced down to what its addresses and side exits depend on. It runs the real control flow, so it can
+follow a gather, a search or a triangle. It steps over each counted innermost loop in one go (`traversal.py`), and
+notes address ranges (`address_ranges.py`) that the host then judges (`runtime/loops/findings.py`).
 
-Its loads see memory as it was before the nest. That is what the real ones see too if no iteration writes what another
-reads, and if a load that comes after a store in its own iteration reads nothing that is written at all.
+Its loads see memory as it was before the nest. The real loads see the same if two things hold, and the host tests both.
+No iteration may write what another reads. And a *stale* load, which comes after a store in its own iteration, may read
+nothing that is written at all.
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ from functools import cached_property, partial
 
 from .. import abi
 from ..abi.loop_launch import InspectedGroup, Inspection, ShadowTest
+from ..abi.regions import Region, overlap
 from ..analysis.flows import closure
 from ..analysis.loops import Loop, find_loops
 from ..analysis.polynomial import Polynomial
@@ -27,6 +29,7 @@ from ..passes.addresses import memory_size
 from ..passes.state import Compilation
 from ..support.records import changed
 from .address_ranges import AddressRanges, Largest, publish
+from .array_groups import ArrayGroup
 from .candidates import Candidates
 from .evolution import Evolution
 from .footprints import (
@@ -44,117 +47,120 @@ from .plan import Plan
 from .privatise import InspectorFrame, steers
 from .reasons import Serial
 from .shadow_arrays import ShadowKernel
-from .traversal import Shortcut, Traversal, build_traversal, find_shortcuts, limit_turns
-from .walks import Walk
+from .traversal import Shortcut, Traversal, build_traversal, find_shortcuts, limit_iterations
 from .warps import WarpMapping
 
 _BATCH = 8  # iterations without loops: one alone costs less than a thread's start, its poll and its atomics
 
 
-def find_inspector(plan: Plan, walks: list[Walk]) -> Inspector | Serial:
+def find_inspector(plan: Plan, measured: list[ArrayGroup]) -> Inspector | Serial:
     evolution = plan.evolution
     tables = [access for access in plan.accesses if is_small_table(evolution, access)]
     if (fixed := find_groups(evolution, tables)) is None:
         return Serial("it reads an address that no memory has")
     fixed += promoted_groups(evolution, plan.promoted)
     most = abi.GROUPS_BESIDE_FRAME if plan.iteration.frame else abi.INSPECTOR_GROUPS
-    if len(walks) + len(fixed) > most:
+    if len(measured) + len(fixed) > most:
         return Serial(f"it goes through more than {most} places at once")
-    return Inspector(plan, walks, fixed)
+    return Inspector(plan, measured, fixed)
 
 
 class Inspector:
-    """It measures the `walks`. The `fixed` groups are at the same place in every iteration."""
+    """It measures the `measured`. The `fixed` groups are at the same place in every iteration."""
 
-    def __init__(self, plan: Plan, walks: list[Walk], fixed: list[AccessGroup]) -> None:
-        self.plan, self.walks, self.fixed = plan, walks, fixed
+    def __init__(self, plan: Plan, measured: list[ArrayGroup], fixed: list[AccessGroup]) -> None:
+        self.plan, self.measured, self.fixed = plan, measured, fixed
         self.flags_mispredictions = any(i.op == ops.TrapIf(MISPREDICTED) for i in plan.iteration.function.insts())
-        self._walks = {(access.inst, access.writes): walk for walk in self.walks for access in walk.accesses}
+        self._groups = {(access.inst, access.writes): group for group in self.measured for access in group.accesses}
 
     @cached_property
     def from_memory(self) -> dict[Value, None]:
         return from_memory(self.plan.iteration.function)
 
     @cached_property
-    def closed_forms(self) -> dict[Walk, list[AccessGroup]]:
+    def affine_groups(self) -> dict[ArrayGroup, list[AccessGroup]]:
         always = self.plan.iteration.always_run()
-        return {walk: found for walk in self.walks if (found := self._closed_form(walk, always))}
+        return {group: found for group in self.measured if (found := self._as_affine(group, always))}
 
-    def _closed_form(self, walk: Walk, always: Container[Inst]) -> list[AccessGroup] | None:
-        """One thread can measure such a walk for all iterations."""
+    def _as_affine(self, group: ArrayGroup, always: Container[Inst]) -> list[AccessGroup] | None:
+        """One thread can measure such a group for all iterations."""
         evolution = self.plan.evolution
-        is_plain = all(access.inst in always and evolution.affine(access.address) for access in walk.accesses)
-        return None if not is_plain or walk.periods or self.plan.levels else find_groups(evolution, walk.accesses)
+        is_plain = all(access.inst in always and evolution.affine(access.address) for access in group.accesses)
+        return None if not is_plain or group.periods or self.plan.levels else find_groups(evolution, group.accesses)
 
-    def walk_of(self, inst: Inst, writes: bool) -> Walk | None:
-        """Unless it has a closed form."""
-        walk = self._walks.get((inst, writes))
-        return None if walk in self.closed_forms else walk
+    def group_of(self, inst: Inst, writes: bool) -> ArrayGroup | None:
+        """Unless it is affine."""
+        group = self._groups.get((inst, writes))
+        return None if group in self.affine_groups else group
 
     def build(
         self, c: Compilation, kernel: Function, warps: WarpMapping | None = None, shadow_test: Function | None = None
     ) -> Inspection:
         """Builds `shadow_test` too, and names it in the result if it may be of use."""
         candidates = Candidates(c.module, self.plan.iteration.function)
-        shortcuts = list(find_shortcuts(candidates, self.walk_of, self.from_memory))
+        shortcuts = list(find_shortcuts(candidates, self.group_of, self.from_memory))
         built = build_traversal(partial(_Builder, self, c, kernel), shortcuts)
         inner_loops = [loop for loop in find_loops(kernel) if loop.parent]
-        limit_turns(c.module, kernel, inner_loops)
+        limit_iterations(c.module, kernel, inner_loops)
         stale = self._stale(built.kept)
-        tracing, stale_in_trace = self._build_trace(c, shadow_test, candidates, stale) if shadow_test else (None, set())
+        shadowing, stale_if_shadowed = (
+            self._build_shadow_test(c, shadow_test, candidates, stale) if shadow_test else (None, set())
+        )
         groups = [
             changed(
-                describe(walk.accesses, warps),
-                is_isolated=any(access.inst in stale for access in walk.accesses),
-                is_shadowed=bool(tracing) and walk.memory in self._doubtful_memories,
-                is_isolated_if_shadowed=any(access.inst in stale_in_trace for access in walk.accesses),
+                describe(group.accesses, warps),
+                is_isolated=any(access.inst in stale for access in group.accesses),
+                is_shadowed=bool(shadowing) and group.memory in self._doubtful_memories,
+                is_isolated_if_shadowed=any(access.inst in stale_if_shadowed for access in group.accesses),
             )
-            for walk in self.walks
+            for group in self.measured
         ]
         groups += [
             InspectedGroup(
-                stream.memory, stream.writes, True, is_shadowed=bool(tracing) and stream in self._traced_fixed
+                group.memory, group.writes, True, is_shadowed=bool(shadowing) and group in self._shadowed_fixed
             )
-            for stream in self.fixed
+            for group in self.fixed
         ]
         return Inspection(
             tuple(groups),
             uses_warps=bool(inner_loops) and any(shortcut.groups is None for shortcut in built.shortcuts),
             batch=1 if inner_loops else _BATCH,
             is_repeatable=_is_repeatable(kernel),
-            shadow_test=tracing,
+            shadow_test=shadowing,
             grains=frame.size // frame.grain if (frame := self.plan.iteration.frame) else 0,
             flags_mispredictions=self.flags_mispredictions,
         )
 
     @cached_property
     def _doubtful_memories(self) -> set[int]:
-        return {walk.memory for walk in self.walks if walk.is_doubtful}
+        return {group.memory for group in self.measured if group.is_doubtful}
 
     @property
-    def _traced_fixed(self) -> list[AccessGroup]:
-        return [stream for stream in self.fixed if stream.memory in self._doubtful_memories and not stream.writes]
+    def _shadowed_fixed(self) -> list[AccessGroup]:
+        return [group for group in self.fixed if group.memory in self._doubtful_memories and not group.writes]
 
     @property
     def may_need_shadow_test(self) -> bool:
         iteration = self.plan.iteration
         return len(self._doubtful_memories) == 1 and not (iteration.frame and steers(iteration.function))
 
-    def _build_trace(
+    def _build_shadow_test(
         self, c: Compilation, kernel: Function, candidates: Candidates, stale: set[Inst]
     ) -> tuple[ShadowTest, set[Inst]]:
         """Also gives the loads that are stale in either kernel. The first build shows which they are."""
-        accesses = [access for walk in self.walks if walk.memory in self._doubtful_memories for access in walk.accesses]
+        accesses = [
+            access for group in self.measured if group.memory in self._doubtful_memories for access in group.accesses
+        ]
         by_inst = {(access.inst, access.writes): access for access in accesses}
         shortcuts = list(find_shortcuts(candidates, lambda *key: by_inst.get(key), self.from_memory))
-        grain = min(a.grain for walk in self.walks if walk.is_doubtful for a in walk.accesses)
+        grain = min(a.grain for group in self.measured if group.is_doubtful for a in group.accesses)
         while True:
-            make = partial(ShadowKernel, c.module, self.plan, kernel, accesses, self._traced_fixed, stale, grain)
+            make = partial(ShadowKernel, c.module, self.plan, kernel, accesses, self._shadowed_fixed, stale, grain)
             built = build_traversal(make, shortcuts)
             if (found := self._stale(built.kept)) <= stale:
                 break
             stale, shortcuts = stale | found, list(built.shortcuts)
-        limit_turns(c.module, kernel, find_loops(kernel))
+        limit_iterations(c.module, kernel, find_loops(kernel))
         return ShadowTest(grain, _is_repeatable(kernel), uses_warps=bool(built.shortcuts)), stale
 
     def _stale(self, kept: Container[Inst]) -> set[Inst]:
@@ -174,7 +180,7 @@ def _is_repeatable(kernel: Function) -> bool:
 
 
 def describe(accesses: Sequence[Access], warps: WarpMapping | None) -> InspectedGroup:
-    """For a group of them."""
+    """The rules for a group of them."""
     first, loads = accesses[0], {access.inst.offset for access in accesses if not access.writes}
     return InspectedGroup(
         first.memory,
@@ -187,14 +193,16 @@ def describe(accesses: Sequence[Access], warps: WarpMapping | None) -> Inspected
 
 
 def _are_apart(evolution: Evolution, one: Access, other: Access) -> bool:
+    """Within one iteration."""
     first, second = evolution.affine(one.address), evolution.affine(other.address)
     if one.memory != other.memory or not first or not second or (gap := (second - first).as_number) is None:
         return False
     if one.length.bits is None or other.length.bits is None:
         return False
-    # Modulo the size of the address space, since either address may have wrapped.
-    gap, size = gap + other.offset - one.offset, 1 << first.width
-    return one.length.bits <= gap % size <= size - other.length.bits
+    # Either address may have wrapped, so the other is taken both above and below.
+    space = 1 << first.width
+    above = (gap + other.offset - one.offset) % space
+    return not overlap(Region(0, one.length.bits), Region(above, other.length.bits, inner=((-space, 2),)))
 
 
 def after_a_store(function: Function, among: Container[Inst] | None = None) -> set[Inst]:
@@ -209,80 +217,80 @@ def after_a_store(function: Function, among: Container[Inst] | None = None) -> s
     return found.union(inst for block in closure(later, successors) for inst in block.insts)
 
 
-class _Builder(Traversal[Walk]):
+class _Builder(Traversal[ArrayGroup]):
     def __init__(
-        self, inspector: Inspector, c: Compilation, kernel: Function, shortcuts: Sequence[Shortcut[Walk]]
+        self, inspector: Inspector, c: Compilation, kernel: Function, shortcuts: Sequence[Shortcut[ArrayGroup]]
     ) -> None:
         super().__init__(c.module, inspector.plan, kernel, shortcuts)
         self.inspector, b = inspector, self.b
         self.mispredicted = b.new_block()
         self.largest = {name: Largest(b, abi.inspector_total(name)) for name in abi.INSPECTOR_TOTALS}
         self.work = Variable(b, constant(I64, 0))
-        self.extents = {
-            walk: AddressRanges(c, b, number, *self._guesses(walk)) for number, walk in enumerate(inspector.walks)
+        self.ranges = {
+            group: AddressRanges(c, b, number, *self._guesses(group)) for number, group in enumerate(inspector.measured)
         }
         self.place: list[Value] = []  # the iteration of each loop of the grid
         frame = self.plan.iteration.frame
-        self.pad = frame and InspectorFrame(self.threads.scope, self.plan.iteration, frame)
+        self.frame = frame and InspectorFrame(self.threads.scope, self.plan.iteration, frame)
 
-    def _guesses(self, walk: Walk) -> tuple[Value, list[Value], list[Value]]:
+    def _guesses(self, group: ArrayGroup) -> tuple[Value, list[Value], list[Value]]:
         def evaluate(polynomial: Polynomial, signed: bool = True) -> Value:
             return self.b.resize(self.plan.evolution.evaluate(self.threads.scope, polynomial), I64, signed)
 
-        return evaluate(walk.start, signed=False), [*map(evaluate, walk.steps)], [*map(evaluate, walk.periods)]
+        return evaluate(group.start, signed=False), [*map(evaluate, group.steps)], [*map(evaluate, group.periods)]
 
     def build(self) -> None:
         b, threads = self.b, self.threads
         with b.when(b.apply("eq", threads.first, 0)):
             self._note_fixed_groups()
-            self._note_closed_forms()
-        if self.pad:
-            self.pad.start()
-        done, turns = b.new_block(), Variable(b, constant(I32, 0))
+            self._note_affine_groups()
+        if self.frame:
+            self.frame.start()
+        done, visited = b.new_block(), Variable(b, constant(I32, 0))
         is_light = sum(shortcut.groups is not None for shortcut in self.shortcuts) == len(self.plan.inner_loops)
         with b.count(threads.first, threads.count, threads.step) as number:
             from_the_end = b.mul(b.sub(threads.count, number), 1 + self.inspector.flags_mispredictions)
-            with b.when(b.apply("eq", b.apply("and", turns.get(), _BATCH - 1 if is_light else 0), 0)):
+            with b.when(b.apply("eq", b.apply("and", visited.get(), _BATCH - 1 if is_light else 0), 0)):
                 b.leave_if(b.apply("gt_u", self.largest["stop"].read(), from_the_end), done)
-            turns.set(b.add(turns.get(), 1))
+            visited.set(b.add(visited.get(), 1))
             self._measure_iteration(number)
             onward = b.block
-            for flag, stopped in enumerate((self.stopped, self.mispredicted)):
-                b.block = stopped
+            for flag, target in enumerate((self.side_exit, self.mispredicted)):
+                b.block = target
                 self.largest["stop"].note(b.add(from_the_end, flag))
                 b.jump(done)
             b.block = onward
         b.fall_into(done)
         publish(b, self.largest.values())
-        for extents in self.extents.values():
-            extents.publish()
-        if self.pad:
-            self.pad.publish()
+        for ranges in self.ranges.values():
+            ranges.publish()
+        if self.frame:
+            self.frame.publish()
 
     def _measure_iteration(self, number: Value) -> None:
         b, plan, scope = self.b, self.plan, self.threads.scope.extended()
         self.place = plan.split(scope, number)
         self.work.set(constant(I64, 0))
-        if self.pad:
-            self.pad.number = number
+        if self.frame:
+            self.frame.number = number
         self.visit(scope, number)
         self.largest["work"].note(self.work.get())
-        for walk, extents in self.extents.items():  # it would trap
-            if walk not in self.inspector.closed_forms:
-                b.leave_if(extents.exceed(memory_size(b, walk.memory)), self.stopped)
+        for group, ranges in self.ranges.items():  # it would trap
+            if group not in self.inspector.affine_groups:
+                b.leave_if(ranges.exceed(memory_size(b, group.memory)), self.side_exit)
 
-    def _note_closed_forms(self) -> None:
+    def _note_affine_groups(self) -> None:
         scope, count = self.threads.scope.extended(), self.threads.count
-        for walk, groups in self.inspector.closed_forms.items():
-            for stream in groups:
-                footprint = Footprint(self.plan.evolution, scope, stream, count)
-                self.extents[walk].note_all(footprint, self.b.sub(count, 1))
+        for group, groups in self.inspector.affine_groups.items():
+            for part in groups:
+                footprint = Footprint(self.plan.evolution, scope, part, count)
+                self.ranges[group].note_all(footprint, self.b.sub(count, 1))
                 self._note_alignment(footprint.misalignment())
 
     def _note_fixed_groups(self) -> None:
         scope = self.threads.scope.extended()
-        for number, stream in enumerate(self.inspector.fixed, start=len(self.extents)):
-            footprint = Footprint(self.plan.evolution, scope, stream, constant(I64, 1))
+        for number, group in enumerate(self.inspector.fixed, start=len(self.ranges)):
+            footprint = Footprint(self.plan.evolution, scope, group, constant(I64, 1))
             AddressRanges.publish_fixed(self.b, number, footprint)
             self._note_alignment(footprint.misalignment())
 
@@ -295,21 +303,21 @@ class _Builder(Traversal[Walk]):
         # Within a loop that the lanes share, each sees only its own part of the work.
         self.work.set(self.b.add(self.work.get(), self.b.mul(count, self.threads.lanes if loop.parent else 1)))
 
-    def note_stream(self, group: Walk, footprint: Footprint, trips: Value) -> None:
-        self.extents[group].note_loop(self.place, footprint)
+    def note_loop(self, group: ArrayGroup, footprint: Footprint, trips: Value) -> None:
+        self.ranges[group].note_loop(self.place, footprint)
         self._note_alignment(footprint.misalignment())
 
     def note_access(self, original: Inst, access: Access) -> None:
-        if walk := self.inspector.walk_of(original, access.writes):
-            misalignment = self.extents[walk].note_access(self.place, access)
+        if group := self.inspector.group_of(original, access.writes):
+            misalignment = self.ranges[group].note_access(self.place, access)
             if original.args[0] not in self.inspector.from_memory:
                 self._note_alignment(misalignment)
 
     def replace(self, inst: Inst) -> list[Value] | None:
         if isinstance(inst.op, ops.TrapIf):
-            self.b.leave_if(inst.args[0], self.mispredicted if inst.op.kind == MISPREDICTED else self.stopped)
+            self.b.leave_if(inst.args[0], self.mispredicted if inst.op.kind == MISPREDICTED else self.side_exit)
         elif isinstance(inst.op, ops.Measure):
             self.largest[inst.op.name].note(inst.args[0])
-        elif self.pad:
-            return self.pad.access(self.b, inst)
+        elif self.frame:
+            return self.frame.access(self.b, inst)
         return super().replace(inst)

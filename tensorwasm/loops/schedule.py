@@ -34,7 +34,7 @@ class Parallel(Record):
     def __str__(self) -> str:
         if not self.has_kernels:
             return "a level of the grid around it"
-        plan, product = self.run.plan, self.run.product
+        plan, product = self.run.plan, self.run.matmul
         parts = [f"grid of {1 + len(plan.levels)}, a {'warp' if self.run.kernel.warps else 'thread'} each"]
         if product:
             parts.append(f"matmul {product.op.inputs}")
@@ -66,8 +66,8 @@ class Schedule(Record):
             return None
         if isinstance(decision, Serial):
             return LoopRemark(self.offset, False, f"stays serial: {decision.reason}")
-        if decision.run.product:
-            reason = f"is {decision.run.product.description}"
+        if decision.run.matmul:
+            reason = f"is {decision.run.matmul.description}"
         else:
             reason = "is parallel" if decision.depth == 1 else f"is parallel, {decision.depth} levels deep"
         if decision.calls_host:

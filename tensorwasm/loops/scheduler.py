@@ -96,7 +96,7 @@ class _Scheduler:
             return changed(schedule, decision=outcome.result, graph=outcome.graph)
 
         run, graph = self._widened(outcome.result, outcome.graph)
-        run.product = recognise(run.plan, self._c.options)
+        run.matmul = recognise(run.plan, self._c.options)
         is_heavy = run.plan.inner_loops and not (are_all_parallel(schedule.children) and loop.height > 2)
         decision = Parallel(run, _FEWEST_ROWS if is_heavy else _FEWEST_TRIPS, True, calls_host, reentry)
         children = without_middle_kernels(schedule.children, len(run.plan.levels))
@@ -144,12 +144,12 @@ class _Scheduler:
             plan.has_histograms = True
             plan.analyse()
             return self._on_the_grid(plan)
-        return _Outcome(reason_for(edge) if edge else find_grid_run(self._c, plan, graph.walks), graph)
+        return _Outcome(reason_for(edge) if edge else find_grid_run(self._c, plan, graph.groups), graph)
 
     def _on_the_grid(self, plan: Plan) -> _Outcome:
         graph = DependenceGraph(plan, self._surroundings)
         edge = next(graph.through_memory(), None)
-        return _Outcome(reason_for(edge) if edge else find_grid_run(self._c, plan, graph.walks), graph)
+        return _Outcome(reason_for(edge) if edge else find_grid_run(self._c, plan, graph.groups), graph)
 
     def _widened(self, run: GridRun, graph: DependenceGraph | None) -> tuple[GridRun, DependenceGraph | None]:
         while _is_worth_collapsing(run) and (plan := collapse(run.plan)):

@@ -1,4 +1,4 @@
-"""Builds the kernel that compares iterations element by element, where an inspector's extents cannot tell them apart.
+"""Builds the kernel that compares iterations element by element, where address ranges cannot tell them apart.
 
 This is the shadow-array test of Rauchwerger and Padua (LRPD, 1995), made before the loop runs. A table has a mark for
 each grain of what is written. In a first launch each store leaves the number of its iteration there, and the earliest
@@ -51,13 +51,13 @@ class ShadowKernel(Traversal[Access]):
     def build(self) -> None:
         b, threads, done = self.b, self.threads, self.b.new_block()
         with b.when(b.apply("eq", threads.first, 0)):
-            for stream in self._fixed:
-                footprint = Footprint(self.plan.evolution, threads.scope.extended(), stream, constant(I64, 1))
+            for group in self._fixed:
+                footprint = Footprint(self.plan.evolution, threads.scope.extended(), group, constant(I64, 1))
                 self._touch(footprint.low, footprint.high, writes=False, is_stale=True, in_warp=True)
         with b.when(threads.has_work()):
             self.visit(threads.scope, threads.first)
         b.jump(done)
-        b.block = self.stopped
+        b.block = self.side_exit
         self._conflict.note(b.resize(self._own, I64))
         b.fall_into(done)
         publish(b, [self._conflict])
@@ -69,7 +69,7 @@ class ShadowKernel(Traversal[Access]):
             in_warp = access.length.bits is None and original not in self._shared
             self._touch(start, b.add(start, b.resize(access.length, I64)), access.writes, is_stale, in_warp)
 
-    def note_stream(self, group: Access, footprint: Footprint, trips: Value) -> None:
+    def note_loop(self, group: Access, footprint: Footprint, trips: Value) -> None:
         b, is_stale = self.b, not group.writes and group.inst in self._stale
         trips = b.select(b.apply("eq", footprint.step, 0), constant(I64, 1), trips)
         first, step = self._share(group.inst not in self._shared)

@@ -29,11 +29,11 @@ from ..ir.cfg import incoming_edges
 from ..ir.core import Block, Inst, Value
 from ..ir.types import BITS
 from ..support.records import Record
+from .array_groups import ArrayGroup, are_near
 from .footprints import Access, from_memory
 from .histograms import find_updates
 from .plan import Plan
 from .strides import Strides
-from .walks import Walk, are_near
 
 _ROW = 1 << 20  # the unknown of `_loaded`, beyond those of any iteration
 _MOST_PAIRS = 2000
@@ -116,26 +116,26 @@ class _Reference(Record):
     inner_loops: tuple[int, ...] = ()
 
 
-def find_dependences(plan: Plan, walks: Sequence[Walk], surroundings: Surroundings) -> Iterator[Dependence]:
-    for walk in walks:
-        if walk.writes and not walk.histogram and (found := _shared_store(plan, walk, walks)):
+def find_dependences(plan: Plan, groups: Sequence[ArrayGroup], surroundings: Surroundings) -> Iterator[Dependence]:
+    for group in groups:
+        if group.writes and not group.histogram and (found := _shared_store(plan, group, groups)):
             yield found
-    if any(walk.writes for walk in walks):
+    if any(group.writes for group in groups):
         yield from _Pairs(plan, surroundings).dependences()
 
 
-def _shared_store(plan: Plan, walk: Walk, walks: Sequence[Walk]) -> Dependence | None:
+def _shared_store(plan: Plan, group: ArrayGroup, groups: Sequence[ArrayGroup]) -> Dependence | None:
     """A store with no fixed step may be a scatter, whose places all differ. It is not if it is read, or keeps still.
 
     But what each iteration reaches through a pointer of its own, such as a row, is likely to be its own too.
     """
-    if not (still := [level for level, step in enumerate(walk.steps) if not step.terms]):
+    if not (still := [level for level, step in enumerate(group.steps) if not step.terms]):
         return None
-    function, strides, store = plan.iteration.function, plan.strides, walk.accesses[0]
+    function, strides, store = plan.iteration.function, plan.strides, group.accesses[0]
     counters = [[carried.param for carried in plan.evolution.steps], *([level.number] for level in plan.levels)]
     flows = forward_flows(function)
     moves = all(store.address in closure(counters[level], flows) for level in still)
-    alike = (other for other in walks if other.array == walk.array and are_near(other.start, walk.start))
+    alike = (other for other in groups if other.motion == group.motion and are_near(other.start, group.start))
     is_loaded = store.address in from_memory(function)
     is_read = any(
         not load.writes and (load.address, load.offset) == (store.address, store.offset) for load in plan.accesses

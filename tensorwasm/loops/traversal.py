@@ -1,26 +1,32 @@
-"""The inner loops that an inspector need not run whole: those that it can step over, or share among a warp's lanes.
+"""The skeleton of the inspector and of the shadow-array test: a kernel that goes through a nest without storing.
 
-Builds a kernel that goes through a nest's iterations without storing, as both the inspector and the trace do.
+It starts as a copy of the iteration, and takes two shortcuts. A counted innermost loop with affine addresses is stepped
+over in one go, and only its last iteration runs. The lanes of a warp share the iterations of a counted outermost loop.
+A subclass says what to note about each access, and whatever its notes do not depend on is sliced away (Weiser, 1981).
 
-It steps over each counted innermost loop in one go, and the lanes of a warp share a counted loop around those. A
-subclass says what to note about each access. Whatever its notes do not depend on is sliced away.
+A skipped iteration computes nothing, so a value that a loop carries is `Unknown` after a shortcut. If the slice still
+needs such a value, the kernel is built again without that shortcut.
 """
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from .. import abi
 from ..abi import traps
+from ..analysis.flows import closure
 from ..analysis.loops import Loop
 from ..analysis.slices import Scope
 from ..ir import ops
-from ..ir.builder import Builder, Variable, rewrite, splice
-from ..ir.core import Block, Edge, Function, Inst, Module, TensorWasmOp, Value, constant
+from ..ir.builder import Builder, Variable, splice
+from ..ir.cfg import incoming_edges
+from ..ir.core import Block, Edge, Function, Inst, Module, Value, constant
+from ..ir.folding import split_constant
 from ..ir.types import I32, I64, ElemType
+from ..ir.words import to_words
 from ..passes.addresses import fits, memory_size
 from ..passes.simplify import simplify
 from ..passes.slicing import keep_only
@@ -31,13 +37,16 @@ from .plan import Plan
 from .threads import Threads
 from .trips import Trips
 
+_MOST_ITERATIONS = 1 << 24  # of all inner loops, in one thread
+_ITERATIONS_PER_POLL = 1 << 12
+
 Group = TypeVar("Group")  # of accesses that may be measured as one
 GroupOf = Callable[[Inst, bool], Group | None]  # for an instruction's store, or else its load
 
 
 @dataclass(eq=False)
 class Shortcut(Generic[Group]):
-    """A counted loop. With `groups`, its footprints have a closed form."""
+    """A counted loop. With `groups`, its addresses are affine."""
 
     loop: Loop
     evolution: Evolution
@@ -66,11 +75,12 @@ def find_shortcuts(
         trips, exits = Trips(evolution), {block.insts[-1].offset for block in _exits(loop)}
         if trips.counters and trips.last_test_is_counted and exits.isdisjoint(i.offset for i in trips.unsettled):
             shortcut: Shortcut[Group] = Shortcut(loop, evolution, trips, candidates.insts(loop))
-            shortcut.groups = _closed_form(shortcut, group_of, from_memory)
-            yield from [shortcut] * (shortcut.groups is not None or not loop.parent)
+            shortcut.groups = _affine_groups(shortcut, group_of, from_memory)
+            if shortcut.groups is not None or not loop.parent:
+                yield shortcut
 
 
-def _closed_form(
+def _affine_groups(
     shortcut: Shortcut[Group], group_of: GroupOf[Group], from_memory: Container[Value]
 ) -> list[tuple[Group, AccessGroup]] | None:
     evolution, inside = shortcut.evolution, set(shortcut.loop.blocks())
@@ -99,21 +109,18 @@ def _exits(loop: Loop) -> list[Block]:
     return [block for block in loop.blocks() if any(edge.target not in inside for edge in block.edges)]
 
 
-# An iteration that will never really run may loop without end on stale data. Past this, the nest runs serially.
-_MOST_TURNS = 1 << 24
-_TURNS_PER_POLL = 1 << 12
 _VISITED = (ops.TrapIf, ops.Measure, ops.MemoryAccess, ops.MemoryOp, ops.Atomic, ops.RawAccess)
 
 
 class Traversal(ABC, Generic[Group]):
-    """Making one empties the kernel. An iteration that cannot be followed to its end goes to `stopped`."""
+    """Making one empties the kernel. An iteration that cannot be followed to its end goes to `side_exit`."""
 
     def __init__(self, module: Module, plan: Plan, kernel: Function, shortcuts: Sequence[Shortcut[Group]]) -> None:
         kernel.entry.insts, kernel.blocks = [], [kernel.entry]
         self.plan, self.shortcuts = plan, shortcuts
         self.b = Builder(module, kernel)
         self.threads = Threads(self.b, plan, uses_warps=True)
-        self.stopped = self.b.new_block()
+        self.side_exit = self.b.new_block()
         self.kept: set[Inst] = set()  # of the iteration's instructions, those that the finished kernel still runs
         self.needed_whole: list[Shortcut[Group]] = []  # it needs what their skipped iterations would have computed
         self._originals: dict[Inst, Inst] = {}
@@ -127,14 +134,14 @@ class Traversal(ABC, Generic[Group]):
     def note_access(self, original: Inst, access: Access) -> None: ...
 
     @abstractmethod
-    def note_stream(self, group: Group, footprint: Footprint, trips: Value) -> None:
+    def note_loop(self, group: Group, footprint: Footprint, trips: Value) -> None:
         """For a loop that is stepped over."""
 
     def note_count(self, loop: Loop, count: Value) -> None:
         """For a loop that is stepped over or shared."""
 
     def replace(self, inst: Inst) -> list[Value] | None:
-        """For a stop, a measurement or an access of the private frame."""
+        """For a side exit, a measurement or an access of the private frame."""
         return None if inst.results else []
 
     def finish(self) -> None:
@@ -164,21 +171,21 @@ class Traversal(ABC, Generic[Group]):
         b.block = after
 
     def _take(self, shortcut: Shortcut[Group], scope: Scope, header: Block, edges: dict[Edge, Edge]) -> None:
-        """Every lane ends with the loop's last iteration, which leaves it for real. Coming round again is a stop."""
+        """Every lane ends with the loop's last iteration, which leaves it for real. To come round is a side exit."""
         b, evolution, loop = self.b, shortcut.evolution, shortcut.loop
         way_in = edges[loop.entry_edges[0]]
         b.block = way_in.target = b.new_block()
         way_in.args = []
         last = count = shortcut.trips.count(scope)
         if evolution.iteration.last_test:
-            b.leave_if(b.apply("eq", count, 0), self.stopped)
+            b.leave_if(b.apply("eq", count, 0), self.side_exit)
             last = b.sub(count, 1)
         self.note_count(loop, count)
         if shortcut.groups is not None:
             self._note_groups(shortcut, scope, last if shortcut.tests_first and last is count else b.add(last, 1))
 
-        turn, again = b.new_block([I64]), self.stopped
-        (number,) = b.fall_into(turn, [self.threads.lane if shortcut.groups is None else last])
+        next_trip, again = b.new_block([I64]), self.side_exit
+        (number,) = b.fall_into(next_trip, [self.threads.lane if shortcut.groups is None else last])
         number = b.apply("min_u", number, last)
         args = [
             evolution.at(scope, carried, number)
@@ -189,8 +196,8 @@ class Traversal(ABC, Generic[Group]):
         b.jump(header, args)
         if shortcut.groups is None:
             b.block = again = b.new_block()
-            b.leave_if(b.apply("eq", number, last), self.stopped)
-            b.jump(turn, [b.add(number, self.threads.lanes)])
+            b.leave_if(b.apply("eq", number, last), self.side_exit)
+            b.jump(next_trip, [b.add(number, self.threads.lanes)])
         for edge in loop.back_edges:
             edges[edge].target, edges[edge].args = again, []
 
@@ -202,10 +209,10 @@ class Traversal(ABC, Generic[Group]):
     def _note_groups(self, shortcut: Shortcut[Group], scope: Scope, trips: Value) -> None:
         b, scope = self.b, scope.extended()
         with b.when(b.apply("ne", trips, 0)):
-            for group, stream in shortcut.groups or ():
-                footprint = Footprint(shortcut.evolution, scope, stream, trips)
-                b.leave_if(b.negate(footprint.is_sane), self.stopped)
-                self.note_stream(group, footprint, trips)
+            for key, group in shortcut.groups or ():
+                footprint = Footprint(shortcut.evolution, scope, group, trips)
+                b.leave_if(b.negate(footprint.is_sane), self.side_exit)
+                self.note_loop(key, footprint, trips)
 
     def _note_accesses(self, blocks: list[Block]) -> None:
         stepped_over = {inst for shortcut in self.shortcuts if shortcut.groups is not None for inst in shortcut.insts}
@@ -213,8 +220,9 @@ class Traversal(ABC, Generic[Group]):
         def note(b: Builder, inst: Inst) -> list[Value] | None:
             if isinstance(inst.op, ops.TrapIf | ops.Measure | ops.RawAccess):
                 return self.replace(inst)
-            for access in accesses_of([] if self._originals[inst] in stepped_over else [inst]):
-                self.note_access(self._originals[inst], access)
+            if self._originals[inst] not in stepped_over:
+                for access in accesses_of([inst]):
+                    self.note_access(self._originals[inst], access)
             if isinstance(inst.op, ops.LoadUnified):
                 inst.args[0] = _within_memory(b, inst.op, inst.args[0])
             return None if inst.results else []
@@ -236,23 +244,56 @@ def build_traversal(make: Callable[[list[Shortcut[Any]]], Built], shortcuts: lis
 
 
 def _within_memory(b: Builder, load: ops.LoadUnified, address: Value) -> Value:
-    """An iteration after a stop must not trap. If one before it leaves memory, its extents show that."""
+    """An iteration after a side exit must not trap. If one before it leaves memory, its ranges show that."""
     length = constant(I64, min(load.offset + load.size, MAX_ADDRESS))
     return b.select(fits(b, b.resize(address, I64), length, memory_size(b, load.memory)), address, 0)
 
 
-def limit_turns(module: Module, kernel: Function, loops: Iterable[Loop]) -> None:
-    heads = {loop.header.insts[0] for loop in loops}
-    turns: list[Variable] = []
+def limit_iterations(module: Module, kernel: Function, loops: Sequence[Loop]) -> None:
+    """Makes the kernel give up in a loop that does not end, as one may that follows links which are yet to be stored.
 
-    def tick(b: Builder, inst: Inst) -> None:
-        if inst in heads:
-            turns[0].set(b.add(turns[0].get(), 1))
-            with b.when(b.apply("eq", b.apply("and", turns[0].get(), _TURNS_PER_POLL - 1), 0)):
-                code = b.emit(ops.RawLoad(ElemType.I32, offset=abi.TRAP_CODE, volatile=True), b.ambient(abi.CONTEXT))
-                b.trap_if(
-                    b.any(b.apply("ne", code, 0), b.apply("ge_u", turns[0].get(), _MOST_TURNS)), traps.INSPECTOR_GAVE_UP
-                )
+    Memory does not change under this kernel, so a loop that comes back to an earlier state never ends. Brent's
+    algorithm (1980) finds that: it compares the state with a copy, which it renews after 1, 2, 4... iterations.
+    A loop that does not repeat itself is cut off by a plain count.
+    """
+    if not loops:
+        return
+    b = Builder(module, kernel)
+    total = Variable(b, constant(I32, 0))
+    states = {loop: _steering_state(kernel, loop) for loop in loops}
+    for loop, state in states.items():
+        # The header gets the iteration's number, and the copy, as more parameters.
+        header, own = loop.header, len(loop.header.params)
+        header.params += [Value(I32), *(Value(param.type) for param in state)]
+        for edge in loop.entry_edges:
+            edge.args += [constant(param.type, 0) for param in header.params[own:]]
+        body, header.insts, b.block = header.insts, [], header
+        (number, *copy), count = header.params[own:], b.add(total.get(), 1)
+        total.set(count)
+        with b.when(b.apply("eq", b.apply("and", count, _ITERATIONS_PER_POLL - 1), 0)):
+            code = b.emit(ops.RawLoad(ElemType.I32, offset=abi.TRAP_CODE, volatile=True), b.ambient(abi.CONTEXT))
+            b.trap_if(b.any(b.apply("ne", code, 0), b.apply("ge_u", count, _MOST_ITERATIONS)), traps.INSPECTOR_GAVE_UP)
+        if state:
+            now, then = ([word for value in values for word in to_words(b, value)] for values in (state, copy))
+            repeats = b.all(b.apply("ne", number, 0), *(b.apply("eq", *pair) for pair in zip(now, then, strict=True)))
+            b.trap_if(repeats, traps.INSPECTOR_GAVE_UP)
+        is_due = b.apply("eq", b.apply("and", number, b.sub(number, 1)), 0)
+        onward = [b.add(number, 1), *(b.select(is_due, *pair) for pair in zip(state, copy, strict=True))]
+        for edge in loop.back_edges:
+            edge.args += onward
+        b.block.insts += body
+    simplify(b.finish())
 
-    if heads:
-        rewrite(module, kernel, TensorWasmOp, tick, lambda b: turns.append(Variable(b, constant(I32, 0))))
+
+def _steering_state(kernel: Function, loop: Loop) -> list[Value]:
+    """The parameters that the loop's branches depend on. None of them, unless it only follows links in memory."""
+    blocks, incoming = loop.blocks(), incoming_edges(kernel.blocks)
+    insts = [inst for block in blocks for inst in block.insts]
+    sources = {result: inst.args for inst in insts for result in inst.results}
+    for block in blocks:
+        sources |= {param: [edge.args[at] for _, edge in incoming[block]] for at, param in enumerate(block.params)}
+    steering = closure((arg for inst in insts if inst.edges for arg in inst.args), sources)
+    state = [param for param in loop.header.params if param in steering]
+    has_counter = any(split_constant(new)[0] is param is not new for param in state for new in sources[param])
+    loads = {type(inst.op) for inst in insts if inst.results and inst.result in steering}
+    return state if ops.LoadUnified in loads and ops.RawLoad not in loads and not has_counter else []

@@ -6,7 +6,8 @@ import pytest
 import tensorwasm as tw
 from tensorwasm.runtime.loops.inspectors import InspectorRunner
 
-from .check import CASES, arguments_of, compiled, run_checked
+from .check import CASES, arguments_of, compiled, run_checked, run_on_memory
+from .test_soundness import C, N, at, loop, module_of
 
 
 def test_an_inspector_of_arguments_alone_is_made_once():
@@ -32,7 +33,7 @@ def test_the_inspector_of_a_gather_costs_about_as_much_as_the_gather():
     assert done.stats.instructions < 100 * len(done.arguments[-1])
 
 
-def test_a_plain_product_needs_no_launch_for_its_tests_and_takes_a_small_tile():
+def test_a_plain_matmul_needs_no_launch_for_its_tests_and_takes_a_small_tile():
     done = run_checked("products", "ijk_f32", "70 72 24 f32:70x24 f32:24x72 f32:70x72")
     assert done.stats.launches == 1
     assert done.stats.instructions < 12 * 70 * 72 * 24
@@ -48,11 +49,23 @@ def test_a_search_with_a_bound_beyond_memory_is_spread():
     assert done.outcome == 15_000 and not done.warnings and done.parallelism > 100
 
 
-def test_a_long_trace_looks_at_its_start_first(monkeypatch):
-    def trace(self, entry, how, doubts, count, inputs):
+def test_a_long_shadow_array_test_looks_at_its_start_first(monkeypatch):
+    def interrupt(self, entry, how, doubts, count, inputs):
         raise InterruptedError(count)
 
-    monkeypatch.setattr(InspectorRunner, "shadow_test", trace)
+    monkeypatch.setattr(InspectorRunner, "shadow_test", interrupt)
     with pytest.raises(InterruptedError) as caught:
         run_checked("polybench", "covariance", "301 41 f32:41x301 f32:301x301 f32:301")
     assert caught.value.args[0] < 301 * 301 / 10
+
+
+def test_an_inspector_soon_gives_up_on_links_that_are_yet_to_be_stored():
+    """Before the loop each link leads to itself, or round a ring."""
+    link = "(i32.add (local.get $a) (i32.shl (local.get $k) (i32.const 2)))"
+    body = f"""(local.set $k (local.get $i)) (i32.store {link} (i32.shr_u (local.get $i) (i32.const 1)))
+               (loop (br_if 0 (local.tee $k (i32.load {link}))))
+               (i32.store {at("c", "i")} (local.get $k))"""
+    program = tw.compile(module_of(loop("i", N, body)).replace("(memory", '(memory (export "memory")'))
+    for links in (np.arange(300), np.arange(300) % 37 + 1):
+        done = run_on_memory(program, (300, 0, 0, C, 0), links.astype(np.int32).tobytes())
+        assert "could not be measured" in done.warnings[0] and done.stats.instructions < 1_000_000

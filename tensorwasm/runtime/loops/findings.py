@@ -63,7 +63,7 @@ class Findings:
         self.frame = frame
         self.is_mispredicted = is_mispredicted  # the first side exit is over a carried value
         self.independent: int | None = None  # iterations before the first conflict, by the last shadow-array test
-        self._footprints = footprints
+        self.footprints = footprints
         self._stores = [footprint for footprint in footprints if footprint.group.writes]
         self._memory_sizes = memory_sizes
 
@@ -75,18 +75,18 @@ class Findings:
 
     @cached_property
     def allows_warps(self) -> bool:
-        return not any(self._meets_a_store(one) for one in self._footprints if one.group.is_isolated_in_warps)
+        return not any(self._meets_a_store(one) for one in self.footprints if one.group.is_isolated_in_warps)
 
     @cached_property
     def is_apart(self) -> bool:
-        return not any(self._meets_a_store(one) for one in self._footprints if one.group.is_distant)
+        return not any(self._meets_a_store(one) for one in self.footprints if one.group.is_distant)
 
     def _meets_a_store(self, one: Footprint) -> bool:
         return any(map(one.may_meet, self._stores))
 
     @cached_property
     def objection(self) -> int | None:
-        if any(one.low < 0 or one.high > self._memory_sizes[one.group.memory] for one in self._footprints):
+        if any(one.low < 0 or one.high > self._memory_sizes[one.group.memory] for one in self.footprints):
             return abi.OUT_OF_BOUNDS
         return abi.OVERLAP if (self.frame and self.frame.is_shared) or any(self._conflicts()) else None
 
@@ -102,7 +102,7 @@ class Findings:
 
     def _conflicts(self, if_shadowed: bool = False) -> Iterator[tuple[Footprint, Footprint]]:
         for store in self._stores:
-            for other in filter(store.may_meet, self._footprints):
+            for other in filter(store.may_meet, self.footprints):
                 groups = store.group, other.group
                 if store.group.histogram or other.group.histogram:
                     is_safe = store.group.histogram == other.group.histogram

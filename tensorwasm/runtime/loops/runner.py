@@ -28,7 +28,7 @@ _EXPLANATIONS = {
     abi.OVERLAP: "ran in order, because one iteration may write what another reads or writes",
     abi.RARE_PATH: "ran in order, because an iteration took a path that keeps an array on the stack",
     abi.UNMEASURED: "ran in order, because its addresses could not be measured beforehand",
-    abi.NOT_A_PRODUCT: "ran in parallel, but not as a matrix product: its sizes or strides are not those of one",
+    abi.NOT_A_MATMUL: "ran in parallel, but not as a matrix product: its sizes or strides are not those of one",
 }
 
 Counts = tuple[int, ...]  # of the rows, and of each level inside them
@@ -82,7 +82,7 @@ class LoopRunner:
             version = findings.version
             is_worth_it = findings.totals["longest"] >= launch.warp_trips or rows * columns < FEW_ITERATIONS
             lanes = _WARP if launch.warp_trips and is_worth_it and findings.allows_warps else 1
-            if launch.inner_loops_parallel and findings.totals["work"] > lanes * rows * _LAUNCH_TRIPS:
+            if launch.inner_loops_parallel and findings.totals["work"] > lanes * rows * columns * _LAUNCH_TRIPS:
                 return 0  # a launch for each inner loop makes better use of the GPU
             if findings.frame:
                 self._context.record.write(abi.FRAME_TABLE, findings.frame.for_kernel)
@@ -112,14 +112,14 @@ class LoopRunner:
             return True
         totals = findings.totals if findings else {}
         if not totals or totals["stop"] or not self._matmuls.is_small(nest, counts[0], totals["n"], totals["k"]):
-            self.tell(request.offset, abi.NOT_A_PRODUCT)
+            self.tell(request.offset, abi.NOT_A_MATMUL)
         return False
 
     def _check(self, request: Request, nest: NestMatmul, counts: Counts, inputs: Sequence[int]) -> Findings | None:
         findings = self._inspectors.evaluate(nest.closed_form, counts, inputs) if nest.closed_form else None
         if not nest.check or (findings and not findings.totals["stop"]):
             return findings
-        measured = self._inspectors.measure(request.entries[abi.PRODUCT_CHECK], nest.check, counts, inputs)
+        measured = self._inspectors.measure(request.entries[abi.MATMUL_CHECK], nest.check, counts, inputs)
         return None if isinstance(measured, Trap) else measured
 
     def _test(
@@ -136,7 +136,7 @@ class LoopRunner:
         elif findings.totals["stop"]:
             self._tell_side_exit(request, launch, findings)
         elif findings.objection:
-            self._tell_objection(request, launch, findings, findings.objection, math.prod(counts[1:]))
+            self._tell_objection(request, launch, findings, findings.objection)
         return 0, None
 
     def _inspect(
@@ -156,7 +156,7 @@ class LoopRunner:
                 self._tell_side_exit(request, launch, findings)
                 rows = (tried * columns - findings.totals["stop"]) // columns
             elif objection := self._objection(request, launch, findings, (tried, *widths), inputs):
-                self._tell_objection(request, launch, findings, objection, columns)
+                self._tell_objection(request, launch, findings, objection)
                 before = (findings.independent or 0) // columns  # a frame's last writers would be others
                 return (before, findings) if before * columns >= _LAUNCH_TRIPS and not findings.frame else (0, None)
             elif tried == rows:
@@ -170,11 +170,9 @@ class LoopRunner:
         elif launch.has_rare_paths:
             self.tell(request.offset, abi.RARE_PATH)
 
-    def _tell_objection(
-        self, request: Request, launch: LoopLaunch, findings: Findings, objection: int, columns: int
-    ) -> None:
+    def _tell_objection(self, request: Request, launch: LoopLaunch, findings: Findings, objection: int) -> None:
         """Inner loops that are long enough to be launched make up for it, or give their own warning."""
-        if not (launch.inner_loops_parallel and findings.totals["work"] * columns >= _ENOUGH_INNER_TRIPS):
+        if not (launch.inner_loops_parallel and findings.totals["work"] >= _ENOUGH_INNER_TRIPS):
             self.tell(request.offset, objection)
 
     def _objection(
@@ -185,7 +183,7 @@ class LoopRunner:
         if objection != abi.OVERLAP or not how or not (doubts := findings.doubts):
             return objection
         count, entry, work = math.prod(counts), request.entries[-1], findings.totals["work"]
-        if launch.inner_loops_parallel and work > (_WARP if how.uses_warps else 1) * counts[0] * _LAUNCH_TRIPS:
+        if launch.inner_loops_parallel and work > (_WARP if how.uses_warps else 1) * count * _LAUNCH_TRIPS:
             return objection  # launching the inner loops is quicker
         if findings.independent is None or not how.is_repeatable:
             # Iterations that depend on each other mostly do so from the start, which is cheaper to look at.

@@ -1,4 +1,11 @@
-"""Sorts the accesses of a nest by the array that each seems to go through, and how."""
+"""Groups the accesses of a nest by the array that each seems to go through, and by how it seems to move there.
+
+LLVM leaves one source access as many: in a vector loop, its remainder, a peeled iteration and a scalar copy. Their
+exact addresses (`footprints.AccessGroup`) have little in common, but their guessed ones (`strides.py`) differ by a
+small constant. An inspector keeps one record for each such group, and the dependence graph has one node for it.
+
+All here is a guess. A wrong one can make a run-time test fail that need not have, and never changes a result.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +20,7 @@ _NEARBY = 256  # bytes between the starts of accesses that are measured as one
 
 
 @dataclass(eq=False)
-class Walk:
+class ArrayGroup:
     """Accesses that seem to go through one array in the same way."""
 
     memory: int
@@ -23,12 +30,9 @@ class Walk:
     tables: frozenset[object] = frozenset()  # the arrays that its pointer is loaded from, as `rows` is for `rows[i][j]`
     accesses: list[Access] = field(default_factory=list)
     inner_steps: list[Polynomial] = field(default_factory=list)
-    periods: list[Polynomial] = field(
-        default_factory=list
-    )  # multiples of the length of a row, if it walks down columns
-
+    periods: list[Polynomial] = field(default_factory=list)  # multiples of the length of a row, if it goes down columns
     is_out_of_step: bool = False  # it stores, and another goes through the same array with other steps
-    is_doubtful: bool = False  # it stores, and its extents may well overlap others where its elements do not
+    is_doubtful: bool = False  # it stores, and its address ranges may well overlap others where its elements do not
 
     @property
     def histogram(self) -> str:
@@ -41,12 +45,12 @@ class Walk:
 
     @cached_property
     def pointer(self) -> tuple[object, ...]:
-        """The same for two walks that seem to be in one array."""
+        """The same for two groups that seem to be in one array."""
         return self.memory, _pointers_in(self.start), self.tables
 
     @property
-    def array(self) -> tuple[object, ...]:
-        """The same for two walks that seem to be in one array, and in step."""
+    def motion(self) -> tuple[object, ...]:
+        """The same for two groups that seem to be in one array, and in step."""
         return self.pointer, self.steps
 
 
@@ -54,50 +58,52 @@ def _pointers_in(address: Polynomial) -> tuple[object, ...]:
     return tuple(term for term in address.terms if len(term[0]) == 1 == term[1] and term[0][0] > ITERATION)
 
 
-def find_walks(plan: Plan) -> list[Walk]:
+def group_by_array(plan: Plan) -> list[ArrayGroup]:
     """Small tables are left out."""
     accesses = [access for access in plan.accesses if not is_small_table(plan.evolution, access)]
     levels, strides = plan.levels, plan.strides
     zero = Polynomial.number(strides.width, 0)
-    walks: list[Walk] = []
+    groups: list[ArrayGroup] = []
     for access in accesses:
         parts = strides.parts(access)
         start, steps = parts.pop(None), tuple(parts.pop(-depth, zero) for depth in range(len(levels) + 1))
         tables = frozenset(_pointers_in(strides[load.args[0]]) for load in strides.pointer_loads(access))
         similar = (
-            walk
-            for walk in walks
-            if (walk.memory, walk.writes, walk.steps, walk.histogram)
+            group
+            for group in groups
+            if (group.memory, group.writes, group.steps, group.histogram)
             == (access.memory, access.writes, steps, access.histogram)
-            and walk.tables == tables
-            and are_near(walk.start, start)
+            and group.tables == tables
+            and are_near(group.start, start)
         )
-        if not (walk := next(similar, None)):
-            walks.append(walk := Walk(access.memory, access.writes, start, steps, tables))
-        walk.accesses.append(access)
-        walk.inner_steps += parts.values()
-    for walk in walks:
-        walk.periods = _periods(walk, [other for other in walks if other.array == walk.array])
-    for walk in (walk for walk in walks if walk.writes and not walk.histogram):
-        family = [other for other in walks if other.pointer == walk.pointer and not other.histogram]
-        is_scatter = not all(step.terms for step in walk.steps)
-        is_tiled = bool(levels) and (bool(walk.periods) or sum(other.writes for other in family) > 1)
+        if not (group := next(similar, None)):
+            groups.append(group := ArrayGroup(access.memory, access.writes, start, steps, tables))
+        group.accesses.append(access)
+        group.inner_steps += parts.values()
+    for group in groups:
+        group.periods = _periods(group, [other for other in groups if other.motion == group.motion])
+    for group in (group for group in groups if group.writes and not group.histogram):
+        family = [other for other in groups if other.pointer == group.pointer and not other.histogram]
+        is_scatter = not all(step.terms for step in group.steps)
+        is_tiled = bool(levels) and (bool(group.periods) or sum(other.writes for other in family) > 1)
         crosses = len({other.goes_down for other in family if other.writes and other.inner_steps}) > 1
         # Other stores may be to the same column, at a distance that the periods have missed.
-        shares_columns = bool(walk.periods) and sum(other.writes and other.steps == walk.steps for other in walks) > 1
-        walk.is_out_of_step = any(other.steps != walk.steps for other in family)
-        walk.is_doubtful = bool(is_scatter or walk.tables or is_tiled or crosses or shares_columns)
-        walk.is_doubtful |= walk.is_out_of_step
-    return walks
+        shares_columns = (
+            bool(group.periods) and sum(other.writes and other.steps == group.steps for other in groups) > 1
+        )
+        group.is_out_of_step = any(other.steps != group.steps for other in family)
+        group.is_doubtful = bool(is_scatter or group.tables or is_tiled or crosses or shares_columns)
+        group.is_doubtful |= group.is_out_of_step
+    return groups
 
 
 def are_near(one: Polynomial, other: Polynomial) -> bool:
     return (distance := (one - other).as_number) is not None and abs(distance) < _NEARBY
 
 
-def _periods(walk: Walk, siblings: list[Walk]) -> list[Polynomial]:
+def _periods(group: ArrayGroup, siblings: list[ArrayGroup]) -> list[Polynomial]:
     """Inner steps that may be longer than the outer ones, and the distances between unrolled copies of a store."""
-    outer = [step.as_number for step in walk.steps if step.terms]
+    outer = [step.as_number for step in group.steps if step.terms]
     shortest = min((abs(step) for step in outer if step is not None), default=None)
 
     def may_be_longer(step: Polynomial) -> bool:
