@@ -13,6 +13,7 @@ from ..support.records import Record
 from .declarations import Declarations, Signature, ValueType
 from .host_programs import HostProgram
 from .loop_launch import LoopLaunch
+from .traps import INSPECTOR_GAVE_UP
 
 FORMAT_VERSION = 1  # of the kernel ABI, which other hosts read
 PROTOCOL = 2  # of all that only this runtime reads
@@ -244,6 +245,7 @@ def _migrated(plain: dict[str, Any]) -> Manifest:
         manifest,
         no_arrays_reason=reason if manifest.reads_memory_size and manifest.grows_memory else None,
         reads_memory_size=False,  # it has no slot for the hidden bytes
+        traps=tuple(INSPECTOR_GAVE_UP if kind == "survey given up" else kind for kind in manifest.traps),
         forbids_unrolling=True,
         trapping_imports=tuple(i for i, function in enumerate(manifest.declarations.functions) if function.imported),
         protocol=PROTOCOL,

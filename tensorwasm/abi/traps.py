@@ -20,7 +20,7 @@ UNCAUGHT_EXCEPTION = "uncaught exception"
 
 TIMEOUT = "timeout"
 UNRESOLVED_IMPORT = "call to unresolved import"  # and then its name
-INSPECTOR_GAVE_UP = "survey given up"  # the user never sees it: the loop runs serially
+INSPECTOR_GAVE_UP = "the inspector gave up"  # the user never sees it: the loop runs serially
 SERIAL_WORK = "too much serial work"  # nor this: the nest goes back to the CPU
 TOO_SLOW = "slower than the CPU"  # and so it does after this
 ENDLESS_WAIT = "atomic wait that no other thread can end"

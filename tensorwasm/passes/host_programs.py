@@ -20,7 +20,8 @@ from ..ir.cfg import reverse_postorder
 from ..ir.core import Block, Edge, Effect, Function, Inst, Module, Value
 from ..ir.types import BITS, ElemType
 
-_MOST_PROLOGUE_OPS = 600  # beyond this, Python would take longer than a launch
+_MOST_PROLOGUE_OPS = 600  # on one path: beyond this, Python would take longer than a launch
+_MOST_PATHS = 5  # the whole program may be as long as so many, which bounds the time to load it
 _INTEGERS = (ElemType.I32, ElemType.I64)
 _LOGIC = {"and": "all", "or": "any", "not": "not"}
 
@@ -71,7 +72,7 @@ class _Prefix:
 
 class _Translator:
     def __init__(
-        self, module: Module, function: Function, numbers: Mapping[Inst, int], budget: int, gives_results: bool
+        self, module: Module, function: Function, numbers: Mapping[Inst, int], longest: int, gives_results: bool
     ) -> None:
         self.is_whole = True
         self.requests: set[Inst] = set()
@@ -83,19 +84,22 @@ class _Translator:
         self._names = {param: f"v{number}" for number, param in enumerate(function.params)}  # of the values in use
         self._variables = self._inputs
         self._prefixes: dict[Block, _Prefix] = {}
-        self._explore(function, budget)
+        self._explore(function, longest)
         self._places = {block: place for place, block in enumerate(self._prefixes)}
         self._written: dict[Block, tuple[str, ...]] = {}
 
-    def _explore(self, function: Function, budget: int) -> None:
-        reached = {function.entry}
+    def _explore(self, function: Function, longest: int) -> None:
+        """`longest` is the most instructions on any path."""
+        reached = {function.entry: 0}  # each with the length of the longest path to it
+        total = 0
         unknown: set[Value] = set()
         for block in reverse_postorder(function):
             if block not in reached:
                 continue
             self._prefixes[block] = prefix = _Prefix()
-            for inst in block.insts[: max(budget, 0)]:
-                budget -= 1
+            room = min(longest - reached[block], _MOST_PATHS * longest - total)
+            for inst in block.insts[:room]:
+                total += 1
                 if unknown.isdisjoint(inst.args) and self._can_run(inst):
                     if inst.op.effect is Effect.ENDS_BLOCK:
                         prefix.end = inst
@@ -113,7 +117,7 @@ class _Translator:
                 if edge.target in self._prefixes:
                     self.is_whole = False
                 else:
-                    reached.add(edge.target)
+                    reached[edge.target] = max(reached.get(edge.target, 0), reached[block] + len(block.insts))
                     unknown.update(p for p, arg in zip(edge.target.params, edge.args, strict=True) if arg in unknown)
 
     def _can_run(self, inst: Inst) -> bool:

@@ -94,6 +94,14 @@ def test_an_entry_that_catches_up_passes_only_the_first_request():
     assert instance.stats.launches == 2 * 4
 
 
+def test_long_paths_that_are_not_taken_cost_no_launch():
+    mixing = "(local.set $x (i32.xor (i32.mul (local.get $x) (i32.const 3)) (i32.const 5)))" * 200
+    body = f"(if (local.get $x) (then {mixing}) (else {mixing})) (if (local.get $x) (then {COUNT_UP}))"
+    instance = counting(body, "(param $x i32)")
+    instance.exports.f(1)
+    assert (words(instance), instance.stats.launches) == ([1] * WORDS, 1)
+
+
 def test_a_store_before_the_loop_happens_once_and_first():
     instance = counting(f"(i32.store (i32.const 0) (i32.add (i32.load (i32.const 0)) (i32.const 5))) {COUNT_UP}")
     instance.exports.f()
