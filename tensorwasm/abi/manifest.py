@@ -158,10 +158,6 @@ class Manifest(Record):
     lines: SourceLines = SourceLines()
 
     @property
-    def products(self) -> tuple[MatmulKernels, ...]:
-        return self.matmuls
-
-    @property
     def places(self) -> Places:
         return Places(self.declarations, self.lines)
 

@@ -203,6 +203,3 @@ def _note(op: ops.MatrixProduct, design: Design, target: Target, engine: str) ->
             which = target.name
         return f"{which} has no tensor instruction for {op.inputs}, so its operands are widened to {design.inputs}"
     return ""
-
-
-plan_product = plan_matmul

@@ -30,9 +30,6 @@ class FunctionRemark(Record):
     is_serial: bool = False  # in its main work
 
 
-Verdict = FunctionRemark
-
-
 @dataclass(eq=False)
 class Compilation:
     module: Module
@@ -55,10 +52,6 @@ class Compilation:
     def __post_init__(self) -> None:
         self.layout = ContextLayout(self.module.declarations)
         self.places = self.source_map or Places(self.module.declarations)
-
-    @property
-    def verdicts(self) -> dict[int, FunctionRemark]:
-        return self.remarks
 
     def functions(self) -> list[Function]:
         """A snapshot, so that a pass may add more."""
@@ -90,7 +83,3 @@ class Compilation:
 
 def update_traits(function: Function, **changes: Any) -> None:
     function.traits = changed(function.traits, **changes)
-
-
-def contains(function: Function, *op_classes: type) -> bool:
-    return function.has(op_classes)

@@ -74,9 +74,6 @@ def add_matmul(c: Compilation, op: ops.MatrixProduct, offset: int | None, ordere
     return len(c.matmuls) - 1
 
 
-add_product = add_matmul
-
-
 def _entry(c: Compilation, name: str, params: Sequence[str], build: Callable[[Builder], None], traits: Traits) -> Entry:
     """These kernels read no ambients, and all their parameters are i64."""
     symbol = "$" + name.replace(".", "_")
