@@ -35,6 +35,7 @@ from ..support.records import Record
 from .evolution import Evolution
 from .footprints import Access, accesses_of
 from .iteration import INSPECTED_EXIT, Iteration, StackFrame
+from .plan import Plan
 from .promote import PromotedRange
 from .reasons import Serial, place
 
@@ -72,12 +73,9 @@ def find_private_frame(
     on_stack = stack_addresses(iteration.function, stack_pointer, given)
     own = [access for access in accesses_of(iteration.function.insts()) if access.address in on_stack]
     size = abi.round_up(sum(on_stack.values()), _WORD)
-    if (
-        stack_pointer is None
-        or not size
-        or any(access.memory for access in own)
-        or not _is_scratch(iteration, on_stack, own)
-    ):
+    if stack_pointer is None or not size or any(access.memory for access in own):
+        return None
+    if not _is_scratch(iteration, on_stack, own):
         return None
     grain = min(_WORD, *(length & -length for length in (access.length.bits or _WORD for access in own)))
     if size + abi.frame_table_bytes(size // grain) > abi.MOST_FRAME_BYTES:
@@ -88,18 +86,27 @@ def find_private_frame(
     return FrameLayout(stack_pointer, given, [value for value, depth in on_stack.items() if depth], size, grain)
 
 
+def indexes_promoted_scalars(plan: Plan) -> bool:
+    """Whether an access seems to start among scalars that the loop writes, so that the run-time test would fail.
+
+    That is how an array looks once LLVM has unrolled the loop that fills it.
+    """
+    for promoted in plan.promoted:
+        if promoted.writes and not promoted.is_private:
+            base = plan.strides[plan.iteration[promoted.base]]
+            starts = ((plan.strides.parts(access)[None] - base).as_number for access in plan.accesses)
+            if any(start is not None and promoted.low <= start < promoted.high for start in starts):
+                return True
+    return False
+
+
 def make_private(iteration: Iteration, layout: FrameLayout) -> PromotedRange:
     """Redirects the iteration's accesses of the frame. Gives the range that no other access may reach."""
     index, size, grain = layout.stack_pointer, layout.size, layout.grain
     on_stack = stack_addresses(iteration.function, index, layout.given)
     iteration.rewrite(ops.MemoryOp, partial(_in_grains, on_stack, grain))
     on_stack = stack_addresses(iteration.function, index, layout.given)
-    entry = iteration.function.entry
-    b = Builder(iteration.module, iteration.function)
-    entry.insts, rest = [], entry.insts
-    tops = (b.emit(ops.GlobalGet(index)) if value.inst else value for value in layout.tops)
-    lowest = b.sub(reduce(partial(b.apply, "max_u"), tops), size)
-    entry.insts += rest
+    lowest = _lowest_address(iteration, layout)
     held = iteration.hold(lowest)
 
     def redirect(b: Builder, inst: Inst) -> list[Value] | None:
@@ -123,6 +130,16 @@ def make_private(iteration: Iteration, layout: FrameLayout) -> PromotedRange:
     iteration.rewrite(ops.MemoryAccess, redirect)
     iteration.frame = StackFrame(held, size, grain)
     return PromotedRange(0, held, 0, 0, size, is_private=True)
+
+
+def _lowest_address(iteration: Iteration, layout: FrameLayout) -> Value:
+    """Builds it at the very start of the iteration."""
+    b = Builder(iteration.module, iteration.function)
+    rest, b.block.insts = b.block.insts, []
+    tops = (b.emit(ops.GlobalGet(layout.stack_pointer)) if value.inst else value for value in layout.tops)
+    lowest = b.sub(reduce(partial(b.apply, "max_u"), tops), layout.size)
+    b.block.insts += rest
+    return lowest
 
 
 def _is_scratch(iteration: Iteration, on_stack: Mapping[Value, int], own: list[Access]) -> bool:
