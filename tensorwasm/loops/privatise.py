@@ -87,15 +87,15 @@ def find_private_frame(
 
 
 def indexes_promoted_scalars(plan: Plan) -> bool:
-    """Whether an access seems to start among scalars that the loop writes, so that the run-time test would fail.
+    """Whether an access seems to start at a scalar that the loop writes, so that the run-time test would fail.
 
     That is how an array looks once LLVM has unrolled the loop that fills it.
     """
     for promoted in plan.promoted:
-        if promoted.writes and not promoted.is_private:
+        written = [scalar for scalar in promoted.scalars if scalar.carried]
+        if covered := {scalar.start + byte for scalar in written for byte in range(scalar.load.size)}:
             base = plan.strides[plan.iteration[promoted.base]]
-            starts = ((plan.strides.parts(access)[None] - base).as_number for access in plan.accesses)
-            if any(start is not None and promoted.low <= start < promoted.high for start in starts):
+            if any((plan.strides.parts(access)[None] - base).as_number in covered for access in plan.accesses):
                 return True
     return False
 
