@@ -4,10 +4,12 @@ import math
 import struct
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
-from scripts.benchmarks import chart, counts, estimates, flows, lines, page, record, sass, sizes, targets, twins
+import tensorwasm as tw
+from scripts.benchmarks import chart, corpus, counts, estimates, flows, lines, page, record, sass, sizes, targets, twins
 from scripts.benchmarks.cases import CASES, COUNTED
 from tensorwasm.abi.costs import A100, H100
 from tensorwasm.ptx.assembler import why_no_assembler
@@ -176,3 +178,20 @@ def test_no_recorded_estimate_beats_the_roofline():
         for runs in cards.values():
             least = min(runs[side]["microseconds"] for side in ("ours", "twin"))
             assert least >= 0.995 * runs["roofline"]["microseconds"], name
+
+
+def test_the_corpus_has_a_record_that_a_serial_run_would_break(monkeypatch):
+    name, recorded = "workloads/saxpy", corpus.read_record()
+    assert recorded.keys() == corpus.CASES.keys()
+    assert not list(corpus.regressions(name, corpus.measure(name), recorded))
+    monkeypatch.setattr(tw, "compile", partial(tw.compile, serial=True))
+    lost, slower = corpus.regressions(name, corpus.measure(name), recorded)
+    assert "parallelism" in lost and "first call" in slower
+
+
+@pytest.mark.parametrize("figure", ["first", "again"])
+def test_the_corpus_allows_a_tenth_more_time(figure):
+    name, recorded = "workloads/igemm", corpus.read_record()
+    before = recorded[name]
+    changes = [{figure: getattr(before, figure) * factor} for factor in (1.09, 1.11)] + [{"tensor_instructions": 0}]
+    assert [len(list(corpus.regressions(name, before._replace(**change), recorded))) for change in changes] == [0, 1, 1]

@@ -16,12 +16,13 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from . import twins
+from . import corpus, twins
 from .cases import CASES, ROOT, Case
 from .growth import module_of
 from .tables import against_targets, markdown
 
 _RUNS = 15
+_SLOWEST_SECONDS = 0.3
 _LARGE_BYTES = 1_000_000
 _SAMPLE = ROOT / "wat_samples" / "vector_add.wat"
 # NVRTC has no standard library.
@@ -31,6 +32,8 @@ typedef int int32_t; typedef unsigned uint32_t;
 """
 _KERNEL = re.compile(r"^KERNEL (\w+)\(.*?^\}\n", re.MULTILINE | re.DOTALL)
 _GROUPS = {"loops": "plain loops", "simd": "SIMD loops", "kernel": "kernels"}
+_TENTH = 10, "a tenth"
+_SHARES_OF_NVCC = {"loops": [(4, "a quarter"), _TENTH], "simd": [_TENTH], "kernel": [_TENTH]}
 _MEASURE_ONE = """
 import json, resource, sys, time, warnings
 import tensorwasm as tw
@@ -51,6 +54,7 @@ def measure() -> dict[str, Any]:
         installed = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": name}
         return {
             "cases": {case.name: _compile_case(case, folder) for case in CASES.values() if not case.fast_math},
+            "corpus": _compile_corpus(),
             **_median_seconds(process=lambda: subprocess.run(command, check=True, cwd=ROOT, env=installed)),
             "tenth": _compile_alone(_LARGE_BYTES // 10, folder),
             "large": _compile_alone(_LARGE_BYTES, folder),
@@ -64,6 +68,13 @@ def _compile_case(case: Case, folder: Path) -> dict[str, float]:
         (folder / "twin.cu").write_text(f"#include <climits>\n#include <cstdint>\n{source}", "utf-8")
         seconds["nvcc"] = _seconds(lambda: twins.nvcc(folder / "twin.cu", folder / "twin.ptx"))
     return seconds
+
+
+def _compile_corpus() -> dict[str, float]:
+    """The least of three runs, for each export of tests/parallel."""
+    exports = {name: case for name, case in corpus.CASES.items() if isinstance(case, corpus.Export)}
+    chosen = {name: case for name, case in exports.items() if not name.startswith("workloads/")}
+    return {name: min(_seconds(case.compile) for _ in range(3)) for name, case in chosen.items()}
 
 
 def _source_of(entry: str) -> str:
@@ -124,7 +135,13 @@ def report(measured: Mapping[str, Any]) -> str:
         ours, nvrtc = medians["ours"], medians["nvrtc"]
         verdicts += [(f"Median of {len(members)} {words}", f"{ours:.0f} ms", f"NVRTC's {nvrtc:.0f} ms", ours <= nvrtc)]
         if nvcc := medians.get("nvcc"):
-            verdicts += [("The same", f"{ours:.0f} ms", f"a tenth of nvcc's {nvcc:.0f} ms", ours <= nvcc / 10)]
+            for share, part in _SHARES_OF_NVCC[group]:
+                verdicts += [("The same", f"{ours:.0f} ms", f"{part} of nvcc's {nvcc:.0f} ms", ours <= nvcc / share)]
+    if exports := measured.get("corpus"):
+        slowest = max(exports, key=exports.__getitem__)
+        over = sum(seconds > _SLOWEST_SECONDS for seconds in exports.values())
+        result = f"{1e3 * exports[slowest]:.0f} ms; {over} are over"
+        verdicts += [(f"Slowest of the corpus's {len(exports)}: `{slowest}`", result, "300 ms", not over)]
     verdicts += [
         ("Ten times the code: time", f"{longer:.1f} times", "at most 12", longer <= 12),
         ("Ten times the code: added memory", f"{larger:.1f} times", "at most 12", larger <= 12),

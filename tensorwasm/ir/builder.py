@@ -28,6 +28,14 @@ def lanewise(kind: str, elem: ElemType, lanes: int) -> ops.Lanewise:
     raise KeyError(kind)
 
 
+@functools.cache
+def _scalar_op(kind: str, type: ValueType) -> tuple[ops.Lanewise, ValueType, Sequence[ValueType]]:
+    """With the types of its second operand and of its results. Most of a guard or a kernel is such ops."""
+    op = lanewise(kind, *LANES[type])
+    params, results = op.signature(Module())
+    return op, params[1], results
+
+
 class Builder:
     """Appends to `block`, folding what it can. Call `finish` at the end."""
 
@@ -46,7 +54,9 @@ class Builder:
     # Instructions
 
     def emit_all(self, op: TensorWasmOp, *args: Value) -> list[Value]:
-        inst = Inst(op, args, op.signature(self.module)[1], self.offset)
+        return self._append(Inst(op, args, op.signature(self.module)[1], self.offset))
+
+    def _append(self, inst: Inst) -> list[Value]:
         if (folded := fold(inst)) is not None:
             return folded
         self.block.insts.append(inst)
@@ -54,7 +64,7 @@ class Builder:
 
     def emit(self, op: TensorWasmOp, *args: Value) -> Value:
         """For an op with one result."""
-        (result,) = self.emit_all(op, *args)
+        (result,) = self._append(Inst(op, args, op.signature(self.module)[1], self.offset))
         return result
 
     def do(self, op: TensorWasmOp, *args: Value) -> None:
@@ -62,8 +72,9 @@ class Builder:
 
     def apply(self, kind: str, left: Value, right: Operand) -> Value:
         """Scalar arithmetic, a shift or a comparison, by Wasm's name for it: `apply("lt_u", x, 4)`."""
-        op = lanewise(kind, *LANES[left.type])
-        return self.emit(op, left, as_value(right, I32 if isinstance(op, ops.Shift) else left.type))
+        op, right_type, result_types = _scalar_op(kind, left.type)
+        inst = Inst(op, (left, as_value(right, right_type)), result_types, self.offset)
+        return self._append(inst)[0]
 
     def add(self, first: Value, *rest: Operand) -> Value:
         for term in rest:
@@ -262,21 +273,18 @@ def rewrite(
 
 def copy_blocks(blocks: Sequence[Block], values: dict[Value, Value]) -> dict[Block, Block]:
     """Copies blocks that are in dominance order. `values` maps old to new, and edges that leave keep their targets."""
-    copies = {block: Block(param.type for param in block.params) for block in blocks}
-
-    def copied(originals: list[Value]) -> Iterator[Value]:
-        return map(values.get, originals, originals)
-
+    copies = {block: Block([param.type for param in block.params]) for block in blocks}
+    new = values.get
     for block, copy in copies.items():
         copy.termination = block.termination
         values.update(zip(block.params, copy.params, strict=True))
         for inst in block.insts:
-            copy.insts.append(twin := Inst(inst.op, copied(inst.args), (), inst.offset))
+            copy.insts.append(twin := Inst(inst.op, map(new, inst.args, inst.args), (), inst.offset))
             for result in inst.results:
-                values[result] = Value(result.type, twin)
-                twin.results.append(values[result])
+                values[result] = value = Value(result.type, twin)
+                twin.results.append(value)
             if inst.edges:
-                twin.edges = [Edge(copies.get(edge.target, edge.target), copied(edge.args)) for edge in inst.edges]
+                twin.edges = [Edge(copies.get(e.target, e.target), map(new, e.args, e.args)) for e in inst.edges]
     return copies
 
 

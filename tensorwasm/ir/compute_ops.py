@@ -6,6 +6,7 @@ any NaN, until the pass `canonicalise_nans` has run.
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import ClassVar
 
 from .core import Module, Signature, TensorWasmOp
@@ -24,11 +25,11 @@ class Lanewise(TensorWasmOp, abstract=True):
     elem: ElemType
     lanes: int
 
-    @property
+    @cached_property
     def type(self) -> Type:
         return self.elem.scalar if self.lanes == 1 else V128
 
-    @property
+    @cached_property
     def operation(self) -> str:
         return self.kind  # type: ignore[attr-defined, no-any-return]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import ClassVar
 
 from .control_ops import Action
@@ -26,11 +27,11 @@ class MemoryAccess(Action, abstract=True):
     slow_path: str = ""
     summand: int = 0  # is added to the operand first and, unlike `offset`, wraps, unless the access is proven
 
-    @property
+    @cached_property
     def type(self) -> Type:
         return self.elem.scalar if self.lanes == 1 else V128
 
-    @property
+    @cached_property
     def size(self) -> int:
         return self.lanes * self.elem.bytes
 

@@ -42,6 +42,7 @@ def loop_over_bulk_memory(c: Compilation, functions: Iterable[Function]) -> None
             conditions += [b.apply("ge_u", b.sub(*pair), length) for pair in ((to, source), (source, to))]
         name, types = f"{op.kind}_{'_'.join(map(str, memories))}", [arg.type for arg in inst.args]
         call = c.support(_PREFIX + name, types, (), partial(_in_vectors, op))
+        # `closed_form` knows a long fill by this shape: one branch between two ways to write the same bytes.
         b.either(b.all(*conditions), lambda: b.emit_all(call, *inst.args), lambda: b.emit_all(op, *inst.args))
         return []
 

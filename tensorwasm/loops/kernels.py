@@ -40,6 +40,7 @@ from .warps import share_inner_loops
 
 _OPS_PER_THREAD = 256  # to outweigh the shuffles and atomics that end a reduction
 _COARSENED_OPS, _MOST_COARSENING = 64, 4
+_HEAVY_OPS = 100  # for each access
 _WORD = 4  # bytes
 # What the alignment of an access becomes in each version.
 _IN_WORDS = {VECTOR: _WORD}
@@ -110,7 +111,7 @@ class Kernel:
         else:
             can_coalesce = self._coalescing or (self.warps and self.warps.coalesces)
             in_words = version("$words", _Form.COALESCED if can_coalesce else _Form.USUAL, _IN_WORDS)
-            aligned = version("", _Form.USUAL, {}) if _vectors_may_be_aligned(self._plan) else in_words
+            aligned = version("", _Form.USUAL, {}) if self._aligned_vectors_may_pay() else in_words
         unaligned = aligned
         if not sizes.isdisjoint(_UNALIGNED):
             # Only data of less than a word is misaligned in ordinary programs, so only that is worth a warp's code.
@@ -121,6 +122,11 @@ class Kernel:
                 if isinstance(op := inst.op, ops.MemoryAccess) and op.proven in alignments:
                     inst.op = op.but(proven=alignments[op.proven])
         return [aligned, in_words, unaligned]
+
+    def _aligned_vectors_may_pay(self) -> bool:
+        """They save three instructions an access, which is nothing beside an iteration that has much to compute."""
+        is_heavy = not self._plan.inner_loops and self._body.size() > _HEAVY_OPS * len(self._proven)
+        return not is_heavy and _vectors_may_be_aligned(self._plan)
 
     def build(self, name: str, form: _Form = _Form.USUAL) -> Function:
         plan, b = self._plan, Builder(self._c.module, new_kernel(self._c.module, self._plan, name))
