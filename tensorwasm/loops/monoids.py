@@ -122,9 +122,10 @@ def classify(iteration: Iteration, components: Sequence[Sequence[Carried]], fast
 
 def recurrence(iteration: Iteration, carried: Carried) -> Serial:
     """The reason to give for a value that is no reduction."""
-    web = closure([carried.param], forward_flows(iteration.function))
-    users = (i for i in iteration.function.insts() if not iteration.is_end(i) and not web.keys().isdisjoint(i.args))
-    source = iteration[carried.next].inst or next(users, None)
+    function, source = iteration.function, iteration[carried.next].inst
+    if not source:
+        web = closure([carried.param], forward_flows(function)).keys()
+        source = next((i for i in function.insts() if not iteration.is_end(i) and not web.isdisjoint(i.args)), None)
     return Serial(f"each iteration needs the {carried.param.type}{place(source)} from the one before")
 
 
