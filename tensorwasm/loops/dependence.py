@@ -20,7 +20,7 @@ import itertools
 from collections.abc import Iterator
 from functools import cached_property
 
-from ..analysis.flows import components, forward_flows
+from ..analysis.flows import closure, components, forward_flows
 from ..analysis.polynomial import ITERATION, Polynomial
 from ..ir.cfg import Dominators
 from ..ir.core import Block, Inst, Value
@@ -107,7 +107,7 @@ class _Printer:
                 yield f"induction {self._polynomial(found)}"
         recurrences = find_recurrences(plan)
         for recurrence, cycle in zip(recurrences, classify(plan.iteration, recurrences, fast_math=True), strict=True):
-            nexts = (f"{each.param.type}{_at(plan.iteration[each.next].inst)}" for each in recurrence)
+            nexts = (f"{each.param.type}{_at(self._source(plan.iteration[each.next]))}" for each in recurrence)
             yield f"recurrence {', '.join(nexts)}: {_kind(cycle)}"
         for group in graph.groups:
             first, *others = group.accesses
@@ -121,6 +121,11 @@ class _Printer:
         for store in (group for group in graph.groups if group.writes and not sure):
             others_of = (_at(group.accesses[0].inst) for group in graph.groups if group.memory == store.memory)
             yield f"assumed absent{_at(store.accesses[0].inst)} ->{''.join(others_of)}"
+
+    def _source(self, value: Value) -> Inst | None:
+        """For a merge, an instruction that computes one of its values."""
+        merges = {param: [*merge.forward, *merge.back] for param, merge in self._plan.evolution.merges.items()}
+        return next((source.inst for source in closure([value], merges) if source.inst), None)
 
     def _polynomial(self, polynomial: Polynomial) -> str:
         terms = []

@@ -6,6 +6,7 @@ import copy
 from collections.abc import Container, Mapping, Sequence
 
 from ..analysis.loops import find_loops
+from ..analysis.scalar_evolution import Guess
 from ..analysis.slices import Scope, backward_slice
 from ..ir import ops
 from ..ir.builder import Builder, copy_function, splice
@@ -95,7 +96,7 @@ class Plan:
     def strides(self) -> Strides:
         if not self._strides:
             width = max((BITS[access.address.type] for access in self.accesses), default=32)
-            self._strides = Strides(self.evolution, (), width)
+            self._strides = Strides(Guess(self.evolution), width)
         return self._strides
 
     @property

@@ -11,22 +11,18 @@ from functools import cached_property
 
 from ..analysis.flows import closure
 from ..analysis.polynomial import ITERATION, Monomial, Polynomial
-from ..analysis.scalar_evolution import Guess, ScalarEvolution
+from ..analysis.scalar_evolution import Guess
 from ..ir import ops
-from ..ir.core import Block, Inst, Value
+from ..ir.core import Inst, Value
 from .footprints import Access
 
 
 class Strides:
     """Its polynomials all have the `width` of an address."""
 
-    def __init__(self, evolution: ScalarEvolution, levels: object, width: int, rules: type[Guess] = Guess) -> None:
-        self.guess = rules(evolution)
+    def __init__(self, guess: Guess, width: int) -> None:
+        self.guess = guess
         self.width = width
-
-    @cached_property
-    def counters(self) -> dict[Block, int]:
-        return {block: self.guess.unknowns.number(block) for block in self.guess.function.blocks}
 
     def __getitem__(self, value: Value) -> Polynomial:
         found = self.guess[value]

@@ -3,7 +3,7 @@
 An address is a start plus a step for each loop. The tests are those for subscripts of Goff, Kennedy and Tseng,
 "Practical dependence testing" (1991), on polynomials, since Wasm has only flat addresses:
 
-- Strong SIV: the steps are equal and the starts one step apart, as in `x[i] = x[i - 1]`.
+- Strong SIV: the steps are equal and the starts a few steps apart, as in `x[i] = x[i - 1]`.
 - Weak-zero SIV: one access stays where the other passes. In Floyd-Warshall every row reads `d[k][j]`, which row `k`
   stores. In LU the rows start at `k + 1`, so they do not. To tell, the starts are put in terms of the loops around.
 - MIV: an inner loop goes along the array that this one does, as in `x[i] -= x[j]`.
@@ -157,7 +157,7 @@ class _Pairs:
         self._surroundings = surroundings
         self._width = plan.strides.width
         self._zero = Polynomial.number(self._width, 0)
-        self._strides = Strides(plan.evolution, (), self._width, _ThroughRows)
+        self._strides = Strides(_ThroughRows(plan.evolution), self._width)
         self._inner_loops = {plan.evolution.unknowns.number(loop.header) for loop in plan.inner_loops}
         self._rows: dict[Value, Polynomial] = {}  # pointers that are loaded before the loop, as `rows[k]` is
         for region in plan.promoted:
@@ -203,12 +203,20 @@ class _Pairs:
     def _strong(self, store: _Reference, load: _Reference) -> Dependence | None:
         if load.writes or load.steps != store.steps:
             return None
-        distance = load.start - store.start
+        gap = load.start - store.start
         for level, step in enumerate(store.steps):
-            for kind, gap in ((Kind.FLOW, distance + step), (Kind.ANTI, distance - step)):
-                if self._meet(store, load, step, gap):
-                    return _dependence(kind, store, load, level, 1)
+            for distance in self._distances(gap, step, level):
+                if self._meet(store, load, step, gap - step * Polynomial.number(self._width, distance)):
+                    return _dependence(Kind.FLOW if distance < 0 else Kind.ANTI, store, load, level, abs(distance))
         return None
+
+    def _distances(self, gap: Polynomial, step: Polynomial, level: int) -> list[int]:
+        """Those worth trying. One that is longer than the shortest launch may be longer than the loop too."""
+        if level or not gap.terms or not step.terms:
+            return [-1, 1]
+        (_, length), (_, stride) = gap.signed_terms()[-1], step.signed_terms()[-1]
+        nearest = (length // stride, length // stride + 1)
+        return [-1, 1, *(distance for distance in nearest if 1 < abs(distance) < self._plan.fewest_trips)]
 
     def _meet(self, store: _Reference, load: _Reference, step: Polynomial, gap: Polynomial) -> bool:
         """Whether two accesses that start `gap` bytes apart share a byte."""

@@ -40,3 +40,17 @@ SUMS = {
 def test_a_nest_with_a_sum_is_collapsed_only_if_every_term_is_inside(inner, depth):
     outcome = compared(loop("i", N, inner) + S, *CALLS, results="i32", orders=(0, 1))
     assert outcome.parallel and reason_of(outcome) == f"is parallel, {depth} levels deep"
+
+
+def count(key):
+    place = f"(local.tee $t (i32.add (local.get $c) (i32.shl (i32.load8_u {key}) (i32.const 2))))"
+    return f"(i32.store {place} (i32.add (i32.load (local.get $t)) (i32.const 1)))"
+
+
+def test_a_warp_shares_the_rows_of_a_histogram_and_counts_what_lies_between_once():
+    row = loop("j", N, count(at("a", "i", "j", size=1)))
+    body = loop("i", N, count(at("b", "i", size=1)) + row + row)
+    outcome = compared(
+        body, (30, A, B, C, D), (30, A, C, C, D), (30, A + 1, B + 1, C, D), (30, A, B, C + 1, D), orders=(0, 1)
+    )
+    assert outcome.parallel and reason_of(outcome) == "is parallel, 2 levels deep"
