@@ -118,10 +118,19 @@ class _Reference(Record):
 
 def find_dependences(plan: Plan, groups: Sequence[ArrayGroup], surroundings: Surroundings) -> Iterator[Dependence]:
     for group in groups:
-        if group.writes and not group.histogram and (found := _shared_store(plan, group, groups)):
+        if group.histogram:
+            yield from _reads_of_counters(group, groups)
+        elif group.writes and (found := _shared_store(plan, group, groups)):
             yield found
     if any(group.writes for group in groups):
         yield from _Pairs(plan, surroundings).dependences()
+
+
+def _reads_of_counters(update: ArrayGroup, groups: Sequence[ArrayGroup]) -> Iterator[Dependence]:
+    """Updates commute only while no iteration looks at their results."""
+    for other in groups:
+        if not other.writes and other.pointer == update.pointer and are_near(other.start, update.start):
+            yield Dependence(Kind.FLOW, update.accesses[0].inst, other.accesses[0].inst)
 
 
 def _shared_store(plan: Plan, group: ArrayGroup, groups: Sequence[ArrayGroup]) -> Dependence | None:
