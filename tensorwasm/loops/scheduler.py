@@ -33,7 +33,7 @@ from .iteration import Iteration
 from .matmul import recognise
 from .normalise import normalise
 from .plan import Plan
-from .privatise import find_private_frame, make_private, stack_addresses
+from .privatise import find_private_frame, indexes_promoted_scalars, make_private, stack_addresses
 from .promote import PromotedRange
 from .reasons import TOO_SHORT, Serial
 from .reentry import Reentry
@@ -110,19 +110,26 @@ class _Scheduler:
         return self._callees.obstacle_in(loop.header, self.candidates.blocks(loop))
 
     def _parallelise(self, loop: Loop) -> _Outcome:
-        """A private frame costs more than promoted slots, so it is only for a loop that is serial without one."""
+        """A private frame costs more than promoted slots, so it is only for a loop that needs one."""
         c, iteration = self._c, self.candidates.iteration(loop)
         absorb_calls(c, self._callees, iteration)
         spare = iteration.copy() if self._may_use_stack(loop) else None
         obstacle = exit_at_stack_arrays(iteration, c.stack_pointer)
         outcome = _Outcome(obstacle) if obstacle else self._remove_edges(iteration)
-        if not spare or not isinstance(outcome.result, Serial) or outcome.result is TOO_SHORT:
+        is_serial = isinstance(outcome.result, Serial)
+        if not spare or outcome.result is TOO_SHORT:
             return outcome
-        exit_at_stack_arrays(spare, c.stack_pointer)
-        layout = find_private_frame(spare, c.stack_pointer, self._on_stack)
+        if isinstance(outcome.result, GridRun) and not indexes_promoted_scalars(outcome.result.plan):
+            return outcome
+        private = self._with_private_frame(spare)
+        return private if private and (is_serial or isinstance(private.result, GridRun)) else outcome
+
+    def _with_private_frame(self, iteration: Iteration) -> _Outcome | None:
+        exit_at_stack_arrays(iteration, self._c.stack_pointer)
+        layout = find_private_frame(iteration, self._c.stack_pointer, self._on_stack)
         if isinstance(layout, Serial):
             return _Outcome(layout)
-        return self._remove_edges(spare, make_private(spare, layout)) if layout else outcome
+        return self._remove_edges(iteration, make_private(iteration, layout)) if layout else None
 
     def _may_use_stack(self, loop: Loop) -> bool:
         insts, on_stack = self.candidates.insts(loop), self._on_stack.keys()

@@ -5,7 +5,7 @@ import pytest
 
 import tensorwasm as tw
 
-from .check import FOLDER, arguments_of, compiled, run, run_checked
+from .check import FOLDER, arguments_of, compiled, run, run_checked, run_on_memory
 
 COUNT = 20_001
 OVERLAP = "may write what another reads or writes"
@@ -95,3 +95,17 @@ def test_scratch_that_outlives_an_iteration_is_shared():
 def test_a_state_on_the_stack_is_not_taken_for_scratch():
     program = tw.compile(FOLDER.parent / "workloads" / "sha256.wasm")
     assert program.manifest.exported_functions()["sha256"].verdict.startswith("serial")
+
+
+def test_scratch_that_is_filled_at_constant_offsets_and_then_indexed():
+    word = "(i32.load offset={} (i32.shl (local.get $i) (i32.const 2)))".format
+    fill = " ".join(f"(i32.store offset={at} (local.get $frame) {word(4096 + at)})" for at in range(0, 32, 4))
+    program = tw.compile(f"""(module (memory (export "memory") 1) (global $__stack_pointer (mut i32) (i32.const 1024))
+      (func (export "f") (param $n i32) (local $i i32) (local $frame i32)
+        (local.set $frame (i32.and (i32.sub (global.get $__stack_pointer) (i32.const 32)) (i32.const -32)))
+        (loop {fill}
+          (i32.store offset=32768 (i32.shl (local.get $i) (i32.const 2))
+            (i32.load (i32.add (local.get $frame) (i32.and {word(4096)} (i32.const 28)))))
+          (br_if 0 (i32.ne (local.tee $i (i32.add (local.get $i) (i32.const 1))) (local.get $n))))))""")
+    done = run_on_memory(program, [5000], np.random.default_rng(0).bytes(32768))
+    assert done.parallelism > 50 and not done.warnings
