@@ -16,7 +16,7 @@ from .hot_path import hot_path
 from .sass import disassemble
 
 ARCH = "sm_80"
-_MINOR_SHARE = 0.02  # an entry that runs less of the instructions than this is glue, whose registers cost nothing
+_MINOR_SHARE = 0.02  # an entry that runs less of the instructions than this costs nothing by its registers
 
 Figures = dict[str, float]
 

@@ -29,7 +29,8 @@ class Call(NamedTuple):
 
     def __str__(self) -> str:
         shapes = " ".join(",".join(map(str, shape)) for shape in (self.grid, self.block))
-        return " ".join([self.how, str(self.export), *map(hex, self.args), *[f"[{shapes}]"] * (self.how == "launch")])
+        text = " ".join([self.how, str(self.export), *map(hex, self.args)])
+        return f"{text} [{shapes}]" if self.how == "launch" else text
 
     @staticmethod
     def parse(how: str, export: str, args: str, *shapes: str) -> Call:
@@ -51,7 +52,8 @@ class Case:
         return wasm_tools("print", "--fold-instructions", "--name-unnamed", stdin=self.module).decode()
 
     def __str__(self) -> str:
-        options = _HOSTED * self.hosted + _TIMED * self.timed + f";; thread order {self.order}\n" * bool(self.order)
+        marks = {_HOSTED: self.hosted, _TIMED: self.timed, f";; thread order {self.order}\n": self.order}
+        options = "".join(mark for mark, applies in marks.items() if applies)
         return options + "".join(f";; {call}\n" for call in self.calls) + self.wat().rstrip() + "\n"
 
     @staticmethod

@@ -121,7 +121,7 @@ def _declaration(p: Prototype, short_name: str | None = None) -> str:
 def _wrapper(p: Prototype) -> str:
     name, params, args, results = Wrapper.of(p)
     declared = [
-        f"{'const ' * (param != 'd')}{spell(type_).c} {param}[{count}]" if count else f"{spell(type_).c} {param}"
+        f"{'' if param == 'd' else 'const '}{spell(type_).c} {param}[{count}]" if count else f"{spell(type_).c} {param}"
         for param, (type_, count) in params.items()
     ]
     cast = "(uint32_t)" if results and params["d"][0] == "word" else ""

@@ -28,7 +28,7 @@ class AsyncCopy(Action):
     partial: bool = False
 
     def signature(self, module: Module) -> Signature:
-        return (PRED, I64, I64, *[I32] * self.partial), ()
+        return (PRED, I64, I64, I32) if self.partial else (PRED, I64, I64), ()
 
 
 class CommitCopies(Action):

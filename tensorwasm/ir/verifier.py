@@ -130,8 +130,9 @@ def _dominance_problems(function: Function) -> _Problems:
                 defined.add(value)
     home: dict[Value, Block] = {}
     for block in dominators.preorder:
-        for inst in (None, *block.insts):
-            for value in inst.uses() if inst else ():
+        home.update(dict.fromkeys(block.params, block))
+        for inst in block.insts:
+            for value in inst.uses():
                 if value.bits is None and not (value in home and dominators.dominates(home[value], block)):
                     yield "a value is used where its definition does not dominate", inst
-            home.update(dict.fromkeys(inst.results if inst else block.params, block))
+            home.update(dict.fromkeys(inst.results, block))

@@ -62,7 +62,9 @@ def assemble(ptx: str, arch: str, line_info: bool = False) -> Cubin:
     """With `line_info`, `nvdisasm -gp` tells which line of the PTX each instruction came from."""
     if not (ptxas := find_tool("ptxas")):
         raise AssemblerMissing(str(why_no_assembler()))
-    command = [ptxas, f"-arch={arch}", "-v", *["-lineinfo"] * line_info, "module.ptx", "-o", "module.cubin"]
+    command = [ptxas, f"-arch={arch}", "-v", "module.ptx", "-o", "module.cubin"]
+    if line_info:
+        command.append("-lineinfo")
     try:
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "module.ptx").write_text(ptx, "utf-8")

@@ -71,8 +71,10 @@ def _access(code: Code, op: ops.MemoryAccess, inst: Inst) -> None:
         wasm_address = code.compute(f"add.s{bits}", wasm_address, op.summand, kind=f"b{bits}")
     total = wasm_address
     data = code.words(inst.result if isinstance(op, ops.LoadUnified) else inst.args[1])
-    displacement = op.summand + op.offset * is_near if op.proven else 0
-    if op.offset and not (op.proven and is_near):
+    displacement = op.summand if op.proven else 0
+    if op.proven and is_near:
+        displacement += op.offset
+    elif op.offset:
         total = code.compute(f"add.s{bits}", total, op.offset, kind=f"b{bits}")
     within = _within(code, region, total, bits)
 
@@ -157,10 +159,9 @@ def _needs(code: Code, region: _Region, within: Operand, bits: int, alignment: i
         return [*needs, ("lt", within, room)]
     # Rotated, the bits of a misalignment make a number too large, so one comparison tests both.
     if shift >= 2:
-        count = (
-            f"shr.u64 T, a, {shift}; cvt.u32.u64 d, T"
-            + f"; sub.s32 d, d, {spare >> shift}; max.s32 d, d, 0" * bool(spare)
-        )
+        count = f"shr.u64 T, a, {shift}; cvt.u32.u64 d, T"
+        if spare:
+            count += f"; sub.s32 d, d, {spare >> shift}; max.s32 d, d, 0"
     else:  # it may not fit 31 bits
         count = (
             f"sub.s64 T, a, {spare}; max.s64 T, T, 0; shr.u64 T, T, {shift}; min.u64 T, T, 0xffffffff; cvt.u32.u64 d, T"
@@ -170,8 +171,10 @@ def _needs(code: Code, region: _Region, within: Operand, bits: int, alignment: i
 
 
 def _test(code: Code, result: Operand, needs: list[_Need], bits: int) -> None:
-    for number, (condition, left, right) in enumerate(needs):
-        code.op(f"setp.{condition}{'.and' * bool(number)}.u{bits}", result, left, right, *[result] * bool(number))
+    for condition, left, right in needs[:1]:
+        code.op(f"setp.{condition}.u{bits}", result, left, right)
+    for condition, left, right in needs[1:]:
+        code.op(f"setp.{condition}.and.u{bits}", result, left, right, result)
 
 
 def _slow_path(code: Code, op: ops.MemoryAccess, inst: Inst, wasm_address: Operand, data: Words) -> None:
@@ -196,7 +199,7 @@ def _transfer(code: Code, verb: str, size: int, data: Words, place: str, signed:
 @selects(ops.RawLoad, ops.RawStore)
 def _raw_access(code: Code, op: ops.RawAccess, inst: Inst) -> None:
     is_load = isinstance(op, ops.RawLoad)
-    verb = ("ld" if is_load else "st") + ".volatile" * op.volatile + state_space(op.space)
+    verb = ("ld" if is_load else "st") + (".volatile" if op.volatile else "") + state_space(op.space)
     place = address(code.in_register(code.one(inst.args[0]), "b64"), op.offset)
     _transfer(code, verb, op.lanes * op.elem.bytes, code.words(inst.result if is_load else inst.args[1]), place)
 
