@@ -52,6 +52,10 @@ class Region(NamedTuple):
         """Its lowest byte, and the one after its highest. It must not be empty."""
         return _bounds(self.base, self.width, self.outer + self.inner)
 
+    def first_bounds(self) -> tuple[int, int]:
+        """Likewise, for the first iteration alone."""
+        return _bounds(self.base, self.width, self.inner)
+
 
 def _bounds(base: int, width: int, dimensions: Iterable[Dimension]) -> tuple[int, int]:
     low, high = base, base + width
@@ -79,7 +83,10 @@ def are_independent(one: Region, other: Region) -> bool:
     """Whether no two different iterations share a byte. Neither region may be empty."""
     if len(one.outer) == 1 == len(other.outer) and are_plainly_independent(INTEGERS, _sweep(one), _sweep(other)):
         return True
-    return relate(one, other) in Relation.SAME_ITERATION
+    if one.outer != other.outer:
+        return not overlap(one, other)
+    carried = (terms for direction, terms in _directions(one.outer) if direction is not Relation.SAME_ITERATION)
+    return not any(_meet(one, other, terms + _inner_terms(one, other), _MOST_STEPS) for terms in carried)
 
 
 def overlap(one: Region, other: Region, most_steps: float = _MOST_STEPS) -> bool:
@@ -199,7 +206,7 @@ class Sweep(NamedTuple, Generic[Number]):
 
 def _sweep(region: Region) -> Sweep[int]:
     ((step, _),) = region.outer
-    return Sweep(*region.bounds(), *_bounds(region.base, region.width, region.inner), step, abs(step))
+    return Sweep(*region.bounds(), *region.first_bounds(), step, abs(step))
 
 
 def are_plainly_independent(

@@ -82,10 +82,13 @@ class Summary(Record):
     is_exact: bool
 
 
-def summarise(plan: Plan, arrays: Sequence[ArrayGroup], warps: WarpMapping | None) -> Summary | None:
+def summarise(
+    plan: Plan, arrays: Sequence[ArrayGroup], warps: WarpMapping | None, side_exits: Iterable[Inst]
+) -> Summary | None:
+    """It tests only the given `side_exits`, so the loop's count must keep clear of any others."""
     if plan.iteration.frame or any(loop.height > _MOST_DEPTH for loop in plan.inner_loops):
         return None
-    return _Summariser(plan, arrays).summarise(warps)
+    return _Summariser(plan, arrays, set(side_exits)).summarise(warps)
 
 
 class _Linear(NamedTuple):
@@ -104,9 +107,9 @@ class _Path(NamedTuple):
 
 
 class _Summariser:
-    def __init__(self, plan: Plan, arrays: Sequence[ArrayGroup]) -> None:
+    def __init__(self, plan: Plan, arrays: Sequence[ArrayGroup], side_exits: set[Inst]) -> None:
         self._plan, self._evolution = plan, plan.evolution
-        self._flow = _ControlFlow(plan, arrays)
+        self._flow = _ControlFlow(plan, arrays, side_exits)
         types = [I32, *[I64] * abi.GRID_LEVELS, *(value.type for value in plan.inputs)]
         self._b = b = Builder(plan.iteration.module, Function("closed_form", types, ()))
         self._choice_bits, *params = b.function.params
@@ -135,7 +138,7 @@ class _Summariser:
             if not self._add_region(group, _Path(_TRUE), self._grid):
                 return None
         groups = tuple(group for group, _, _ in self._regions)
-        if len(groups) * sum(group.writes for group in groups) > MAX_PAIRS:
+        if len(groups) * sum(group.writes for group in groups) << len(self._choices) > 2 * MAX_PAIRS:
             return None
 
         b = self._b
@@ -458,8 +461,11 @@ class _Summariser:
                     return b.all(*parts) if (kind == "and") == truth else b.any(*parts)
                 case Value(ops.Binary(kind="xor"), [operand, Value(bits=int(mask))]):
                     return may_be(operand, truth != bool(mask & 1), depth - 1)
-                case Value(ops.Select(), [operand, Value(bits=1), Value(bits=0)]):
-                    return may_be(operand, truth, depth - 1)
+                case Value(ops.Select(), [test, *arms]):
+                    ways = zip((True, False), arms, strict=True)
+                    return b.any(
+                        *(b.all(may_be(test, way, depth - 1), may_be(arm, truth, depth - 1)) for way, arm in ways)
+                    )
                 case Value(ops.Compare(kind="eq" | "ne" as kind), [operand, Value(bits=0)]) if (
                     operand.type in INTEGERS and ranges[operand] == (0, 1)
                 ):
@@ -491,7 +497,7 @@ class _Summariser:
 class _ControlFlow:
     """What the summariser needs to know of an iteration's blocks. Back edges are left out of all but `exits`."""
 
-    def __init__(self, plan: Plan, arrays: Sequence[ArrayGroup]) -> None:
+    def __init__(self, plan: Plan, arrays: Sequence[ArrayGroup], side_exits: set[Inst]) -> None:
         self._plan, function = plan, plan.iteration.function
         self.dominators = Dominators(function)
         blocks = self.dominators.reverse_postorder
@@ -502,7 +508,7 @@ class _ControlFlow:
         self._arrays_of = {(access.inst, access.writes): array for array in arrays for access in array.accesses}
         self._written = {array.pointer for array in arrays if array.writes}
         self._loaded = from_memory(function)
-        self.side_exits = set(plan.trips.unsettled)
+        self.side_exits = side_exits
         self.forward = {
             block: [(source, edge) for source, edge in edges if edge not in self._back_edges]
             for block, edges in incoming_edges(blocks).items()

@@ -18,7 +18,7 @@ from .. import abi
 from ..abi.loop_launch import ClosedForm, Inspection, LoopLaunch, NestMatmul
 from ..analysis.slices import Scope
 from ..ir import ops
-from ..ir.core import Value, constant
+from ..ir.core import Inst, Value, constant
 from ..ir.types import I32, I64, PRED, WARP
 from ..passes.lower.matmul import add_matmul
 from ..passes.state import Compilation
@@ -125,7 +125,8 @@ class GridRun:
     ) -> tuple[ClosedForm | None, Inspection | None, NestMatmul | None]:
         """Adds to `entries`, in this order, the inspector, the kernels of a matmul and the shadow-array test."""
         shadow_name = f"{name}$shadow_test"
-        tests = self._add_test(self._inspector, f"{name}$inspector", entries, self.kernel.warps, shadow_name)
+        side_exits, warps = self.plan.trips.unsettled, self.kernel.warps
+        tests = self._add_test(self._inspector, side_exits, f"{name}$inspector", entries, warps, shadow_name)
         matmul = self._add_matmul(self.matmul, name, entries) if self.matmul else None
         if shadow_name in self._c.module.functions:
             entries.append(shadow_name)
@@ -134,13 +135,14 @@ class GridRun:
     def _add_test(
         self,
         inspector: Inspector,
+        side_exits: list[Inst],
         name: str,
         entries: list[str],
         warps: WarpMapping | None = None,
         shadow_name: str | None = None,
     ) -> tuple[ClosedForm | None, Inspection | None]:
         module, plan = self._c.module, inspector.plan
-        summary = summarise(plan, inspector.measured, warps)
+        summary = summarise(plan, inspector.measured, warps, side_exits)
         closed_form = summary.closed_form if summary else None
         if summary and summary.is_exact:
             entries.append(entries[0])  # keeps the inspector's place
@@ -154,7 +156,9 @@ class GridRun:
         c = self._c
         if isinstance(checker := find_inspector(matmul.check, group_by_array(matmul.check)), Serial):
             return None
-        closed_form, check = self._add_test(checker, f"{name}$check", entries)
+        # The count is the nest's, which knows nothing of the side exits that the check has added.
+        side_exits = [inst for inst in matmul.check.iteration.function.insts() if isinstance(inst.op, ops.TrapIf)]
+        closed_form, check = self._add_test(checker, side_exits, f"{name}$check", entries)
 
         def add_part(plan: Plan | None, suffix: str) -> tuple[int, int] | None:
             if not plan:

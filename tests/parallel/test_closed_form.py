@@ -23,7 +23,7 @@ from tensorwasm.options import Options
 from tensorwasm.runtime.loops.findings import evaluate_closed_form
 
 from .check import CASES, FOLDER, compiled, run_checked
-from .test_soundness import A, B, C, D, N, at, compared, loop, module_of
+from .test_soundness import CELL, TERM, A, B, C, D, N, at, compared, loop, module_of
 
 pytestmark = [pytest.mark.no_assemble, pytest.mark.filterwarnings("ignore::tensorwasm.errors.TensorWasmWarning")]
 
@@ -196,3 +196,14 @@ def test_each_side_of_a_choice_is_tested():
     assert compared(nest, (40, A, B, C, D)).parallel
     assert not compared(nest, (40, A, C, C, D), (40, C, B, C, D)).parallel
     assert compared(nest, (40, A, 1 << 17, C, D)).trapped
+
+
+def test_a_matmul_is_checked_where_only_the_row_moves_an_address():
+    """Two terms are peeled. The second reads `a` with rows of `d` bytes."""
+    term = f"(local.set $s (i32.add (local.get $s) {TERM}))"
+    odd = term.replace("(i32.const 32)", "(local.get $d)", 1)
+    rest = loop("t", "(i32.const 14)", f"(local.set $k (i32.add (local.get $t) (i32.const 2))) {term}")
+    line = f"(local.set $k (i32.const 0)) {term} (local.set $k (i32.const 1)) {odd} {rest}"
+    cell = f"(local.set $s (i32.const 0)) {line} (i32.store {CELL} (local.get $s))"
+    outcome = compared(loop("i", N, loop("j", N, cell)), (16, A, B, C, 32), (16, A, B, C, 48))
+    assert outcome.multiplied and outcome.parallel == 2

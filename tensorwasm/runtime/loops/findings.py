@@ -8,12 +8,12 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import islice
+from itertools import islice, product
 from typing import NamedTuple
 
 from ... import abi
 from ...abi.host_programs import Evaluator
-from ...abi.loop_launch import ClosedForm, InspectedGroup, Inspection
+from ...abi.loop_launch import BoundedGroup, ClosedForm, InspectedGroup, Inspection
 from ...abi.regions import Dimension, Region, are_independent
 
 
@@ -26,7 +26,8 @@ class Footprint(NamedTuple):
     regions: tuple[Region, ...]
 
     def may_meet(self, other: Footprint) -> bool:
-        return self.low < other.high and other.low < self.high and self.group.memory == other.group.memory
+        """They must be in the same memory."""
+        return self.low < other.high and other.low < self.high
 
 
 class Doubts(NamedTuple):
@@ -64,7 +65,6 @@ class Findings:
         self.is_mispredicted = is_mispredicted  # the first side exit is over a carried value
         self.independent: int | None = None  # iterations before the first conflict, by the last shadow-array test
         self.footprints = footprints
-        self._stores = [footprint for footprint in footprints if footprint.group.writes]
         self._memory_sizes = memory_sizes
 
     @property
@@ -75,14 +75,27 @@ class Findings:
 
     @cached_property
     def allows_warps(self) -> bool:
-        return not any(self._meets_a_store(one) for one in self.footprints if one.group.is_isolated_in_warps)
+        return not any(one.group.is_isolated_in_warps for one in self._meeting_stores)
 
     @cached_property
     def is_apart(self) -> bool:
-        return not any(self._meets_a_store(one) for one in self.footprints if one.group.is_distant)
+        return not any(one.group.is_distant for one in self._meeting_stores)
 
-    def _meets_a_store(self, one: Footprint) -> bool:
-        return any(map(one.may_meet, self._stores))
+    @cached_property
+    def _meeting_stores(self) -> list[Footprint]:
+        return [one for stores, array in self._written_arrays for one in array if any(map(one.may_meet, stores))]
+
+    @cached_property
+    def _written_arrays(self) -> list[tuple[list[Footprint], list[Footprint]]]:
+        """The stores, and all the footprints, of each stretch of memory that is written. No two stretches overlap."""
+        arrays: list[list[Footprint]] = []
+        end = (-1, 0)  # a memory and an address
+        for one in sorted(self.footprints, key=lambda one: (one.group.memory, one.low)):
+            if (one.group.memory, one.low) >= end:
+                arrays.append([])
+            arrays[-1].append(one)
+            end = max(end, (one.group.memory, one.high))
+        return [(stores, array) for array in arrays if (stores := [one for one in array if one.group.writes])]
 
     @cached_property
     def objection(self) -> int | None:
@@ -101,12 +114,18 @@ class Findings:
         return Doubts(low, high, any(not other.group.writes for _, other in conflicts))
 
     def _conflicts(self, if_shadowed: bool = False) -> Iterator[tuple[Footprint, Footprint]]:
-        for store in self._stores:
-            for other in filter(store.may_meet, self.footprints):
-                groups = store.group, other.group
+        def is_isolated(one: Footprint) -> bool:
+            return one.group.is_isolated or (if_shadowed and one.group.is_isolated_if_shadowed)
+
+        for stores, array in self._written_arrays:
+            if not any(is_isolated(one) or one.group.histogram for one in array) and _keep_to_their_rows(array):
+                continue
+            for store, other in product(stores, array):
+                if not store.may_meet(other):
+                    continue
                 if store.group.histogram or other.group.histogram:
                     is_safe = store.group.histogram == other.group.histogram
-                elif any(group.is_isolated or (if_shadowed and group.is_isolated_if_shadowed) for group in groups):
+                elif is_isolated(store) or is_isolated(other):
                     is_safe = other is store
                 else:
                     is_safe = any(map(are_independent, store.regions, other.regions))
@@ -114,12 +133,22 @@ class Findings:
                     yield store, other
 
 
+def _keep_to_their_rows(footprints: Sequence[Footprint]) -> bool:
+    """One test that mostly saves testing each pair: whether their joint outline is independent of itself."""
+    regions = [one.regions[0] for one in footprints if one.regions]
+    if len(regions) < len(footprints) or any(region.outer != regions[0].outer for region in regions):
+        return False
+    lows, highs = zip(*(region.first_bounds() for region in regions), strict=True)
+    outline = Region(min(lows), max(highs) - min(lows), regions[0].outer)
+    return are_independent(outline, outline)
+
+
 def evaluate_closed_form(
     form: ClosedForm, program: Evaluator, counts: Sequence[int], inputs: Sequence[int], memory_sizes: Sequence[int]
 ) -> Findings | None:
     """None if some inner loop cannot be counted. `loops/closed_form.py` builds the program."""
     totals = dict.fromkeys(abi.INSPECTOR_TOTALS, 0)
-    footprints: dict[tuple[int, Region], Footprint] = {}  # most are the same for every choice
+    reached: dict[tuple[int, ...], BoundedGroup] = {}  # by its results, which are mostly the same for every choice
     efforts = []
     for choices in range(1 << form.choices):
         if (results := program([choices, *counts, *inputs, *memory_sizes])) is None:
@@ -131,26 +160,29 @@ def evaluate_closed_form(
         for name in form.measures:
             totals[name] = max(totals[name], next(numbers))
         for place, bounded in enumerate(form.groups):
-            is_reached, base, width, *steps = islice(numbers, 3 + form.levels + 2 * bounded.inner)
-            if not is_reached:
-                continue
-            outer = _outer([_signed(step) for step in steps[: form.levels]], counts)
-            pairs = zip(steps[form.levels :: 2], steps[form.levels + 1 :: 2], strict=True)
-            inner = tuple((_signed(stride), last + 1) for stride, last in pairs if stride and last)
-            region = Region(base + bounded.offset, width, outer, inner)
-            low, high = region.bounds()
-            # An address is taken modulo the address space before its instruction's offset is added.
-            footprints[place, region] = Footprint(bounded.group, low if low >= bounded.offset else -1, high, (region,))
-            moves = 0
-            for stride, _ in outer + inner:
-                moves |= stride
-            for start, size, grain in bounded.alignments:
-                totals["misaligned"] |= (base + start | moves) % size
-                totals["misaligned_words"] |= (base + start | moves) % grain
+            is_reached, *own = islice(numbers, 3 + form.levels + 2 * bounded.inner)
+            if is_reached:
+                reached[place, *own] = bounded
+
+    footprints = []
+    for (_, base, width, *steps), bounded in reached.items():
+        outer = _outer([_signed(step) for step in steps[: form.levels]], counts)
+        pairs = zip(steps[form.levels :: 2], steps[form.levels + 1 :: 2], strict=True)
+        inner = tuple([(_signed(stride), last + 1) for stride, last in pairs if stride and last])
+        region = Region(base + bounded.offset, width, outer, inner)
+        low, high = region.bounds()
+        # An address wraps before its instruction's offset is added, so it must not be negative itself.
+        footprints.append(Footprint(bounded.group, low if low >= bounded.offset else -1, high, (region,)))
+        moves = 0
+        for stride, _ in outer + inner:
+            moves |= stride
+        for start, size, grain in bounded.alignments:
+            totals["misaligned"] |= (base + start | moves) % size
+            totals["misaligned_words"] |= (base + start | moves) % grain
     totals = {name: _signed(total) for name, total in totals.items()}
     # Arrays seldom alias, so the quickest version of a loop is the one that will run.
     totals["work"], totals["longest"] = min((effort for effort in efforts if effort[0]), default=(0, 0))
-    return Findings(totals, list(footprints.values()), memory_sizes)
+    return Findings(totals, footprints, memory_sizes)
 
 
 def read_table(
@@ -181,7 +213,7 @@ def read_table(
 
 
 def _outer(steps: Sequence[int], counts: Sequence[int]) -> tuple[Dimension, ...]:
-    return tuple((step, count) for step, count in zip(steps, counts, strict=False) if count > 1)
+    return tuple([(step, count) for step, count in zip(steps, counts, strict=False) if count > 1])
 
 
 def _in_every_row(region: Region, period: int, low: int, high: int) -> Region:
