@@ -39,9 +39,17 @@ class Polynomial:
         return Polynomial(width, (((number,), 1),))
 
     def __add__(self, other: Polynomial) -> Polynomial:
+        if len(other.terms) == 1 and not other.terms[0][0]:  # most sums only add a number
+            return self._plus(other.terms[0][1])
         return Polynomial.of(self.width, self.terms + other.terms) if other.terms else self
 
+    def _plus(self, number: int) -> Polynomial:
+        rest = self.terms[1:] if self.terms and not self.terms[0][0] else self.terms
+        return Polynomial(self.width, Polynomial.number(self.width, self.constant_term + number).terms + rest)
+
     def __sub__(self, other: Polynomial) -> Polynomial:
+        if not other.terms:
+            return self
         return Polynomial.of(self.width, [*self.terms, *[(monomial, -c) for monomial, c in other.terms]])
 
     def __neg__(self) -> Polynomial:
@@ -51,12 +59,20 @@ class Polynomial:
     def __mul__(self, other: Polynomial) -> Polynomial:
         if self.terms == _ONE and self.width == other.width:
             return other
+        if len(other.terms) == 1 and not other.terms[0][0]:  # the terms stay in order
+            mask, factor = (1 << self.width) - 1 if self.width else -1, other.terms[0][1]
+            return Polynomial(self.width, tuple([(m, c * factor & mask) for m, c in self.terms if c * factor & mask]))
         products = ((tuple(sorted(m + n)), a * b) for m, a in self.terms for n, b in other.terms)
         return Polynomial.of(self.width, products)
 
     @property
     def unknowns(self) -> set[int]:
         return {unknown for monomial, _ in self.terms for unknown in monomial}
+
+    @property
+    def varies(self) -> bool:
+        """Whether it has an unknown with a negative number. Those come first, after any constant."""
+        return any(monomial and monomial[0] < 0 for monomial, _ in self.terms[:2])
 
     @cached_property
     def last_unknown(self) -> int:

@@ -87,6 +87,7 @@ class ScalarEvolution:
         self._order = {block: position for position, block in enumerate(function.blocks)}
         self._known: dict[Value, Polynomial] = {}
         self._within_iteration: dict[Value, Polynomial] = {}
+        self._steps: dict[Value, Polynomial | None] = {}
 
     def __getitem__(self, value: Value) -> Polynomial:
         return self._known.get(value) or self._solve(value, self._known, self._needs, self._rule)
@@ -221,8 +222,10 @@ class ScalarEvolution:
         return self._wrap_around(merge, start, of)
 
     def _fixed_step(self, param: Value) -> Polynomial | None:
-        step = self.increment(param)
-        return step if step and self.is_fixed_in(self.merges[param].block, step) else None
+        if param not in self._steps:
+            step = self.increment(param)
+            self._steps[param] = step if step and self.is_fixed_in(self.merges[param].block, step) else None
+        return self._steps[param]
 
     def _expanded(self, polynomial: Polynomial, of: Lookup) -> Polynomial:
         """With each unknown in terms of counters, if that does not make it too large."""
@@ -251,16 +254,12 @@ class Guess(ScalarEvolution):
     most_terms, most_degree = 64, 6
 
     def __init__(self, exact: ScalarEvolution) -> None:
-        self.function, self.unknowns, self.merges = exact.function, exact.unknowns, exact.merges
-        self._order, self._within_iteration = exact._order, exact._within_iteration
+        vars(self).update(vars(exact))  # it differs only in its answers
         self._exact = exact
         self._known = {}
 
-    def increment(self, param: Value) -> Polynomial | None:
-        return self._exact.increment(param)
-
     def _is_settled(self, value: Value) -> bool:
-        return all(unknown >= ITERATION for unknown in self._exact[value].unknowns)
+        return not self._exact[value].varies
 
     def _needs(self, value: Value) -> Sequence[Value]:
         if self._is_settled(value):

@@ -55,8 +55,8 @@ def explain_loops(c: Compilation) -> str:
     lines = []
     for function, own in _schedule(c)[1].items():
         lines.append(f"{function.name}:")
-        for root in (each for each in own if not each.loop.parent):
-            lines += [f"  {line}" for line in root.lines(with_graphs=True)]
+        for root in sorted((each for each in own if not each.loop.parent), key=lambda each: each.offset or 0):
+            lines += [f"  {line}" for line in root.lines()]
     return "".join(f"{line}\n" for line in lines)
 
 
@@ -76,9 +76,7 @@ def _warm_calls(c: Compilation) -> CallGraph:
 
 
 def _jobs(function: Function, schedules: Sequence[Schedule]) -> Iterator[Job]:
-    parallel = (
-        (each, each.decision) for each in schedules if isinstance(each.decision, Parallel) and each.decision.has_kernels
-    )
+    parallel = ((each, each.decision) for each in schedules if isinstance(each.decision, Parallel))
     for number, (schedule, decision) in enumerate(parallel):
         run, reentry, name = decision.run, decision.reentry, f"{function.name}$loop{number}"
         launch = partial(run.spread, name, decision.fewest_trips, are_all_parallel(schedule.children))

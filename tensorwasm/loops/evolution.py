@@ -73,6 +73,8 @@ class Evolution(ScalarEvolution):
     def _bound(self, polynomial: Polynomial) -> tuple[Polynomial, Range] | None:
         if not polynomial.is_affine:
             return None
+        if not polynomial.varies:
+            return polynomial, (0, 0)
         terms, low, high = [], 0, 0
         for monomial, coefficient in polynomial.signed_terms():
             if not monomial or monomial[0] >= ITERATION:
@@ -108,7 +110,7 @@ class Evolution(ScalarEvolution):
     def _step(self, carried: Carried) -> Step | None:
         if carried.param.type in INTEGERS:
             found = self[carried.param]
-            return found.step if all(unknown >= ITERATION for unknown in found.unknowns) else None
+            return None if found.varies else found.step
         match self.iteration[carried.next]:
             case Value(ops.VecAdd(elem), operands) if not elem.is_float:
                 for param, addend in (operands, operands[::-1]):

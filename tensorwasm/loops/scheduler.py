@@ -7,7 +7,7 @@ For one loop it outlines an iteration, normalises it, and then takes the graph's
 3. If the iterations share an array on the stack, each gets a private copy.
 
 If no edge is left, the loop is parallel. Inner loops then join the grid for as long as that still holds, and a nest
-that is a matrix product is marked as one. Inner loops are decided first, since that bears on what pays in an outer one.
+that is a matrix product is marked as one.
 """
 
 from __future__ import annotations
@@ -37,12 +37,14 @@ from .privatise import find_private_frame, indexes_promoted_scalars, make_privat
 from .promote import PromotedRange
 from .reasons import TOO_SHORT, Serial
 from .reentry import Reentry
-from .schedule import Parallel, Schedule, are_all_parallel, without_middle_kernels
+from .schedule import Collapsed, Parallel, Schedule, are_all_parallel
 from .subscripts import Kind, Surroundings
 
 _FEWEST_TRIPS = 64  # fewer are not worth stopping for a launch
 _FEWEST_ROWS = 4  # where each iteration has loops of its own
 _MAX_HEIGHT = 6  # of a nest whose outer loop is tried
+
+_Decided = tuple[Parallel | Serial, DependenceGraph | None]
 
 
 class _Outcome(NamedTuple):
@@ -55,15 +57,33 @@ def schedule_loops(
 ) -> list[Schedule]:
     """Every node of the function's trees, inner ones first. Only the loops at the chosen offsets are tried."""
     scheduler, warm = _Scheduler(c, callees, function), set(returning_blocks(function))
+    loops = scheduler.candidates.loops
+    offsets = {loop: loop.offset(c.module.declarations) for loop in loops}
+    tried = {loop for loop in loops if loop.header in warm and is_at(offsets[loop] or 0)}
+
+    # From the outside in, so that no time is spent on a middle loop that the grid around it has collapsed.
+    decided: dict[Loop, _Decided] = {}
+    levels_left: dict[Loop | None, int] = {}  # how many levels below a loop are part of one grid with it
+    for loop in (loop for loop in reversed(loops) if loop in tried):
+        if levels_left.get(loop.parent) and loop.children:
+            levels_left[loop] = levels_left[loop.parent] - 1
+        else:
+            decision, _ = decided[loop] = scheduler.decide(loop)
+            levels_left[loop] = len(decision.run.plan.levels) if isinstance(decision, Parallel) else 0
+
     schedules: dict[Loop, Schedule] = {}
-    for loop in scheduler.candidates.loops:
-        offset = loop.offset(c.module.declarations)
-        children = sorted((schedules.pop(child) for child in loop.children), key=lambda child: child.offset or 0)
-        schedules[loop] = Schedule(loop, offset, None, None, tuple(children))
-        if loop.header in warm and is_at(offset or 0):
-            schedules[loop] = scheduler.decide(schedules[loop])
-    roots = sorted(schedules.values(), key=lambda root: root.offset or 0)
-    return [schedule for root in roots for schedule in root.walk()]
+    for loop in loops:
+        children = tuple(sorted((schedules[child] for child in loop.children), key=lambda child: child.offset or 0))
+        if loop not in tried:
+            schedules[loop] = Schedule(loop, offsets[loop], None, None, children)
+        elif loop not in decided and are_all_parallel(children):
+            schedules[loop] = Schedule(loop, offsets[loop], Collapsed(), None, children)
+        else:
+            decision, graph = decided.get(loop) or scheduler.decide(loop)
+            if isinstance(decision, Parallel) and loop.height > 2 and are_all_parallel(children):
+                decision = changed(decision, fewest_trips=_FEWEST_TRIPS)  # with few rows, the loops inside do better
+            schedules[loop] = Schedule(loop, offsets[loop], decision, graph, children)
+    return list(schedules.values())
 
 
 class _Scheduler:
@@ -81,10 +101,9 @@ class _Scheduler:
     def _on_stack(self) -> dict[Value, int]:
         return stack_addresses(self._function, self._c.stack_pointer)
 
-    def decide(self, schedule: Schedule) -> Schedule:
-        loop = schedule.loop
+    def decide(self, loop: Loop) -> _Decided:
         if obstacle := self._obstacle(loop):
-            return changed(schedule, decision=obstacle)
+            return obstacle, None
         calls_host = any(map(self._callees.may_call_host, self.candidates.insts(loop)))
         reentry = Reentry(loop) if calls_host else None
         if reentry:
@@ -93,14 +112,10 @@ class _Scheduler:
         if not reentry or isinstance(outcome.result, Serial):
             reentry, outcome = None, self._parallelise(loop)
         if isinstance(outcome.result, Serial):
-            return changed(schedule, decision=outcome.result, graph=outcome.graph)
-
+            return outcome.result, outcome.graph
         run, graph = self._widened(outcome.result, outcome.graph)
         run.matmul = recognise(run.plan, self._c.options)
-        is_heavy = run.plan.inner_loops and not (are_all_parallel(schedule.children) and loop.height > 2)
-        decision = Parallel(run, _FEWEST_ROWS if is_heavy else _FEWEST_TRIPS, True, calls_host, reentry)
-        children = without_middle_kernels(schedule.children, len(run.plan.levels))
-        return changed(schedule, decision=decision, graph=graph, children=children)
+        return Parallel(run, _FEWEST_ROWS if run.plan.inner_loops else _FEWEST_TRIPS, calls_host, reentry), graph
 
     def _obstacle(self, loop: Loop) -> Serial | None:
         if self._c.options.serial:

@@ -123,7 +123,7 @@ def find_dependences(plan: Plan, groups: Sequence[ArrayGroup], surroundings: Sur
         elif group.writes and (found := _shared_store(plan, group, groups)):
             yield found
     if any(group.writes for group in groups):
-        yield from _Pairs(plan, surroundings).dependences()
+        yield from _Pairs(plan, surroundings, has_rows=any(group.tables for group in groups)).dependences()
 
 
 def _reads_of_counters(update: ArrayGroup, groups: Sequence[ArrayGroup]) -> Iterator[Dependence]:
@@ -161,12 +161,12 @@ def _shared_store(plan: Plan, group: ArrayGroup, groups: Sequence[ArrayGroup]) -
 class _Pairs:
     """Compares each store that moves with every other access."""
 
-    def __init__(self, plan: Plan, surroundings: Surroundings) -> None:
+    def __init__(self, plan: Plan, surroundings: Surroundings, has_rows: bool) -> None:
         self._plan = plan
         self._surroundings = surroundings
         self._width = plan.strides.width
         self._zero = Polynomial.number(self._width, 0)
-        self._strides = Strides(_ThroughRows(plan.evolution), self._width)
+        self._strides = Strides(_ThroughRows(plan.evolution), self._width) if has_rows else plan.strides
         self._inner_loops = {plan.evolution.unknowns.number(loop.header) for loop in plan.inner_loops}
         self._rows: dict[Value, Polynomial] = {}  # pointers that are loaded before the loop, as `rows[k]` is
         for region in plan.promoted:

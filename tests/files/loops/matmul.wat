@@ -36,11 +36,6 @@
 ;;     | store @0x7d arg3 + 4*arg0*i + 4*j
 ;;     | assumed absent @0x7d -> @0x4b @0x59 @0x7d
 ;;     loop @0x76: a level of the grid around it
-;;       | induction i
-;;       | load @0x4b arg1 + inner0 + fixed1*arg0
-;;       | load @0x59 arg2 + i + arg0*inner0
-;;       | store @0x7d arg3 + 4*fixed1*arg0 + 4*i
-;;       | assumed absent @0x7d -> @0x4b @0x59 @0x7d
 ;;       loop @0x46: grid of 1, a thread each; reduce 1; at least 64
 ;;         | induction i
 ;;         | recurrence i32 @0x5d: add.i32 reduction
