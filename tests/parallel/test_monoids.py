@@ -6,6 +6,7 @@ from random import Random
 import pytest
 from fuzzing.case import Call, Case
 from fuzzing.differential import check
+from fuzzing.tools import compile_c, why_no_clang
 
 from tensorwasm import frontend, wasm
 from tensorwasm.loops.candidates import Candidates
@@ -13,6 +14,7 @@ from tensorwasm.loops.evolution import Evolution
 from tensorwasm.loops.monoids import Cycle, classify
 from tensorwasm.passes.simplify import simplify
 
+from .. import tools
 from .test_soundness import loop
 
 pytestmark = [pytest.mark.filterwarnings("ignore::tensorwasm.errors.TensorWasmWarning"), pytest.mark.no_assemble]
@@ -166,3 +168,17 @@ def test_random_cycles(kind):
         assert outcome.returned == 2
         parallel += bool(outcome.parallel)
     assert SEEDS // 4 <= parallel < SEEDS
+
+
+def test_a_product_whose_vector_loop_keeps_its_indices_in_lanes():
+    tools.require(why_no_clang())
+    source = """
+    __attribute__((export_name("f"))) void f(int n, const unsigned char *a, const unsigned char *b, int *c) {
+      for (long long i = 0; i < n; i++) for (long long j = 0; j < n; j++) {
+        int sum = 0;
+        for (long long k = 0; k < n; k++) sum += a[i * n + k] * b[k * n + j];
+        c[i * n + j] = sum;
+      }
+    }"""
+    module = compile_c(source, ["-O3", "-msimd128", "-fwrapv"])
+    assert check(Case(module, (Call(0, (19, 4096, 8192, 12288)),))).multiplied

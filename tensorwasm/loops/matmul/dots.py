@@ -151,7 +151,7 @@ def _find_dot_product(iteration: Iteration) -> Sum | None:
 
 def _sites(found: Sum, addresses: Addresses, is_ordered: bool) -> Sites:
     sites = {}
-    for block, terms in found.terms.items():
+    for block, terms in reversed(found.terms.items()):  # a remainder loop is the best guide, and it comes last
         pairs = (sorted((element.access for element in term), key=addresses.moves_with_rows) for term in terms)
         own = [{"a": a, "b": b} for b, a in pairs]
         sites[block.insts[-1]] = own if is_ordered else addresses.in_order(own)

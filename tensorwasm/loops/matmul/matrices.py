@@ -95,13 +95,14 @@ class Addresses:
         """Each group is what one block reaches of the matrix."""
         if any(access.memory for group in groups for access in group):
             return None
-        first, parts = groups[0][0], self._strides.parts
-        steps = parts(first).get(ITERATION, self._zero), self._middle_step(first), self._line_step(groups)
-        along, size = dict(zip(self._order, steps, strict=True)), first.length.bits or 0
-        for axes in (_AXES[name], _AXES[name][::-1]):
-            if along[axes[1]].as_number == size and along[axes[0]].terms:
-                starts = dict.fromkeys(parts(access)[None] for group in groups for access in group)
-                return Matrix(list(starts), along[axes[0]], axes, size)
+        parts, line_step = self._strides.parts, self._line_step(groups)
+        for first, *_ in groups:  # a vector loop may hide its addresses in lanes, where its remainder loop shows them
+            steps = parts(first).get(ITERATION, self._zero), self._middle_step(first), line_step
+            along, size = dict(zip(self._order, steps, strict=True)), first.length.bits or 0
+            for axes in (_AXES[name], _AXES[name][::-1]):
+                if along[axes[1]].as_number == size and along[axes[0]].terms:
+                    starts = dict.fromkeys(parts(access)[None] for group in groups for access in group)
+                    return Matrix(list(starts), along[axes[0]], axes, size)
         return None
 
     def _line_step(self, groups: Sequence[Sequence[Access]]) -> Polynomial:
