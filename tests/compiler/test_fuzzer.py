@@ -24,7 +24,7 @@ from tensorwasm.hosted.mirror import Mirror
 from tensorwasm.ir import parser
 from tensorwasm.ir.core import constant
 from tensorwasm.ir.types import PRED
-from tensorwasm.loops import footprints, monoids
+from tensorwasm.loops import dependence, footprints, monoids
 from tensorwasm.passes import nans
 from tensorwasm.passes.state import Compilation
 
@@ -77,11 +77,18 @@ class Breakage(NamedTuple):
     first_seed: int = 0
 
 
+def classify_each_alone(iteration, components, fast_math):
+    """Both the graph and the monoid analysis see that two values feed each other, so this blinds both."""
+    classifier = monoids._Classifier(iteration, fast_math)
+    classifier._is_carried_by_another = lambda *_: False
+    return [classifier.classify(carried) for component in components for carried in component]
+
+
 def forget_last_block(function):
     function.blocks[-1].insts.pop()
 
 
-TWINS_PASS = monoids._Classifier, "_is_carried_by_another", lambda *_: False, "Mismatch"
+TWINS_PASS = dependence, "classify", classify_each_alone, "Mismatch"
 BREAKAGES = {
     "NaNs are not canonicalised": Breakage("floats", nans, "_canonicalise", lambda *_: None, "Mismatch"),
     "overlap is not tested": Breakage(
