@@ -17,9 +17,5 @@ class Serial(Record):
 TOO_SHORT = Serial("it has few iterations")  # as a remainder has, so nobody need be told
 
 
-class StaysSerial(Exception):
-    """The reason why a loop cannot run in parallel."""
-
-
 def place(inst: Inst | None) -> str:
     return "" if inst is None or inst.offset is None else f" at offset {inst.offset:#x}"
