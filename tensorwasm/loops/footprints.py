@@ -81,7 +81,10 @@ def accesses_of(insts: Iterable[Inst]) -> Iterator[Access]:
 
 @dataclass
 class AccessGroup:
-    """Accesses that move together. They reach from `low` to `high` bytes after `address`."""
+    """Accesses that move together. They reach from `low` to `high` bytes after `address`.
+
+    A promoted group has no `accesses` left, since the loop keeps its bytes in registers.
+    """
 
     memory: int
     writes: bool
@@ -123,8 +126,13 @@ def find_groups(evolution: Evolution, accesses: Iterable[Access]) -> list[Access
         if not (found := evolution.bounded(access.address)) or access.length.bits is None:
             return None
         places[access] = found
-    groups = _group(places, _is_near)
-    return groups if groups is None or len(groups) * sum(group.writes for group in groups) <= MAX_PAIRS else None
+    stores = _group({access: place for access, place in places.items() if access.writes}, _fits_a_step)
+    # Beside stores that leave no gaps, loads that are wider than a step can only be safe by lying elsewhere.
+    are_dense = stores and all(0 < abs(s.address.step.as_number or 0) <= s.high - s.low for s in stores)
+    loads = _group({a: place for a, place in places.items() if not a.writes}, _is_near if are_dense else _fits_a_step)
+    if stores is None or loads is None or (len(stores) + len(loads)) * len(stores) > MAX_PAIRS:
+        return None
+    return loads + stores
 
 
 def find_runs(evolution: Evolution, accesses: Iterable[Access]) -> list[AccessGroup] | None:
@@ -134,10 +142,14 @@ def find_runs(evolution: Evolution, accesses: Iterable[Access]) -> list[AccessGr
 
 
 def _is_near(group: AccessGroup, low: int, high: int) -> bool:
+    return low - group.high <= NEARBY and group.low - low <= NEARBY
+
+
+def _fits_a_step(group: AccessGroup, low: int, high: int) -> bool:
     """Wider than a step, a group would seem to run into its own next iteration, or into a store beside it."""
     if step := group.address.step.as_number:
         return max(group.high, high) - min(group.low, low) <= abs(step)
-    return low - group.high <= NEARBY and group.low - low <= NEARBY
+    return _is_near(group, low, high)
 
 
 def _group(

@@ -169,10 +169,11 @@ def test_a_nest_is_parallel_up_to_the_last_byte(type):
     # Apart, in place, into the other half of each row, end to end, and at the end of memory.
     safe = [(32, A, C), (32, A, A), (16, A, A + 64), (32, A, A + size), (32, A, end - size)]
     # Likewise but a little too far. In the last, only the first row is outside memory if addresses wrap.
-    unsafe = [(33, A, C), (32, A, A + 1), (17, A, A + 64), (32, A, A + size - 1), (32, A, end - size + 1)]
-    unsafe.append((32, (1 << int(type[1:])) - 128, C))
+    unsafe = [(33, A, C), (32, A, A + 1), (17, A, A + 64), (32, A, A + size - 1), (32, (1 << int(type[1:])) - 128, C)]
     for cases, parallel in ((safe, len(safe)), (unsafe, 0)):
         assert compared(nest, *((n, a, B, c, D) for n, a, c in cases), type=type).parallel == parallel
+    last_row_traps = compared(nest, (32, A, B, end - size + 1, D), type=type)
+    assert last_row_traps.trapped and last_row_traps.parallel
 
 
 def test_a_bound_that_changes_within_a_loop_does_not_count_it():

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import bisect
 import math
 from collections.abc import Callable, Sequence
 
 from ... import abi
 from ...abi import traps
-from ...abi.loop_launch import Inspection, LoopLaunch, NestMatmul
+from ...abi.loop_launch import ClosedForm, Inspection, LoopLaunch, NestMatmul
 from ...abi.manifest import Manifest, Request
 from ...errors import Trap, printable, warn
 from ..context import Context
@@ -137,7 +138,22 @@ class LoopRunner:
             self._tell_side_exit(request, launch, findings)
         elif findings.objection:
             self._tell_objection(request, launch, findings, findings.objection)
+            if launch.closed_form and findings.objection == abi.OUT_OF_BOUNDS:
+                return self._rows_in_bounds(launch.closed_form, counts, inputs)
         return 0, None
+
+    def _rows_in_bounds(self, form: ClosedForm, counts: Counts, inputs: Sequence[int]) -> tuple[int, Findings | None]:
+        """A nest that is going to trap should not take long to get there."""
+
+        def evaluate(rows: int) -> Findings | None:
+            return self._inspectors.evaluate(form, (rows, *counts[1:]), inputs)
+
+        def leaves_memory(rows: int) -> bool:
+            return not (findings := evaluate(rows)) or findings.objection == abi.OUT_OF_BOUNDS
+
+        rows = bisect.bisect_left(range(1, counts[0]), True, key=leaves_memory)
+        findings = evaluate(rows) if rows else None
+        return (rows, findings) if findings and not findings.objection and not findings.totals["stop"] else (0, None)
 
     def _inspect(
         self, request: Request, launch: LoopLaunch, how: Inspection, counts: Counts, inputs: Sequence[int]
