@@ -86,7 +86,7 @@ INSPECTOR = TOTALS + TOTALS_BYTES  # its totals, then the fields of each access 
 FIRST_CONFLICT = INSPECTOR  # after a shadow-array test: the complement, in 32 bits, of that iteration's number
 INSPECTOR_GROUPS = 96
 INSPECTOR_TOTALS = (
-    *("stop", "misaligned", "misaligned_words", "longest", "work"),  # "stop": the first side exit, from the end
+    *("side_exit", "misaligned", "misaligned_words", "longest", "work"),  # an inspector counts the first from the end
     *("a", "a_stride", "b", "b_stride", "c", "c_stride", "n", "not_n", "k", "not_k"),  # of a matmul
 )
 GRID_LEVELS = 3  # the most loops of a nest that number its threads

@@ -6,8 +6,8 @@ from ..support.records import Record
 from .host_programs import HostProgram
 
 
-class InspectedGroup(Record):
-    """The rules for an access group. An *isolated* group may share no byte with any other group's stores."""
+class GroupRules(Record):
+    """What an access group may overlap. An *isolated* group may share no byte with any other group's stores."""
 
     memory: int
     writes: bool
@@ -22,7 +22,7 @@ class InspectedGroup(Record):
 class BoundedGroup(Record):
     """An access group of a closed form. Its bytes start `offset` after its address."""
 
-    group: InspectedGroup
+    group: GroupRules
     offset: int
     inner: int  # how many inner dimensions its region has
     alignments: tuple[tuple[int, int, int], ...]  # each a start, its proper alignment, and a lesser one that will do
@@ -55,13 +55,13 @@ class ShadowTest(Record):
 class Inspection(Record):
     """How to launch an inspector, or the check of a matmul."""
 
-    groups: tuple[InspectedGroup, ...]
+    groups: tuple[GroupRules, ...]
     uses_warps: bool
     batch: int  # iterations for each thread, if there are enough
     is_repeatable: bool  # it reads no memory and no global, so the same arguments give the same findings
     grains: int = 0  # of the stack frame that each iteration has a copy of
     shadow_test: ShadowTest | None = None
-    flags_mispredictions: bool = False  # its "stop" is doubled, and odd if it is over a carried value
+    flags_mispredictions: bool = False  # its "side_exit" is doubled, and odd if it is over a carried value
 
 
 class NestMatmul(Record):

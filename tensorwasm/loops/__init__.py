@@ -79,7 +79,7 @@ def _jobs(function: Function, schedules: Sequence[Schedule]) -> Iterator[Job]:
     parallel = ((each, each.decision) for each in schedules if isinstance(each.decision, Parallel))
     for number, (schedule, decision) in enumerate(parallel):
         run, reentry, name = decision.run, decision.reentry, f"{function.name}$loop{number}"
-        launch = partial(run.spread, name, decision.fewest_trips, are_all_parallel(schedule.children))
+        launch = partial(run.build_launch, name, decision.fewest_trips, are_all_parallel(schedule.children))
         if reentry:
             launch = partial(reentry.run, launch, run.plan.fewest_trips)
         yield Job(schedule.loop, run.plan, launch, run.most_trips, reentry.build if reentry else None)

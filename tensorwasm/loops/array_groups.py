@@ -82,19 +82,23 @@ def group_by_array(plan: Plan) -> list[ArrayGroup]:
         group.inner_steps += parts.values()
     for group in groups:
         group.periods = _periods(group, [other for other in groups if other.motion == group.motion])
-    for group in (group for group in groups if group.writes and not group.histogram):
-        family = [other for other in groups if other.pointer == group.pointer and not other.histogram]
-        is_scatter = not all(step.terms for step in group.steps)
-        is_tiled = bool(levels) and (bool(group.periods) or sum(other.writes for other in family) > 1)
-        crosses = len({other.goes_down for other in family if other.writes and other.inner_steps}) > 1
-        # Other stores may be to the same column, at a distance that the periods have missed.
-        shares_columns = (
-            bool(group.periods) and sum(other.writes and other.steps == group.steps for other in groups) > 1
-        )
-        group.is_out_of_step = any(other.steps != group.steps for other in family)
-        group.is_doubtful = bool(is_scatter or group.tables or is_tiled or crosses or shares_columns)
-        group.is_doubtful |= group.is_out_of_step
+    for group in groups:
+        if group.writes and not group.histogram:
+            family = [other for other in groups if other.pointer == group.pointer and not other.histogram]
+            group.is_out_of_step = any(other.steps != group.steps for other in family)
+            group.is_doubtful = group.is_out_of_step or _may_interleave(group, family, groups)
     return groups
+
+
+def _may_interleave(store: ArrayGroup, family: list[ArrayGroup], groups: list[ArrayGroup]) -> bool:
+    """Whether iterations seem to store among each other's elements. `family` has the groups of the same array."""
+    stores = [other for other in family if other.writes]
+    is_scatter = bool(store.tables) or not all(step.terms for step in store.steps)
+    is_tiled = len(store.steps) > 1 and (bool(store.periods) or len(stores) > 1)
+    crosses = len({other.goes_down for other in stores if other.inner_steps}) > 1
+    # Other stores may be to the same column, at a distance that the periods have missed.
+    in_step = [other for other in groups if other.writes and other.steps == store.steps]
+    return is_scatter or is_tiled or crosses or (bool(store.periods) and len(in_step) > 1)
 
 
 def are_near(one: Polynomial, other: Polynomial) -> bool:

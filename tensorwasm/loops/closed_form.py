@@ -33,7 +33,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from .. import abi
-from ..abi.loop_launch import BoundedGroup, ClosedForm, InspectedGroup
+from ..abi.loop_launch import BoundedGroup, ClosedForm, GroupRules
 from ..analysis.flows import closure
 from ..analysis.loops import Loop
 from ..analysis.polynomial import ITERATION, Polynomial
@@ -606,7 +606,7 @@ class _ControlFlow:
 
 
 def _describe(group: AccessGroup, inner: int, warps: WarpMapping | None) -> BoundedGroup:
-    rules = InspectedGroup(group.memory, group.writes, True) if group.is_promoted else describe(group.accesses, warps)
+    rules = GroupRules(group.memory, group.writes, True) if group.is_promoted else describe(group.accesses, warps)
     return BoundedGroup(rules, group.low, inner, tuple(group.alignments))
 
 

@@ -66,7 +66,7 @@ class GridRun:
         """A thread numbers its re-rolled iteration in 32 bits."""
         return MAX_TRIPS // self.kernel.unroll_factor
 
-    def spread(
+    def build_launch(
         self, name: str, fewest: int, inner_loops_parallel: bool, scope: Scope, count: Value, give_up_if: GiveUpIf
     ) -> tuple[Value, Sequence[Value]]:
         b, plan, kernel = scope.b, self.plan, self.kernel

@@ -16,7 +16,7 @@ from collections.abc import Container, Sequence
 from functools import cached_property, partial
 
 from .. import abi
-from ..abi.loop_launch import InspectedGroup, Inspection, ShadowTest
+from ..abi.loop_launch import GroupRules, Inspection, ShadowTest
 from ..abi.regions import Region, overlap
 from ..analysis.flows import closure
 from ..analysis.loops import Loop, find_loops
@@ -66,7 +66,7 @@ def find_inspector(plan: Plan, measured: list[ArrayGroup]) -> Inspector | Serial
 
 
 class Inspector:
-    """It measures the `measured`. The `fixed` groups are at the same place in every iteration."""
+    """The `measured` groups move from one iteration to the next, and the `fixed` ones do not."""
 
     def __init__(self, plan: Plan, measured: list[ArrayGroup], fixed: list[AccessGroup]) -> None:
         self.plan, self.measured, self.fixed = plan, measured, fixed
@@ -96,16 +96,16 @@ class Inspector:
     def build(
         self, c: Compilation, kernel: Function, warps: WarpMapping | None = None, shadow_test: Function | None = None
     ) -> Inspection:
-        """Builds `shadow_test` too, and names it in the result if it may be of use."""
+        """Fills in `kernel`, and `shadow_test` if there is one."""
         candidates = Candidates(c.module, self.plan.iteration.function)
         shortcuts = list(find_shortcuts(candidates, self.group_of, self.from_memory))
         built = build_traversal(partial(_Builder, self, c, kernel), shortcuts)
         inner_loops = [loop for loop in find_loops(kernel) if loop.parent]
         limit_iterations(c.module, kernel, inner_loops)
         stale = self._stale(built.kept)
-        shadowing, stale_if_shadowed = (
-            self._build_shadow_test(c, shadow_test, candidates, stale) if shadow_test else (None, set())
-        )
+        shadowing, stale_if_shadowed = None, set[Inst]()
+        if shadow_test:
+            shadowing, stale_if_shadowed = self._build_shadow_test(c, shadow_test, candidates, stale)
         groups = [
             changed(
                 describe(group.accesses, warps),
@@ -116,9 +116,7 @@ class Inspector:
             for group in self.measured
         ]
         groups += [
-            InspectedGroup(
-                group.memory, group.writes, True, is_shadowed=bool(shadowing) and group in self._shadowed_fixed
-            )
+            GroupRules(group.memory, group.writes, True, is_shadowed=bool(shadowing) and group in self._shadowed_fixed)
             for group in self.fixed
         ]
         return Inspection(
@@ -179,10 +177,10 @@ def _is_repeatable(kernel: Function) -> bool:
     return not kernel.has((ops.LoadUnified, ops.GlobalGet))
 
 
-def describe(accesses: Sequence[Access], warps: WarpMapping | None) -> InspectedGroup:
+def describe(accesses: Sequence[Access], warps: WarpMapping | None) -> GroupRules:
     """The rules for a group of them."""
     first, loads = accesses[0], {access.inst.offset for access in accesses if not access.writes}
-    return InspectedGroup(
+    return GroupRules(
         first.memory,
         first.writes,
         is_isolated=False,
@@ -251,13 +249,13 @@ class _Builder(Traversal[ArrayGroup]):
         with b.count(threads.first, threads.count, threads.step) as number:
             from_the_end = b.mul(b.sub(threads.count, number), 1 + self.inspector.flags_mispredictions)
             with b.when(b.apply("eq", b.apply("and", visited.get(), _BATCH - 1 if is_light else 0), 0)):
-                b.leave_if(b.apply("gt_u", self.largest["stop"].read(), from_the_end), done)
+                b.leave_if(b.apply("gt_u", self.largest["side_exit"].read(), from_the_end), done)
             visited.set(b.add(visited.get(), 1))
             self._measure_iteration(number)
             onward = b.block
             for flag, target in enumerate((self.side_exit, self.mispredicted)):
                 b.block = target
-                self.largest["stop"].note(b.add(from_the_end, flag))
+                self.largest["side_exit"].note(b.add(from_the_end, flag))
                 b.jump(done)
             b.block = onward
         b.fall_into(done)
@@ -275,7 +273,7 @@ class _Builder(Traversal[ArrayGroup]):
             self.frame.number = number
         self.visit(scope, number)
         self.largest["work"].note(self.work.get())
-        for group, ranges in self.ranges.items():  # it would trap
+        for group, ranges in self.ranges.items():  # an iteration that leaves memory would trap
             if group not in self.inspector.affine_groups:
                 b.leave_if(ranges.exceed(memory_size(b, group.memory)), self.side_exit)
 

@@ -107,7 +107,7 @@ def check_regions(plan, form, rng, tries):
             pairs = zip(plan.inputs, inputs, strict=True)
             inputs = [count if v is level.width or (rng.random() < 0.15 and v.type is I32) else n for v, n in pairs]
         findings = evaluate_closed_form(form, program, counts, inputs, [MEMORY])
-        if not findings or findings.totals["stop"] or findings.objection == abi.OUT_OF_BOUNDS:
+        if not findings or findings.totals["side_exit"] or findings.objection == abi.OUT_OF_BOUNDS:
             continue
         for event in itertools.islice(interpret(plan, inputs, counts, rng), 150):
             assert event, ("a side exit", counts, inputs)

@@ -13,14 +13,14 @@ from typing import NamedTuple
 
 from ... import abi
 from ...abi.host_programs import Evaluator
-from ...abi.loop_launch import BoundedGroup, ClosedForm, InspectedGroup, Inspection
+from ...abi.loop_launch import BoundedGroup, ClosedForm, GroupRules, Inspection
 from ...abi.regions import Dimension, Region, are_independent
 
 
 class Footprint(NamedTuple):
     """An access group's bytes. They lie from `low` up to `high`, and each of the `regions` takes in all of them."""
 
-    group: InspectedGroup
+    group: GroupRules
     low: int
     high: int
     regions: tuple[Region, ...]
@@ -155,7 +155,7 @@ def evaluate_closed_form(
             return None
         numbers = iter(results)
         may_exit, longest, work = islice(numbers, 3)
-        totals["stop"] |= may_exit
+        totals["side_exit"] |= may_exit
         efforts.append((work, longest))
         for name in form.measures:
             totals[name] = max(totals[name], next(numbers))
@@ -195,7 +195,7 @@ def read_table(
     """`loops/address_ranges.py` says what an inspector's fields mean."""
     numbers = [number for (number,) in struct.iter_unpack("<q", table)]
     totals = dict(zip(abi.INSPECTOR_TOTALS, numbers, strict=False))
-    totals["stop"], is_mispredicted = divmod(totals["stop"], 1 + how.flags_mispredictions)
+    totals["side_exit"], is_mispredicted = divmod(totals["side_exit"], 1 + how.flags_mispredictions)
     footprints = []
     for index, group in enumerate(how.groups):
         start = (abi.inspector_field(index, abi.INSPECTOR_FIELDS[0]) - abi.INSPECTOR) // 8

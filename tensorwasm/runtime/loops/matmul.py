@@ -39,7 +39,7 @@ class MatmulRunner:
         _, input_type, sum_type, _ = matmul.name.split(".")
         sizes = {"a": bytes_of(input_type), "b": bytes_of(input_type), "c": bytes_of(sum_type)}
         count, m, n, k = math.prod(counts), counts[0], found["n"], found["k"]
-        is_regular = (n, k) == (~found["not_n"], ~found["not_k"]) and not found["stop"]
+        is_regular = (n, k) == (~found["not_n"], ~found["not_k"]) and not found["side_exit"]
         if not is_regular or self.is_small(nest, m, n, k):
             return False
         if any(

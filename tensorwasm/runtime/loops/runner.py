@@ -112,13 +112,13 @@ class LoopRunner:
         if findings and self._matmuls.run(request, nest, findings, counts, inputs):
             return True
         totals = findings.totals if findings else {}
-        if not totals or totals["stop"] or not self._matmuls.is_small(nest, counts[0], totals["n"], totals["k"]):
+        if not totals or totals["side_exit"] or not self._matmuls.is_small(nest, counts[0], totals["n"], totals["k"]):
             self.tell(request.offset, abi.NOT_A_MATMUL)
         return False
 
     def _check(self, request: Request, nest: NestMatmul, counts: Counts, inputs: Sequence[int]) -> Findings | None:
         findings = self._inspectors.evaluate(nest.closed_form, counts, inputs) if nest.closed_form else None
-        if not nest.check or (findings and not findings.totals["stop"]):
+        if not nest.check or (findings and not findings.totals["side_exit"]):
             return findings
         measured = self._inspectors.measure(request.entries[abi.MATMUL_CHECK], nest.check, counts, inputs)
         return None if isinstance(measured, Trap) else measured
@@ -128,13 +128,13 @@ class LoopRunner:
     ) -> tuple[int, Findings | None]:
         """How many rows may run in parallel, and what was found about them."""
         findings = self._inspectors.evaluate(launch.closed_form, counts, inputs) if launch.closed_form else None
-        if findings and not findings.totals["stop"] and not findings.objection:
+        if findings and not findings.totals["side_exit"] and not findings.objection:
             return counts[0], findings
         if launch.inspector:
             return self._inspect(request, launch, launch.inspector, counts, inputs)
         if not findings:
             self.tell(request.offset, abi.UNMEASURED)
-        elif findings.totals["stop"]:
+        elif findings.totals["side_exit"]:
             self._tell_side_exit(request, launch, findings)
         elif findings.objection:
             self._tell_objection(request, launch, findings, findings.objection)
@@ -153,7 +153,9 @@ class LoopRunner:
 
         rows = bisect.bisect_left(range(1, counts[0]), True, key=leaves_memory)
         findings = evaluate(rows) if rows else None
-        return (rows, findings) if findings and not findings.objection and not findings.totals["stop"] else (0, None)
+        return (
+            (rows, findings) if findings and not findings.objection and not findings.totals["side_exit"] else (0, None)
+        )
 
     def _inspect(
         self, request: Request, launch: LoopLaunch, how: Inspection, counts: Counts, inputs: Sequence[int]
@@ -168,9 +170,9 @@ class LoopRunner:
                 gave_up = findings.kind == traps.INSPECTOR_GAVE_UP
                 self.tell(request.offset, abi.UNMEASURED if gave_up else abi.OUT_OF_BOUNDS)
                 break
-            if findings.totals["stop"]:
+            if findings.totals["side_exit"]:
                 self._tell_side_exit(request, launch, findings)
-                rows = (tried * columns - findings.totals["stop"]) // columns
+                rows = (tried * columns - findings.totals["side_exit"]) // columns
             elif objection := self._objection(request, launch, findings, (tried, *widths), inputs):
                 self._tell_objection(request, launch, findings, objection)
                 before = (findings.independent or 0) // columns  # a frame's last writers would be others
