@@ -12,7 +12,7 @@ import tensorwasm as tw
 from tensorwasm.cli import main
 from tensorwasm.runtime.loops import runner
 
-from ..parallel.test_remarks import VERDICTS
+from ..parallel.test_remarks import SUMMARIES, verdict_of
 from .conftest import SOURCE, at, build
 
 pytestmark = pytest.mark.no_assemble
@@ -137,7 +137,7 @@ def test_exec_reports_lines(file, tmp_path, capfd):
 
 
 def test_every_reason_has_advice():
-    reasons = [verdict.replace(" X", " app.c:1") for verdict in VERDICTS.values() if "serial" in verdict]
+    reasons = [verdict_of("serial", name) for name, (share, _) in SUMMARIES.items() if "serial" in share]
     hosted = ["each iteration calls f, which allocates memory", "it is short, and has no counter"]
     assert all(map(tw.advice_for, [*reasons, *runner._EXPLANATIONS.values(), *hosted]))
     assert tw.advice_for("is parallel, 2 levels deep") == ""
