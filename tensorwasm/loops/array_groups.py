@@ -46,7 +46,7 @@ class ArrayGroup:
     @cached_property
     def pointer(self) -> tuple[object, ...]:
         """The same for two groups that seem to be in one array."""
-        return self.memory, _pointers_in(self.start), self.tables
+        return self.memory, pointers_in(self.start), self.tables
 
     @property
     def motion(self) -> tuple[object, ...]:
@@ -54,8 +54,9 @@ class ArrayGroup:
         return self.pointer, self.steps
 
 
-def _pointers_in(address: Polynomial) -> tuple[object, ...]:
-    return tuple(term for term in address.terms if len(term[0]) == 1 == term[1] and term[0][0] > ITERATION)
+def pointers_in(address: Polynomial) -> tuple[int, ...]:
+    """The invariants that it adds unscaled."""
+    return tuple(m[0] for m, coefficient in address.terms if len(m) == 1 == coefficient and m[0] > ITERATION)
 
 
 def group_by_array(plan: Plan) -> list[ArrayGroup]:
@@ -67,7 +68,7 @@ def group_by_array(plan: Plan) -> list[ArrayGroup]:
     for access in accesses:
         parts = strides.parts(access)
         start, steps = parts.pop(None), tuple(parts.pop(-depth, zero) for depth in range(len(levels) + 1))
-        tables = frozenset(_pointers_in(strides[load.args[0]]) for load in strides.pointer_loads(access))
+        tables = frozenset(pointers_in(strides[load.args[0]]) for load in strides.pointer_loads(access))
         similar = (
             group
             for group in groups

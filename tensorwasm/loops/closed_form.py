@@ -48,7 +48,7 @@ from ..ir.types import BITS, I32, I64, PRED
 from ..passes.host_programs import host_operation, translate
 from ..passes.simplify import simplify
 from ..support.records import Record
-from .array_groups import ArrayGroup
+from .array_groups import ArrayGroup, pointers_in
 from .footprints import (
     MAX_PAIRS,
     AccessGroup,
@@ -235,7 +235,7 @@ class _Summariser:
         if not is_known and (bit := self._choice(block, condition)):
             may_hold = b.all(may_hold, b.any(bit, b.negate(may_fail)))
             may_fail = b.negate(may_hold)
-            self._is_exact &= is_followed
+            self._is_exact &= is_followed and condition not in self._flow.loaded
         elif not is_known:
             self._both_ways.add(block)
         for edge, is_taken, truth in zip(branch.edges, (may_hold, may_fail), (True, False), strict=True):
@@ -507,7 +507,8 @@ class _ControlFlow:
         self._back_edges = {edge for loop in plan.inner_loops for edge in loop.back_edges}
         self._arrays_of = {(access.inst, access.writes): array for array in arrays for access in array.accesses}
         self._written = {array.pointer for array in arrays if array.writes}
-        self._loaded = from_memory(function)
+        self._pointers = {unknown for array in arrays for unknown in pointers_in(array.start)}
+        self.loaded = from_memory(function)
         self.side_exits = side_exits
         self.forward = {
             block: [(source, edge) for source, edge in edges if edge not in self._back_edges]
@@ -549,16 +550,32 @@ class _ControlFlow:
     def is_harmless(self, block: Block) -> bool:
         """Whether an inspector would do no better than to take its branch both ways. A wrong guess costs a fallback.
 
-        That is so for a branch on data in an innermost loop, and for one between two versions of a loop.
+        That is so for a branch on data in an innermost loop, and for LLVM's test for aliasing, which chooses
+        between two versions of a loop.
         """
         loop, end = self._loop_of.get(block), self._following[block]
-        if block.insts[-1].args[0] in self._loaded:
+        if block.insts[-1].args[0] in self.loaded:
             return bool(loop and not loop.children and not any(map(self._has_checks, loop.own_blocks)))
+        if not self._tests_aliasing(block.insts[-1].args[0]):
+            return False
         onward = {own: [] if own is end else self._successors(own) for own in self._order}
         sides = [[own for own in closure([edge.target], onward) if own is not end] for edge in block.edges]
         have_loops = all(any(self._loop_of.get(own) is not loop for own in side) for side in sides)
         one, other = ({*self._arrays(side)} for side in sides)
         return have_loops and one == other
+
+    def _tests_aliasing(self, condition: Value) -> bool:
+        """Whether it compares addresses, and nothing else that a counter moves."""
+        evolution, verdicts = self._plan.evolution, []
+        levels = range(-len(self._plan.levels), ITERATION + 1)
+        for inst in backward_slice([condition], ())[0]:
+            if compare := _comparison(inst.result, True):
+                unknowns = evolution[compare[1]].unknowns | evolution[compare[2]].unknowns
+                # The check of a matmul has no accesses left to tell pointers by.
+                has_pointer = not self._arrays_of or not unknowns.isdisjoint(self._pointers)
+                if any(u in levels or isinstance(evolution.unknowns[u], Block) for u in unknowns):
+                    verdicts.append(compare[0].endswith("_u") and has_pointer)
+        return bool(verdicts) and all(verdicts)
 
     def _arrays(self, blocks: Iterable[Block]) -> Iterator[object]:
         for access in accesses_of(inst for block in blocks for inst in block.insts):
@@ -585,7 +602,7 @@ class _ControlFlow:
         sources |= {param: [*merge.forward, *merge.back] for param, merge in evolution.merges.items()}
         return {
             value: merge.block
-            for value in closure((value for value in needed if value not in self._loaded), sources)
+            for value in closure((value for value in needed if value not in self.loaded), sources)
             if (merge := evolution.merges.get(value)) and merge.block and not merge.back
             if value.type in (*INTEGERS, PRED)
         }

@@ -208,3 +208,11 @@ def test_a_matmul_is_checked_where_only_the_row_moves_an_address():
     cell = f"(local.set $s (i32.const 0)) {line} (i32.store {CELL} (local.get $s))"
     outcome = compared(loop("i", N, loop("j", N, cell)), (16, A, B, C, 32), (16, A, B, C, 48))
     assert outcome.multiplied and outcome.parallel == 2
+
+
+def test_a_first_row_of_its_own_is_not_taken_for_a_version_of_the_others():
+    """Only the others read the row above. Before `a` lies the end of `c`."""
+    above = f"(i32.store {CELL} (i32.load (i32.sub {at('a', 'i', 'j')} (i32.const 128))))"
+    rows = (loop("j", "(i32.const 32)", body) for body in (above, copy()))
+    nest = loop("i", N, "(if (local.get $i) (then {}) (else {}))".format(*rows))
+    assert compared(nest, (40, A + 40 * 128, B, A, D)).parallel
