@@ -300,6 +300,8 @@ class _Summariser:
             return None
         last = count_passes(b, kind, start, step, end)
         goes_on = b.apply(kind, b.add(start, b.mul(b.resize(last, step.type), step)), end)
+        if step.type is I64:  # so that no total can wrap, such as a matmul's count of its terms
+            goes_on = b.any(goes_on, b.apply("ge_u", last, 1 << 32))
         b.trap_if(b.all(self._paths[loop.header].is_reached, goes_on), "uncounted")
         return last
 
