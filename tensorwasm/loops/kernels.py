@@ -158,7 +158,8 @@ class Kernel:
         kernel = b.finish()
         if plan.has_histograms:
             rewrite(self._c.module, kernel, ops.Atomic, lower_histogram)
-        simplify(kernel)
+        if not all(op.proven for op in self._proven.values()):
+            simplify(kernel)  # `group_checks` needs equal bases to be one value. Otherwise the last pass will do
         return kernel
 
     def _run_coarsened(self, threads: Threads, form: _Form) -> None:
