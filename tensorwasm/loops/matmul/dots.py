@@ -165,7 +165,7 @@ def _build_check(plan: Plan, check: Check, row: Value, sites: Sites, element: Ac
 
     def start(b: Builder) -> None:
         check.start(b)
-        counters["k"] = Variable(b, constant(I32, 0))
+        counters["k"] = Variable(b, constant(I64, 0))
 
     def count(b: Builder, inst: Inst) -> Sequence[Value] | None:
         k = counters["k"]

@@ -193,7 +193,9 @@ def are_all_checked(blocks: Sequence[Block], sites: Sites, besides: Container[ob
 
 
 def measure_count(b: Builder, name: str, count: Value) -> None:
-    """The host sees from the largest and the least that it is always the same."""
-    wide = b.resize(count, I64)
-    b.do(ops.Measure(name), wide)
-    b.do(ops.Measure(f"not_{name}"), b.apply("xor", wide, -1))
+    """The host sees from the largest and the least that it is always the same.
+
+    It has 64 bits. In 32, a line of terms that runs right round the address space would seem to be a short one.
+    """
+    b.do(ops.Measure(name), count)
+    b.do(ops.Measure(f"not_{name}"), b.apply("xor", count, -1))

@@ -15,7 +15,7 @@ from ...analysis.loops import Loop
 from ...ir import ops
 from ...ir.builder import Builder, Variable
 from ...ir.core import Block, Inst, TensorWasmOp, Value, constant
-from ...ir.types import I32, I64, ElemType
+from ...ir.types import I64, ElemType
 from ...passes.nans import uncanonicalised
 from ...support.records import Record
 from ..candidates import Candidates
@@ -121,7 +121,7 @@ def _build_check(plan: Plan, check: Check, row: Value, sites: Sites, loops: Sequ
     heads = {loop.header.insts[0] for loop in loops}
     # A loop that tests first comes to its header once more, so an iteration is counted where it has done its line.
     tails = {b.insts[-1] for loop in loops for b in loop.own_blocks if any(e in loop.back_edges for e in b.edges)}
-    zero = constant(I32, 0)
+    zero = constant(I64, 0)
     counters: dict[str, Variable] = {}
 
     def start(b: Builder) -> None:

@@ -1,0 +1,25 @@
+"""Loops so long that a count of them wraps, and so looks small. Each must trap where wasmtime does."""
+
+import pytest
+
+from .test_soundness import A, B, C, N, at, compared, loop
+
+pytestmark = pytest.mark.filterwarnings("ignore::tensorwasm.errors.TensorWasmWarning")
+
+
+def term(offset):
+    """Rows have 1,024 bytes, and each step of k takes two terms."""
+    step = "(i32.mul (local.get $k) (i32.const 2))"
+    a, b = (f"(i32.load8_s offset={offset} (i32.add {at(*row, size=1024)} {step}))" for row in ("ai", "bj"))
+    return f"(local.set $s (i32.add (local.get $s) (i32.mul {a} {b})))"
+
+
+def product(line):
+    cell = f"(local.set $s (i32.const 0)) {line} (i32.store {at('c', 'i', 'j')} (local.get $s))"
+    return loop("i", N, loop("j", N, cell))
+
+
+def test_a_product_with_2_to_the_32_terms_and_a_few_more_traps():
+    nest = product(loop("k", "(local.get $d)", term(0) + term(1)))
+    outcome = compared(nest, (16, A, B, C, 8), (16, A, B, C, 2**31 + 8))
+    assert outcome.multiplied and outcome.trapped == 1
