@@ -23,3 +23,11 @@ def test_a_product_with_2_to_the_32_terms_and_a_few_more_traps():
     nest = product(loop("k", "(local.get $d)", term(0) + term(1)))
     outcome = compared(nest, (16, A, B, C, 8), (16, A, B, C, 2**31 + 8))
     assert outcome.multiplied and outcome.trapped == 1
+
+
+def test_a_product_with_2_to_the_64_terms_and_a_few_more_traps():
+    bound = "(i64.add (i64.shl (i64.extend_i32_u (local.get $d)) (i64.const 63)) (i64.const 8))"
+    line = f"{term(0)} {term(1)} (local.set $k (i32.add (local.get $k) (i32.const 1)))"
+    nest = "(local $wide i64)" + product(f"(local.set $k (i32.const 0)) {loop('wide', bound, line, 'i64')}")
+    outcome = compared(nest, (16, A, B, C, 0), (16, A, B, C, 1))
+    assert outcome.multiplied and outcome.trapped == 1
