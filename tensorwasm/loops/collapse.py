@@ -39,7 +39,8 @@ class _Row(Record):
     counter: Comparison
     exit_block: Block
     exit: Edge
-    results: dict[Value, int]  # what is used after it, each with the place of its accumulator among the parameters
+    accumulators: list[int]  # their places among the parameters
+    results: dict[Value, int]  # what is used after it, each with the place of its accumulator
     conditions: list[tuple[Value, bool]]  # on which it is reached
 
 
@@ -121,7 +122,7 @@ def _as_row(
     if not (counter := _counter(evolution)):
         return None
     results = {value: leaving[value] for value in used_after}
-    return _Row(loop, evolution, counter, block, exit, results, _conditions(function, loop, known))
+    return _Row(loop, evolution, counter, block, exit, accumulators, results, _conditions(function, loop, known))
 
 
 def _accumulators(loop: Loop, defined: set[Value], webs: Sequence[_Web]) -> list[int] | None:
@@ -182,8 +183,12 @@ def _run_one(b: Builder, row: _Row, inputs: Sequence[Value], number: Value, widt
     needed = b.select(is_reached, count, 0)
     if not is_fixed:
         b.leave_if(b.apply("ge_u", number, count), after, [starts[place] for place in row.results.values()])
-    pairs = zip(inner.carried, starts, strict=True)
-    b.jump(loop.header, [evolution.at(scope, c, number) if c in evolution.steps else start for c, start in pairs])
+    # An accumulator that adds a fixed amount is an induction variable too, but each thread must add only its own share.
+    args = [
+        starts[place] if place in row.accumulators else evolution.at(scope, carried, number)
+        for place, carried in enumerate(inner.carried)
+    ]
+    b.jump(loop.header, args)
 
     branch = row.exit_block.insts[-1]
     branch.op, branch.args, branch.edges = ops.Jump(), [], [edge for edge in branch.edges if edge is not row.exit]

@@ -1,10 +1,18 @@
-"""Loops so long that a count of them wraps, and so looks small. Each must trap where wasmtime does."""
+"""Nests whose result rests on how often an inner loop runs. Each must leave what wasmtime leaves."""
 
 import pytest
 
 from .test_soundness import A, B, C, N, at, compared, loop
 
 pytestmark = pytest.mark.filterwarnings("ignore::tensorwasm.errors.TensorWasmWarning")
+
+
+@pytest.mark.parametrize("addend", ["(i32.const 1)", "(local.get $d)"])
+def test_a_collapsed_nest_adds_a_fixed_amount_once_for_each_iteration(addend):
+    cell = f"(local.set $s (i32.add (local.get $s) {addend})) (i32.store {at('c', 'i', 'j')} (local.get $j))"
+    row = loop("j", N, loop("k", "(local.get $b)", "") + cell)
+    outcome = compared(loop("i", N, row) + "(local.get $s)", (12, A, 2, C, 7), results="i32")
+    assert outcome.parallel
 
 
 def term(offset):
