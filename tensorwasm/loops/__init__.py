@@ -53,7 +53,7 @@ def judge_alone(c: Compilation, is_at: Callable[[int], bool]) -> list[LoopRemark
 def explain_loops(c: Compilation) -> str:
     """Each function's schedule tree, with the graph behind each node. It takes the place of `parallelise_loops`."""
     lines = []
-    for function, own in _schedule(c)[1].items():
+    for function, own in _schedule(c, shows_graphs=True)[1].items():
         lines.append(f"{function.name}:")
         for root in sorted((each for each in own if not each.loop.parent), key=lambda each: each.offset or 0):
             lines += [f"  {line}" for line in root.lines()]
@@ -61,13 +61,13 @@ def explain_loops(c: Compilation) -> str:
 
 
 def _schedule(
-    c: Compilation, is_at: Callable[[int], bool] = lambda offset: True
+    c: Compilation, is_at: Callable[[int], bool] = lambda offset: True, shows_graphs: bool = False
 ) -> tuple[CallGraph, Mapping[Function, list[Schedule]]]:
     mark_exits(c)
     loop_over_bulk_memory(c, [] if c.options.serial else _warm_calls(c).functions)
     graph = _warm_calls(c)
     callees = Callees(c, graph)
-    return graph, {f: schedule_loops(c, callees, f, is_at) for f in graph.functions if find_loops(f)}
+    return graph, {f: schedule_loops(c, callees, f, is_at, shows_graphs) for f in graph.functions if find_loops(f)}
 
 
 def _warm_calls(c: Compilation) -> CallGraph:

@@ -11,7 +11,6 @@ from collections.abc import Iterable, Iterator
 from ..abi.manifest import LoopRemark
 from ..analysis.loops import Loop
 from ..support.records import Record
-from .dependence import DependenceGraph
 from .grid import GridRun
 from .reasons import TOO_SHORT, Serial
 from .reentry import Reentry
@@ -69,7 +68,7 @@ class Schedule(Record):
     loop: Loop
     offset: int | None
     decision: Parallel | Collapsed | Serial | None
-    graph: DependenceGraph | None  # what it was decided from, if it got that far
+    graph: str  # what it was decided from, if that was asked for
     children: tuple[Schedule, ...]
 
     @property
@@ -87,7 +86,7 @@ class Schedule(Record):
             node, indent = pending.pop()
             decision = f"serial: {node.decision.reason}" if isinstance(node.decision, Serial) else node.decision
             yield f"{indent}loop{'' if node.offset is None else f' @{node.offset:#x}'}: {decision or 'not tried'}"
-            yield from (f"{indent}  | {line}" for line in str(node.graph or "").splitlines())
+            yield from (f"{indent}  | {line}" for line in node.graph.splitlines())
             pending += [(child, f"{indent}  ") for child in reversed(node.children)]
 
     def __str__(self) -> str:

@@ -44,7 +44,7 @@ _FEWEST_TRIPS = 64  # fewer are not worth stopping for a launch
 _FEWEST_ROWS = 4  # where each iteration has loops of its own
 _MAX_HEIGHT = 6  # of a nest whose outer loop is tried
 
-_Decided = tuple[Parallel | Serial, DependenceGraph | None]
+_Decided = tuple[Parallel | Serial, str]  # with the text of its graph
 
 
 class _Outcome(NamedTuple):
@@ -53,10 +53,10 @@ class _Outcome(NamedTuple):
 
 
 def schedule_loops(
-    c: Compilation, callees: Callees, function: Function, is_at: Callable[[int], bool] = lambda offset: True
+    c: Compilation, callees: Callees, function: Function, is_at: Callable[[int], bool], shows_graphs: bool
 ) -> list[Schedule]:
     """Every node of the function's trees, inner ones first. Only the loops at the chosen offsets are tried."""
-    scheduler, warm = _Scheduler(c, callees, function), set(returning_blocks(function))
+    scheduler, warm = _Scheduler(c, callees, function, shows_graphs), set(returning_blocks(function))
     loops = scheduler.candidates.loops
     offsets = {loop: loop.offset(c.module.declarations) for loop in loops}
     tried = {loop for loop in loops if loop.header in warm and is_at(offsets[loop] or 0)}
@@ -75,9 +75,9 @@ def schedule_loops(
     for loop in loops:
         children = tuple(sorted((schedules[child] for child in loop.children), key=lambda child: child.offset or 0))
         if loop not in tried:
-            schedules[loop] = Schedule(loop, offsets[loop], None, None, children)
+            schedules[loop] = Schedule(loop, offsets[loop], None, "", children)
         elif loop not in decided and are_all_parallel(children):
-            schedules[loop] = Schedule(loop, offsets[loop], Collapsed(), None, children)
+            schedules[loop] = Schedule(loop, offsets[loop], Collapsed(), "", children)
         else:
             decision, graph = decided.get(loop) or scheduler.decide(loop)
             if isinstance(decision, Parallel) and loop.height > 2 and are_all_parallel(children):
@@ -87,7 +87,8 @@ def schedule_loops(
 
 
 class _Scheduler:
-    def __init__(self, c: Compilation, callees: Callees, function: Function) -> None:
+    def __init__(self, c: Compilation, callees: Callees, function: Function, shows_graphs: bool) -> None:
+        self._shows_graphs = shows_graphs
         self._c = c
         self._callees = callees
         self._function = function
@@ -103,7 +104,7 @@ class _Scheduler:
 
     def decide(self, loop: Loop) -> _Decided:
         if obstacle := self._obstacle(loop):
-            return obstacle, None
+            return obstacle, ""
         calls_host = any(map(self._callees.may_call_host, self.candidates.insts(loop)))
         reentry = Reentry(loop) if calls_host else None
         if reentry:
@@ -112,10 +113,15 @@ class _Scheduler:
         if not reentry or isinstance(outcome.result, Serial):
             reentry, outcome = None, self._parallelise(loop)
         if isinstance(outcome.result, Serial):
-            return outcome.result, outcome.graph
+            return outcome.result, self._text(outcome.graph)
         run, graph = self._widened(outcome.result, outcome.graph)
         run.matmul = recognise(run.plan, self._c.options)
-        return Parallel(run, _FEWEST_ROWS if run.plan.inner_loops else _FEWEST_TRIPS, calls_host, reentry), graph
+        fewest_trips = _FEWEST_ROWS if run.plan.inner_loops else _FEWEST_TRIPS
+        return Parallel(run, fewest_trips, calls_host, reentry), self._text(graph)
+
+    def _text(self, graph: DependenceGraph | None) -> str:
+        """The graph itself would keep the iteration of every serial loop in memory."""
+        return str(graph) if graph and self._shows_graphs else ""
 
     def _obstacle(self, loop: Loop) -> Serial | None:
         if self._c.options.serial:
