@@ -100,7 +100,7 @@ def _share(iteration: Iteration, fast_math: bool, flags: _Flags) -> _SharedLoop 
     plan.use_reductions(reductions)
     if plan.trips.unsettled:
         return Serial("its data may end it early")
-    # The updates of a histogram commute, and the inspector has shown that nothing else reaches its counters.
+    # The updates of a histogram commute, and the host uses warps only if nothing else reaches its counters.
     tested = [access for access in plan.accesses if not access.histogram]
     known = [a for a in tested if a.writes or (plan.evolution.affine(a.address) and a.length.bits)]
     groups = _groups(plan, known)

@@ -1,8 +1,8 @@
-"""Nests whose result rests on how often an inner loop runs. Each must leave what wasmtime leaves."""
+"""Nests that count: in a sum, in a histogram, or the terms of a product. Each must leave what wasmtime leaves."""
 
 import pytest
 
-from .test_soundness import A, B, C, N, at, compared, loop
+from .test_soundness import A, B, C, D, N, at, compared, loop
 
 pytestmark = pytest.mark.filterwarnings("ignore::tensorwasm.errors.TensorWasmWarning")
 
@@ -13,6 +13,24 @@ def test_a_collapsed_nest_adds_a_fixed_amount_once_for_each_iteration(addend):
     row = loop("j", N, loop("k", "(local.get $b)", "") + cell)
     outcome = compared(loop("i", N, row) + "(local.get $s)", (12, A, 2, C, 7), results="i32")
     assert outcome.parallel
+
+
+def update(operation, operand="(local.get $j)"):
+    return f"(i32.store (local.get $t) (i32.{operation} (i32.load (local.get $t)) {operand}))"
+
+
+def counter(base, key):
+    return f"(local.set $t (i32.add {base} (i32.shl (i32.and (i32.load {key}) (i32.const 31)) (i32.const 2))))"
+
+
+@pytest.mark.parametrize("other", [update("xor"), f"(i32.store {at('c', 'i', 'j')} (local.get $j))"])
+def test_a_row_keeps_its_order_if_it_reaches_its_own_counters_in_two_ways(other):
+    """The shared counters make the updates atomic, and the scatter brings a shadow-array test, which the rows pass."""
+    shared = counter("(local.get $d)", at("a", "i")) + update("add", "(i32.const 1)")
+    scatter = f"(local.set $k (i32.xor (local.get $i) (i32.const 5))) (i32.store {at('b', 'k')} (local.get $i))"
+    own = counter(at("c", "i", size=128), at("a", "i", "j")) + update("add")
+    nest = loop("i", N, shared + scatter + loop("j", "(i32.const 32)", own + other))
+    assert compared(nest, (16, A, B, C, D)).parallel
 
 
 def term(offset):

@@ -75,6 +75,13 @@ class Findings:
 
     @cached_property
     def allows_warps(self) -> bool:
+        """Lanes make a histogram's updates in any order, so its counters must be reached in no other way.
+
+        A shadow-array test lets them be, within one iteration.
+        """
+        pairs = (pair for stores, array in self._written_arrays for pair in product(stores, array))
+        if any(store.group.histogram != other.group.histogram and store.may_meet(other) for store, other in pairs):
+            return False
         return not any(one.group.is_isolated_in_warps for one in self._meeting_stores)
 
     @cached_property
