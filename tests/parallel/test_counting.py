@@ -2,7 +2,9 @@
 
 import pytest
 
-from .test_soundness import A, B, C, D, N, at, compared, loop
+import tensorwasm as tw
+
+from .test_soundness import A, B, C, D, N, at, compared, loop, module_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::tensorwasm.errors.TensorWasmWarning")
 
@@ -57,3 +59,10 @@ def test_a_product_with_2_to_the_64_terms_and_a_few_more_traps():
     nest = "(local $wide i64)" + product(f"(local.set $k (i32.const 0)) {loop('wide', bound, line, 'i64')}")
     outcome = compared(nest, (16, A, B, C, 0), (16, A, B, C, 1))
     assert outcome.multiplied and outcome.trapped == 1
+
+
+def test_a_loop_that_may_not_end_is_not_cut_out_of_a_product():
+    endless = "(local.set $t (local.get $j)) (loop (br_if 0 (local.tee $t (i32.mul (local.get $t) (i32.const 3)))))"
+    line = loop("k", "(local.get $d)", term(0) + term(1))
+    assert tw.compile(module_of(product(line))).manifest.products
+    assert not tw.compile(module_of(product(line + endless))).manifest.products

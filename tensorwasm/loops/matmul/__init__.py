@@ -16,6 +16,7 @@ from __future__ import annotations
 from ...abi.targets import Target
 from ...errors import Unsupported
 from ...ir import ops
+from ...ir.core import Termination
 from ...ir.types import BITS, ElemType
 from ...options import Options
 from ...support.records import Record
@@ -32,7 +33,7 @@ class Recognised(Record):
     check: Plan
     before: Plan | None
     after: Plan | None
-    suffices_from: int | None  # see `NestProduct`
+    suffices_from: int | None  # see `NestMatmul`
 
     @property
     def description(self) -> str:
@@ -52,6 +53,9 @@ def recognise(plan: Plan, options: Options) -> Recognised | None:
 
     if not (match := match_dots(plan.copy()) if plan.levels else match_rows(plan.copy())):
         return None
+    parts = filter(None, (match.check, match.before, match.after))
+    if _open_loops(plan).difference(*map(_open_loops, parts)):
+        return None  # a loop that no part needs has been cut out, but it might never have ended
     inputs = ElemType.TF32 if match.inputs is ElemType.F32 and options.tf32 else match.inputs
     op = ops.MatrixProduct(inputs, match.sums, match.layout)
     is_ordered = inputs in (ElemType.F32, ElemType.F64) and not options.fast_math
@@ -65,6 +69,13 @@ def recognise(plan: Plan, options: Options) -> Recognised | None:
     return Recognised(
         op, is_ordered, match.is_direct, match.accumulates, match.check, match.before, match.after, suffices_from
     )
+
+
+def _open_loops(plan: Plan) -> set[int | None]:
+    """The inner loops that may not end, each by the offsets of the branches that repeat it."""
+    loops = (loop for loop in plan.inner_loops if loop.header.termination is Termination.UNKNOWN)
+    back_edges = {edge for loop in loops for edge in loop.back_edges}
+    return {inst.offset for inst in plan.iteration.function.insts() if not back_edges.isdisjoint(inst.edges)}
 
 
 def _has_the_shape(plan: Plan) -> bool:
