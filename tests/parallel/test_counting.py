@@ -64,5 +64,5 @@ def test_a_product_with_2_to_the_64_terms_and_a_few_more_traps():
 def test_a_loop_that_may_not_end_is_not_cut_out_of_a_product():
     endless = "(local.set $t (local.get $j)) (loop (br_if 0 (local.tee $t (i32.mul (local.get $t) (i32.const 3)))))"
     line = loop("k", "(local.get $d)", term(0) + term(1))
-    assert tw.compile(module_of(product(line))).manifest.products
-    assert not tw.compile(module_of(product(line + endless))).manifest.products
+    assert tw.compile(module_of(product(line))).manifest.matmuls
+    assert not tw.compile(module_of(product(line + endless))).manifest.matmuls
