@@ -65,7 +65,7 @@ def schedule_loops(
     decided: dict[Loop, _Decided] = {}
     levels_left: dict[Loop | None, int] = {}  # how many levels below a loop are part of one grid with it
     for loop in (loop for loop in reversed(loops) if loop in tried):
-        if levels_left.get(loop.parent) and loop.children:
+        if levels_left.get(loop.parent) and loop.children and not scheduler.may_be_matmul(loop):
             levels_left[loop] = levels_left[loop.parent] - 1
         else:
             decision, _ = decided[loop] = scheduler.decide(loop)
@@ -101,6 +101,11 @@ class _Scheduler:
     @cached_property
     def _on_stack(self) -> dict[Value, int]:
         return stack_addresses(self._function, self._c.stack_pointer)
+
+    def may_be_matmul(self, loop: Loop) -> bool:
+        """Such a loop needs kernels of its own even in a batch, since long products are better launched one by one."""
+        ops_in_it = {type(inst.op) for inst in self.candidates.insts(loop)}
+        return ops.Call in ops_in_it or (loop.height == 3 and not ops_in_it.isdisjoint((ops.VecMul, ops.Dot)))
 
     def decide(self, loop: Loop) -> _Decided:
         if obstacle := self._obstacle(loop):
