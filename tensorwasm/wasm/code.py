@@ -46,7 +46,7 @@ def read_constant_expression(reader: Reader) -> ConstantExpression:
 
 
 def _instructions(reader: Reader, end: int) -> Iterator[Instruction]:
-    """Most have no immediate, or an index of one byte. Those are read in line, which halves the time."""
+    """Most have no immediate, or an index of one byte. Those are read in line, which saves a call for each."""
     binary, offset = reader.binary, reader.position
     while offset < end:
         code = binary[offset]
