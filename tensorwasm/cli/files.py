@@ -9,12 +9,13 @@ import shutil
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..abi.manifest import Manifest
 from ..errors import UsageError, printable
-from ..program import RUN_TIME_OPTIONS, Program, load
 from ..wasm.source import read_source
+
+if TYPE_CHECKING:
+    from ..program import Program
 
 STANDARD_STREAM = "-"
 
@@ -27,11 +28,17 @@ def read_input(name: str) -> bytes:
 
 def ptx_in(content: bytes) -> str | None:
     """WAT may mention anything in a comment, but cannot start as PTX does."""
-    text = content.decode("utf-8-sig", errors="replace") if _PTX_START.match(content) else ""
+    if not _PTX_START.match(content):
+        return None
+    from ..abi.manifest import Manifest  # which `exec` is spared, as it is the rest of the compiler
+
+    text = content.decode("utf-8-sig", errors="replace")
     return text if Manifest.is_in(text) or ".target" in text else None
 
 
 def load_saved(ptx: str, options: Mapping[str, Any]) -> Program:
+    from ..program import RUN_TIME_OPTIONS, load
+
     if late := [name for name in options if name not in RUN_TIME_OPTIONS]:
         raise UsageError(f"this PTX is already compiled; give --{late[0].replace('_', '-')} to `tensorwasm compile`")
     return load(ptx.encode(), **options)

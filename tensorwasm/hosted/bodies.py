@@ -7,16 +7,18 @@ bit masks. Liveness is the usual backward dataflow, over the runs of instruction
 from __future__ import annotations
 
 import bisect
+import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from ..abi.declarations import Signature, ValueType
 from ..wasm import Module
 from ..wasm.code import read_body
 
+NUMBERS: tuple[ValueType, ...] = ("i32", "i64", "f32", "f64", "v128")
 OPENERS = ("block", "loop", "if", "try_table")
 CALLS = ("call", "return_call")
 INDIRECT_CALLS = ("call_indirect", "return_call_indirect", "call_ref", "return_call_ref")
@@ -30,6 +32,8 @@ _ENDING = (
     *(name for name in CALLS + INDIRECT_CALLS if "return" in name),
 )
 _CONTROL = frozenset((*OPENERS, *_CONDITIONAL, *_ENDING, *CALLS, *INDIRECT_CALLS, "br", "br_table", "else", "end"))
+_SETTING = frozenset(("local.set", "local.tee"))
+_SETTING_OR_CONTROL = _SETTING | _CONTROL
 _MOST_PASSES = 40  # of liveness, which takes one for each level of loops
 
 
@@ -55,7 +59,7 @@ class Construct:
     mentioned: int = 0
     assigned: int = 0
     height: int = 1
-    inner: list[Construct] = field(default_factory=list)
+    inner: tuple[Construct, ...] = ()
 
     @property
     def label_types(self) -> tuple[ValueType, ...]:
@@ -67,12 +71,15 @@ class Body:
         self.module = module
         self.index = index
         self.function = function = module.declarations.functions[index]
-        self.runs, instructions = read_body(module.binary, function)
-        self.instructions = list(instructions)
+        self.runs, self.instructions = read_body(module.binary, function)
         runs = [(1, type_) for type_ in function.signature.params] + self.runs
         self._local_ends = list(itertools.accumulate(count for count, _ in runs))
         self._local_types = [type_ for _, type_ in runs]
-        self.outermost = Construct("function", -1, 0, Signature((), function.signature.results), None)
+        self.numbers = 0  # the locals that are no references
+        for (count, type_), end in zip(runs, self._local_ends, strict=True):
+            if type_ in NUMBERS:
+                self.numbers |= (1 << end) - (1 << end - count)
+        self.outermost = Construct("function", -1, 0, _giving(function.signature.results), None)
         self.loops: list[Construct] = []
         self.constructs: dict[int, Construct] = {}  # by the number of the instruction that opens it
         self.targets: dict[int, tuple[Construct, ...]] = {}  # of each branch, and of each `try_table`
@@ -89,6 +96,9 @@ class Body:
     def local_type(self, local: int) -> ValueType:
         return self._local_types[bisect.bisect_right(self._local_ends, local)]
 
+    def typed(self, mask: int) -> tuple[tuple[int, ValueType], ...]:
+        return tuple([(local, self.local_type(local)) for local in locals_in(mask)])
+
     def span(self, position: int) -> tuple[int, int]:
         """The bytes of an instruction."""
         is_last = position + 1 == len(self.instructions)
@@ -100,23 +110,27 @@ class Body:
 
     def _read(self) -> None:
         stack, loop, read, assigned = [self.outermost], None, 0, 0
-        for position, (_, (name, _, _), immediate) in enumerate(self.instructions):
-            if name == "local.get":
+        for position, (_, opcode, immediate) in enumerate(self.instructions):
+            if (name := opcode.name) == "local.get":
                 read |= 1 << immediate & ~assigned
-            elif name == "local.set" or name == "local.tee":
+            elif name not in _SETTING_OR_CONTROL:
+                continue
+            elif name in _SETTING:
                 assigned |= 1 << immediate
                 self.assignments[immediate].append(position)
-            elif name in _CONTROL and (step := self._control(stack, position, name, immediate)):
-                self._steps.append((read, assigned, *step))
-                if loop:
+            elif step := self._control(stack, position, name, immediate):
+                kind, subject = step
+                self._steps.append((read, assigned, kind, subject))
+                if loop is not None:
                     loop.mentioned |= read | assigned
                     loop.assigned |= assigned
-                if name == "end" and loop is step[1] and loop.loop:
-                    loop.loop.mentioned |= loop.mentioned
-                    loop.loop.assigned |= loop.assigned
-                    loop.loop.height = max(loop.loop.height, loop.height + 1)
                 read = assigned = 0
-                loop = (stack[-1] if stack[-1].kind == "loop" else stack[-1].loop) if stack else None
+                if name == "loop":
+                    loop = subject
+                elif name == "end" and subject.kind == "loop" and (loop := subject.loop):
+                    loop.mentioned |= subject.mentioned
+                    loop.assigned |= subject.assigned
+                    loop.height = max(loop.height, subject.height + 1)
 
     def _control(self, stack: list[Construct], position: int, name: str, immediate: Any) -> tuple[str, Any] | None:
         """The step that liveness must take for it, if any."""
@@ -144,14 +158,14 @@ class Body:
             block_type, labels = block_type
             self.targets[position], self.around[position] = tuple(stack[-1 - label] for label in labels), top
             catches = tuple(dict.fromkeys(catches + self.targets[position]))
-        signature = self.module.types[block_type] if isinstance(block_type, int) else Signature((), block_type)
+        signature = self.module.types[block_type] if isinstance(block_type, int) else _giving(block_type)
         around = top if top.kind == "loop" else top.loop
         self.constructs[position] = construct = Construct(kind, position, len(stack), signature, around, catches)
         stack.append(construct)
         if kind == "loop":
             self.loops.append(construct)
             if around:
-                around.inner.append(construct)
+                around.inner += (construct,)
         return construct
 
     def find_live_locals(self) -> None:
@@ -213,6 +227,11 @@ class Body:
                 is_live = name not in _ENDING and name not in ("br", "br_table")
             position += 1
         return reached, construct in targets or (is_live and construct.kind != "loop")
+
+
+@functools.cache
+def _giving(results: tuple[ValueType, ...]) -> Signature:
+    return Signature((), results)
 
 
 def locals_in(mask: int) -> Iterator[int]:

@@ -6,8 +6,9 @@ simple functions of others. The host tests the second on the actual values befor
 
 from __future__ import annotations
 
+import functools
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from ..wasm import writer
@@ -24,6 +25,14 @@ _ARITHMETIC: dict[str, Callable[[int, int], int]] = {
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _SPLATS = {"i8x16": 8, "i16x8": 16, "i32x4": 32, "i64x2": 64, "f32x4": 32, "f64x2": 64}
 _CONSTANTS = ("i32.const", "i64.const", "v128.const")
+_LEAVES = {"local.get", "global.get", *_CONSTANTS}
+_BINARY = {*_ARITHMETIC, "shl", "shr", "div", *_COMPARISONS}
+_COMPUTABLE = {*_ARITHMETIC, "shl", "splat", "const"}
+
+
+@functools.cache
+def _operation(name: str) -> str:
+    return name.partition(".")[2].partition("_")[0]
 
 
 class Expression(NamedTuple):
@@ -35,7 +44,7 @@ class Expression(NamedTuple):
 
     @property
     def operation(self) -> str:
-        return self.name.partition(".")[2].partition("_")[0]
+        return _operation(self.name)
 
     def leaves(self, name: str = "local.get") -> Iterator[int]:
         if self.name == name:
@@ -45,7 +54,7 @@ class Expression(NamedTuple):
 
     def is_computable(self) -> bool:
         """From locals alone."""
-        is_known = self.operation in (*_ARITHMETIC, "shl", "splat", "const") or self.name == "local.get"
+        is_known = self.operation in _COMPUTABLE or self.name == "local.get"
         return is_known and all(operand.is_computable() for operand in self.operands)
 
     def evaluate(self, values: Mapping[int, int]) -> int:
@@ -78,17 +87,16 @@ def _read_back(body: Body, position: int, depth: int) -> tuple[Expression, int |
     """Also gives where it starts, if that is known."""
     if position < 0 or not depth:
         return _UNKNOWN, None
-    _, (name, _, _), immediate = body.instructions[position]
-    if name in ("local.get", "global.get", *_CONSTANTS):
+    _, opcode, immediate = body.instructions[position]
+    if (name := opcode.name) in _LEAVES:
         return Expression(name, immediate), position
-    type_, _, operation = name.partition(".")
-    is_integer, operation = type_ in ("i32", "i64"), operation.partition("_")[0]
+    is_integer, operation = name.startswith(("i32.", "i64.")), _operation(name)
     if name == "local.tee":
         return Expression("local.get", immediate), _read_back(body, position - 1, depth - 1)[1]
     if operation == "splat" or (is_integer and operation in ("eqz", "load", "extend", "wrap")):
         operand, start = _read_back(body, position - 1, depth - 1)
         return Expression(name, 0, (operand,)), start
-    if is_integer and operation in (*_ARITHMETIC, "shl", "shr", "div", *_COMPARISONS):
+    if is_integer and operation in _BINARY:
         right, start = _read_back(body, position - 1, depth - 1)
         left, start = (_UNKNOWN, None) if start is None else _read_back(body, start - 1, depth - 1)
         return Expression(name, 0, (left, right)), start
@@ -170,7 +178,7 @@ class Relation(NamedTuple):
     value: Expression
 
 
-def find_relations(body: Body, loop: Construct, invariants: list[int]) -> list[Relation]:
+def find_relations(body: Body, loop: Construct, invariants: Iterable[int]) -> list[Relation]:
     """For these locals and those that they come from, in the order in which they were set."""
     found: dict[int, tuple[int, Expression]] = {}
     pending = [(local, _MOST_DEPTH) for local in invariants]
@@ -198,8 +206,8 @@ def find_frame(body: Body) -> Frame | None:
     stack: list[tuple[int | None, int]] = []  # a global or None, plus a constant
     known: dict[int, tuple[int | None, int]] = {}
     pushed = None
-    for _, (name, _, _), number in body.instructions[:16]:
-        if name in ("global.get", "i32.const", "i64.const"):
+    for _, opcode, number in body.instructions[:16]:
+        if (name := opcode.name) in ("global.get", "i32.const", "i64.const"):
             stack.append((number, 0) if name == "global.get" else (None, number))
         elif name == "local.get" and number in known:
             stack.append(known[number])

@@ -10,8 +10,8 @@ A guarded loop is wrapped in one more block, which its nest can leave by:
           br_if 0 (remaining < fewest)
           br_if 0 (--budget > 0)        ;; at an entry, the block comes before the loop, and leaves this to `ask`
           store the inputs
-          br_if 0 (ask(site) == DECLINED)
-          load the outputs
+          ask(site)
+          load the outputs              ;; if the host declines, those that are live find their own values
           for each exit: br_if its label (its values, code == exit)
         end
         ...                             ;; a branch out of the loop now passes one more label
@@ -20,9 +20,11 @@ A guarded loop is wrapped in one more block, which its nest can leave by:
 from __future__ import annotations
 
 import contextlib
+import functools
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ..abi.declarations import PAGE_BYTES, Memory, Signature, ValueType
 from ..support.collector import collecting_seldom
@@ -39,7 +41,6 @@ GUARD_SIGNATURE = Signature(("i32",), ())
 PREFIX = "\0tensorwasm "  # of the exports that are added
 MEMORY64_BYTES = 256 << 30  # of address space, so that such a memory never moves under a view
 
-_ASK_SIGNATURE = Signature(("i32",), ("i32",))
 # How these instructions start on memory 0, whose index may be padded.
 _MEASURING_MARKS = [op(name) + index for name in ("memory.size", "memory.grow") for index in (b"\0", b"\x80")]
 
@@ -74,11 +75,11 @@ def hook(module: Module, hooking: Hooking) -> tuple[bytes, Hooked]:
     sections.pop(decoder.START, None)  # the host calls it, once the guards can be served
     if hooking.hides_arrays and declarations.memories:
         sections |= _with_maximum_lifted(module)
-    signatures = GUARD_SIGNATURE, grow_signature(module), GUARD_SIGNATURE, _ASK_SIGNATURE
+    signatures = GUARD_SIGNATURE, grow_signature(module), GUARD_SIGNATURE
     pages = mailbox.pages(max(len(rewriter.sites), len(rewriter.scopes)))
     additions = {
         decoder.TYPE: list(map(writer.function_type, signatures)),
-        decoder.FUNCTION: [writer.unsigned(len(module.types) + len(HOOKS))],
+        decoder.FUNCTION: [writer.unsigned(len(module.types) + GUARD)],
         decoder.TABLE: [writer.value_type("funcref") + writer.limits(len(HOOKS), len(HOOKS))],
         decoder.MEMORY: [writer.limits(pages, pages)],
         decoder.EXPORT: list(_exports(module)),
@@ -129,6 +130,8 @@ class _Rewriter:
         self._module = module
         self._hooking = hooking
         self._host = HostAccess(module)
+        self._code = self._host.load("i32", mailbox.value(0))
+        self._transfers = functools.cache(self._transfer)
         self.sites: list[Site] = []
         self.likely_branches: defaultdict[int, list[int]] = defaultdict(list)  # offsets, by function
         self.scopes: list[Scope] = []
@@ -161,15 +164,18 @@ class _Rewriter:
         return patched
 
     def asking(self) -> Patched:
-        """The function that takes a site's number to the host, if its budget is spent, and gives the answer's code."""
-        site, budget = op("local.get", 0), mailbox.budget(0)
-        place = site + const("i32", mailbox.SITE_BYTES) + op("i32.mul")
-        load, store = (writer.access(name, self._host.memory, budget) for name in ("i64.load", "i64.store"))
-        parts = [writer.vector([]), place, place, load, const("i64", 1), op("i64.sub"), store]
-        parts += [const("i32", mailbox.DECLINED), place, load, const("i64", 0), op("i64.gt_s"), op("br_if", 0)]
-        parts += [op("drop"), self._host.store("i32", mailbox.value(0), const("i32", mailbox.DECLINED))]
+        """The function that counts an arrival at a site, and takes its number to the host if its budget is spent."""
+        place = op("local.get", 0) + const("i32", mailbox.SITE_BYTES) + op("i32.mul")
+
+        def at(name: str, offset: int, value: bytes = b"") -> bytes:
+            return place + value + writer.access(name, self._host.memory, offset)
+
+        parts = [writer.vector([]), self._host.store("i32", mailbox.value(0), const("i32", mailbox.DECLINED))]
+        for offset, change in (mailbox.askings(0), 1), (mailbox.budget(0), -1):
+            parts.append(at("i64.store", offset, at("i64.load", offset) + const("i64", change) + op("i64.add")))
+        parts += [at("i64.load", mailbox.budget(0)), const("i64", 0), op("i64.gt_s"), op("br_if", 0)]
         body = Patched(b"")
-        body.insert(b"".join([*parts, site, self._host.call(GUARD), self._host.load("i32", mailbox.value(0)), END]))
+        body.insert(b"".join([*parts, op("local.get", 0), self._host.call(GUARD), END]))
         return body
 
     def _measuring(self, body: Body) -> Iterator[Edit]:
@@ -183,7 +189,7 @@ class _Rewriter:
         wrapped = {body.constructs[site.position] for site in sites if site.guard and site.is_loop}
         for site in sites:
             if site.guard and site.is_loop and self._hooking.guards_headers:
-                site = replace(site, guard="header", fewest=0)
+                site = site._replace(guard="header", fewest=0)
             if not (site.guard or self._hooking.counts_all):
                 continue
             self.sites.append(site)
@@ -239,31 +245,21 @@ class _Rewriter:
 
     def _slow_path(self, site: Site, number: int, labels: list[int]) -> bytes:
         """The rest of that block. `labels` are those of the exits, from just outside it."""
-        parts, code = [], self._host.load("i32", mailbox.value(0))
-        if site.guard == "entry" and not self._hooking.counts_all:  # then only the long runs are counted
-            parts.append(self._host.add(mailbox.entries(number), 1))
-        for slot, (local, type_) in enumerate(site.inputs, start=1):
-            parts.append(self._host.store(type_, mailbox.value(slot), op("local.get", local)))
-        parts += [
-            const("i32", number),
-            op("call", len(self._module.declarations.functions)),
-            op("i32.eqz"),
-            op("br_if", 0),
-        ]
-
-        loads = (self._host.load(type_, mailbox.value(slot)) for slot, type_ in enumerate(site.result_types) if slot)
-        parts += [next(loads) + op("local.set", local) for local, _ in site.outputs]
+        ask = const("i32", number) + op("call", len(self._module.declarations.functions))
+        parts = [self._transfers(slot, *local, True) for slot, local in enumerate(site.inputs, start=1)]
+        parts.append(ask)
+        parts += [self._transfers(slot, *local, False) for slot, local in enumerate(site.outputs, start=1)]
+        slots = itertools.count(len(site.outputs) + 1)
         for taken, (way, label) in enumerate(zip(site.exits, labels, strict=True), start=mailbox.FIRST_EXIT):
-            values = b"".join(next(loads) for _ in way.types)
-            parts += [
-                values,
-                code,
-                const("i32", taken),
-                op("i32.eq"),
-                op("br_if", label + 1),
-                op("drop") * len(way.types),
-            ]
+            parts += [self._host.load(type_, mailbox.value(next(slots))) for type_ in way.types]
+            parts += [self._code, const("i32", taken), op("i32.eq"), op("br_if", label + 1)]
+            parts += [op("drop")] * len(way.types)
         return b"".join([*parts, END])
+
+    def _transfer(self, slot: int, local: int, type_: ValueType, is_input: bool) -> bytes:
+        if is_input:
+            return self._host.store(type_, mailbox.value(slot), op("local.get", local))
+        return self._host.load(type_, mailbox.value(slot)) + op("local.set", local)
 
 
 def _is_short(site: Site) -> bytes:

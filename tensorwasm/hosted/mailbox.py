@@ -15,7 +15,7 @@ SHOWN_PAGES = 0  # what `memory.size` gives
 CLOCK, NEXT_SAMPLE = 8, 16  # in instructions, if the module is sampled
 VALUES = 32  # a slot for each of a nest's inputs, and then for each of its results
 SLOT = 16
-SITE_BYTES = 24
+SITE_BYTES = 32
 _SITES = VALUES + SLOT * (MOST_VALUES + 1)
 
 NEVER = 1 << 62  # as a budget
@@ -36,9 +36,14 @@ def entries(site: int) -> int:
     return budget(site) + 8
 
 
+def askings(site: int) -> int:
+    """How often its guard took the slow path. For a guard at an entry, those are the long runs."""
+    return budget(site) + 16
+
+
 def calling_since(scope: int) -> int:
     """The clock when a sampled loop began the call that it is in, or 0. Scopes are numbered apart from sites."""
-    return budget(scope) + 16
+    return budget(scope) + 24
 
 
 def pages(sites: int) -> int:

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..abi import costs, traps
@@ -83,15 +83,14 @@ class Offloader:
     def attach(self, process: Process) -> None:
         self._process = process
         self._callees = Callees(process.module, allows_relaxed=process.settings.exact_nans)
-        self._numbers = {site: number for number, site in enumerate(process.hooked.sites) if site.guard}
-        for site in self._numbers:
-            self._arm(site)
+        for number, site in enumerate(process.hooked.sites):
+            if site.guard:
+                self._arm(number, site)
 
     def _clock(self) -> float:
         return time.perf_counter() - self._time_saved
 
-    def _arm(self, site: Site) -> None:
-        number = self._numbers[site]
+    def _arm(self, number: int, site: Site) -> None:
         nest = self.nests.get(number)
         box, is_retired = self._process.mailbox, self.failure or (nest and nest.is_retired)
         box[mailbox.budget(number)] = mailbox.NEVER if is_retired else min(self.policy.budget(site), mailbox.NEVER)
@@ -99,7 +98,7 @@ class Offloader:
     def begin_call(self, timeout: float | None) -> None:
         self._deadline = None if timeout is None else time.monotonic() + timeout
         for site in self.policy.forgive():
-            self._arm(site)
+            self._arm(self._process.hooked.sites.index(site), site)
 
     def on_guard(self, number: int) -> None:
         site = self._process.hooked.sites[number]
@@ -114,7 +113,12 @@ class Offloader:
             nest.why, nest.is_retired = f"there was no room for it: {error}", True
         except DeviceError as error:
             nest.why = self._give_up(error)
-        self._arm(site)
+        self._arm(number, site)
+
+    def _entries(self, number: int) -> int:
+        """Unless all are counted, a guard at an entry knows only of the long runs."""
+        box, site = self._process.mailbox, self._process.hooked.sites[number]
+        return box[mailbox.entries(number)] or (box[mailbox.askings(number)] if site.guard == "entry" else 0)
 
     def _give_up(self, error: DeviceError) -> str:
         self.failure = f"the device failed: {error}"
@@ -132,7 +136,7 @@ class Offloader:
         threads = _UNLIMITED if nest.in_order else _WARP / 4 if built and built[0].is_deep else 1
         is_cold = not self._backend or self._backend.mirror.is_cold
         cold_bytes = self._process.shown_bytes + len(self._process.hidden) if is_cold else 0
-        arrival = Arrival(site, remaining, box[mailbox.entries(number)], bool(built), threads, cold_bytes)
+        arrival = Arrival(site, remaining, self._entries(number), bool(built), threads, cold_bytes)
         action = self.policy.decide(arrival)
         if action is Action.DEMOTE:
             raise StaysOnCpu(self.policy.why[site] + (f"; {nest.why}" if nest.why else ""))
@@ -158,7 +162,7 @@ class Offloader:
         if len(relations) < len(site.relations) or frame != site.frame:
             if nest.build:
                 nest.build.exception()  # which waits for it
-            nest.site, nest.build = replace(site, relations=tuple(relations), frame=frame), None
+            nest.site, nest.build = site._replace(relations=tuple(relations), frame=frame), None
 
     def _build(self, nest: Nest) -> None:
         assert nest.build
@@ -305,7 +309,7 @@ class Offloader:
         process, counts = self._process, self.counts
         nests, places = [], process.source_map
         for number, site in enumerate(process.hooked.sites):
-            nest, entries = self.nests.get(number) or Nest(site), process.mailbox[mailbox.entries(number)]
+            nest, entries = self.nests.get(number) or Nest(site), self._entries(number)
             if entries:
                 is_settled = nest.device_runs or nest.is_retired or (nest.why and self.policy.guards_all)
                 why = site.reason or (nest.why if is_settled else self.policy.why.get(site, nest.why)) or self.failure

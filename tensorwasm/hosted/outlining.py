@@ -17,10 +17,10 @@ from ..wasm import Module, decoder, writer
 from ..wasm.patches import OffsetMap, Patched, code_section
 from ..wasm.writer import const, op
 from . import mailbox
-from .bodies import CALLS, INDIRECT_CALLS, OPENERS, Body, Construct, locals_in
+from .bodies import CALLS, INDIRECT_CALLS, NUMBERS, OPENERS, Body, Construct, locals_in
 from .expressions import Relation, find_frame
 from .hooking import address_type
-from .sites import CUSTOM_OPS, NUMBERS, Site, obstacle
+from .sites import CUSTOM_OPS, Site, obstacle
 
 EXPORT = "nest"
 ALLOWED, STEPS, _OWN_GLOBALS = range(3)  # see `ops.Checkpoint`

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import bisect
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ..abi import costs, emscripten
 from ..abi.declarations import ValueType
@@ -13,11 +12,10 @@ from ..wasm import Module
 from ..wasm.opcodes import Opcode
 from ..wasm.reader import MemoryArgument
 from ..wasm.writer import EMPTY_BLOCK, op, value_type
-from .bodies import CALLS, INDIRECT_CALLS, OPENERS, Body, Construct, locals_in
+from .bodies import CALLS, INDIRECT_CALLS, NUMBERS, OPENERS, Body, Construct, locals_in
 from .expressions import Count, Expression, Frame, Relation, find_count, find_frame, find_relations
 
 CUSTOM_OPS = "tensorwasm"
-NUMBERS: tuple[ValueType, ...] = ("i32", "i64", "f32", "f64", "v128")
 MOST_VALUES = 200  # that pass each way
 FEWEST_ITERATIONS, FEWEST_ROWS = 64, 4  # with fewer, the paralleliser would not launch
 
@@ -34,8 +32,7 @@ _BULK_MARKS = [op("memory.fill"), op("memory.copy")]
 _HOST_FAMILIES = ("table.", "elem.", "data.", "ref.", "memory.atomic.")
 
 
-@dataclass(frozen=True)
-class Exit:
+class Exit(NamedTuple):
     """A way out of a nest. `label` is the depth of its target, and the nest's own for falling off its end."""
 
     label: int
@@ -43,8 +40,7 @@ class Exit:
     live: int
 
 
-@dataclass(frozen=True)
-class Site:
+class Site(NamedTuple):
     """A loop, or a fill or copy, whose operands are then in three new locals.
 
     A guard at the "header" counts iterations. One at the "entry" looks at the `count` once, so it suits a tight loop.
@@ -59,10 +55,10 @@ class Site:
     is_loop: bool = True
     size: int = 0  # in instructions
     is_flat: bool = False  # it has no inner loop and no call
-    count: Count | None = None
+    count: Count | None = None  # type: ignore[assignment]
     fewest: int = 0  # iterations that must remain by that count, or the guard does nothing
     may_end_early: bool = False  # it has more than one way out, so its count is only a limit
-    inputs: tuple[tuple[int, ValueType], ...] = ()  # locals
+    inputs: tuple[tuple[int, ValueType], ...] = ()  # locals; those that are outputs too come first in both
     outputs: tuple[tuple[int, ValueType], ...] = ()
     exits: tuple[Exit, ...] = ()
     relations: tuple[Relation, ...] = ()
@@ -115,18 +111,17 @@ def _reaches_another_memory(name: str, immediate: object) -> bool:
 def find_sites(body: Body, guards_all: bool) -> Iterator[Site]:
     """In the order of the code. Unless it `guards_all`, it spares the CPU the guards that could seldom pay."""
     body.find_live_locals()
-    frame, branches = find_frame(body), sorted(body.targets)
-    insides = {loop: _within(branches, loop) for loop in body.loops}
-    counts = {loop: find_count(body, loop, _tests(body, loop, inside)) for loop, inside in insides.items()}
-    counted = [loop.start for loop, (is_counted, _) in counts.items() if is_counted]
-    for loop, inside in insides.items():
-        place, (is_counted, count) = (body.index, loop.start, body.instructions[loop.start][0]), counts[loop]
-        is_cheap = loop.end - loop.start >= (_LONG_BODY if _within(body.calls, loop) else _TIGHT_BODY)
-        site: Site | str | None = _reason(body, loop, inside)
+    frame, branches = find_frame(body), list(body.targets)
+    loops = [(loop, _within(branches, loop), _within(body.calls, loop)) for loop in body.loops]
+    counts = [find_count(body, loop, _tests(body, loop, inside)) for loop, inside, _ in loops]
+    counted = [loop.start for loop, (is_counted, _) in zip(body.loops, counts, strict=True) if is_counted]
+    for (loop, inside, calls), (is_counted, count) in zip(loops, counts, strict=True):
+        is_cheap = loop.end - loop.start >= (_LONG_BODY if calls else _TIGHT_BODY)
+        site: Site | str | None = _reason(body, loop, inside, calls)
         if not (site or guards_all or is_counted or is_cheap or _within(counted, loop)):
             site = "it is short, and has no counter"
-        site = site or _loop_site(body, loop, inside, count, frame, guards_all)
-        yield Site(*place, reason=site) if isinstance(site, str) else site
+        site = site or _loop_site(body, loop, inside, not (calls or loop.inner), count, frame, guards_all)
+        yield Site(body.index, loop.start, body.span(loop.start)[0], reason=site) if isinstance(site, str) else site
     if guards_all:
         yield from _bulk_sites(body)
 
@@ -135,7 +130,7 @@ def _within(positions: list[int], loop: Construct) -> list[int]:
     return positions[bisect.bisect(positions, loop.start) : bisect.bisect(positions, loop.end)]
 
 
-def _reason(body: Body, loop: Construct, branches: list[int]) -> str | None:
+def _reason(body: Body, loop: Construct, branches: list[int], calls: list[int]) -> str | None:
     if loop.height > _MOST_HEIGHT or loop.end - loop.start > _MOST_INSTRUCTIONS:
         return "it is too large a nest, so the loops inside it are tried"
     if loop.signature.params or not all(type_ in NUMBERS for type_ in loop.signature.results):
@@ -144,7 +139,6 @@ def _reason(body: Body, loop: Construct, branches: list[int]) -> str | None:
         name = body.instructions[position][1].name
         if name not in ("br", "br_if", "br_table", "return") and _leaves(body, loop, position):
             return f"it is left by {name}"
-    calls = _within(body.calls, loop)
     found = {position: why for position in calls if (why := obstacle(body, position, allows_relaxed=True))}
     if found and not body.reachable(loop, found.__contains__)[1]:
         return f"each iteration {next(iter(found.values()))}"
@@ -161,10 +155,15 @@ def _ways_out(body: Body, loop: Construct, branches: list[int]) -> int:
 
 
 def _loop_site(
-    body: Body, loop: Construct, branches: list[int], count: Count | None, frame: Frame | None, guards_all: bool
+    body: Body,
+    loop: Construct,
+    branches: list[int],
+    is_flat: bool,
+    count: Count | None,
+    frame: Frame | None,
+    guards_all: bool,
 ) -> Site | str:
     size = loop.end - loop.start
-    is_flat = not loop.inner and not _within(body.calls, loop)
     may_end_early = _ways_out(body, loop, branches) > 1
     if may_end_early and is_flat and size < _LONG_BODY and not (count or guards_all):
         return "it is a short search, with no count"
@@ -182,10 +181,11 @@ def _loop_site(
     for way in exits.values():
         needed |= way.live
 
-    inputs = [local for local in locals_in(loop.live & loop.mentioned) if body.local_type(local) in NUMBERS]
-    relations = find_relations(body, loop, [local for local in inputs if not loop.assigned >> local & 1])
-    inputs += [leaf for relation in relations for leaf in relation.value.leaves()]
-    outputs = [local for local in locals_in(loop.assigned & needed) if body.local_type(local) in NUMBERS]
+    inputs, outputs = (mask & body.numbers for mask in (loop.live & loop.mentioned, loop.assigned & needed))
+    relations = find_relations(body, loop, locals_in(inputs & ~loop.assigned))
+    for leaf in (leaf for relation in relations for leaf in relation.value.leaves()):
+        inputs |= 1 << leaf
+    both = body.typed(inputs & outputs)
     site = Site(
         body.index,
         loop.start,
@@ -196,11 +196,11 @@ def _loop_site(
         count=count,
         fewest=fewest,
         may_end_early=may_end_early,
-        inputs=tuple((local, body.local_type(local)) for local in dict.fromkeys(inputs)),
-        outputs=tuple((local, body.local_type(local)) for local in outputs),
+        inputs=both + body.typed(inputs & ~outputs),
+        outputs=both + body.typed(outputs & ~inputs),
         exits=tuple(exits.values()),
         relations=tuple(relations),
-        frame=frame if frame and frame.local in inputs else None,
+        frame=frame if frame and inputs >> frame.local & 1 else None,
     )
     return site if max(len(site.inputs), len(site.result_types)) <= MOST_VALUES else "it uses too many locals"
 
@@ -211,8 +211,8 @@ def _tests(body: Body, loop: Construct, branches: list[int]) -> list[int]:
     for position in branches:
         if body.instructions[position][1].name == "br_if" and body.targets[position][0].depth <= loop.depth + 1:
             tests.append(position)
-    first_if = next((at for at in range(loop.start + 1, min(loop.start + 12, loop.end)) if at in body.constructs), None)
-    return tests if first_if is None or body.constructs[first_if].kind != "if" else [first_if, *tests]
+    first = next(filter(None, map(body.constructs.get, range(loop.start + 1, min(loop.start + 12, loop.end)))), None)
+    return [first.start, *tests] if first and first.kind == "if" else tests
 
 
 def _bulk_sites(body: Body) -> Iterator[Site]:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import os
 import re
+from typing import TYPE_CHECKING
 
 from ..abi.targets import TARGETS, Target
 from ..errors import DeviceError, UsageError
 from ..options import Options
 from .cuda import driver
-from .cuda.device import CudaDevice
-from .device import Device
+
+if TYPE_CHECKING:
+    from .device import Device
 
 _CUDA = re.compile(r"cuda(?::([0-9]{1,6}))?")
 
@@ -72,6 +74,8 @@ def open_device(
         return SimDevice(seed, profile, arch)
     if not resolved.startswith("cuda:"):
         raise UsageError(f"the device {resolved!r} does not run PTX; choose cuda or sim")
+    from .cuda.device import CudaDevice
+
     return CudaDevice(_card(resolved), managed, profile)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator
 
 from ..abi.declarations import (
     ConstantExpression,
@@ -58,7 +58,8 @@ class _Decoder(Reader):
     def __init__(self, binary: bytes) -> None:
         super().__init__(binary, _HEADER_BYTES)
         self.types: list[Signature] = []
-        self.functions: list[Function] = []
+        self.functions: list[tuple[Signature, Import | None]] = []
+        self.bodies: dict[int, tuple[int, int]] = {}  # the start and end of each
         self.tables: list[Table] = []
         self.memories: list[Memory] = []
         self.memory_limits: list[range] = []
@@ -78,12 +79,11 @@ class _Decoder(Reader):
             if section_id in wanted:
                 self.section(section)
             self.position = section.end
-        self.apply_names()
         declarations = Declarations(
-            tuple(self.functions),
+            tuple(self.named_functions()),
             tuple(self.memories),
             tuple(self.tables),
-            tuple(self.globals),
+            tuple(self.named_globals()),
             tuple(self.data),
             tuple(self.elements),
             tuple(self.exports),
@@ -143,9 +143,9 @@ class _Decoder(Reader):
             case _:  # an exception tag
                 self.byte(), self.unsigned()
 
-    def function(self, imported: Import | None = None) -> Function:
+    def function(self, imported: Import | None = None) -> tuple[Signature, Import | None]:
         index = self.unsigned()
-        return Function("", self.types[index] if self.types else Signature((), ()), imported=imported)
+        return self.types[index] if self.types else Signature((), ()), imported
 
     def limits(self) -> tuple[int, int | None, bool, bool]:
         """Minimum, maximum, whether 64-bit and whether shared."""
@@ -193,7 +193,7 @@ class _Decoder(Reader):
     def code(self) -> None:
         for index in range(len(self.functions) - self.unsigned(), len(self.functions)):
             size = self.unsigned()
-            self.functions[index] = changed(self.functions[index], start=self.position, end=self.position + size)
+            self.bodies[index] = self.position, self.position + size
             self.position += size
 
     def custom(self, end: int) -> None:
@@ -208,11 +208,18 @@ class _Decoder(Reader):
                     index = part.unsigned()
                     self.names[kind][index] = part.name()
 
-    def apply_names(self) -> None:
-        exported = {(export.kind, export.index): export.name for export in reversed(self.exports)}
-        for index, function in enumerate(self.functions):
-            name = self.names[_FUNCTION_NAMES].get(index) or exported.get(("function", index))
-            self.functions[index] = changed(function, name=name or f"func[{index}]")
+    def names_of(self, kind: ExternKind, subsection: int) -> dict[int, str]:
+        """What the name section calls each, or else its first export."""
+        exported = {export.index: export.name for export in reversed(self.exports) if export.kind == kind}
+        return exported | {index: name for index, name in self.names[subsection].items() if name}
+
+    def named_functions(self) -> Iterator[Function]:
+        names = self.names_of("function", _FUNCTION_NAMES)
+        for index, (signature, imported) in enumerate(self.functions):
+            start, end = self.bodies.get(index, (0, 0))
+            yield Function(names.get(index) or f"func[{index}]", signature, imported=imported, start=start, end=end)
+
+    def named_globals(self) -> Iterator[Global]:
+        names = self.names_of("global", _GLOBAL_NAMES)
         for index, global_ in enumerate(self.globals):
-            name = self.names[_GLOBAL_NAMES].get(index) or exported.get(("global", index))
-            self.globals[index] = changed(global_, name=name or (global_.imported and global_.imported.name) or None)
+            yield changed(global_, name=names.get(index) or (global_.imported and global_.imported.name) or None)

@@ -22,13 +22,13 @@ _ACTIVE_IN_MEMORY = b"\2"
 def unsigned(value: int) -> bytes:
     if value < 0x80:
         return bytes([value])
-    count = -(-value.bit_length() // 7)
-    return bytes(value >> 7 * i & 0x7F | (0x80 if i < count - 1 else 0) for i in range(count))
+    return bytes([value & 0x7F | 0x80]) + unsigned(value >> 7)
 
 
 def signed(value: int) -> bytes:
-    count = max(value, ~value).bit_length() // 7 + 1
-    return bytes(value >> 7 * i & 0x7F | (0x80 if i < count - 1 else 0) for i in range(count))
+    if -0x40 <= value < 0x40:
+        return bytes([value & 0x7F])
+    return bytes([value & 0x7F | 0x80]) + signed(value >> 7)
 
 
 _ENCODINGS = {
