@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from .limits import Shape
 from .memory import AddressSpace, Mapping
-from .native import library, scheduler
+from .native import scheduler
 from .native.bulk import BULK_SIZE
 from .native.dialect import SLOTS, WORD, Array
 from .native.mbarriers import MBARRIER_SIZE
@@ -183,8 +183,7 @@ class Machine:
                 held.append(mapping := Mapping(launch.layout.size))
                 launch.spare = Block.at(mapping.address)
             elif request == Request.BREATHE or seconds > _BRIEF:
-                library.credit(kernel.routines, seconds)
-                program.optimise_hot(kernel)
+                program.optimise_hot(kernel, seconds)
             if request == Request.DONE:
                 return
 

@@ -7,7 +7,7 @@ is compiled when a thread first enters it, without optimisation, and again with 
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from . import jit
 from .errors import PtxError
@@ -28,14 +28,27 @@ HOT_PER_INSTRUCTION = 150_000
 MAX_OPTIMISED = 4000
 
 
+@dataclass
+class Version:
+    """Host code for a function. A profile has a second, faster one, for a thread that is the last of its warp."""
+
+    unit: Unit
+    is_lone: bool
+    record: Function = field(default_factory=Function)
+    lowered: Lowered | None = None
+    is_optimised: bool = False
+
+
 class Unit:
     """One entry or function."""
 
     def __init__(self, program: Program, definition: Definition) -> None:
         self.definition = definition
         self.signature = definition.parse_signature(program.index.scope)
-        self.record = Function()
-        self.lowered: Lowered | None = None
+        self.versions = Version(self, is_lone=False), Version(self, is_lone=True)
+        self.record = self.versions[False].record
+        self.record.lone = self.versions[True].record
+        self.body: Body | None = None  # for as long as it may be lowered again
         self.plan = Plan()
 
     @functools.cached_property
@@ -50,7 +63,6 @@ class Kernel:
 
     entry: Unit
     units: list[Unit]
-    routines: list[Routine]
     symbols: Array[int]
     instructions: int
     transfer_size: int
@@ -58,21 +70,23 @@ class Kernel:
     local_size: int
     static_shared_size: int  # up to where the dynamic part starts
 
+    @property
+    def versions(self) -> list[Version]:
+        return [version for unit in self.units for version in unit.versions if version.record.code]
+
 
 class Program:
-    def __init__(self, index: Index, profile: bool, *, is_lone: bool = False) -> None:
-        """A lone program is profiled in a faster way, which serves only blocks of one thread."""
-        self._profile, self.is_lone = profile, is_lone
+    def __init__(self, index: Index, profile: bool) -> None:
+        self._profile = profile
         self.index = index
         self.target = self.index.settings["target"]
         self.architecture = int(self.target.removeprefix("sm_").rstrip("af"))
         self._arena = jit.CodeArena()
         self._records: list[Record] = []  # that code in the arena points to
         self._units: dict[str, Unit] = {}
-        self._by_record: dict[int, Unit] = {}
+        self._by_record: dict[int, Version] = {}
         self._kernels: dict[str, Kernel] = {}
         self._symbols: dict[Variable, int] = {}
-        self._bodies: dict[Unit, Body] = {}
 
     def unit(self, name: str, *, is_entry: bool) -> Unit:
         definition = self.index.definitions.get(name)
@@ -80,7 +94,7 @@ class Program:
             raise PtxError(f"the module has no {'entry' if is_entry else 'function'} named {name}")
         if name not in self._units:
             unit = Unit(self, definition)
-            self._by_record[unit.record.address] = unit
+            self._by_record |= {version.record.address: version for version in unit.versions}
             self._units.setdefault(name, unit)
         return self._units[name]
 
@@ -93,24 +107,23 @@ class Program:
 
     # Linking
 
-    def kernel(self, name: str) -> Kernel:
+    def kernel(self, name: str, *, is_lone: bool = False) -> Kernel:
+        """Either version tells what a launch needs, so the one that will run first is lowered."""
         if name not in self._kernels:
-            self._kernels[name] = self._link(self.unit(name, is_entry=True))
+            self._kernels[name] = self._link(self.unit(name, is_entry=True), is_lone and self._profile)
         return self._kernels[name]
 
-    def _link(self, entry: Unit) -> Kernel:
-        depths = self._stack_sizes(entry)
-        parts = [self._lowered(unit) for unit in depths]
+    def _link(self, entry: Unit, is_lone: bool) -> Kernel:
+        depths = self._stack_sizes(entry, is_lone)
+        parts = [self._lowered(unit.versions[is_lone]) for unit in depths]
         addresses, ends = _place([*{variable: None for part in parts for variable in part.variables}])
         table = [0] * len(self._symbols)
         for variable, address in addresses.items():
             table[self._symbols[variable]] = address
-        routines = [scheduler.run, *{routine: None for part in parts for routine in part.routines}]
         library.require([scheduler.run])
         return Kernel(
             entry,
             list(depths),
-            routines + ROUTINES if self._profile and not self.is_lone else routines,
             Array.of(table),
             instructions=sum(part.instructions for part in parts),
             transfer_size=max(part.transfer_size for part in parts),
@@ -119,63 +132,71 @@ class Program:
             static_shared_size=ends["shared"] - SHARED_START,
         )
 
-    def _stack_sizes(self, entry: Unit) -> dict[Unit, int]:
+    def _stack_sizes(self, entry: Unit, is_lone: bool) -> dict[Unit, int]:
         """For each function that the entry reaches, the frames of its deepest chain of calls."""
+
+        def callees(unit: Unit) -> list[Unit]:
+            return [self._units[name] for name in self._lowered(unit.versions[is_lone]).callees]
+
         sizes: dict[Unit, int] = {}
-        path = {entry: iter(self._callees(entry))}
+        path = {entry: iter(callees(entry))}
         while path:
             unit = next(reversed(path))
             callee = next(path[unit], None)
             if callee is None:
                 del path[unit]
-                sizes[unit] = unit.record.frame_size + max((sizes[c] for c in self._callees(unit)), default=0)
+                sizes[unit] = unit.record.frame_size + max((sizes[c] for c in callees(unit)), default=0)
             elif callee in path:
                 raise at_line(callee.definition.line, f"{callee.definition.name} is recursive, which is not supported")
             elif callee not in sizes:
-                path[callee] = iter(self._callees(callee))
+                path[callee] = iter(callees(callee))
         return sizes
 
-    def _callees(self, unit: Unit) -> list[Unit]:
-        return [self._units[name] for name in self._lowered(unit).callees]
+    def _lowered(self, version: Version) -> Lowered:
+        if version.lowered is None:
+            unit = version.unit
+            if unit.body is None:
+                body = unit.definition.parse_body(unit.signature)
+                unit.body, unit.plan = body, plan_segments(body) if self._profile else Plan()
+            version.lowered = self._lower(version, optimise=False)
+            unit.record.frame_size = version.record.frame_size = version.lowered.frame_size
+            if version.lowered.instructions > MAX_OPTIMISED and not self._profile:
+                unit.body = None
+        return version.lowered
 
-    def _lowered(self, unit: Unit) -> Lowered:
-        if unit.lowered is None:
-            body = unit.definition.parse_body(unit.signature)
-            if self._profile:
-                unit.plan = plan_segments(body)
-            lowered = self._lower(unit, body, optimise=False)
-            if lowered.instructions <= MAX_OPTIMISED:
-                self._bodies[unit] = body
-            unit.record.frame_size = lowered.frame_size
-            unit.lowered = lowered
-        return unit.lowered
-
-    def _lower(self, unit: Unit, body: Body, *, optimise: bool) -> Lowered:
-        is_entry = unit.definition.is_entry
-        return lower_function(self, unit.signature, body, unit.plan, is_entry=is_entry, optimise=optimise)
+    def _lower(self, version: Version, *, optimise: bool) -> Lowered:
+        unit = version.unit
+        assert unit.body
+        options = {"is_entry": unit.definition.is_entry, "is_lone": version.is_lone, "optimise": optimise}
+        return lower_function(self, unit.signature, unit.body, unit.plan, **options)
 
     # Compiling
 
     def compile(self, function: Function) -> None:
-        unit = self._by_record[function.address]
-        lowered = self._lowered(unit)
-        self._compile(unit, lowered, optimise=False)
+        version = self._by_record[function.address]
+        lowered = self._lowered(version)
+        self._compile(version, lowered, optimise=False)
         lowered.text = ""
 
-    def optimise_hot(self, kernel: Kernel) -> None:
-        for unit in kernel.units:
-            body = self._bodies.get(unit)
-            if body and unit.record.heat > HOT_BASE + HOT_PER_INSTRUCTION * len(body.instructions):
-                self._compile(unit, self._lower(unit, body, optimise=True), optimise=True)
-                del self._bodies[unit]
+    def optimise_hot(self, kernel: Kernel, seconds: float) -> None:
+        """It has run for so much longer."""
+        routines: list[Routine] = [scheduler.run]
+        for version in kernel.versions:
+            lowered = self._lowered(version)
+            routines += [*lowered.routines, *(ROUTINES if self._profile and not version.is_lone else ())]
+            is_hot = version.record.heat > HOT_BASE + HOT_PER_INSTRUCTION * lowered.instructions
+            if is_hot and not version.is_optimised and lowered.instructions <= MAX_OPTIMISED:
+                self._compile(version, self._lower(version, optimise=True), optimise=True)
+                version.is_optimised = True
+        library.credit(dict.fromkeys(routines), seconds)
 
-    def _compile(self, unit: Unit, lowered: Lowered, *, optimise: bool) -> None:
+    def _compile(self, version: Version, lowered: Lowered, *, optimise: bool) -> None:
         library.require(lowered.routines)
         self._records += lowered.records
         symbol = jit.unique("ptx")
         parts = [*lowered.declarations | DECLARATIONS, f"define i64 @{symbol}{lowered.text}"]
         text = "\n".join(parts + library.inline_definitions(lowered.inlined))
-        (unit.record.code,) = self._arena.compile(text, [symbol], optimise=optimise)
+        (version.record.code,) = self._arena.compile(text, [symbol], optimise=optimise)
 
 
 def _place(variables: list[Variable]) -> tuple[dict[Variable, int], dict[str, int]]:

@@ -43,7 +43,6 @@ class Module:
 
     def __init__(self, simulator: Simulator, index: Index) -> None:
         self._simulator, self._program = simulator, Program(index, simulator._profile)
-        self._lone_program = Program(index, True, is_lone=True) if simulator._profile else self._program
         self.entries = tuple(name for name, found in index.definitions.items() if found.is_entry)
         self.target = index.settings["target"]
 
@@ -53,9 +52,9 @@ class Module:
 
     def launch(self, entry: str, grid: Shape, block: Shape, params: bytes, shared: int = 0) -> LaunchStats:
         """Run an entry to its end, with `shared` bytes of dynamic shared memory."""
-        program, params = self._lone_program if tuple(block) == (1, 1, 1) else self._program, bytes(params)
+        program, params = self._program, bytes(params)
         with self._simulator._lock:
-            kernel = program.kernel(entry)
+            kernel = program.kernel(entry, is_lone=tuple(block) == (1, 1, 1))
             check_launch(kernel, program.architecture, grid, block, params, shared)
             return self._simulator._machine.run(program, kernel, _shape(grid), _shape(block), params, int(shared))
 

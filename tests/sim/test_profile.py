@@ -174,7 +174,7 @@ def test_neither_a_launch_nor_a_fault_leaves_anything_for_the_next():
 
 
 @pytest.mark.parametrize("optimised", [False, True])
-def test_a_block_of_one_thread_is_counted_as_a_replay_would_count_it(optimised, monkeypatch):
+def test_a_thread_that_has_its_warp_to_itself_is_counted_as_a_replay_would_count_it(optimised, monkeypatch):
     """It keeps no log. The loop outlasts the exact counts, a time slice and the L1 cache."""
     top = f"{SHARED} .func f(.reg .b64 %a) {{ .reg .b32 %v; ld.u32 %v, [%a]; st.u32 [%a+4], %v; ret; }}"
     step = """mad.lo.u32 %r1, %r1, 1664525, 1013904223; shr.u32 %r2, %r1, 18; mad.wide.u32 %rd1, %r2, 16, %rd0;
@@ -185,16 +185,20 @@ def test_a_block_of_one_thread_is_counted_as_a_replay_would_count_it(optimised, 
     if optimised:
         monkeypatch.setattr(program, "HOT_BASE", -(10**12))
 
-    def counted(is_logged):
-        sim = Simulator(profile=True)
-        module = sim.load(module_text(f"mov.u32 %r1, %r0; {loop(step, 5000)}", top=top))
-        if is_logged:
-            module._lone_program = module._program
-        module._lone_program.optimise_hot(module._lone_program.kernel("k"))
-        return launch(sim, module, "k", [np.zeros(1 << 16, np.uint32)], grid=2)
+    body = f"""mov.u32 %r1, %ctaid.x; mov.u32 %r2, %tid.x; setp.ne.u32 %p0, %r2, 0; @%p0 bra OTHER;
+        {loop(step, 5000)} barrier.sync 0; ret; OTHER: setp.ne.u64 %p0, %rd1, 0; @%p0 barrier.sync 0;"""
 
-    stats = counted(False)
-    assert stats == counted(True)
+    def counted(threads, other_stays):
+        sim = Simulator(profile=True)
+        module = sim.load(module_text(body, arrays=2, top=top))
+        for _ in range(2):
+            stats = launch(sim, module, "k", [np.zeros(1 << 16, np.uint32), other_stays], grid=2, block=threads)
+            module._program.optimise_hot(kernel := module._program.kernel("k"), 0)
+        return stats, {version.is_lone for version in kernel.versions}
+
+    (stats, logged), (alone, both) = counted(2, True), counted(2, False)
+    assert (logged, both, counted(1, False)[1]) == ({False}, {False, True}, {True})
+    assert stats == alone
     assert all(stats.work.slowest_block) and stats.work.async_bytes and stats.work.atomic_contention
 
 

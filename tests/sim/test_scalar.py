@@ -77,7 +77,7 @@ def evaluate(opcode, kinds, rows, monkeypatch, extra=""):
     module = sim.load(module_text(body, target="sm_90"))
     launch(sim, module, "k", [table], grid=len(rows))
     monkeypatch.setattr(program, "HOT_BASE", -(10**12))
-    module._program.optimise_hot(module._program.kernel("k"))
+    module._program.optimise_hot(module._program.kernel("k"), 0)
     monkeypatch.undo()
     launch(sim, module, "k", [again], grid=len(rows))
     results = [

@@ -15,12 +15,12 @@ from .warpgroup import finish_fences
 
 
 def lower_function(
-    context: Context, signature: Signature, body: Body, plan: Plan, *, is_entry: bool, optimise: bool
+    context: Context, signature: Signature, body: Body, plan: Plan, *, is_entry: bool, is_lone: bool, optimise: bool
 ) -> Lowered:
     """The plan is empty unless the simulator profiles."""
     b = Builder(context, signature, is_entry=is_entry, optimise=optimise)
     if plan.starts:
-        b.recorder = LoneCounter(b) if context.is_lone else Logger(b)
+        b.recorder = LoneCounter(b) if is_lone else Logger(b)
     opening = len(b.lines)
     b.start("start")
     if not is_entry:

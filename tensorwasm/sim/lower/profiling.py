@@ -43,7 +43,7 @@ class Logger(Recorder):
 
 
 class LoneCounter(Recorder):
-    """Counts on the spot, with `native.lone`, for a thread that has its block to itself."""
+    """Counts on the spot, with `native.lone`, for a thread that has its warp to itself."""
 
     def __init__(self, b: Builder) -> None:
         self._b = b

@@ -1,4 +1,4 @@
-"""Profiles a thread that is alone in its block, as serial code is.
+"""Profiles a thread that is alone in its warp: serial code, or a lane that has outlived the others.
 
 It has no lanes to be put together with, so it needs no log: its code calls these routines as it goes. Optimised code
 has them inline, with all that is known of an access folded in. The counts are those that `replay` would give.

@@ -67,7 +67,7 @@ def run_thread(thread: Thread) -> int:
     launch = thread.launch
     while True:
         frame = thread.frame
-        function = frame.function
+        function = frame.function.lone if thread.warp.is_lone else frame.function
         if not function.code:
             launch.uncompiled = function
             return Stop.PAUSE
@@ -97,7 +97,9 @@ def run_warp(launch: Launch, warp: Warp) -> None:
     allowance = SLICE + (draw(launch) & SLICE - 1)
     runnable = warp.ready
     if launch.profile and not warp.holds_logs:
-        invoke(launch.profile.lend_logs[0], launch.profile, warp)
+        warp.is_lone = warp.alive.bit_count() == 1
+        if not warp.is_lone:
+            invoke(launch.profile.lend_logs[0], launch.profile, warp)
     for lane in range(warp.alive.bit_length()):
         warp.threads[lane].limit = warp.threads[lane].count + allowance
     while runnable:
@@ -120,7 +122,7 @@ def run_warp(launch: Launch, warp: Warp) -> None:
                     launch.instructions += thread.count
                     launch.span = max(launch.span, thread.count)
         runnable = release_lanes(warp) if warp.waiting else 0
-    if launch.profile and not launch.cause:
+    if warp.holds_logs and not launch.cause:
         invoke(launch.profile.replay[0], launch.profile, warp, warp.ready)
 
 

@@ -92,6 +92,7 @@ class Function(Record):
     code: int  # zero until compiled
     frame_size: int
     heat: int  # instructions run
+    lone: Function  # the version that counts for itself, with the same frame
 
 
 class Frame(Record):
@@ -219,6 +220,7 @@ class Warp(Record):
     chain: Chain  # the rest is for the profile
     log_set: int  # a bit, for the set that its threads point to
     holds_logs: int
+    is_lone: int  # one lane is left, and all that was logged has been replayed
     level: int  # the farthest that a load of the present round has reached
     instructions: int
 
