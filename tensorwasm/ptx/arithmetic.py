@@ -117,6 +117,13 @@ def _template(kind: str, elem: ElemType, gives_mask: bool, fast_math: bool, capa
     return _spelt_out(template, elem.bits)
 
 
+@functools.cache
+def _mnemonic(kind: str, elem: ElemType, fast_math: bool, capability: int) -> str | None:
+    """Where a scalar op is one instruction on the same operands, with nothing more to see to."""
+    mnemonic, operands = _template(kind, elem, False, fast_math, capability).split(" ", 1)
+    return mnemonic if operands in ("d, a", "d, a, b", "d, a, b, c") and kind not in (*_DIVISIONS, "tanh") else None
+
+
 def _spelt_out(template: str, width: int) -> str:
     for symbol, text in _SYMBOLS[width].items():
         template = template.replace(symbol, text)
@@ -125,6 +132,16 @@ def _spelt_out(template: str, width: int) -> str:
 
 @selects(ops.VecAdd, ops.VecSub, ops.VecMul, ops.VecFma, ops.Unary, ops.Binary, ops.Shift, ops.Compare)
 def _lanewise(code: Code, op: ops.Lanewise, inst: Inst) -> None:
+    unit = code.unit
+    mnemonic = op.lanes == 1 and _mnemonic(op.operation, op.elem, unit.options.fast_math, unit.target.capability)
+    may_wrap = type(op) is ops.Shift and ((count := inst.args[1].bits) is None or count >= op.elem.bits)
+    if mnemonic and not may_wrap:
+        code.op_for(mnemonic, inst)
+    else:
+        _by_template(code, op, inst)
+
+
+def _by_template(code: Code, op: ops.Lanewise, inst: Inst) -> None:
     kind, elem, args = op.operation, op.elem, inst.args
     named: dict[str, Operand] = {}
     if isinstance(op, ops.Shift):  # Wasm wraps the count, and PTX clamps it

@@ -35,6 +35,7 @@ class Unit:
     traps: dict[str, int] = field(default_factory=dict)  # each kind's code
     ambients: dict[str, tuple[str, ...]] = field(default_factory=dict)  # those that each function is passed
     uses_shared: bool = False
+    selected: dict[tuple[object, ...], tuple[str, Rule]] = field(default_factory=dict)  # each op's text and rule
 
 
 class Code:
@@ -71,10 +72,11 @@ class Code:
         self.op(f"mov.{kind}", register := self.scratch(kind), operand)
         return register
 
-    def begin(self, comment: str) -> None:
+    def begin(self, op_text: str, offset: int | None) -> None:
         """Starts the code of an op. Scratch registers hold nothing from here on."""
-        self.lines.append(f"\t// {comment}")
-        self._scratch_in_use = {}
+        self.lines.append(f"\t// {op_text}" if offset is None else f"\t// {op_text} @{hex(offset)}")
+        if self._scratch_in_use:
+            self._scratch_in_use = {}
 
     def scratch(self, kind: str = "b32") -> str:
         number = self._scratch_in_use.get(kind, 0)
@@ -84,8 +86,19 @@ class Code:
         return f"{SCRATCH_PREFIXES[kind]}{number}"
 
     def op(self, mnemonic: str, *operands: Operand | Words) -> None:
-        texts = [operand if type(operand) is str else _spelt(mnemonic[-3:], operand) for operand in operands]
-        self.lines.append(f"\t{mnemonic} {', '.join(texts)};" if texts else f"\t{mnemonic};")
+        line, separator = f"\t{mnemonic}", " "
+        for operand in operands:
+            line = f"{line}{separator}{operand if type(operand) is str else _spelt(mnemonic[-3:], operand)}"
+            separator = ", "
+        self.lines.append(f"{line};")
+
+    def op_for(self, mnemonic: str, inst: Inst) -> None:
+        """One instruction on the result and the operands of `inst`, which are scalar numbers, in their order."""
+        registers = self._registers
+        line = f"\t{mnemonic} {registers[inst.results[0]][0]}"
+        for arg in inst.args:
+            line = f"{line}, {registers[arg][0] if arg.bits is None else _spelt(mnemonic[-3:], arg.bits)}"
+        self.lines.append(f"{line};")
 
     def compute(self, mnemonic: str, *operands: Operand | Words, kind: str = "b32") -> str:
         """One instruction, into a new scratch register."""

@@ -28,9 +28,11 @@ def word_classes(types: Iterable[ValueType]) -> list[str]:
 def _moves(code: Code, edge: Edge) -> dict[str, list[tuple[str, Operand]]]:
     by_class: defaultdict[str, list[tuple[str, Operand]]] = defaultdict(list)
     for param, arg in zip(edge.target.params, edge.args, strict=True):
-        for target, source in zip(code.words(param), code.words(arg), strict=True):
-            if target != source:
-                by_class[shape_of(param.type)[0]].append((str(target), source))
+        if (targets := code.words(param)) != (sources := code.words(arg)):
+            moves = by_class[shape_of(param.type)[0]]
+            for target, source in zip(targets, sources, strict=True):
+                if target != source:
+                    moves.append((str(target), source))
     return by_class
 
 

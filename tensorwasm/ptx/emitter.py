@@ -8,13 +8,13 @@ from ..abi.targets import Target
 from ..analysis.calls import CallGraph
 from ..errors import Unsupported
 from ..ir.cfg import sort_blocks
-from ..ir.core import Function, Module
+from ..ir.core import Function, Inst, Module
 from ..ir.printer import print_op
 from ..ir.types import BITS, V128
 from ..options import Options
 from ..support.records import Record
 from . import arithmetic, conversions, copies, memory, registers, tensor, threads, vectors  # noqa: F401 - rules
-from .code import RULES, SCRATCH_PREFIXES, Code, Unit, address
+from .code import RULES, SCRATCH_PREFIXES, Code, Rule, Unit, address
 from .control import RESULT, RESULT_SLOT, RESULTS, word_classes
 
 
@@ -55,16 +55,22 @@ def _emit_function(unit: Unit, function: Function) -> str:
 
 
 def _emit_body(code: Code) -> None:
-    blocks = code.function.blocks
+    blocks, selected = code.function.blocks, code.unit.selected
     for block, code.next_block in zip(blocks, [*blocks[1:], None], strict=True):
         code.place(code.labels[block])
         for inst in block.insts:
-            op, offset = inst.op, inst.offset
-            code.begin(print_op(op) if offset is None else f"{print_op(op)} @{hex(offset)}")
-            if not (rule := RULES.get(type(op))):
-                function = code.unit.module.declarations.function_at(offset)
-                raise Unsupported(f"{print_op(op)} cannot be used here", function, offset)
+            op = inst.op
+            text, rule = selected.get(op.as_key) or selected.setdefault(op.as_key, _select(code.unit, inst))
+            code.begin(text, inst.offset)
             rule(code, op, inst)
+
+
+def _select(unit: Unit, inst: Inst) -> tuple[str, Rule]:
+    """The text of its op, and the rule that writes it."""
+    op, offset = inst.op, inst.offset
+    if not (rule := RULES.get(type(op))):
+        raise Unsupported(f"{print_op(op)} cannot be used here", unit.module.declarations.function_at(offset), offset)
+    return print_op(op), rule
 
 
 def _entry_head(code: Code, ambients: tuple[str, ...]) -> tuple[str, list[str]]:

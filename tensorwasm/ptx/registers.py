@@ -8,17 +8,18 @@ from __future__ import annotations
 
 import functools
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from ..ir import ops
-from ..ir.cfg import live_in, live_out
+from ..ir.cfg import live_in
 from ..ir.core import Block, Function, Inst, Value
-from ..ir.types import BITS, FragmentType, ValueType
+from ..ir.types import BITS, V128, FragmentType, Type, ValueType
 from ..support.records import Record
 
 PREFIXES = {"pred": "%p", "b32": "%r", "b64": "%rd"}
 _BY_BITS = {1: ("pred", 1), 32: ("b32", 1), 64: ("b64", 1), 128: ("b32", 4)}
+_IN_ONE_REGISTER = frozenset(Type) - {V128}
 
 # These read each register of an operand only for the same register of the result, or are one instruction.
 _IN_PLACE = (ops.Lanewise, ops.Select, ops.BitSelect, ops.ReplaceLane, ops.MatMul)
@@ -37,7 +38,8 @@ class Allocation(Record):
     counts: dict[str, int]  # for each class
 
 
-class _Place(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class _Place:
     kind: str
     mask: int
     names: tuple[str, ...]
@@ -55,19 +57,18 @@ def _place(kind: str, mask: int) -> _Place:
 def allocate(function: Function) -> Allocation:
     """The function's blocks must be in dominance order."""
     allocator = _Allocator(function)
-    live = live_in(function)
     for block in function.blocks:
-        allocator.allocate_block(block, live[block], live_out(block, live))
-    counts = dict.fromkeys(PREFIXES, 0)
-    for kind, mask, _ in set(allocator.places.values()):
-        counts[kind] = max(counts[kind], mask.bit_length())
+        allocator.allocate_block(block)
+    counts = {kind: mask.bit_length() for kind, mask in allocator.used.items()}
     return Allocation({value: place.names for value, place in allocator.places.items()}, counts)
 
 
 class _Allocator:
     def __init__(self, function: Function) -> None:
+        self.live = live_in(function)
         self.places: dict[Value, _Place] = {}
         self.busy = dict.fromkeys(PREFIXES, 0)  # a bit for each register
+        self.used = dict.fromkeys(PREFIXES, 0)  # those that have ever been busy
         # A value that shares its registers with the parameter it is passed to needs no move on the edge.
         self.passed_to: dict[Value, Value] = {}
         self.wishes: dict[Value, _Place] = {}
@@ -76,30 +77,46 @@ class _Allocator:
                 for arg, param in zip(edge.args, edge.target.params, strict=True):
                     self.passed_to.setdefault(arg, param)
 
-    def allocate_block(self, block: Block, at_start: Iterable[Value], at_end: dict[Value, None]) -> None:
+    def allocate_block(self, block: Block) -> None:
+        places = self.places
         busy = self.busy = dict.fromkeys(PREFIXES, 0)
-        for kind, mask, _ in map(self.places.__getitem__, at_start):
-            busy[kind] |= mask
-        deaths, needed = _deaths(block, at_end)
+        for value in self.live[block]:
+            place = places[value]
+            busy[place.kind] |= place.mask
+        last_users = self.last_users(block)
         if block.params:
-            for param in sorted(block.params, key=lambda param: param not in self.wishes):
+            for param in sorted(block.params, key=self.wishes.__contains__, reverse=True):
                 self.assign(param)
-            self.release([param for param in block.params if param not in needed])
-        for inst, dying in zip(block.insts, deaths, strict=True):
+            self.release([param for param in block.params if param not in last_users])
+        for inst in block.insts:
             results = inst.results
-            if len(results) > 1 or (results and shape_of(results[0].type)[1] > 1):
-                self.allocate_wide(inst, dying)
-            else:
-                if dying:
-                    self.release(dying)
-                if results:
-                    self.assign(results[0])
-            if not needed.issuperset(results):
-                self.release([result for result in results if result not in needed])
+            if results and (len(results) > 1 or results[0].type not in _IN_ONE_REGISTER):
+                operands = (arg for arg in dict.fromkeys(inst.args) if arg.bits is None)
+                self.allocate_wide(inst, [arg for arg in operands if last_users[arg] is inst])
+                self.release([result for result in results if result not in last_users])
+                continue
+            for arg in inst.args:
+                if arg.bits is None and last_users[arg] is inst:
+                    place = places[arg]
+                    busy[place.kind] &= ~place.mask
+            if results:
+                self.assign(results[0])
+                if results[0] not in last_users:
+                    self.release(results)
         for edge in block.edges:
             for arg, param in zip(edge.args, edge.target.params, strict=True):
-                if arg in self.places:
-                    self.wishes.setdefault(param, self.places[arg])
+                if arg in places:
+                    self.wishes.setdefault(param, places[arg])
+
+    def last_users(self, block: Block) -> dict[Value, Inst | None]:
+        """For each value that is needed in or after the block. It is None for those that are needed after."""
+        users: dict[Value, Inst | None] = {arg: inst for inst in block.insts for arg in inst.args}
+        for target in {edge.target for edge in block.edges}:
+            users.update(self.live[target])
+        for edge in block.edges:
+            for arg in edge.args:
+                users[arg] = None
+        return users
 
     def allocate_wide(self, inst: Inst, dying: list[Value]) -> None:
         """For results of several registers, which may be written before all operands have been read."""
@@ -127,34 +144,21 @@ class _Allocator:
 
     def assign(self, value: Value) -> None:
         kind, count = shape_of(value.type)
-        busy, place = self.busy[kind], self.wish_of(value)
+        busy = self.busy[kind]
+        place = self.wish_of(value) if value in self.passed_to or value in self.wishes else None
         if not place or place.mask & busy:
-            taken = busy
-            for _ in range(count):
-                taken |= taken + 1  # the lowest that is free
+            taken = busy | busy + 1  # the lowest that is free
+            while count := count - 1:
+                taken |= taken + 1
             place = _place(kind, taken ^ busy)
+            self.used[kind] |= taken
         self.places[value] = place
-        self.busy[kind] |= place.mask
+        self.busy[kind] = busy | place.mask
 
     def release(self, values: list[Value]) -> None:
         for value in values:
-            kind, mask, _ = self.places[value]
-            self.busy[kind] &= ~mask
-
-
-def _deaths(block: Block, at_end: Iterable[Value]) -> tuple[list[list[Value]], set[Value]]:
-    """For each instruction the operands that it is the last to need, and all that is needed in or after the block."""
-    needed, deaths = set(at_end), []
-    for edge in block.edges:
-        needed.update(edge.args)
-    for inst in reversed(block.insts):
-        dying = []
-        for value in inst.args:
-            if value not in needed and value.bits is None:
-                dying.append(value)
-                needed.add(value)
-        deaths.append(dying)
-    return deaths[::-1], needed
+            place = self.places[value]
+            self.busy[place.kind] &= ~place.mask
 
 
 def _sums_of(inst: Inst) -> list[Value]:
@@ -168,6 +172,9 @@ def _sums_of(inst: Inst) -> list[Value]:
 def sequence_moves(moves: Sequence[tuple[str, str | int]], spare: str) -> Iterator[tuple[str, str | int]]:
     """Orders (target, source) moves that are meant to happen at once. `spare` is a register that breaks cycles."""
     pending = {target: source for target, source in moves if target != source}
+    if pending.keys().isdisjoint(pending.values()):  # any order will do
+        yield from reversed(pending.items())
+        return
     readers = Counter(pending.values())
     ready = [target for target in pending if not readers[target]]
     saved = None
