@@ -42,7 +42,8 @@ def postorder(root: Node, needs: Callable[[Node], Iterable[Node]], done: Contain
         elif node not in done and node not in seen:
             seen.add(node)
             pending.append((node, True))
-            pending += [(other, False) for other in needs(node)]
+            for other in needs(node):
+                pending.append((other, False))
 
 
 def closure(start: Iterable[Node], neighbours: Mapping[Node, Iterable[Node]]) -> dict[Node, None]:
@@ -50,9 +51,10 @@ def closure(start: Iterable[Node], neighbours: Mapping[Node, Iterable[Node]]) ->
     found = dict.fromkeys(start)
     pending = list(found)
     while pending:
-        fresh = [value for value in neighbours.get(pending.pop(), ()) if value not in found]
-        found.update(dict.fromkeys(fresh))
-        pending += fresh
+        for node in neighbours.get(pending.pop(), ()):
+            if node not in found:
+                found[node] = None
+                pending.append(node)
     return found
 
 

@@ -41,11 +41,11 @@ class Loop:
         return [block for loop in nest for block in loop.own_blocks]
 
 
-def find_loops(function: Function) -> list[Loop]:
+def find_loops(function: Function, dominators: Dominators | None = None) -> list[Loop]:
     """Every loop, inner ones first. A finished loop is stepped over in one go, so deep nests cost no more."""
     if _only_goes_forward(function):
         return []
-    dominators = Dominators(function)
+    dominators = dominators or Dominators(function)
     incoming = incoming_edges(dominators.preorder)
     loops: dict[Block, Loop] = {}
     enclosing: dict[Block, Block] = {}  # leads to the header of the outermost loop found so far
@@ -59,6 +59,8 @@ def find_loops(function: Function) -> list[Loop]:
         return top
 
     for header in reversed(dominators.preorder):
+        if len(incoming[header]) < 2:
+            continue
         latches = [(source, edge) for source, edge in incoming[header] if dominators.dominates(header, source)]
         if not latches:
             continue

@@ -12,7 +12,7 @@ from ..ir.core import signed
 Monomial = tuple[int, ...]  # the sorted numbers of its unknowns
 ITERATION = 0  # the unknown that counts a parallel loop's iterations
 EXACT = 0  # as a width: no modulus
-_COEFFICIENT = itemgetter(1)  # of a term
+_MONOMIAL, _COEFFICIENT = itemgetter(0), itemgetter(1)  # of a term
 _ONE = (((), 1),)  # as terms
 
 
@@ -41,16 +41,25 @@ class Polynomial:
     def __add__(self, other: Polynomial) -> Polynomial:
         if len(other.terms) == 1 and not other.terms[0][0]:  # most sums only add a number
             return self._plus(other.terms[0][1])
-        return Polynomial.of(self.width, self.terms + other.terms) if other.terms else self
-
-    def _plus(self, number: int) -> Polynomial:
-        rest = self.terms[1:] if self.terms and not self.terms[0][0] else self.terms
-        return Polynomial(self.width, Polynomial.number(self.width, self.constant_term + number).terms + rest)
+        return self._plus_multiple(other, 1) if other.terms else self
 
     def __sub__(self, other: Polynomial) -> Polynomial:
-        if not other.terms:
-            return self
-        return Polynomial.of(self.width, [*self.terms, *[(monomial, -c) for monomial, c in other.terms]])
+        return self._plus_multiple(other, -1) if other.terms else self
+
+    def _plus(self, number: int) -> Polynomial:
+        rest = self.terms
+        if rest and not rest[0][0]:
+            number, rest = number + rest[0][1], rest[1:]
+        number = number % (1 << self.width) if self.width else number
+        return Polynomial(self.width, (((), number), *rest) if number else rest)
+
+    def _plus_multiple(self, other: Polynomial, factor: int) -> Polynomial:
+        totals = dict(self.terms)
+        mask = (1 << self.width) - 1 if self.width else -1
+        for monomial, coefficient in other.terms:
+            if total := (totals.pop(monomial, 0) + factor * coefficient) & mask:
+                totals[monomial] = total
+        return Polynomial(self.width, tuple(sorted(totals.items())))
 
     def __neg__(self) -> Polynomial:
         mask = (1 << self.width) - 1 if self.width else -1
@@ -72,7 +81,10 @@ class Polynomial:
     @property
     def varies(self) -> bool:
         """Whether it has an unknown with a negative number. Those come first, after any constant."""
-        return any(monomial and monomial[0] < 0 for monomial, _ in self.terms[:2])
+        for monomial, _ in self.terms:
+            if monomial:
+                return monomial[0] < 0
+        return False
 
     @cached_property
     def last_unknown(self) -> int:
@@ -127,7 +139,7 @@ class Polynomial:
         return [(monomial, signed(c, self.width) if self.width else c) for monomial, c in self.terms]
 
     def is_within(self, terms: int, degree: int) -> bool:
-        return len(self.terms) <= terms and all(len(monomial) <= degree for monomial, _ in self.terms)
+        return len(self.terms) <= terms and max(map(len, map(_MONOMIAL, self.terms)), default=0) <= degree
 
     def divided(self, divisor: int) -> Polynomial | None:
         if any(coefficient % divisor for _, coefficient in self.signed_terms()):

@@ -31,7 +31,9 @@ def backward_slice(
         elif has_operands:
             insts[inst] = None
         else:
-            pending += [(value, True), *((arg, False) for arg in inst.args)]
+            pending.append((value, True))
+            for arg in inst.args:
+                pending.append((arg, False))
     return list(insts), list(missing)
 
 
@@ -43,11 +45,13 @@ class Scope:
         self.known = known
 
     def __call__(self, value: Value) -> Value:
+        if value.bits is not None or value in self.known:
+            return self.known.get(value, value)
         insts, missing = backward_slice([value], self.known, lambda _: True)
         assert not missing, "the caller has checked that the value can be copied"
         offset = self.b.offset
         for inst in insts:
-            self.b.offset, args = inst.offset, (self.known.get(arg, arg) for arg in inst.args)
+            self.b.offset, args = inst.offset, map(self.known.get, inst.args, inst.args)
             self.known.update(zip(inst.results, self.b.emit_all(inst.op, *args), strict=True))
         self.b.offset = offset
         return self.known.get(value, value)

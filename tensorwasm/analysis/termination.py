@@ -65,7 +65,7 @@ class LoopAnalysis:
         self._ranges = self._evolution.ranges
         self._dominators = Dominators(function)
         self._home = defining_blocks(function.blocks)
-        self.loops = find_loops(function)
+        self.loops = find_loops(function, self._dominators)
         self._sources = {edge: block for block in function.blocks for edge in block.edges}
 
     def irreducible_heads(self) -> list[Block]:

@@ -16,6 +16,10 @@ Operand = Value | int  # a number is a constant of the other operand's type
 
 _OWN_CLASS: dict[str, type[ops.Lanewise]] = {"add": ops.VecAdd, "sub": ops.VecSub, "mul": ops.VecMul, "fma": ops.VecFma}
 
+# An op takes longer to make than its instruction, so the commonest are made once.
+_AND, _OR, _NOT, _JUMP, _BRANCH = ops.Logic("and"), ops.Logic("or"), ops.Logic("not"), ops.Jump(), ops.Branch()
+_select, _convert, _ambient = map(functools.cache, (ops.Select, ops.Convert, ops.Ambient))
+
 
 @functools.cache
 def lanewise(kind: str, elem: ElemType, lanes: int) -> ops.Lanewise:
@@ -58,6 +62,7 @@ class Builder:
 
     def _append(self, inst: Inst) -> list[Value]:
         if (folded := fold(inst)) is not None:
+            inst.results.clear()  # with no cycle, it is freed at once
             return folded
         self.block.insts.append(inst)
         return inst.results
@@ -73,8 +78,7 @@ class Builder:
     def apply(self, kind: str, left: Value, right: Operand) -> Value:
         """Scalar arithmetic, a shift or a comparison, by Wasm's name for it: `apply("lt_u", x, 4)`."""
         op, right_type, result_types = _scalar_op(kind, left.type)
-        inst = Inst(op, (left, as_value(right, right_type)), result_types, self.offset)
-        return self._append(inst)[0]
+        return self._append(Inst(op, (left, as_value(right, right_type)), result_types, self.offset))[0]
 
     def add(self, first: Value, *rest: Operand) -> Value:
         for term in rest:
@@ -88,33 +92,33 @@ class Builder:
         return self.apply("mul", left, right)
 
     def select(self, condition: Value, chosen: Value, otherwise: Operand) -> Value:
-        return self.emit(ops.Select(chosen.type), condition, chosen, as_value(otherwise, chosen.type))
+        return self.emit(_select(chosen.type), condition, chosen, as_value(otherwise, chosen.type))
 
     def all(self, first: Value, *rest: Value) -> Value:
         for condition in rest:
-            first = self.emit(ops.Logic("and"), first, condition)
+            first = self.emit(_AND, first, condition)
         return first
 
     def any(self, first: Value, *rest: Value) -> Value:
         for condition in rest:
-            first = self.emit(ops.Logic("or"), first, condition)
+            first = self.emit(_OR, first, condition)
         return first
 
     def negate(self, condition: Value) -> Value:
-        return self.emit(ops.Logic("not"), condition)
+        return self.emit(_NOT, condition)
 
     def resize(self, value: Value, type: ValueType, signed: bool = False) -> Value:
         """An integer as an i32 or i64."""
         if value.type is type:
             return value
-        return self.emit(ops.Convert(LANES[type][0], LANES[value.type][0], signed and type is I64), value)
+        return self.emit(_convert(LANES[type][0], LANES[value.type][0], signed and type is I64), value)
 
     def bitcast(self, value: Value, type: Type) -> Value:
         assert isinstance(value.type, Type)
         return value if value.type is type else self.emit(ops.Bitcast(type, value.type), value)
 
     def ambient(self, name: str, type: ValueType = I64) -> Value:
-        return self.resize(self.emit(ops.Ambient(name)), type)
+        return self.resize(self.emit(_ambient(name)), type)
 
     def load(self, type: ValueType, pointer: Value, offset: int = 0, space: str = "global") -> Value:
         return self.emit(ops.RawLoad(*LANES[type], offset, space), pointer)
@@ -163,14 +167,14 @@ class Builder:
         self.block = Block()
 
     def jump(self, target: Block, args: Iterable[Value] = ()) -> None:
-        self.end(ops.Jump(), (), [Edge(target, args)])
+        self.end(_JUMP, (), [Edge(target, args)])
 
     def return_(self, *values: Value) -> None:
         self.end(ops.Return(), values)
 
     def leave_if(self, condition: Value, target: Block, args: Iterable[Value] = ()) -> None:
         rest = self.new_block()
-        self.end(ops.Branch(), [condition], [Edge(target, args), Edge(rest)])
+        self.end(_BRANCH, [condition], [Edge(target, args), Edge(rest)])
         self.block = rest
 
     def fall_into(self, target: Block, args: Iterable[Value] = ()) -> list[Value]:
@@ -189,7 +193,7 @@ class Builder:
     @contextmanager
     def when(self, condition: Value) -> Iterator[None]:
         then, after = self.new_block(), self.new_block()
-        self.end(ops.Branch(), [condition], [Edge(then), Edge(after)])
+        self.end(_BRANCH, [condition], [Edge(then), Edge(after)])
         self.block = then
         yield
         self.fall_into(after)
@@ -199,7 +203,7 @@ class Builder:
     ) -> list[Value]:
         """Builds both arms, and gives the values of the one that ran."""
         first, second = self.new_block(), self.new_block()
-        self.end(ops.Branch(), [condition], [Edge(first), Edge(second)])
+        self.end(_BRANCH, [condition], [Edge(first), Edge(second)])
         self.block = first
         values = then()
         after = self.new_block(value.type for value in values)

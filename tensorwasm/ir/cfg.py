@@ -11,16 +11,16 @@ Incoming = dict[Block, list[tuple[Block, Edge]]]
 
 def _depth_first(function: Function) -> tuple[dict[Block, Block], list[Block]]:
     """Each reachable block's parent, in preorder, and the blocks in postorder."""
-    parents = {function.entry: function.entry}
-    postorder = []
+    entry = function.entry
+    parents, postorder = {entry: entry}, []
     # Last edge first, so that in reverse postorder a block is followed by its first successor.
-    stack = [(function.entry, reversed(function.entry.edges))]
+    stack = [(entry, reversed(entry.edges))]
     while stack:
         block, edges = stack[-1]
         for edge in edges:
-            if edge.target not in parents:
-                parents[edge.target] = block
-                stack.append((edge.target, reversed(edge.target.edges)))
+            if (target := edge.target) not in parents:
+                parents[target] = block
+                stack.append((target, reversed(target.insts[-1].edges)))
                 break
         else:
             postorder.append(stack.pop()[0])
@@ -39,7 +39,7 @@ def sort_blocks(function: Function) -> None:
 def incoming_edges(blocks: list[Block]) -> Incoming:
     incoming: Incoming = {block: [] for block in blocks}
     for block in blocks:
-        for edge in block.edges:
+        for edge in block.insts[-1].edges:
             incoming[edge.target].append((block, edge))
     return incoming
 
@@ -53,7 +53,7 @@ class Dominators:
         number = {block: index for index, block in enumerate(blocks)}
         predecessors: list[list[int]] = [[] for _ in blocks]
         for index, block in enumerate(blocks):
-            for edge in block.edges:
+            for edge in block.insts[-1].edges:
                 predecessors[number[edge.target]].append(index)
         immediate = _immediate_dominators([number[parents[block]] for block in blocks], predecessors)
         self.parents = {block: blocks[parent] for block, parent in zip(blocks[1:], immediate[1:], strict=True)}
@@ -64,6 +64,7 @@ class Dominators:
         for index in range(len(blocks) - 1, 0, -1):
             sizes[immediate[index]] += sizes[index]
         self._spans = {function.entry: range(len(blocks))}
+        self.preorder = blocks.copy()
         next_free = [1] * len(blocks)
         for block in postorder[-2::-1]:
             index = number[block]
@@ -71,7 +72,7 @@ class Dominators:
             next_free[immediate[index]] += sizes[index]
             next_free[index] = start + 1
             self._spans[block] = range(start, start + sizes[index])
-        self.preorder = sorted(blocks, key=lambda block: self._spans[block].start)
+            self.preorder[start] = block
         self.reverse_postorder = postorder[::-1]
 
     def dominates(self, above: Block, below: Block) -> bool:
@@ -104,7 +105,7 @@ def post_dominators(function: Function) -> dict[Block, Block | None]:
 def _immediate_dominators(parent: list[int], predecessors: list[list[int]]) -> list[int]:
     count = len(parent)
     semi, best, ancestor, immediate = list(range(count)), list(range(count)), [-1] * count, [0] * count
-    waiting: list[list[int]] = [[] for _ in range(count)]
+    waiting: dict[int, list[int]] = {}
 
     def lowest_semi_above(node: int) -> int:
         path, top = [], node
@@ -120,14 +121,15 @@ def _immediate_dominators(parent: list[int], predecessors: list[list[int]]) -> l
 
     for node in range(count - 1, 0, -1):
         for source in predecessors[node]:
-            semi[node] = min(semi[node], source if source < node else semi[lowest_semi_above(source)])
+            candidate = source if source < node else semi[lowest_semi_above(source)]
+            if candidate < semi[node]:
+                semi[node] = candidate
         if semi[node] == parent[node]:  # as for every block with one predecessor
             immediate[node] = parent[node]
         else:
-            waiting[semi[node]].append(node)
+            waiting.setdefault(semi[node], []).append(node)
         ancestor[node] = parent[node]
-        while waiting[parent[node]]:
-            child = waiting[parent[node]].pop()
+        for child in waiting.pop(parent[node], ()):
             lowest = lowest_semi_above(child)
             immediate[child] = lowest if semi[lowest] < semi[child] else parent[node]
     for node in range(1, count):
@@ -138,7 +140,10 @@ def _immediate_dominators(parent: list[int], predecessors: list[list[int]]) -> l
 
 def defining_blocks(blocks: list[Block]) -> dict[Value, Block]:
     home = {param: block for block in blocks for param in block.params}
-    home |= {result: block for block in blocks for inst in block.insts for result in inst.results}
+    for block in blocks:
+        for inst in block.insts:
+            for result in inst.results:
+                home[result] = block
     return home
 
 
@@ -147,14 +152,19 @@ def live_in(function: Function) -> dict[Block, dict[Value, None]]:
 
     Walks back from each use to the definition, so the cost is the total length of the live ranges.
     """
-    sources = {block: [source for source, _ in edges] for block, edges in incoming_edges(function.blocks).items()}
-    home = defining_blocks(function.blocks)
     live: dict[Block, dict[Value, None]] = {block: {} for block in function.blocks}
+    sources: dict[Block, list[Block]] = {block: [] for block in function.blocks}
     for block in function.blocks:
-        for inst in block.insts:
-            for value in inst.uses():
+        for edge in block.edges:
+            sources[edge.target].append(block)
+    home = defining_blocks(function.blocks)
+    for block in function.blocks[1:]:
+        own = live[block]
+        users: list[Inst | Edge] = [*block.insts, *block.edges]
+        for user in users:
+            for value in user.args:
                 definer = home.get(value, block)
-                if definer is block or value in live[block]:
+                if definer is block or value in own:
                     continue
                 pending = [block]
                 for current in pending:

@@ -144,7 +144,7 @@ class Block:
     __slots__ = ("insts", "params", "termination")
 
     def __init__(self, param_types: Iterable[ValueType] = ()) -> None:
-        self.params = [Value(type) for type in param_types]
+        self.params = list(map(Value, param_types))
         self.insts: list[Inst] = []
         self.termination: Termination | None = None
 
@@ -205,10 +205,10 @@ class Function:
         final = dict(replacements)
         is_untouched = final.keys().isdisjoint
         for block in self.blocks:
-            for users in (block.insts, block.edges):
+            for users in (block.insts, block.insts[-1].edges):
                 for user in users:
                     if not is_untouched(user.args):
-                        user.args = [resolve(final, arg) for arg in user.args]
+                        user.args = resolve_all(final, user.args)
 
 
 def resolve(replacements: dict[Value, Value], value: Value) -> Value:
@@ -219,6 +219,10 @@ def resolve(replacements: dict[Value, Value], value: Value) -> Value:
     while value is not end:
         replacements[value], value = end, replacements[value]
     return end
+
+
+def resolve_all(replacements: dict[Value, Value], values: list[Value]) -> list[Value]:
+    return [resolve(replacements, value) if value in replacements else value for value in values]
 
 
 @dataclass(eq=False, repr=False)

@@ -70,33 +70,50 @@ class Variables:
             elif (home := self._written_in[name]) and name not in self.initial:  # so every path here passes it
                 replacements[placeholder] = self._current[name][home]
             elif len(sources) == 1:
-                replacements[placeholder] = self.read(name, sources[0][0], placeholder.type)
+                replacements[placeholder] = self._read_above(name, sources[0][0], placeholder.type, incoming)
             else:
                 block.params.append(placeholder)
                 for source, edge in sources:
                     edge.args.append(self.read(name, source, placeholder.type))
         remove_trivial_params(function, replacements, incoming)
 
+    def _read_above(self, name: Hashable, block: Block, type: ValueType, incoming: Incoming) -> Value:
+        """Like `read`, but a block with one predecessor needs no placeholder of its own."""
+        values, passed = self._current[name], []
+        while block not in values and len(sources := incoming[block]) == 1:
+            passed.append(block)
+            block = sources[0][0]
+        value = self.read(name, block, type)
+        for block in passed:
+            values[block] = value
+        return value
+
 
 def remove_trivial_params(
     function: Function, replacements: dict[Value, Value], incoming: Incoming | None = None
-) -> bool:
-    """Drops each block parameter that only ever gets one value, applies `replacements`, and says if it dropped any."""
-    incoming = incoming or incoming_edges(function.blocks)
+) -> None:
+    """Drops each block parameter that only ever gets one value, and applies `replacements`."""
+    drop_trivial_params(function, replacements, incoming or incoming_edges(function.blocks))
+    function.substitute(replacements)
+
+
+def drop_trivial_params(function: Function, replacements: dict[Value, Value], incoming: Incoming) -> bool:
+    """Adds their values to `replacements`, for the caller to apply. Says if there were any."""
     before = len(replacements)
     # Most go at first sight. The rest wait for what they depend on.
-    sources: dict[Value, list[Value]] = {}
+    sources: dict[Value, tuple[Value, ...]] = {}
     merging = [block for block in function.blocks[1:] if block.params]
     for block in merging:
-        for param, *values in zip(block.params, *[edge.args for _, edge in incoming[block]], strict=True):
+        for values in zip(block.params, *[edge.args for _, edge in incoming[block]], strict=True):
+            param = values[0]  # as its own source, it counts for nothing
             if param not in replacements and (only := _only_other(param, values, replacements)):
                 replacements[param] = only
             else:
                 sources[param] = values
     dependents: defaultdict[Value, list[Value]] = defaultdict(list)
     for param, values in sources.items():
-        for value in dict.fromkeys(values):
-            dependents[resolve(replacements, value)].append(param)
+        for value in dict.fromkeys(values[1:]):
+            dependents[resolve(replacements, value) if value in replacements else value].append(param)
 
     pending = list(reversed(sources))
     while pending:
@@ -114,11 +131,10 @@ def remove_trivial_params(
     if dropped:
         for block in merging:
             keep_params(block, [param not in replacements for param in block.params], incoming[block])
-    function.substitute(replacements)
     return dropped
 
 
-def _only_other(param: Value, values: list[Value], replacements: dict[Value, Value]) -> Value | None:
+def _only_other(param: Value, values: tuple[Value, ...], replacements: dict[Value, Value]) -> Value | None:
     only = None
     for value in values:
         if value in replacements:

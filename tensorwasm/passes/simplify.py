@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from ..ir import ops
 from ..ir.cfg import Dominators, Incoming, incoming_edges, sort_blocks
-from ..ir.core import Block, Effect, Function, Inst, Value, resolve
+from ..ir.core import Block, Effect, Function, Inst, Value, resolve_all
 from ..ir.folding import fold
-from ..ir.ssa import keep_params, remove_trivial_params
+from ..ir.ssa import drop_trivial_params, keep_params
 from .state import Compilation
 
 # A constant that appears through a block parameter or a folded branch needs another round. Real code needs about three.
@@ -23,14 +23,16 @@ def simplify(function: Function) -> None:
     dominators = Dominators(function)
     function.blocks = dominators.reverse_postorder
     incoming = incoming_edges(function.blocks)
+    replacements: dict[Value, Value] = {}  # each round applies those of the last as it goes
     for _ in range(_MAX_ROUNDS):
-        replacements: dict[Value, Value] = {}
         if folded_branch := _number_values(dominators, replacements):
             dominators = Dominators(function)
             function.blocks = dominators.reverse_postorder
             incoming = incoming_edges(function.blocks)
-        if not remove_trivial_params(function, replacements, incoming) and not folded_branch:
+        if not drop_trivial_params(function, replacements, incoming) and not folded_branch:
             break
+    else:
+        function.substitute(replacements)
     remove_dead_code(function, incoming)
     merge_blocks(function, incoming)
 
@@ -44,10 +46,10 @@ def _number_values(dominators: Dominators, replacements: dict[Value, Value]) -> 
         kept = []
         for inst in block.insts:
             if replacements and not is_untouched(inst.args):
-                inst.args = [resolve(replacements, arg) for arg in inst.args]
+                inst.args = resolve_all(replacements, inst.args)
             results = fold(inst)
-            if results is None and (inst.op.effect is _PURE or type(inst.op) is ops.TrapIf):
-                key = (inst.op.as_key, *inst.args)
+            if results is None and ((op := inst.op).effect is _PURE or type(op) is ops.TrapIf):
+                key = (op.as_key, *inst.args)
                 home, earlier = latest.setdefault(key, (block, inst))
                 if earlier is not inst and dominators.dominates(home, block):
                     results = earlier.results
@@ -56,9 +58,14 @@ def _number_values(dominators: Dominators, replacements: dict[Value, Value]) -> 
             if results is None:
                 kept.append(inst)
             else:
-                replacements.update(zip(inst.results, results, strict=True))
-        block.insts = kept
-        folded_branch |= _fold_branch(kept[-1])
+                for position, result in enumerate(inst.results):
+                    replacements[result] = results[position]
+        block.insts, last = kept, kept[-1]
+        for edge in last.edges:
+            if not is_untouched(edge.args):
+                edge.args = resolve_all(replacements, edge.args)
+        if last.args:
+            folded_branch |= _fold_branch(last)
     return folded_branch
 
 
@@ -86,10 +93,12 @@ def remove_dead_code(function: Function, incoming: Incoming | None = None) -> No
             pending += inst.args
         elif value in position:
             block, index = position[value]
-            pending += [edge.args[index] for _, edge in incoming[block]]
+            for _, edge in incoming[block]:
+                pending.append(edge.args[index])
     for block in function.blocks:
-        block.insts = [inst for inst in block.insts if inst in needed]
-        if block.params and block is not function.entry:
+        if not needed.issuperset(block.insts):
+            block.insts = [inst for inst in block.insts if inst in needed]
+        if not used.issuperset(block.params) and block is not function.entry:
             keep_params(block, [param in used for param in block.params], incoming[block])
 
 

@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from ... import abi
+from ...ir import ops
 from ...ir.builder import Builder
 from ...ir.cfg import live_in, live_out
 from ...ir.core import Function, Inst, Value, constant
 from ...ir.types import BITS, I32, PRED
+
+_TRANSFERS = (ops.Call, ops.HostRequest, ops.Return)
 
 
 class Frame:
@@ -44,7 +47,7 @@ def rewrite_with_frames(
     needs_frame: Callable[[Inst], bool],
     rule: Callable[[Inst, Frame], Sequence[Value] | None],
 ) -> None:
-    """Like `builder.rewrite`, with `rule` called at every instruction. The caller finishes the builder.
+    """Like `builder.rewrite`, with `rule` called at each call, request and return. The caller finishes the builder.
 
     A value that is live across a frame becomes a variable, which `Frame.restore` assigns again.
     """
@@ -66,25 +69,35 @@ def rewrite_with_frames(
         insts, b.block.insts = b.block.insts, []
         define(b.block.params, b.block.params)
         for inst in insts:
-            b.offset, inst.args = inst.offset, current(inst.args)
+            if not crossing.isdisjoint(inst.args):
+                inst.args = current(inst.args)
             for edge in inst.edges:
                 edge.args = current(edge.args)
-            results = rule(inst, Frame(b, live_across[inst]) if inst in live_across else no_frame)
-            if results is None:
-                b.block.insts.append(inst)
-            define(inst.results, inst.results if results is None else results)
+            results = None
+            if isinstance(inst.op, _TRANSFERS):
+                b.offset = inst.offset
+                results = rule(inst, Frame(b, live_across[inst]) if inst in live_across else no_frame)
+            if results is not None:
+                define(inst.results, results)
+                continue
+            b.block.insts.append(inst)
+            if not crossing.isdisjoint(inst.results):
+                define(inst.results, inst.results)
 
 
 def _live_across(function: Function, needs_frame: Callable[[Inst], bool]) -> dict[Inst, list[Value]]:
-    live_at_start = live_in(function)
+    framed = {inst for inst in function.insts() if isinstance(inst.op, _TRANSFERS) and needs_frame(inst)}
+    live_at_start = live_in(function) if framed else {}
     found = {}
     for block in function.blocks:
-        if any(map(needs_frame, block.insts)):
+        if not framed.isdisjoint(block.insts):
             live = live_out(block, live_at_start)
             for inst in reversed(block.insts):
                 for result in inst.results:
                     live.pop(result, None)
-                if needs_frame(inst):
+                if inst in framed:
                     found[inst] = list(live)
-                live.update((value, None) for value in inst.uses() if value.bits is None)
+                for value in inst.uses():
+                    if value.bits is None:
+                        live[value] = None
     return found
