@@ -78,6 +78,26 @@ class Dominators:
     def dominates(self, above: Block, below: Block) -> bool:
         return self._spans[below].start in self._spans[above]
 
+    def positions(self, blocks: Iterable[Block]) -> list[int]:
+        """Where the reachable ones are in `preorder`, in order."""
+        return sorted([self._spans[block].start for block in blocks if block in self._spans])
+
+    def between(self, incoming: Incoming) -> dict[Block, range]:
+        """For each join, positions in `preorder` that include all that can run between it and its immediate dominator.
+
+        Those blocks are below that dominator, and only a cycle leads to the join from any that come after it.
+        """
+        spans, found = self._spans, {}
+        tangled = set()  # each has a child on a cycle with several entries
+        for block, sources in incoming.items():
+            if len(sources) > 1:
+                own, above = spans[block], spans[parent := self.parents[block]]
+                latest = max([spans[source].start for source, _ in sources])
+                found[block] = range(above.start + 1, own.start if latest < own.start else own.stop)
+                if latest >= own.stop:
+                    tangled.add(parent)
+        return found | {block: spans[self.parents[block]][1:] for block in found if self.parents[block] in tangled}
+
     def common_dominator(self, blocks: Iterable[Block]) -> Block:
         """The nearest block that dominates them all."""
         found, *others = blocks

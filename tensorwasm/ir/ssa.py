@@ -1,16 +1,17 @@
 """Turns assignable variables into SSA, after Braun et al. (2013), but with every block sealed at the end.
 
 A read with no write before it in its block gives a placeholder. When the control flow is complete, each placeholder
-becomes the value at the end of its block's only predecessor, or a block parameter.
+becomes the value at the end of its block's immediate dominator, or a block parameter if a write may lie between them.
 """
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Hashable
 from itertools import compress
 
-from .cfg import Incoming, incoming_edges, reverse_postorder, sort_blocks
+from .cfg import Dominators, Incoming, incoming_edges, reverse_postorder
 from .core import Block, Edge, Function, Value, resolve
 from .types import ValueType
 
@@ -21,13 +22,12 @@ class Variables:
     def __init__(self) -> None:
         self.initial: dict[Hashable, Value] = {}
         self._current: defaultdict[Hashable, dict[Block, Value]] = defaultdict(dict)
-        self._written_in: dict[Hashable, Block | None] = {}  # None if in more than one
+        self._written_in: defaultdict[Hashable, set[Block]] = defaultdict(set)
         self._placeholders: list[tuple[Hashable, Block, Value]] = []
 
     def write(self, name: Hashable, block: Block, value: Value) -> None:
         self._current[name][block] = value
-        if self._written_in.setdefault(name, block) is not block:
-            self._written_in[name] = None
+        self._written_in[name].add(block)
 
     def read(self, name: Hashable, block: Block, type: ValueType) -> Value:
         values = self._current[name]
@@ -58,35 +58,46 @@ class Variables:
 
     def finish(self, function: Function, replacements: dict[Value, Value]) -> None:
         """Resolves the placeholders, and applies `replacements` in the same sweep."""
-        sort_blocks(function)
+        dominators = Dominators(function) if self._placeholders else None
+        function.blocks = dominators.reverse_postorder if dominators else reverse_postorder(function)
         incoming = incoming_edges(function.blocks)
-        while self._placeholders:
-            name, block, placeholder = self._placeholders.pop()
-            sources = incoming.get(block)
-            if sources is None:
-                continue
-            if not sources or name not in self._written_in:
-                replacements[placeholder] = self.initial[name]
-            elif (home := self._written_in[name]) and name not in self.initial:  # so every path here passes it
-                replacements[placeholder] = self._current[name][home]
-            elif len(sources) == 1:
-                replacements[placeholder] = self._read_above(name, sources[0][0], placeholder.type, incoming)
-            else:
-                block.params.append(placeholder)
-                for source, edge in sources:
-                    edge.args.append(self.read(name, source, placeholder.type))
+        if dominators:
+            self._resolve(dominators, incoming, replacements)
         remove_trivial_params(function, replacements, incoming)
 
-    def _read_above(self, name: Hashable, block: Block, type: ValueType, incoming: Incoming) -> Value:
-        """Like `read`, but a block with one predecessor needs no placeholder of its own."""
-        values, passed = self._current[name], []
-        while block not in values and len(sources := incoming[block]) == 1:
-            passed.append(block)
-            block = sources[0][0]
-        value = self.read(name, block, type)
-        for block in passed:
-            values[block] = value
-        return value
+    def _resolve(self, dominators: Dominators, incoming: Incoming, replacements: dict[Value, Value]) -> None:
+        parents, between = dominators.parents, dominators.between(incoming)
+        writes = {name: dominators.positions(blocks) for name, blocks in self._written_in.items()}
+
+        def merges(positions: list[int], block: Block) -> bool:
+            span = between[block]
+            return bisect_left(positions, span.start) < bisect_left(positions, span.stop)
+
+        def read_at_end(name: Hashable, block: Block, type: ValueType) -> Value:
+            """The blocks that it passes on the way up need no placeholders of their own."""
+            values, positions, passed = self._current[name], writes[name], []
+            while block not in values and block in parents and not (block in between and merges(positions, block)):
+                passed.append(block)
+                block = parents[block]
+            value = self.read(name, block, type)
+            for block in passed:
+                values[block] = value
+            return value
+
+        while self._placeholders:
+            name, block, placeholder = self._placeholders.pop()
+            if block not in incoming:
+                continue
+            if block not in parents or name not in writes:
+                replacements[placeholder] = self.initial[name]
+            elif len(homes := self._written_in[name]) == 1 and name not in self.initial:  # every path here passes it
+                replacements[placeholder] = self._current[name][next(iter(homes))]
+            elif block in between and merges(writes[name], block):
+                block.params.append(placeholder)
+                for source, edge in incoming[block]:
+                    edge.args.append(read_at_end(name, source, placeholder.type))
+            else:
+                replacements[placeholder] = read_at_end(name, parents[block], placeholder.type)
 
 
 def remove_trivial_params(
