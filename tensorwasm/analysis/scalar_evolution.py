@@ -128,8 +128,12 @@ class ScalarEvolution:
     def _positions(self) -> dict[Value | Block, int]:
         positions: dict[Value | Block, int] = dict.fromkeys(self.function.params, 0)
         for block, position in self._order.items():
-            results = (result for inst in block.insts for result in inst.results)
-            positions.update(dict.fromkeys((block, *block.params, *results), position))
+            positions[block] = position
+            for param in block.params:
+                positions[param] = position
+            for inst in block.insts:
+                for result in inst.results:
+                    positions[result] = position
         return positions
 
     def _solve(
@@ -153,9 +157,10 @@ class ScalarEvolution:
     def _operands(self, value: Value) -> Sequence[Value]:
         if merge := self.merges.get(value):
             return () if merge.back else merge.forward
-        op = value.op
-        is_arithmetic = isinstance(op, ops.Lanewise) and op.operation in _ARITHMETIC
-        return value.args if is_arithmetic or op == _WRAP else ()
+        if not (inst := value.inst):
+            return ()
+        is_followed = inst.op.operation in _ARITHMETIC if isinstance(inst.op, ops.Lanewise) else inst.op == _WRAP
+        return inst.args if is_followed else ()
 
     def _arithmetic(self, value: Value, of: Lookup) -> Polynomial | None:
         """The rules for all but a loop's parameters."""
@@ -164,7 +169,7 @@ class ScalarEvolution:
         if not value.inst:
             merged = set(map(of, operands))
             return merged.pop() if len(merged) == 1 else None
-        if value.op == _WRAP:
+        if isinstance(value.inst.op, ops.Convert):
             return Polynomial.of(32, of(operands[0]).terms)
         return self._binary(value.inst, of)
 

@@ -110,10 +110,10 @@ class Dominators:
 def post_dominators(function: Function) -> dict[Block, Block | None]:
     """For each block, the nearest other that every way to an end goes through, if there is one."""
     reverse = Function("reverse", (), ())
-    mirrors = {block: Block() for block in function.blocks}
+    mirrors, op = {block: Block() for block in function.blocks}, TensorWasmOp()
 
     def lead(source: Block, targets: Iterable[Block]) -> None:
-        source.insts = [Inst(TensorWasmOp(), edges=[Edge(mirrors[target]) for target in targets])]
+        source.insts = [Inst(op, edges=[Edge(mirrors[target]) for target in targets])]
 
     lead(reverse.entry, (block for block in function.blocks if not block.edges))
     for block, sources in incoming_edges(function.blocks).items():

@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
-from itertools import chain
+from itertools import chain, repeat
 from operator import attrgetter
 from typing import Any, ClassVar, Literal, Self, cast
 
@@ -193,7 +193,7 @@ class Function:
 
     def has(self, op_classes: type | tuple[type, ...]) -> bool:
         present = {type(inst.op) for block in self.blocks for inst in block.insts}
-        return any(issubclass(op_class, op_classes) for op_class in present)
+        return any(map(issubclass, present, repeat(op_classes)))
 
     def size(self) -> int:
         return sum(len(block.insts) for block in self.blocks)

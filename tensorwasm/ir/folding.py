@@ -41,6 +41,7 @@ _RIGHT_IDENTITY = {
     "div_s": 1,
     "max_u": 0,
 } | dict.fromkeys(("shl", "shr_s", "shr_u", "rotl", "rotr"), 0)
+_SCALAR_ADD = {elem: ops.VecAdd(elem, 1) for elem in ElemType}
 _OF_EQUALS = {"sub": 0, "xor": 0, "eq": 1, "ne": 0}
 _OPPOSITE = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "gt": "le", "le": "gt"}
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
@@ -115,7 +116,7 @@ def _arithmetic(inst: Inst, op: ops.Lanewise) -> Value | None:
         left, inner = split_constant(left)
         if kind == "sub" or left is not inst.args[0]:
             kind, number = "add", (inner + (number if kind == "add" else -number)) % 2**width
-            inst.op, inst.args = ops.VecAdd(op.elem, 1), [left, constant(left.type, number)]
+            inst.op, inst.args = _SCALAR_ADD[op.elem], [left, constant(left.type, number)]
     if kind in _RIGHT_IDENTITY and number == _RIGHT_IDENTITY[kind] % 2**width:
         return left
     if number == 0 and kind in ("mul", "and"):
@@ -173,7 +174,7 @@ def _convert(inst: Inst, op: ops.Convert) -> Value | None:
         bits = operand.bits % 2**op.source.bits
         return constant(inst.result.type, signed(bits, op.source.bits) if op.signed else bits)
     source = operand.inst
-    if source and op.to.bits == 32 and source.op in _WIDENINGS:
+    if source and op.to.bits == 32 and source.op.as_key in _WIDENINGS:
         return source.args[0]
     return None
 
@@ -198,7 +199,7 @@ def _extract_lane(inst: Inst, op: ops.ExtractLane) -> Value | None:
     return constant(inst.result.type, signed(bits, width) if op.signed else bits)
 
 
-_WIDENINGS = [ops.Convert(ElemType.I64, ElemType.I32, signed) for signed in (False, True)]
+_WIDENINGS = [ops.Convert(ElemType.I64, ElemType.I32, signed).as_key for signed in (False, True)]
 _RULES: dict[type, Callable[[Inst, Any], Value | None]] = {
     **dict.fromkeys((ops.VecAdd, ops.VecSub, ops.VecMul, ops.Binary, ops.Shift, ops.Compare), _arithmetic),
     ops.Logic: _logic,

@@ -121,6 +121,8 @@ def drop_trivial_params(function: Function, replacements: dict[Value, Value], in
                 replacements[param] = only
             else:
                 sources[param] = values
+    if len(replacements) == before:
+        return False
     dependents: defaultdict[Value, list[Value]] = defaultdict(list)
     for param, values in sources.items():
         for value in dict.fromkeys(values[1:]):
@@ -138,11 +140,10 @@ def drop_trivial_params(function: Function, replacements: dict[Value, Value], in
             pending += [*fewer, only] if only in sources else fewer
             more += fewer
             dependents[only] = more
-    dropped = len(replacements) > before
-    if dropped:
-        for block in merging:
+    for block in merging:
+        if not replacements.keys().isdisjoint(block.params):
             keep_params(block, [param not in replacements for param in block.params], incoming[block])
-    return dropped
+    return True
 
 
 def _only_other(param: Value, values: tuple[Value, ...], replacements: dict[Value, Value]) -> Value | None:

@@ -14,7 +14,7 @@ from ..analysis.flows import closure, forward_flows
 from ..analysis.loops import Loop, find_loops
 from ..ir import ops
 from ..ir.builder import Builder, Variable, rewrite
-from ..ir.core import Block, Effect, Function, Inst, TensorWasmOp, Termination, constant
+from ..ir.core import Block, Effect, Function, Inst, Termination, constant
 from ..ir.types import I32, ElemType
 from .state import Compilation
 from .termination import marked_headers
@@ -61,8 +61,9 @@ def add_polls(c: Compilation) -> None:
     graph = CallGraph(c.module)
     in_grid = set(graph.reachable(c.entries("launch", "map", "grid")))
     in_threads = set(graph.reachable(c.entries("launch", "map")))
-    atomic = graph.reaching_op(_is_atomic)  # how the elements of a map can wait on each other
-    cooperating = set(graph.reachable([*filter(may_trap, c.entries("launch")), *atomic.intersection(c.entries("map"))]))
+    atomic = graph.reaching(lambda function: function in in_threads and any(map(_is_atomic, function.insts())))
+    waiting_maps = atomic.intersection(c.entries("map"))  # only by atomics can their elements wait on each other
+    cooperating = set(graph.reachable([*filter(may_trap, c.entries("launch")), *waiting_maps]))
     for function in graph.functions:
         marked = marked_headers(function)
         if function.traits.index is None and not marked:  # the dispatcher of a table may have inlined a user's loop
@@ -106,7 +107,7 @@ def _poll_in(c: Compilation, function: Function, may_spin: dict[Block, bool], at
         if inst in heads:
             pollers[0].tick(may_spin[heads[inst]])
 
-    rewrite(c.module, function, TensorWasmOp, tick, start)
+    rewrite(c.module, function, tuple({type(inst.op) for inst in heads}), tick, start)
 
 
 def _waiting(function: Function, loops: list[Loop]) -> list[Loop]:

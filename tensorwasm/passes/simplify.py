@@ -116,8 +116,8 @@ def merge_blocks(function: Function, incoming: Incoming | None = None) -> None:
         while isinstance(block.insts[-1].op, ops.Jump) and joinable(target := block.edges[0].target):
             block.insts[-1:] = target.insts
             merged.add(target)
-        for edge in block.edges:
-            while joinable(edge.target) and isinstance(edge.target.insts[0].op, ops.Jump):
+        for edge in block.insts[-1].edges:
+            while isinstance(edge.target.insts[0].op, ops.Jump) and joinable(edge.target):
                 merged.add(edge.target)
                 (onward,) = edge.target.edges
                 edge.target, edge.args = onward.target, onward.args

@@ -52,19 +52,19 @@ class Code:
         self.ambients: dict[str, None] = {}  # those that it reads
         self.defined_at: dict[str, int] = {}  # the line that defines an ambient
         self.scratch_counts = dict.fromkeys(SCRATCH_PREFIXES, 0)
-        self._registers = allocation.registers
+        self.registers = allocation.registers
         self._scratch_in_use: dict[str, int] = {}
         self._label_count = 0
 
     def words(self, value: Value) -> Words:
         if value.bits is None:
-            return self._registers[value]
+            return self.registers[value]
         if value.type is V128:
             return tuple(value.bits >> at & 0xFFFF_FFFF for at in range(0, 128, 32))
         return (self.in_register(value.bits, "pred") if value.type is PRED else value.bits,)
 
     def one(self, value: Value) -> Operand:
-        return self._registers[value][0] if value.bits is None else self.words(value)[0]
+        return self.registers[value][0] if value.bits is None else self.words(value)[0]
 
     def in_register(self, operand: Operand, kind: str) -> str:
         if isinstance(operand, str):
@@ -94,7 +94,7 @@ class Code:
 
     def op_for(self, mnemonic: str, inst: Inst) -> None:
         """One instruction on the result and the operands of `inst`, which are scalar numbers, in their order."""
-        registers = self._registers
+        registers = self.registers
         line = f"\t{mnemonic} {registers[inst.results[0]][0]}"
         for arg in inst.args:
             line = f"{line}, {registers[arg][0] if arg.bits is None else _spelt(mnemonic[-3:], arg.bits)}"

@@ -28,11 +28,11 @@ def word_classes(types: Iterable[ValueType]) -> list[str]:
 def _moves(code: Code, edge: Edge) -> dict[str, list[tuple[str, Operand]]]:
     by_class: defaultdict[str, list[tuple[str, Operand]]] = defaultdict(list)
     for param, arg in zip(edge.target.params, edge.args, strict=True):
-        if (targets := code.words(param)) != (sources := code.words(arg)):
+        if (targets := code.registers[param]) != code.registers.get(arg):
             moves = by_class[shape_of(param.type)[0]]
-            for target, source in zip(targets, sources, strict=True):
+            for target, source in zip(targets, code.words(arg), strict=True):
                 if target != source:
-                    moves.append((str(target), source))
+                    moves.append((target, source))
     return by_class
 
 
@@ -46,10 +46,8 @@ def _take(code: Code, edge: Edge, may_fall_through: bool = True) -> None:
 
 
 def _has_moves(code: Code, edge: Edge) -> bool:
-    if not edge.args:
-        return False
-    pairs = zip(edge.target.params, edge.args, strict=True)
-    return any(arg.bits is not None or code.words(param) != code.words(arg) for param, arg in pairs)
+    registers_of = code.registers.get  # a constant has none
+    return bool(edge.args) and list(map(registers_of, edge.args)) != list(map(registers_of, edge.target.params))
 
 
 def _label_for(code: Code, edge: Edge) -> str:

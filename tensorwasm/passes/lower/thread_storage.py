@@ -36,7 +36,7 @@ def _block_size(b: Builder) -> Value:
 
 
 def set_up_threads(c: Compilation) -> None:
-    graph = CallGraph(c.module)
+    graph = CallGraph(c.module, c.entries("launch", "map"))
     using_globals = graph.reaching_op(is_private_global)
     globals_bytes = dict.fromkeys(using_globals, abi.SLOT * len(c.private_globals))
     for entry in c.entries("launch", "map"):
