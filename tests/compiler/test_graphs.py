@@ -6,8 +6,10 @@ import pytest
 
 from tensorwasm.analysis.loops import find_loops
 from tensorwasm.ir import Module, ops, verify
+from tensorwasm.ir.builder import Builder, Variable
 from tensorwasm.ir.cfg import Dominators, live_in, reverse_postorder
-from tensorwasm.ir.core import Block, Edge, Function, Inst
+from tensorwasm.ir.core import Block, Edge, Function, Inst, constant
+from tensorwasm.ir.types import I32, I64
 
 from .graphs import dominators, random_function, reachable, successors
 
@@ -45,6 +47,32 @@ def test_liveness(functions):
                     if users & reachable([block], avoiding=home):
                         expected[block].add(value)
         assert {block: set(values) for block, values in live_in(function).items()} == expected
+
+
+def test_a_variable_reads_what_was_last_written_on_any_path():
+    for rng in map(Random, range(2000)):
+        b = Builder(Module(), Function("f", [I32, I64], []))
+        (choice, pointer), variable = b.function.params, Variable(b, constant(I32, 0))
+        targets = [b.new_block() for _ in range(rng.randint(2, 12))]
+        reads, writes = {}, {b.function.entry: variable.get()}
+        for number, block in enumerate(b.function.blocks):
+            b.block = block
+            if number and rng.random() < 0.4:
+                b.store(variable.get(), pointer)
+                reads[b.block] = b.block.insts[-1]
+            if rng.random() < 0.25:
+                writes[b.block] = constant(I32, number)
+                variable.set(writes[b.block])
+            onward = targets[number : number + 2] or targets
+            chosen = (rng.choice(targets if rng.random() < 0.4 else onward) for _ in range(rng.randint(1, 2)))
+            b.end(ops.Switch(), [choice], [Edge(target) for target in chosen])
+        block, held, last = b.finish().entry, {}, None
+        for _ in range(60):
+            if block in reads:
+                assert held.get(read := reads[block].args[1], read) is last
+            last, edge = writes.get(block, last), rng.choice(block.edges)
+            held |= {param: held.get(arg, arg) for param, arg in zip(edge.target.params, edge.args, strict=True)}
+            block = edge.target
 
 
 def natural_loops(function):
