@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..ir import ops
-from ..ir.cfg import Dominators, Incoming, incoming_edges, sort_blocks
+from ..ir.cfg import Dominators, Incoming, incoming_edges
 from ..ir.core import Block, Effect, Function, Inst, Value, resolve_all
 from ..ir.folding import fold
 from ..ir.ssa import drop_trivial_params, keep_params
@@ -103,7 +103,7 @@ def remove_dead_code(function: Function, incoming: Incoming | None = None) -> No
 
 
 def merge_blocks(function: Function, incoming: Incoming | None = None) -> None:
-    """Joins a block to its only predecessor, where that jumps to it or it is only a jump."""
+    """Joins a block to its only predecessor, where that jumps to it or it is only a jump. The rest keep their order."""
     incoming = incoming or incoming_edges(function.blocks)
     merged: set[Block] = set()
 
@@ -121,5 +121,4 @@ def merge_blocks(function: Function, incoming: Incoming | None = None) -> None:
                 merged.add(edge.target)
                 (onward,) = edge.target.edges
                 edge.target, edge.args = onward.target, onward.args
-    if merged:
-        sort_blocks(function)
+    function.blocks = [block for block in function.blocks if block not in merged]

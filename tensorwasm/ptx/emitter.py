@@ -7,7 +7,6 @@ from ..abi.limits import PARAMETER_BYTES
 from ..abi.targets import Target
 from ..analysis.calls import CallGraph
 from ..errors import Unsupported
-from ..ir.cfg import sort_blocks
 from ..ir.core import Function, Inst, Module
 from ..ir.printer import print_op
 from ..ir.types import BITS, V128
@@ -25,7 +24,7 @@ class Emitted(Record):
 
 
 def emit_module(module: Module, options: Options) -> Emitted:
-    """The passes have run: nothing recurses, and every op is one that has a rule."""
+    """The passes have run: nothing recurses, the blocks are sorted, and every op is one that has a rule."""
     target = Target.of(options.arch)
     if target.has_warpgroups:
         from . import hopper  # noqa: F401 - rules that no other target should wait to import
@@ -38,7 +37,6 @@ def emit_module(module: Module, options: Options) -> Emitted:
 
 
 def _emit_function(unit: Unit, function: Function) -> str:
-    sort_blocks(function)
     allocation = registers.allocate(function)
     code = Code(unit, function, allocation)
     _emit_body(code)
