@@ -92,10 +92,11 @@ def forward_flows(
 ) -> dict[Value, list[Value]]:
     """For each value, the block parameters that it is passed to, and the results computed from it."""
     flows: defaultdict[Value, list[Value]] = defaultdict(list)
-    for inst in (inst for block in blocks or function.blocks for inst in block.insts):
-        for arg in inst.args if passes_on(inst) else ():
-            flows[arg] += inst.results
-        for edge in inst.edges:
+    for block in blocks or function.blocks:
+        for inst in block.insts:
+            for arg in inst.args if passes_on(inst) else ():
+                flows[arg] += inst.results
+        for edge in block.edges:
             for arg, param in zip(edge.args, edge.target.params, strict=True):
                 flows[arg].append(param)
     return dict(flows)

@@ -12,7 +12,7 @@ from ..ir.core import signed
 Monomial = tuple[int, ...]  # the sorted numbers of its unknowns
 ITERATION = 0  # the unknown that counts a parallel loop's iterations
 EXACT = 0  # as a width: no modulus
-_MONOMIAL, _COEFFICIENT = itemgetter(0), itemgetter(1)  # of a term
+_COEFFICIENT = itemgetter(1)  # of a term
 _ONE = (((), 1),)  # as terms
 
 
@@ -31,7 +31,7 @@ class Polynomial:
 
     @staticmethod
     def number(width: int, value: int) -> Polynomial:
-        value = value % 2**width if width else value
+        value = value % (1 << width) if width else value
         return Polynomial(width, (((), value),) if value else ())
 
     @staticmethod
@@ -71,7 +71,7 @@ class Polynomial:
         if len(other.terms) == 1 and not other.terms[0][0]:  # the terms stay in order
             mask, factor = (1 << self.width) - 1 if self.width else -1, other.terms[0][1]
             return Polynomial(self.width, tuple([(m, c * factor & mask) for m, c in self.terms if c * factor & mask]))
-        products = ((tuple(sorted(m + n)), a * b) for m, a in self.terms for n, b in other.terms)
+        products = [(tuple(sorted(m + n)), a * b) for m, a in self.terms for n, b in other.terms]
         return Polynomial.of(self.width, products)
 
     @property
@@ -133,13 +133,16 @@ class Polynomial:
 
     @property
     def step(self) -> Polynomial:
-        return Polynomial.of(self.width, ((m[1:], c) for m, c in self.terms if ITERATION in m))
+        return Polynomial.of(self.width, [(m[1:], c) for m, c in self.terms if ITERATION in m])
 
     def signed_terms(self) -> list[tuple[Monomial, int]]:
         return [(monomial, signed(c, self.width) if self.width else c) for monomial, c in self.terms]
 
     def is_within(self, terms: int, degree: int) -> bool:
-        return len(self.terms) <= terms and max(map(len, map(_MONOMIAL, self.terms)), default=0) <= degree
+        for monomial, _ in self.terms:
+            if len(monomial) > degree:
+                return False
+        return len(self.terms) <= terms
 
     def divided(self, divisor: int) -> Polynomial | None:
         if any(coefficient % divisor for _, coefficient in self.signed_terms()):

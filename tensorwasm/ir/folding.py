@@ -115,9 +115,9 @@ def _arithmetic(inst: Inst, op: ops.Lanewise) -> Value | None:
     if kind in ("add", "sub"):
         left, inner = split_constant(left)
         if kind == "sub" or left is not inst.args[0]:
-            kind, number = "add", (inner + (number if kind == "add" else -number)) % 2**width
+            kind, number = "add", (inner + (number if kind == "add" else -number)) % (1 << width)
             inst.op, inst.args = _SCALAR_ADD[op.elem], [left, constant(left.type, number)]
-    if kind in _RIGHT_IDENTITY and number == _RIGHT_IDENTITY[kind] % 2**width:
+    if kind in _RIGHT_IDENTITY and number == _RIGHT_IDENTITY[kind] % (1 << width):
         return left
     if number == 0 and kind in ("mul", "and"):
         return right

@@ -12,6 +12,7 @@ Neither finding changes the code.
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -147,21 +148,20 @@ class _Flow:
 
     def _evaluate(self, value: Value, offsets_of: Callable[[Value], Offsets]) -> Offsets:
         """A vector of indices has the remainders of all its words."""
-        match value:
-            case Value(bits=int(bits)):
-                lanes = 4 if value.type is V128 else 1
-                return Offsets((bits >> 32 * lane) % _PERIOD for lane in range(lanes))
-            case Value(ops.Splat(elem=ElemType.I32) | ops.ExtractLane(elem=ElemType.I32), [source]):
+        if value.bits is not None:
+            return Offsets((value.bits >> 32 * lane) % _PERIOD for lane in range(4 if value.type is V128 else 1))
+        match value.op, value.args:
+            case ops.Splat(elem=ElemType.I32) | ops.ExtractLane(elem=ElemType.I32), [source]:
                 return offsets_of(source)
-            case Value(ops.VecAdd(), [left, right]):
+            case ops.VecAdd(), [left, right]:
                 return _sums(offsets_of(left), offsets_of(right))
-            case Value(ops.VecSub(), [left, right]):
+            case ops.VecSub(), [left, right]:
                 return _sums(offsets_of(left), offsets_of(right), sign=-1)
-            case Value(ops.VecMul(), [left, right]):
+            case ops.VecMul(), [left, right]:
                 return Offsets(a * b % _PERIOD for a in offsets_of(left) for b in offsets_of(right))
-            case Value(ops.Shift(kind="shl", elem=elem), [left, Value(bits=int(bits))]):
+            case ops.Shift(kind="shl", elem=elem), [left, Value(bits=int(bits))]:
                 return Offsets((a << bits % elem.bits) % _PERIOD for a in offsets_of(left))
-            case Value(ops.Binary(kind="and" | "or" as kind), [left, right]):
+            case ops.Binary(kind="and" | "or" as kind), [left, right]:
                 combine = operator.and_ if kind == "and" else operator.or_
                 return Offsets(combine(a, b) for a in offsets_of(left) for b in offsets_of(right))
         return Offsets().union(*map(offsets_of, self.sources[value])) if value in self.sources else _ANY
@@ -178,7 +178,8 @@ def _is_reload(store: Inst, load: Inst) -> bool:
     return load.result.type is store.args[1].type and load.op.size == store.op.size
 
 
-def _sums(left: Iterable[int], right: Iterable[int], sign: int = 1) -> Offsets:
+@functools.lru_cache(maxsize=1024)  # few sets occur
+def _sums(left: Offsets, right: Offsets, sign: int = 1) -> Offsets:
     return Offsets((a + sign * b) % _PERIOD for b in right for a in left)
 
 
@@ -294,7 +295,7 @@ class _Pointer:
         for (inst, position), offsets in self._reached.items():
             for type_, within in _types(self._flow, inst, position):
                 is_stored = not _only_reads(inst.op, position)
-                found[type_, is_stored] |= _sums(offsets, within)
+                found[type_, is_stored] |= _sums(offsets, Offsets(within))
         return tuple(Access(type_, tuple(sorted(at)), is_stored) for (type_, is_stored), at in sorted(found.items()))
 
 

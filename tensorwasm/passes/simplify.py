@@ -51,7 +51,7 @@ def _number_values(dominators: Dominators, replacements: dict[Value, Value]) -> 
             if results is None and ((op := inst.op).effect is _PURE or type(op) is ops.TrapIf):
                 key = (op.as_key, *inst.args)
                 home, earlier = latest.setdefault(key, (block, inst))
-                if earlier is not inst and dominators.dominates(home, block):
+                if earlier is not inst and (home is block or dominators.dominates(home, block)):
                     results = earlier.results
                 elif earlier is not inst:
                     latest[key] = block, inst

@@ -24,6 +24,11 @@ _BETWEEN_FLOATS = {
 }
 
 
+def _between_integers(op: ops.Convert) -> str:
+    sign = "s" if op.signed else "u"
+    return f"cvt.{sign}{op.to.bits}.{sign}{op.source.bits}"
+
+
 def _template(op: ops.Convert) -> str:
     to, source, sign = op.to, op.source, "s" if op.signed else "u"
     if to.is_float and source.is_float:
@@ -31,7 +36,7 @@ def _template(op: ops.Convert) -> str:
     if to.is_float:
         return f"cvt.rn.{to}.{sign}{source.bits} d, a"
     if not source.is_float:
-        return f"cvt.{sign}{to.bits}.{sign}{source.bits} d, a"
+        return f"{_between_integers(op)} d, a"
     truncate = f"cvt.rzi.{sign}{to.bits}.{source}"
     if to.bits == source.bits == 32:
         return f"{truncate} d, a"
@@ -41,6 +46,9 @@ def _template(op: ops.Convert) -> str:
 
 @selects(ops.Convert)
 def _convert(code: Code, op: ops.Convert, inst: Inst) -> None:
+    if op.lanes == 1 and not (op.to.is_float or op.source.is_float):
+        code.op_for(_between_integers(op), inst)
+        return
     result, operand = code.words(inst.result), code.words(inst.args[0])
     if op.lanes == 1:
         code.run(_template(op), d=result[0], a=operand[0])
