@@ -14,6 +14,10 @@ TIMEOUT = "timeout"  # nanoseconds that this launch may take
 PRODUCT = "product"  # pointer to the temporary matrix of a recognised matmul
 MARKS, MARKS_LOW, MARKS_HIGH = "marks", "marks_low", "marks_high"  # a shadow array, and the addresses that it covers
 IS_MARKING = "is_marking"  # whether the shadow-array test is to follow the stores, or else the loads
+MARKS_LATEST = "marks_latest"  # whether the latest iteration's mark is to stay, or else the earliest's
+FIRST_ROW = "first_row"  # of a launch that runs only some of a loop's iterations
+PROGRESS = "progress"  # pointer to a wavefront's words: how many warps have started, then how far each has come
+IS_CHECKED = "is_checked"  # whether a wavefront is to test the order of its accesses
 STORED_PAGES = "stored_pages"  # pointer to a byte for each page of memory 0, which an offloaded nest sets as it stores
 FIRST_BLOCK = "first_block"  # where a kernel with scratch runs in waves: this wave's first block, x counted first
 GRID_DIMS = ("grid_dim_x", "grid_dim_y", "grid_dim_z")  # and the whole grid
@@ -38,6 +42,15 @@ def argument(position: int) -> str:
     return f"argument{position}"
 
 
+def temporary(number: int) -> str:
+    return f"temporary{number}"
+
+
+def watched(number: int) -> tuple[str, str, str]:
+    """For a range that a wavefront may store to: its address, its size, and a pointer to its stamps."""
+    return f"watched{number}", f"watched{number}_size", f"watched{number}_stamps"
+
+
 def memory_size(index: int) -> str:
     return f"memory{index}_size"
 
@@ -60,6 +73,7 @@ GRID_THREADS = 256  # in each block of a map or a parallel loop
 SHARED_ALIGNMENT = 128  # of each area: enough for a fragment, and it starts in the first bank
 TENSOR_MAP_BYTES = 128
 STORED_PAGE_BYTES = 4096  # a store is noted at its first byte, so it may reach a SLOT into the next page
+STAMP_BYTES = 8  # of a wavefront
 SLOT = 16  # bytes for a value of any type
 
 # The head of the context record, in 32-bit words.
@@ -74,6 +88,7 @@ MAILBOX = 48  # a slot for each result, or for each argument of the request
 MIN_MAILBOX_SLOTS = 64
 
 CARRIED, OUT_OF_BOUNDS, OVERLAP, RARE_PATH, UNMEASURED, NOT_A_MATMUL, FALLBACK_REASONS = range(7)
+NO_ROOM, LARGE_SCRATCH, NOT_A_WAVEFRONT = range(FALLBACK_REASONS, FALLBACK_REASONS + 3)  # only the host finds these
 # The kernels of a parallel loop: every access aligned, vectors aligned to words, or neither. A guard that asks for
 # INSPECT_FIRST leaves the choice to the host's test. These are also places among the entries of the loop's request.
 ALIGNED, IN_WORDS, UNALIGNED, INSPECT_FIRST, MATMUL_CHECK = range(5)
@@ -84,6 +99,7 @@ TOTALS = MAILBOX + SLOT * MIN_MAILBOX_SLOTS  # of reductions
 TOTALS_BYTES = 1024
 INSPECTOR = TOTALS + TOTALS_BYTES  # its totals, then the fields of each access group
 FIRST_CONFLICT = INSPECTOR  # after a shadow-array test: the complement, in 32 bits, of that iteration's number
+PARTIAL_MARK = 1 << 32  # in its place, if the latest marks are to be kept and they do not tell all
 INSPECTOR_GROUPS = 96
 INSPECTOR_TOTALS = (
     *("side_exit", "misaligned", "misaligned_words", "longest", "work"),  # an inspector counts the first from the end
@@ -109,6 +125,11 @@ MOST_FRAME_BYTES = 4096  # of a thread's copy and its own table, since the drive
 # A slot for each warp of a loop that looks for its best element.
 ARGMAX_SLOTS = INSPECTOR + 8 * (len(INSPECTOR_TOTALS) + INSPECTOR_GROUPS * len(INSPECTOR_FIELDS))
 ARGMAX_SLOTS_BYTES = 48 << 10
+
+
+def temporary_length(iterations: int) -> int:
+    """Enough for the value after the last iteration, and for every level of a scan in whole warps."""
+    return iterations + iterations // 31 + 9 * 32
 
 
 def frame_table_bytes(grains: int) -> int:

@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 from ..support.records import Record
 from .host_programs import HostProgram
+
+EARLY = -100  # the phase of a load that a stage makes, before anything is stored
+StageKind = Literal["map", "scan", "ordered"]
 
 
 class GroupRules(Record):
@@ -17,6 +22,13 @@ class GroupRules(Record):
     histogram: str = ""  # groups with the same one are atomic updates that commute
     is_shadowed: bool = False  # the shadow-array test follows it
     is_isolated_if_shadowed: bool = False
+    is_promoted: bool = False  # the loop keeps it in registers, or each iteration has a copy
+    is_private: bool = False  # the second
+    # In a distributed loop. Within an iteration, one group may come before another if its `since` is below that one's
+    # `until`.
+    phase: int = 0
+    since: int = 0
+    until: int = 0
 
 
 class BoundedGroup(Record):
@@ -50,6 +62,8 @@ class ShadowTest(Record):
     grain: int  # bytes for each mark
     is_repeatable: bool
     uses_warps: bool = False
+    rank_bits: int = 0  # of a mark, for the place of an access within its iteration
+    last_writer: int | None = None  # the entry of a kernel that stores only where the marks say that it comes last
 
 
 class Inspection(Record):
@@ -80,13 +94,26 @@ class NestMatmul(Record):
     closed_form: ClosedForm | None = None
 
 
+class StageLaunch(Record):
+    """What runs before the test of a distributed loop. A scan has three entries from `entry` on, and the others one."""
+
+    kind: StageKind
+    entry: int
+
+
+class WavefrontLaunch(Record):
+    grain: int  # bytes for each stamp
+    ranges: int  # how many it can watch
+    is_repeatable: bool  # the same arguments give the same accesses, so once is enough to check them
+
+
 class LoopLaunch(Record):
     """How to launch a parallel loop. If its guard leaves the test to the host, the closed form is tried first."""
 
-    batch: int  # if not 0, its threads stride over the iterations, and each should get at least so many
-    warp_trips: int  # if not 0, a warp can share one iteration, and should if an inner loop is this long
-    inner_loops_parallel: bool  # if it is declined, each loop inside it asks for itself
-    has_rare_paths: bool  # a side exit may be neither an exit of the loop nor a trap
+    batch: int = 0  # if not 0, its threads stride over the iterations, and each should get at least so many
+    warp_trips: int = 0  # if not 0, a warp can share one iteration, and should if an inner loop is this long
+    inner_loops_parallel: bool = False  # if it is declined, each loop inside it asks for itself
+    has_rare_paths: bool = False  # a side exit may be neither an exit of the loop nor a trap
     closed_form: ClosedForm | None = None
     inspector: Inspection | None = None
     unroll_factor: int = 1  # each iteration is re-rolled into so many
@@ -94,3 +121,10 @@ class LoopLaunch(Record):
     totals: bytes = b""  # what the accumulators of its reductions start as
     most_threads: int | None = None
     coarsening: int = 1  # each thread runs so many iterations
+    temporaries: tuple[int, ...] = ()  # the size of an element of each
+    stages: tuple[StageLaunch, ...] = ()
+    parts: tuple[int, ...] = ()  # the entries that run between the test and the loop's own kernel
+    is_split: bool = False  # its kernels start at FIRST_ROW
+    is_whole: bool = False  # all of its iterations must run, or none
+    has_heap_scratch: bool = False  # an access beyond the private copy is a side exit
+    wavefront: WavefrontLaunch | None = None

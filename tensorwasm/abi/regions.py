@@ -70,12 +70,30 @@ def _bounds(base: int, width: int, dimensions: Iterable[Dimension]) -> tuple[int
 def relate(one: Region, other: Region) -> Relation:
     """Exact if both have the same outer dimensions and the search ends in time. Otherwise it may say too much."""
     if one.outer != other.outer:
-        return Relation.UNKNOWN if overlap(one, other) else Relation.DISJOINT
+        return _by_bounds(one, other) if overlap(one, other) else Relation.DISJOINT
     found = Relation.DISJOINT
     if not one.is_empty and not other.is_empty:
         for direction, distances in _directions(one.outer):
             if direction not in found and _meet(one, other, [*distances, *_inner_terms(one, other)], _MOST_STEPS):
                 found |= direction
+    return found
+
+
+def _by_bounds(one: Region, other: Region) -> Relation:
+    """Banerjee's test for one loop: a direction is out if at all its corners the one lies on the same side."""
+    if len(one.outer) != 1 or len(other.outer) != 1 or one.outer[0][1] != other.outer[0][1]:
+        return Relation.UNKNOWN
+    ((step, count),), ((other_step, _),), last = one.outer, other.outer, one.outer[0][1] - 1
+    (low, high), (other_low, other_high) = one.first_bounds(), other.first_bounds()
+    corners = {Relation.SAME_ITERATION: [(0, 0), (last, last)]}
+    if count > 1:
+        corners[Relation.FORWARD] = [(0, 1), (0, last), (last - 1, last)]
+        corners[Relation.BACKWARD] = [(1, 0), (last, 0), (last, last - 1)]
+    found = Relation.DISJOINT
+    for direction, pairs in corners.items():
+        moves = [j * other_step - i * step for i, j in pairs]
+        if other_low + min(moves) < high and low < other_high + max(moves):
+            found |= direction
     return found
 
 

@@ -21,6 +21,7 @@ UNCAUGHT_EXCEPTION = "uncaught exception"
 TIMEOUT = "timeout"
 UNRESOLVED_IMPORT = "call to unresolved import"  # and then its name
 INSPECTOR_GAVE_UP = "the inspector gave up"  # the user never sees it: the loop runs serially
+SPECULATION_FAILED, OUT_OF_ORDER = "a wavefront failed", "a wavefront was out of order"  # nor these
 SERIAL_WORK = "too much serial work"  # nor this: the nest goes back to the CPU
 TOO_SLOW = "slower than the CPU"  # and so it does after this
 ENDLESS_WAIT = "atomic wait that no other thread can end"

@@ -20,7 +20,7 @@ from ..passes.simplify import merge_blocks
 from ..passes.state import Compilation
 from .bulk import loop_over_bulk_memory, may_move_much, move_on_host
 from .calls import Callees, returning_blocks
-from .guards import Job, add_guards
+from .guards import Job, ParallelRun, add_guards
 from .remarks import judge
 from .schedule import Parallel, Schedule, are_all_parallel
 from .scheduler import schedule_loops
@@ -79,7 +79,10 @@ def _jobs(function: Function, schedules: Sequence[Schedule]) -> Iterator[Job]:
     parallel = ((each, each.decision) for each in schedules if isinstance(each.decision, Parallel))
     for number, (schedule, decision) in enumerate(parallel):
         run, reentry, name = decision.run, decision.reentry, f"{function.name}$loop{number}"
-        launch = partial(run.build_launch, name, decision.fewest_trips, are_all_parallel(schedule.children))
+        has_fallback = are_all_parallel(schedule.children) and not decision.interchange
+        launch: ParallelRun = partial(run.build_launch, name, decision.fewest_trips, has_fallback)
+        if decision.interchange:
+            launch = partial(decision.interchange.run, run.plan, launch)
         if reentry:
             launch = partial(reentry.run, launch, run.plan.fewest_trips)
-        yield Job(schedule.loop, run.plan, launch, run.most_trips, reentry.build if reentry else None)
+        yield Job(schedule.loop, decision.plan, launch, run.most_trips, reentry.build if reentry else None)

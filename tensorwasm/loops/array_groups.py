@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from ..analysis.polynomial import ITERATION, Polynomial
-from .footprints import Access, is_small_table
+from .footprints import Access
 from .plan import Plan
 
 _NEARBY = 256  # bytes between the starts of accesses that are measured as one
@@ -61,7 +61,7 @@ def pointers_in(address: Polynomial) -> tuple[int, ...]:
 
 def group_by_array(plan: Plan) -> list[ArrayGroup]:
     """Small tables are left out."""
-    accesses = [access for access in plan.accesses if not is_small_table(plan.evolution, access)]
+    accesses = [access for access in plan.accesses if not plan.is_table(access)]
     levels, strides = plan.levels, plan.strides
     zero = Polynomial.number(strides.width, 0)
     groups: list[ArrayGroup] = []
@@ -74,7 +74,7 @@ def group_by_array(plan: Plan) -> list[ArrayGroup]:
             for group in groups
             if (group.memory, group.writes, group.steps, group.histogram)
             == (access.memory, access.writes, steps, access.histogram)
-            and group.tables == tables
+            and (group.tables, plan.phase_of(group.accesses[0])) == (tables, plan.phase_of(access))
             and are_near(group.start, start)
         )
         if not (group := next(similar, None)):
@@ -99,7 +99,11 @@ def _may_interleave(store: ArrayGroup, family: list[ArrayGroup], groups: list[Ar
     crosses = len({other.goes_down for other in stores if other.inner_steps}) > 1
     # Other stores may be to the same column, at a distance that the periods have missed.
     in_step = [other for other in groups if other.writes and other.steps == store.steps]
-    return is_scatter or is_tiled or crosses or (bool(store.periods) and len(in_step) > 1)
+    # It leaves gaps along its row, as a sweep over the red cells does, and other rows are read there.
+    width = max(access.alignment for access in store.accesses)
+    has_gaps = len(store.accesses) * width < max((abs(step.as_number or 0) for step in store.inner_steps), default=0)
+    is_chequered = has_gaps and any(not are_near(other.start, store.start) for other in family)
+    return is_scatter or is_tiled or crosses or is_chequered or (bool(store.periods) and len(in_step) > 1)
 
 
 def are_near(one: Polynomial, other: Polynomial) -> bool:

@@ -49,6 +49,10 @@ class Candidates:
         return Iteration(self._module, self._function.traits, loop, self.blocks(loop), self.live, is_in_sight)
 
 
+def looping_insts(function: Function) -> set[Inst]:
+    return {inst for loop in find_loops(function) for block in loop.own_blocks for inst in block.insts}
+
+
 def _add_preheader(loop: Loop) -> None:
     """With one way in, it takes no parameters, so that what the loop starts with stays in sight."""
     first, *others = loop.entry_edges

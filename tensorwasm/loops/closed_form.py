@@ -33,7 +33,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from .. import abi
-from ..abi.loop_launch import BoundedGroup, ClosedForm, GroupRules
+from ..abi.loop_launch import BoundedGroup, ClosedForm
 from ..analysis.flows import closure
 from ..analysis.loops import Loop
 from ..analysis.polynomial import ITERATION, Polynomial
@@ -58,7 +58,7 @@ from .footprints import (
     is_small_table,
     promoted_groups,
 )
-from .inspector import describe
+from .inspector import describe, describe_fixed
 from .iteration import MISPREDICTED
 from .plan import Plan
 from .trips import count_passes
@@ -126,7 +126,7 @@ class _Summariser:
         self._ranged: dict[int, Value] = {}  # like `Lasts`, for the values that are known only by their range
 
         # Stores that are out of step with another access of their array are a case for the shadow-array test.
-        self._is_exact = not any(array.is_out_of_step for array in arrays)
+        self._is_exact = plan.is_distributed or plan.is_split or not any(array.is_out_of_step for array in arrays)
         self._may_exit = _FALSE
         self._totals = {"longest": _ZERO, "work": _ZERO}
         self._regions: list[tuple[AccessGroup, int, list[Value]]] = []  # with their inner dimensions and results
@@ -148,7 +148,7 @@ class _Summariser:
         simplify(b.finish())
         if b.function.size() > _MOST_OPS or not (program := translate(b.module, b.function)):
             return None
-        bounded = tuple(_describe(group, inner, warps) for group, inner, _ in self._regions)
+        bounded = tuple(_describe(self._plan, group, inner, warps) for group, inner, _ in self._regions)
         closed_form = ClosedForm(program, len(self._choices), len(self._grid), tuple(self._totals)[2:], bounded)
         return Summary(closed_form, self._is_exact)
 
@@ -319,7 +319,7 @@ class _Summariser:
                     return False
                 so_far = self._totals.get(inst.op.name, _ZERO)
                 self._totals[inst.op.name] = b.apply("max_u", b.select(path.is_reached, value, 0), so_far)
-        groups = find_runs(self._evolution, accesses_of(block.insts))
+        groups = find_runs(self._evolution, accesses_of(block.insts), joins=not self._plan.is_distributed)
         return groups is not None and all(self._add_region(group, path, lasts) for group in groups)
 
     def _add_side_exit(self, inst: Inst, path: _Path, lasts: Lasts) -> bool:
@@ -624,8 +624,8 @@ class _ControlFlow:
         return found
 
 
-def _describe(group: AccessGroup, inner: int, warps: WarpMapping | None) -> BoundedGroup:
-    rules = GroupRules(group.memory, group.writes, True) if group.is_promoted else describe(group.accesses, warps)
+def _describe(plan: Plan, group: AccessGroup, inner: int, warps: WarpMapping | None) -> BoundedGroup:
+    rules = describe_fixed(group) if group.is_promoted else describe(plan, group.accesses, warps)
     return BoundedGroup(rules, group.low, inner, tuple(group.alignments))
 
 

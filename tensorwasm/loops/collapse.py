@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 from ..analysis.flows import closure, forward_flows
 from ..analysis.loops import Loop
+from ..analysis.polynomial import Polynomial
 from ..analysis.slices import Scope, backward_slice
 from ..ir import ops
 from ..ir.builder import Builder
@@ -31,7 +32,7 @@ _FEWEST_TRIPS = 4
 _Web = dict[Value, None]  # the running values of one reduction
 
 
-class _Row(Record):
+class Row(Record):
     """A counted loop with one exit, at its very start or end. It carries only inductions and accumulators."""
 
     loop: Loop
@@ -41,7 +42,15 @@ class _Row(Record):
     exit: Edge
     accumulators: list[int]  # their places among the parameters
     results: dict[Value, int]  # what is used after it, each with the place of its accumulator
+    finals: dict[Value, Polynomial]  # the counters that are used after it
     conditions: list[tuple[Value, bool]]  # on which it is reached
+
+    def count(self, scope: Scope) -> tuple[Value, Value]:
+        """Its number of iterations, and whether it would go further all the same, as where its counter wraps."""
+        b, passes = scope.b, self.counter.passes(self.evolution, scope)
+        # A 64-bit count could wrap to 0. No grid is as wide as this.
+        count = b.add(b.apply("min_u", passes, MAX_TRIPS + 1), int(self.evolution.iteration.last_test is not None))
+        return count, self.counter.holds_at(self.evolution, scope, passes)
 
 
 def collapse(original: Plan) -> Plan | None:
@@ -57,14 +66,14 @@ def collapse(original: Plan) -> Plan | None:
     if not _is_perfect(plan, loops, webs):
         return None
     known = {*plan.inputs, *iteration.varying, *(carried.param for carried in plan.evolution.steps)}
-    rows = [row for loop in loops if (row := _as_row(function, candidates, loop, known, webs))]
+    rows = [row for loop in loops if (row := as_row(function, candidates, loop, known, webs))]
     if len(rows) < len(loops):
         return None
 
     number, width = (iteration.new_param(constant(I64, 0)) for _ in range(2))
     iteration.varying.append(number)
     b = Builder(iteration.module, function)
-    counts = [_run_one(b, row, plan.inputs, number, width) for row in rows]
+    counts = [run_one(b, row, plan.inputs, number, width) for row in rows]
     if backward_slice(counts, known, can_rebuild)[1]:  # a count depends on data
         return None
     b.finish()
@@ -75,7 +84,7 @@ def collapse(original: Plan) -> Plan | None:
             widest = b.apply("max_u", scope(count), widest)
         plan.levels.append(Level(number, width, iteration.hold(widest)))
 
-    iteration.rewrite((), lambda *_: None, hold_count)
+    iteration.prepend(hold_count)
     plan.analyse()
     return plan if iteration.comes_round else None
 
@@ -94,9 +103,9 @@ def _is_perfect(plan: Plan, loops: Sequence[Loop], webs: Sequence[_Web]) -> bool
     return bool(loops) and not follow and not any(map(has_an_effect, outside))
 
 
-def _as_row(
+def as_row(
     function: Function, candidates: Candidates, loop: Loop, known: set[Value], webs: Sequence[_Web]
-) -> _Row | None:
+) -> Row | None:
     inside = set(loop.blocks())
     exits = [(block, edge) for block in inside for edge in block.edges if edge.target not in inside]
     if len(exits) != 1 or len(loop.back_edges) != 1:
@@ -113,16 +122,21 @@ def _as_row(
         return None
     leaving = {(back.args if tests_last else loop.header.params)[place]: place for place in accumulators}
     used_after = [value for value in (*exit.args, *candidates.live[exit.target]) if value in defined]
-    if any(value not in leaving for value in used_after):
-        return None
-
     evolution = Evolution(inner := candidates.iteration(loop))
+    if inner.last_test:
+        twins = {value: inner[held] for value, held in inner.last_test.outputs.items()}
+    else:
+        twins = {param: carried.param for param, carried in zip(loop.header.params, inner.carried, strict=True)}
+    counters = (value for value in used_after if value in twins and not any(value in web for web in webs))
+    finals = {value: found for value in counters if (found := evolution.affine(twins[value]))}
+    if any(value not in leaving and value not in finals for value in used_after):
+        return None
     if any(each not in evolution.steps and at not in accumulators for at, each in enumerate(inner.carried)):
         return None
     if not (counter := _counter(evolution)):
         return None
-    results = {value: leaving[value] for value in used_after}
-    return _Row(loop, evolution, counter, block, exit, accumulators, results, _conditions(function, loop, known))
+    results = {value: leaving[value] for value in used_after if value not in finals}
+    return Row(loop, evolution, counter, block, exit, accumulators, results, finals, _conditions(function, loop, known))
 
 
 def _accumulators(loop: Loop, defined: set[Value], webs: Sequence[_Web]) -> list[int] | None:
@@ -165,24 +179,26 @@ def _preheader(function: Function, loop: Loop) -> Block:
     return next(block for block in function.blocks if loop.entry_edges[0] in block.edges)
 
 
-def _run_one(b: Builder, row: _Row, inputs: Sequence[Value], number: Value, width: Value) -> Value:
-    """Leaves only the iteration of that number. Gives how many there were."""
+def run_one(b: Builder, row: Row, inputs: Sequence[Value], number: Value, width: Value) -> Value:
+    """Leaves only the iteration of that number. Gives how many there were.
+
+    If the `inputs` alone say how many, that must be just the `width`.
+    """
     loop, evolution, inner = row.loop, row.evolution, row.evolution.iteration
     starts, (back,) = loop.entry_edges[0].args, loop.back_edges
     after = _after(b, row)
     b.block, b.offset = _preheader(b.function, loop), inner.offset
     b.block.insts.pop()
     scope = Scope(b, dict(inner.inputs))
-    passes = row.counter.passes(evolution, scope)
-    # A 64-bit count could wrap to 0. No grid is as wide as this.
-    count = b.add(b.apply("min_u", passes, MAX_TRIPS + 1), int(inner.last_test is not None))
-    is_fixed = not backward_slice([count], inputs, can_rebuild)[1]
-    goes_further = row.counter.holds_at(evolution, scope, passes)
+    count, goes_further = row.count(scope)
+    is_fixed = bool(inputs) and not backward_slice([count], inputs, can_rebuild)[1]
+    last = b.sub(count, int(inner.last_test is not None))
+    finals = [evolution.value_at(scope, final, last) for final in row.finals.values()]
     b.trap_if(b.any(goes_further, b.apply("ne" if is_fixed else "gt_u", count, width)), INSPECTED_EXIT)
     is_reached = b.all(constant(PRED, 1), *(value if holds else b.negate(value) for value, holds in row.conditions))
     needed = b.select(is_reached, count, 0)
     if not is_fixed:
-        b.leave_if(b.apply("ge_u", number, count), after, [starts[place] for place in row.results.values()])
+        b.leave_if(b.apply("ge_u", number, count), after, [*(starts[place] for place in row.results.values()), *finals])
     # An accumulator that adds a fixed amount is an induction variable too, but each thread must add only its own share.
     args = [
         starts[place] if place in row.accumulators else evolution.at(scope, carried, number)
@@ -192,15 +208,16 @@ def _run_one(b: Builder, row: _Row, inputs: Sequence[Value], number: Value, widt
 
     branch = row.exit_block.insts[-1]
     branch.op, branch.args, branch.edges = ops.Jump(), [], [edge for edge in branch.edges if edge is not row.exit]
-    back.target, back.args = after, [back.args[place] for place in row.results.values()]
+    back.target, back.args = after, [*(back.args[place] for place in row.results.values()), *finals]
     return needed
 
 
-def _after(b: Builder, row: _Row) -> Block:
+def _after(b: Builder, row: Row) -> Block:
     """A block that takes the loop's results, and goes on where its exit did."""
-    b.block = after = b.new_block(value.type for value in row.results)
+    leaving = [*row.results, *row.finals]
+    b.block = after = b.new_block(value.type for value in leaving)
     b.jump(row.exit.target, row.exit.args)
-    inside, params = set(row.loop.blocks()), dict(zip(row.results, after.params, strict=True))
+    inside, params = set(row.loop.blocks()), dict(zip(leaving, after.params, strict=True))
     for block in (block for block in b.function.blocks if block not in inside):
         for users in (block.insts, block.edges):
             for user in users:

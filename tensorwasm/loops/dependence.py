@@ -39,18 +39,18 @@ class DependenceGraph:
     """It holds until the plan's iteration is changed. Each part is built when it is first asked for."""
 
     def __init__(self, plan: Plan, surroundings: Surroundings) -> None:
-        self._plan = plan
+        self.plan = plan
         self._surroundings = surroundings
 
     @cached_property
     def groups(self) -> list[ArrayGroup]:
-        return group_by_array(self._plan)
+        return group_by_array(self.plan)
 
     def through_memory(self) -> Iterator[Dependence]:
-        return find_dependences(self._plan, self.groups, self._surroundings)
+        return find_dependences(self.plan, self.groups, self._surroundings)
 
     def __str__(self) -> str:
-        return "\n".join(_Printer(self._plan, self._surroundings).lines(self))
+        return "\n".join(_Printer(self.plan, self._surroundings).lines(self))
 
 
 def find_reductions(plan: Plan, fast_math: bool) -> list[Reduction] | Serial:

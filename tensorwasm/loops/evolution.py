@@ -98,6 +98,10 @@ class Evolution(ScalarEvolution):
         lanes, repeats = 16 // elem.bytes, b.emit(ops.Splat(elem), b.resize(times, elem.scalar))
         return b.emit(ops.VecFma(elem, lanes), repeats, scope(addend), start)
 
+    def value_at(self, scope: Scope, affine: Polynomial, number: Value) -> Value:
+        start, step = (self.evaluate(scope, part) for part in (affine.start, affine.step))
+        return scope.b.add(scope.b.mul(scope.b.resize(number, start.type), step), start)
+
     def looks_below(self, polynomial: Polynomial, limit: int) -> bool:
         """A guess, for what is not worth a guard: a small constant, or the masked count of a remainder loop."""
         bound = 0

@@ -94,6 +94,7 @@ class AccessGroup:
     lowest_sum: int = 0  # an address, before its instruction's offset, is at least this far after `address`
     alignments: dict[Alignment, None] = field(default_factory=dict)
     is_promoted: bool = False
+    is_private: bool = False
     accesses: list[Access] = field(default_factory=list)
 
 
@@ -101,9 +102,8 @@ def promoted_groups(evolution: Evolution, regions: Iterable[PromotedRange]) -> I
     for region in regions:
         base = evolution.affine(evolution.iteration[region.base])
         assert base
-        yield AccessGroup(
-            region.memory, region.writes, base, region.low, region.high, region.lowest_sum, is_promoted=True
-        )
+        bounds = region.low, region.high, region.lowest_sum
+        yield AccessGroup(region.memory, region.writes, base, *bounds, is_promoted=True, is_private=region.is_private)
 
 
 def from_memory(function: Function) -> dict[Value, None]:
@@ -135,10 +135,10 @@ def find_groups(evolution: Evolution, accesses: Iterable[Access]) -> list[Access
     return loads + stores
 
 
-def find_runs(evolution: Evolution, accesses: Iterable[Access]) -> list[AccessGroup] | None:
+def find_runs(evolution: Evolution, accesses: Iterable[Access], joins: bool) -> list[AccessGroup] | None:
     """Groups with no gaps in them, whatever their addresses are. An access with no fixed length is on its own."""
     places = {access: (evolution[access.address], (0, 0)) for access in accesses}
-    return _group(places, lambda group, low, high: low <= group.high and group.low <= high)
+    return _group(places, lambda group, low, high: joins and low <= group.high and group.low <= high)
 
 
 def _is_near(group: AccessGroup, low: int, high: int) -> bool:

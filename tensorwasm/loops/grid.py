@@ -12,19 +12,21 @@ Each takes over where the one before has failed, and is built only if that one m
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 from .. import abi
-from ..abi.loop_launch import ClosedForm, Inspection, LoopLaunch, NestMatmul
+from ..abi.loop_launch import ClosedForm, Inspection, LoopLaunch, NestMatmul, StageLaunch
 from ..analysis.slices import Scope
 from ..ir import ops
-from ..ir.core import Inst, Value, constant
+from ..ir.core import Function, Inst, Value, constant
 from ..ir.types import I32, I64, PRED, WARP
 from ..passes.lower.matmul import add_matmul
 from ..passes.state import Compilation
+from ..support.records import changed
 from .accumulators import GridAccumulators
 from .array_groups import ArrayGroup, group_by_array
 from .closed_form import summarise
+from .distribution import earlier_parts
 from .footprints import build_tests
 from .guards import GiveUpIf, tell
 from .inspector import Inspector, find_inspector
@@ -32,10 +34,13 @@ from .kernels import Kernel
 from .matmul import Recognised
 from .plan import Plan
 from .reasons import Serial
+from .shadow_arrays import keep_last_writes
 from .threads import as_parameter, new_kernel
 from .trips import MAX_TRIPS
 from .warps import WarpMapping
+from .wavefront import Wavefront
 
+_MOST_ROWS = 1 << 26  # where more than the number of a row must fit 32 bits
 _REQUEST_SLOTS = 1 + abi.GRID_LEVELS  # the version and the counts
 
 
@@ -56,6 +61,8 @@ class GridRun:
         self._inspector = inspector
         self._asks_host = plan.groups is None or not plan.is_exact  # to test it
         self.matmul: Recognised | None = None
+        self.wavefront: Wavefront | None = None  # in place of the kernel
+        self.is_whole = self.has_heap_scratch = False  # see `LoopLaunch`
 
     @cached_property
     def kernel(self) -> Kernel:
@@ -64,12 +71,18 @@ class GridRun:
     @property
     def most_trips(self) -> int:
         """A thread numbers its re-rolled iteration in 32 bits."""
+        if self.wavefront or self.plan.is_split:
+            return _MOST_ROWS
         return MAX_TRIPS // self.kernel.unroll_factor
+
+    @property
+    def uses_warps(self) -> bool:
+        return not self.wavefront and bool(self.kernel.warps)
 
     def build_launch(
         self, name: str, fewest: int, inner_loops_parallel: bool, scope: Scope, count: Value, give_up_if: GiveUpIf
     ) -> tuple[Value, Sequence[Value]]:
-        b, plan, kernel = scope.b, self.plan, self.kernel
+        b, plan, whole = scope.b, self.plan, count
         for limit in plan.iteration.limits:
             with b.when(b.apply("ge_u", count, b.resize(scope(plan.iteration[limit]), I64))):
                 tell(b, constant(I32, abi.CARRIED))
@@ -79,32 +92,73 @@ class GridRun:
         if widths:
             give_up_if(b.any(*(b.apply("ge_u", b.sub(size, 1), MAX_TRIPS) for size in (*widths, columns))))
             count = b.apply("min_u", count, b.apply("div_u", constant(I64, MAX_TRIPS), columns))
+        if self.is_whole:
+            give_up_if(b.apply("ne", b.apply("min_u", count, self.most_trips), whole))
         give_up_if(b.apply("lt_u", b.mul(count, columns), max(fewest, plan.fewest_trips)))
         version = self._test(scope, count, give_up_if)
 
         args = [version, count, *widths, *[constant(I64, 1)] * (abi.GRID_LEVELS - 1 - len(widths))]
         args += [as_parameter(b, scope(value)) for value in plan.inputs]
-        entries = kernel.build_versions(name)
-        closed_form, inspector, matmul = self._add_host_tests(name, entries) if self._asks_host else (None, None, None)
+        entries, launch = self._add_wavefront(self.wavefront, name) if self.wavefront else self._add_kernels(name)
+        accumulators = GridAccumulators(plan.reductions)
         self._c.loop_launches.append(
-            LoopLaunch(
-                batch=kernel.batch,
-                warp_trips=kernel.warps.worthwhile_trips if kernel.warps else 0,
+            changed(
+                launch,
                 inner_loops_parallel=inner_loops_parallel,
                 has_rare_paths=plan.iteration.has_rare_paths,
-                closed_form=closed_form,
-                inspector=inspector,
-                unroll_factor=kernel.unroll_factor,
-                matmul=matmul,
-                totals=kernel.accumulators.identities(b),
-                most_threads=kernel.accumulators.most_threads,
-                coarsening=kernel.coarsening,
+                totals=accumulators.identities(b),
+                most_threads=accumulators.most_threads,
+                is_whole=self.is_whole,
+                has_heap_scratch=self.has_heap_scratch,
             )
         )
         types, number = tuple(arg.type for arg in args), len(self._c.loop_launches) - 1
         done = b.emit(ops.HostRequest("loop", types, (I64,), number, tuple(entries)), *args)
         give_up_if(b.apply("eq", done, 0))
-        return done, kernel.accumulators.read(b)
+        return done, accumulators.read(b)
+
+    def _add_wavefront(self, wavefront: Wavefront, name: str) -> tuple[list[str], LoopLaunch]:
+        """Its test only has to find the side exits, and about where the stores go."""
+        entries, side_exits = [wavefront.build(name).name] * abi.INSPECT_FIRST, self.plan.trips.unsettled
+        tests = self._add_test(self._inspector, side_exits, f"{name}$inspector", entries, is_rough=not side_exits)
+        return entries, LoopLaunch(closed_form=tests[0], inspector=tests[1], wavefront=wavefront.launch)
+
+    def _add_kernels(self, name: str) -> tuple[list[str], LoopLaunch]:
+        """The entries are the versions, the inspector, a matmul's kernels, any others, and the shadow-array test."""
+        plan, kernel, shadow_name = self.plan, self.kernel, f"{name}$shadow_test"
+        entries, warp_trips = kernel.build_versions(name), kernel.warps.worthwhile_trips if kernel.warps else 0
+        launch = LoopLaunch(kernel.batch, warp_trips, unroll_factor=kernel.unroll_factor, coarsening=kernel.coarsening)
+        if not self._asks_host:
+            return entries, launch
+        closed_form, inspection = self._add_test(
+            self._inspector, plan.trips.unsettled, f"{name}$inspector", entries, kernel.warps, shadow_name
+        )
+        matmul = self._add_matmul(self.matmul, name, entries) if self.matmul else None
+
+        def add(*kernels: Function) -> int:
+            entries.extend(each.name for each in kernels)
+            return len(entries) - len(kernels)
+
+        stages = [StageLaunch(each.kind, add(*each.build(f"{name}$stage{n}"))) for n, each in enumerate(plan.stages)]
+        earlier = (Kernel(self._c, part, per_warp=False, is_aligned=False) for part in earlier_parts(plan))
+        parts = [add(part.build(f"{name}$part{n}")) for n, part in enumerate(earlier)]
+        if inspection and inspection.shadow_test:
+            if self._inspector.may_have_last_writers:
+                reshape = partial(keep_last_writes, plan, inspection.shadow_test.grain)
+                last = Kernel(self._c, plan, per_warp=False, is_aligned=False, reshape=reshape)
+                entry = add(last.build(f"{name}$last_writer"))
+                inspection = changed(inspection, shadow_test=changed(inspection.shadow_test, last_writer=entry))
+            entries.append(shadow_name)
+        return entries, changed(
+            launch,
+            closed_form=closed_form,
+            inspector=inspection,
+            matmul=matmul,
+            temporaries=tuple(each.size for each in plan.temporaries),
+            stages=tuple(stages),
+            parts=tuple(parts),
+            is_split=plan.is_split,
+        )
 
     def _test(self, scope: Scope, count: Value, give_up_if: GiveUpIf) -> Value:
         """Builds the guard's own test. Gives the version of the kernel to launch, or asks the host to choose."""
@@ -120,18 +174,6 @@ class GridRun:
             give_up_if(constant(PRED, 1))
         return tests.version
 
-    def _add_host_tests(
-        self, name: str, entries: list[str]
-    ) -> tuple[ClosedForm | None, Inspection | None, NestMatmul | None]:
-        """Adds to `entries`, in this order, the inspector, the kernels of a matmul and the shadow-array test."""
-        shadow_name = f"{name}$shadow_test"
-        side_exits, warps = self.plan.trips.unsettled, self.kernel.warps
-        tests = self._add_test(self._inspector, side_exits, f"{name}$inspector", entries, warps, shadow_name)
-        matmul = self._add_matmul(self.matmul, name, entries) if self.matmul else None
-        if shadow_name in self._c.module.functions:
-            entries.append(shadow_name)
-        return *tests, matmul
-
     def _add_test(
         self,
         inspector: Inspector,
@@ -140,11 +182,12 @@ class GridRun:
         entries: list[str],
         warps: WarpMapping | None = None,
         shadow_name: str | None = None,
+        is_rough: bool = False,
     ) -> tuple[ClosedForm | None, Inspection | None]:
         module, plan = self._c.module, inspector.plan
         summary = summarise(plan, inspector.measured, warps, side_exits)
         closed_form = summary.closed_form if summary else None
-        if summary and summary.is_exact:
+        if summary and (summary.is_exact or is_rough):
             entries.append(entries[0])  # keeps the inspector's place
             return closed_form, None
         entries.append(name)

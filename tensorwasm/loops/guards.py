@@ -29,7 +29,8 @@ from .trips import MAX_TRIPS
 
 GiveUpIf = Callable[[Value], None]
 # Given the count, it builds the parallel run. It gives how many iterations ran, at least one, and the accumulators.
-ParallelRun = Callable[[Scope, Value, GiveUpIf], tuple[Value, Sequence[Value]]]
+RunResult = tuple[Value, Sequence[Value]]
+ParallelRun = Callable[[Scope, Value, GiveUpIf], RunResult]
 
 
 class Job(Record):
@@ -92,7 +93,7 @@ def _guard(b: Builder, job: Job) -> None:
     def give_up_if(condition: Value) -> None:
         b.leave_if(condition, header, starts)
 
-    scope = _load_inputs(b, plan, give_up_if)
+    scope = load_inputs(Scope(b, dict(iteration.inputs)), plan, give_up_if)
     count, accumulators = job.run(scope, plan.trips.count(scope, job.most_trips), give_up_if)
 
     test = iteration.last_test
@@ -115,9 +116,9 @@ def _guard(b: Builder, job: Job) -> None:
     b.jump(header, [outputs[held] for held in nexts])
 
 
-def _load_inputs(b: Builder, plan: Plan, give_up_if: GiveUpIf) -> Scope:
-    iteration = plan.iteration
-    scope = Scope(b, dict(iteration.inputs))
+def load_inputs(scope: Scope, plan: Plan, give_up_if: GiveUpIf) -> Scope:
+    """Adds those that are not values from before the loop."""
+    b, iteration = scope.b, plan.iteration
     scope.known |= {each.input: b.emit(ops.GlobalGet(each.index)) for each in plan.globals}
     for region in plan.promoted:
         _load_scalars(scope, scope(iteration[region.base]), region, give_up_if, plan.is_launched)

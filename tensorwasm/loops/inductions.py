@@ -40,7 +40,6 @@ def close_polynomial_inductions(evolution: Evolution) -> bool:
         return False
 
     def prologue(b: Builder) -> None:
-        b.offset = iteration.offset
         scope = Scope(b, {param: param for param in iteration.function.params})
         states = [{carried.param: scope(iteration[carried.start]) for carried in degrees}]
         for _ in range(_MAX_DEGREE):
@@ -58,7 +57,7 @@ def close_polynomial_inductions(evolution: Evolution) -> bool:
                 differences = [b.sub(later, earlier) for earlier, later in pairwise(differences)]
             b.replacements[carried.param] = b.add(*terms)
 
-    iteration.rewrite((), lambda *_: None, prologue)
+    iteration.prepend(prologue)
     return True
 
 
@@ -95,7 +94,6 @@ def close_float_inductions(evolution: Evolution, takes_any_step: bool) -> bool:
         return False
 
     def prologue(b: Builder) -> None:
-        b.offset = iteration.offset
         number = iteration.new_counter(b, I32)
         scope, limits = Scope(b, {param: param for param in iteration.function.params}), []
         for carried, terms in inductions.items():
@@ -109,7 +107,7 @@ def close_float_inductions(evolution: Evolution, takes_any_step: bool) -> bool:
         b.trap_if(b.apply("ge_u", number, limit), SIDE_EXIT)
         iteration.limits.append(iteration.hold(limit))
 
-    iteration.rewrite((), lambda *_: None, prologue)
+    iteration.prepend(prologue)
     return True
 
 

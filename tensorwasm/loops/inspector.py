@@ -39,7 +39,6 @@ from .footprints import (
     accesses_of,
     find_groups,
     from_memory,
-    is_small_table,
     promoted_groups,
 )
 from .iteration import MISPREDICTED
@@ -55,7 +54,7 @@ _BATCH = 8  # iterations without loops: one alone costs less than a thread's sta
 
 def find_inspector(plan: Plan, measured: list[ArrayGroup]) -> Inspector | Serial:
     evolution = plan.evolution
-    tables = [access for access in plan.accesses if is_small_table(evolution, access)]
+    tables = [access for access in plan.accesses if plan.is_table(access)]
     if (fixed := find_groups(evolution, tables)) is None:
         return Serial("it reads an address that no memory has")
     fixed += promoted_groups(evolution, plan.promoted)
@@ -108,7 +107,7 @@ class Inspector:
             shadowing, stale_if_shadowed = self._build_shadow_test(c, shadow_test, candidates, stale)
         groups = [
             changed(
-                describe(group.accesses, warps),
+                describe(self.plan, group.accesses, warps),
                 is_isolated=any(access.inst in stale for access in group.accesses),
                 is_shadowed=bool(shadowing) and group.memory in self._doubtful_memories,
                 is_isolated_if_shadowed=any(access.inst in stale_if_shadowed for access in group.accesses),
@@ -116,14 +115,14 @@ class Inspector:
             for group in self.measured
         ]
         groups += [
-            GroupRules(group.memory, group.writes, True, is_shadowed=bool(shadowing) and group in self._shadowed_fixed)
+            changed(describe_fixed(group), is_shadowed=bool(shadowing) and group in self._shadowed_fixed)
             for group in self.fixed
         ]
         return Inspection(
             tuple(groups),
             uses_warps=bool(inner_loops) and any(shortcut.groups is None for shortcut in built.shortcuts),
             batch=1 if inner_loops else _BATCH,
-            is_repeatable=_is_repeatable(kernel),
+            is_repeatable=self._is_repeatable(kernel),
             shadow_test=shadowing,
             grains=frame.size // frame.grain if (frame := self.plan.iteration.frame) else 0,
             flags_mispredictions=self.flags_mispredictions,
@@ -139,8 +138,25 @@ class Inspector:
 
     @property
     def may_need_shadow_test(self) -> bool:
-        iteration = self.plan.iteration
+        plan, iteration = self.plan, self.plan.iteration
+        if plan.is_pipelined or plan.is_split or plan.earlier_phases:
+            return False
         return len(self._doubtful_memories) == 1 and not (iteration.frame and steers(iteration.function))
+
+    @property
+    def shadow_grain(self) -> int:
+        return min(access.grain for group in self.measured if group.is_doubtful for access in group.accesses)
+
+    @property
+    def may_have_last_writers(self) -> bool:
+        """Whether it scatters to an array that it does not read, and all that it stores are whole grains."""
+        stores = [access for access in self.plan.accesses if access.writes]
+        read = {group.pointer for group in self.measured if not group.writes}
+        scatters = [group for group in self.measured if group.writes and group.accesses[0].address in self.from_memory]
+        if self.plan.iteration.frame or all(group.pointer in read for group in scatters):
+            return False
+        are_whole = (type(a.inst.op) is ops.StoreUnified and a.alignment % self.shadow_grain == 0 for a in stores)
+        return all(are_whole) and len({store.memory for store in stores}) == 1
 
     def _build_shadow_test(
         self, c: Compilation, kernel: Function, candidates: Candidates, stale: set[Inst]
@@ -151,7 +167,7 @@ class Inspector:
         ]
         by_inst = {(access.inst, access.writes): access for access in accesses}
         shortcuts = list(find_shortcuts(candidates, lambda *key: by_inst.get(key), self.from_memory))
-        grain = min(a.grain for group in self.measured if group.is_doubtful for a in group.accesses)
+        grain = self.shadow_grain
         while True:
             make = partial(ShadowKernel, c.module, self.plan, kernel, accesses, self._shadowed_fixed, stale, grain)
             built = build_traversal(make, shortcuts)
@@ -159,10 +175,12 @@ class Inspector:
                 break
             stale, shortcuts = stale | found, list(built.shortcuts)
         limit_iterations(c.module, kernel, find_loops(kernel))
-        return ShadowTest(grain, _is_repeatable(kernel), uses_warps=bool(built.shortcuts)), stale
+        return ShadowTest(grain, self._is_repeatable(kernel), bool(built.shortcuts), built.rank_bits), stale
 
     def _stale(self, kept: Container[Inst]) -> set[Inst]:
         """The loads among these that may miss a store of their own iteration, in a kernel that makes none."""
+        if self.plan.is_split or self.plan.earlier_phases:  # or a store of an earlier launch
+            return {access.inst for access in self.plan.accesses if access.inst in kept and not access.writes}
         stale = {inst for inst in after_a_store(self.plan.iteration.function) if inst in kept and inst.results}
         return stale - {load.inst for load in self.plan.accesses if load.inst in stale and self._is_fresh(load)}
 
@@ -172,14 +190,19 @@ class Inspector:
         near = {store.inst for store in plan.accesses if store.writes and not _are_apart(plan.evolution, load, store)}
         return load.inst not in after_a_store(plan.iteration.function, near)
 
+    def _is_repeatable(self, kernel: Function) -> bool:
+        temporaries = {ops.Ambient(abi.temporary(each.number)) for each in self.plan.temporaries}
+        return not kernel.has((ops.LoadUnified, ops.GlobalGet)) and temporaries.isdisjoint(i.op for i in kernel.insts())
 
-def _is_repeatable(kernel: Function) -> bool:
-    return not kernel.has((ops.LoadUnified, ops.GlobalGet))
+
+def describe_fixed(group: AccessGroup) -> GroupRules:
+    return GroupRules(group.memory, group.writes, True, is_promoted=group.is_promoted, is_private=group.is_private)
 
 
-def describe(accesses: Sequence[Access], warps: WarpMapping | None) -> GroupRules:
+def describe(plan: Plan, accesses: Sequence[Access], warps: WarpMapping | None) -> GroupRules:
     """The rules for a group of them."""
     first, loads = accesses[0], {access.inst.offset for access in accesses if not access.writes}
+    order = [plan.order[access.inst] for access in accesses] if plan.is_distributed else [(0, 0)]
     return GroupRules(
         first.memory,
         first.writes,
@@ -187,6 +210,9 @@ def describe(accesses: Sequence[Access], warps: WarpMapping | None) -> GroupRule
         is_isolated_in_warps=bool(warps and loads & warps.unknown_loads),
         is_distant=bool(warps and loads & warps.distant_loads),
         histogram=first.histogram,
+        phase=plan.phase_of(first),
+        since=min(since for since, _ in order),
+        until=max(until for _, until in order),
     )
 
 

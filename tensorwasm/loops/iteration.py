@@ -214,10 +214,21 @@ class Iteration:
         b.finish()
         self.tidy()
 
-    def keep_only(self, *kinds: type) -> None:
-        """Leaves only the instructions of these kinds, and what they need."""
-        keep_only(self.function, lambda inst: inst is self._end or isinstance(inst.op, kinds))
+    def keep_only(self, is_wanted: Callable[[Inst], bool]) -> None:
+        """Leaves only these instructions, the outputs, and what they need."""
+        keep_only(self.function, lambda inst: inst is self._end or is_wanted(inst))
         self.tidy()
+
+    def slice(self, outputs: Container[Held], insts: Container[Inst]) -> None:
+        """Like `keep_only`, but every other output becomes 0."""
+        self._end.args = [v if held in outputs else constant(v.type, 0) for held, v in enumerate(self._end.args)]
+        self.keep_only(insts.__contains__)
+
+    def replace_next(self, carried: Carried, new: Value) -> None:
+        """Also where the code after the loop takes that same value."""
+        old = self[carried.next]
+        for held in (carried.next, *(self.last_test.outputs.values() if self.last_test else ())):
+            self._end.args[held] = new if self[held] is old else self[held]
 
     def tidy(self) -> None:
         simplify(self.function)
@@ -239,6 +250,15 @@ class Iteration:
     ) -> None:
         rewrite(self.module, self.function, selected, rule, prologue)
         self.tidy()
+
+    def prepend(self, build: Callable[[Builder], None]) -> None:
+        """Builds code at its start."""
+
+        def prologue(b: Builder) -> None:
+            b.offset = self.offset
+            build(b)
+
+        self.rewrite((), lambda *_: None, prologue)
 
     def give_up_last_test(self) -> None:
         """Makes it a side exit like any other. The serial loop then runs the last iteration."""

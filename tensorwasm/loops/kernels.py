@@ -17,7 +17,7 @@ next takes its place.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from enum import Enum, auto
 
 from .. import abi
@@ -25,12 +25,12 @@ from ..analysis.polynomial import Polynomial
 from ..ir import ops
 from ..ir.builder import Builder, copy_function, rewrite
 from ..ir.core import Function, Inst, Value, constant
-from ..ir.types import I64, PRED
+from ..ir.types import I32, I64, PRED
 from ..passes.simplify import simplify
 from ..passes.state import Compilation
 from .accumulators import GridAccumulators
 from .coalescing import VECTOR, find_coalescing
-from .footprints import from_memory, is_small_table
+from .footprints import from_memory
 from .histograms import lower_histogram
 from .plan import Plan
 from .privatise import with_private_frame
@@ -59,9 +59,17 @@ class Kernel:
     """With `per_warp`, a warp shares the loops inside an iteration, if it can.
 
     Without `is_aligned`, no run-time test has seen the addresses, so every access keeps its check.
+    `reshape` may change the body of a kernel that has a thread for each iteration.
     """
 
-    def __init__(self, c: Compilation, plan: Plan, per_warp: bool, is_aligned: bool = True) -> None:
+    def __init__(
+        self,
+        c: Compilation,
+        plan: Plan,
+        per_warp: bool,
+        is_aligned: bool = True,
+        reshape: Callable[[Function], None] | None = None,
+    ) -> None:
         self._c = c
         self._plan = plan
         self.accumulators = GridAccumulators(plan.reductions)
@@ -74,6 +82,8 @@ class Kernel:
         if rerolled and is_light and all(is_light):
             self.coarsening = max(min(_COARSENED_OPS // len(rerolled.insts), _MOST_COARSENING), 1)
         self._body = self._new_body()
+        if reshape:
+            reshape(self._body)
         self.warps = self._coalescing = None
         if per_warp and not plan.iteration.frame:
             self.warps = share_inner_loops(c.module, self._body, c.options.fast_math)
@@ -131,7 +141,9 @@ class Kernel:
     def build(self, name: str, form: _Form = _Form.USUAL) -> Function:
         plan, b = self._plan, Builder(self._c.module, new_kernel(self._c.module, self._plan, name))
         uses_warps = bool(self.warps) and form is not _Form.COMPACT
-        threads = Threads(b, plan, uses_warps, self.coarsening)
+        threads = Threads(
+            b, plan, uses_warps, self.coarsening, b.ambient(abi.FIRST_ROW, I32) if plan.is_split else None
+        )
         body, extra = self._body, []
         if uses_warps:
             extra = [threads.is_warp, threads.is_apart, constant(PRED, form is _Form.COALESCED)]
@@ -190,7 +202,7 @@ def _proven_accesses(plan: Plan, is_tested: bool) -> dict[Inst, ops.MemoryAccess
     loaded, proven = from_memory(plan.iteration.function), {}
     for access in plan.accesses:
         if isinstance(op := access.inst.op, ops.MemoryAccess):
-            is_inspected = plan.groups is None and not is_small_table(plan.evolution, access)
+            is_inspected = plan.groups is None and not plan.is_table(access)
             is_aligned = access.alignment == 1 or is_inspected or plan.evolution.affine(access.address) is not None
             is_proven = is_tested and is_aligned and access.address not in loaded
             proven[access.inst] = op.but(proven=op.size if is_proven else 0)

@@ -33,10 +33,10 @@ from collections.abc import Container, Iterable, Sequence
 from ..analysis.flows import closure, forward_flows
 from ..analysis.slices import backward_slice, is_pure
 from ..ir import ops
-from ..ir.builder import lanewise
+from ..ir.builder import Builder, lanewise
 from ..ir.cfg import incoming_edges
 from ..ir.core import Block, Function, Inst, Value, constant
-from ..ir.types import F32, F64, I32, I64, PRED, V128
+from ..ir.types import F32, F64, I32, I64, LANES, PRED, V128, ValueType
 from ..passes.nans import uncanonicalised
 from ..support.records import Record, changed
 from .iteration import Carried, Iteration
@@ -67,6 +67,12 @@ class Operator(Record):
     def is_idempotent(self) -> bool:
         return self.op.operation not in ("add", "xor")
 
+    def final(self, b: Builder, start: Value, total: Value) -> Value:
+        """The value after some iterations, from that before them and what they have made of the identity."""
+        op = self.op
+        value = b.emit(op, start, total)
+        return b.emit(ops.Unary(op.elem, op.lanes, "canonicalize"), value) if op.operation in ("min", "max") else value
+
     def __str__(self) -> str:
         lanes = f"x{self.op.lanes}" if self.op.lanes > 1 else ""
         return f"{self.op.operation}.{self.op.elem}{lanes}"
@@ -86,6 +92,14 @@ class Best(Record):
     takes_ties: bool
     replaces_nans: bool
     fails_at_nans: bool  # it takes a candidate that is a NaN, so it is a monoid only until there is one
+
+    @property
+    def comparison(self) -> str:
+        return self.kind.replace("t", "e") if self.takes_ties else self.kind
+
+    def worst(self, type: ValueType) -> Value:
+        extreme = self.kind.replace("lt", "min").replace("gt", "max")
+        return constant(type, -1) if self.replaces_nans else Operator(lanewise(extreme, *LANES[type])).identity
 
     def __str__(self) -> str:
         return "argmax" if self.kind.startswith("gt") else "argmin"

@@ -7,6 +7,8 @@ assumption, it adds a side exit that tests it, so the iteration still means the 
 
 from __future__ import annotations
 
+from functools import partial
+
 from ..analysis.loops import find_loops
 from .evolution import Evolution, invariants
 from .inductions import assume_full_steps, close_float_inductions, close_polynomial_inductions
@@ -16,14 +18,23 @@ from .prediction import predict_steps
 from .promote import PromotedRange, forward_reloads, promote_globals, promote_memory
 from .reasons import TOO_SHORT, Serial
 from .rematerialise import choose_replayed, recompute_recurrences
+from .selected_loads import carry_selected_loads
 from .speculation import assume_no_stale_reads
 from .trips import Trips
 
 
 def normalise(
-    iteration: Iteration, fewest_trips: int, frame: PromotedRange | None = None, is_launched: bool = True
+    iteration: Iteration,
+    fewest_trips: int,
+    frame: PromotedRange | None = None,
+    is_launched: bool = True,
+    reloads: bool = True,
 ) -> Plan | Serial:
-    """The plan has no reductions yet. A loop that is not launched is for the lanes of a warp to share."""
+    """The plan has no reductions yet. A loop that is not launched is for the lanes of a warp to share.
+
+    Without `reloads`, a value that was loaded in an earlier iteration stays carried, since a store may have come
+    between.
+    """
     promoted_globals = promote_globals(iteration)
     promoted = [frame] if frame else []
     promoted += promote_memory(iteration)
@@ -39,7 +50,10 @@ def normalise(
         return TOO_SHORT
 
     evolution = trips.evolution
-    for step in (close_polynomial_inductions, predict_steps, recompute_recurrences, assume_no_stale_reads):
+    if selected := carry_selected_loads(evolution):
+        promoted, evolution = promoted + selected, Evolution(iteration)
+    recompute = partial(recompute_recurrences, reloads=reloads)
+    for step in (close_polynomial_inductions, predict_steps, recompute, assume_no_stale_reads):
         if step(evolution):
             evolution = Evolution(iteration)
     may_replay = is_launched and bool(find_loops(iteration.function))

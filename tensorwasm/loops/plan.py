@@ -4,23 +4,28 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Container, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from ..analysis.loops import find_loops
 from ..analysis.scalar_evolution import Guess
 from ..analysis.slices import Scope, backward_slice
 from ..ir import ops
 from ..ir.builder import Builder, copy_function, splice
-from ..ir.core import Function, Inst, TensorWasmOp, Value, constant
-from ..ir.types import BITS, I32, I64
+from ..ir.core import Block, Function, Inst, TensorWasmOp, Value, constant
+from ..ir.types import BITS, I32, I64, ValueType
 from ..support.records import Record
 from .evolution import Evolution
-from .footprints import accesses_of, find_groups, is_small_table, promoted_groups
+from .footprints import Access, accesses_of, find_groups, is_small_table, promoted_groups
 from .iteration import Carried, Held
 from .promote import LoopGlobal, PromotedRange
 from .reductions import Argmax, Reduction
 from .rematerialise import replay
 from .strides import Strides
+from .temporaries import Temporary
 from .trips import Trips
+
+if TYPE_CHECKING:
+    from .stages import Stage
 
 
 class Level(Record):
@@ -56,18 +61,73 @@ class Plan:
         self.levels: list[Level] = []
         self.reductions: Sequence[Reduction] = []
         self.identities: list[Value] = []
+        self.is_free_of_recurrences = False  # but for those reductions
         self.has_histograms = False
+        self.is_split = False  # the host may cut its iterations into runs, and launch each on its own
+        self.is_pipelined = False  # as a wavefront
+        self.stages: list[Stage] = []
+        self.phases: dict[Inst, int] = {}  # of the accesses of a distributed loop, unless 0
+        self.temporaries: list[Temporary] = []
+        self._row_number: Value | None = None
         self._analyse(evolution)
 
     def copy(self) -> Plan:
         """Its iteration may be changed without changing this one's."""
         twin = copy.copy(self)
         twin.iteration, twin.levels = self.iteration.copy(), list(self.levels)
+        if self.phases:
+            twins = dict(zip(self.iteration.function.insts(), twin.iteration.function.insts(), strict=True))
+            twin.phases = {twins[inst]: phase for inst, phase in self.phases.items()}
         twin.analyse()
         return twin
 
+    @property
+    def is_distributed(self) -> bool:
+        return bool(self.stages or self.phases)
+
+    def is_table(self, access: Access) -> bool:
+        """Whether it is tested as one small place that nothing may store to. In a restructured loop, something may."""
+        return is_small_table(self.evolution, access) and not (self.is_split or self.is_distributed)
+
+    def phase_of(self, access: Access) -> int:
+        return self.phases.get(access.inst, 0)
+
+    @property
+    def earlier_phases(self) -> list[int]:
+        """Those with stores, before the last."""
+        return sorted({self.phase_of(access) for access in self.accesses if access.writes} - {0})
+
+    @property
+    def order(self) -> dict[Inst, tuple[int, int]]:
+        """The `since` and `until` of each access; see `GroupRules`. One in a loop may come before all in that loop."""
+        if not self._order:
+            outermost = {block: loop.header for loop in self.inner_loops if not loop.parent for block in loop.blocks()}
+            starts: dict[Block, int] = {}
+            for block in self.iteration.function.blocks:
+                starts[block] = 2 * len(self._order)
+                for access in accesses_of(block.insts):
+                    until = self._order.get(access.inst, (0, 2 * len(self._order) + 1))[1]
+                    self._order[access.inst] = starts[outermost[block]] if block in outermost else until, until
+        return self._order
+
+    def new_temporary(self, type: ValueType) -> Temporary:
+        self.temporaries.append(Temporary(len(self.temporaries), type))
+        return self.temporaries[-1]
+
+    def row_number(self) -> Value:
+        """A parameter that counts the iterations from 0. The iteration gets one when it is first asked for."""
+
+        def count(b: Builder) -> None:
+            self._row_number = self.iteration.new_counter(b, I64)
+
+        if not self._row_number:
+            self.iteration.prepend(count)
+            self.analyse()
+        assert self._row_number
+        return self._row_number
+
     def use_reductions(self, reductions: Sequence[Reduction]) -> None:
-        self.reductions = reductions
+        self.reductions, self.is_free_of_recurrences = reductions, True
         self.identities = [identity for reduction in reductions for identity in reduction.identities]
         if any(isinstance(reduction, Argmax) for reduction in reductions):
             self.analyse()  # it may have added side exits
@@ -82,8 +142,10 @@ class Plan:
         self.trips = Trips(evolution)
         self.inner_loops = find_loops(function)
         self._strides: Strides | None = None
+        self._order: dict[Inst, tuple[int, int]] = {}
         self.accesses = list(accesses_of(function.insts()))
         needs_inspector = self.trips.unsettled or self.levels or self.iteration.frame or function.has(ops.Atomic)
+        needs_inspector = needs_inspector or self.is_distributed or self.is_split or self.is_pipelined
         groups = None if needs_inspector else find_groups(evolution, self.accesses)
         self.groups = None if groups is None else [*groups, *promoted_groups(evolution, self.promoted)]
         always = self.iteration.always_run()
@@ -158,8 +220,11 @@ class Plan:
         ]
         args = [*self.arguments(scope, number, state, unused), *extra]
         results, _, _ = splice(scope.b, body, [*args, scope.b.resize(number, I64)][: len(body.params)])
+        return self.updated(scope.b, state, results, number)
+
+    def updated(self, b: Builder, state: Sequence[Value], results: Sequence[Value], number: Value) -> list[Value]:
         pairs = zip(self.reductions, self.share_out(state), strict=True)
-        return [value for reduction, own in pairs for value in reduction.update(scope.b, own, results, number)]
+        return [value for reduction, own in pairs for value in reduction.update(b, own, results, number)]
 
     def run_each(self, scope: Scope, body: Function, numbers: tuple[Value, Value, Value], *extra: Value) -> list[Value]:
         """Builds a loop over `numbers`, which are a start, a stop and a step. Gives the accumulators after it."""
@@ -187,18 +252,25 @@ class Plan:
             )
         for value in map(iteration.__getitem__, wanted):
             if value not in known and (affine := evolution.affine(value)):
-                start, step = (evolution.evaluate(scope, part) for part in (affine.start, affine.step))
-                known[value] = b.add(b.mul(b.resize(last, value.type), step), start)
+                known[value] = evolution.value_at(scope, affine, last)
         needed = backward_slice(map(iteration.__getitem__, wanted), known, lambda _: True)[1]
         known |= {c.param: evolution.at(scope, c, last) for c in evolution.steps if c.param in needed}
         at_last = scope.extended(known.items())
         return {held: at_last(iteration[held]) for held in wanted}
 
-    def without_side_exits(self, name: str, changed: Mapping[Inst, TensorWasmOp] | None = None) -> Function:
+    def without_side_exits(
+        self, name: str, changed: Mapping[Inst, TensorWasmOp] | None = None, keeping: Container[Inst] = ()
+    ) -> Function:
         """A copy of the iteration's function, for the iterations that are known to be whole, with some ops changed."""
         body = copy_function(self.iteration.function, name)
-        for original, inst in zip(self.iteration.function.insts(), body.insts(), strict=True):
-            inst.op = changed.get(original, inst.op) if changed else inst.op
+        twins = dict(zip(self.iteration.function.insts(), body.insts(), strict=True))
+        for original, op in (changed or {}).items():
+            twins[original].op = op
+        dropped = {twin for inst, twin in twins.items() if isinstance(inst.op, ops.TrapIf) and inst not in keeping}
+        if self.phases:  # it is the last phase, and a load whose value is not used is another's
+            used = {value for inst in body.insts() for value in inst.uses()}
+            others = (twins[inst] for inst, phase in self.phases.items() if phase or inst.results)
+            dropped.update(inst for inst in others if used.isdisjoint(inst.results))
         for block in body.blocks:
-            block.insts = [inst for inst in block.insts if not isinstance(inst.op, ops.TrapIf)]
+            block.insts = [inst for inst in block.insts if inst not in dropped]
         return body

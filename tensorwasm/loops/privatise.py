@@ -16,19 +16,20 @@ private.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from functools import partial, reduce
 
 from .. import abi
 from ..analysis.flows import closure, forward_flows
-from ..analysis.polynomial import Polynomial
+from ..analysis.polynomial import ITERATION, Polynomial
 from ..analysis.provenance import Provenance, deepest
+from ..analysis.scalar_evolution import Guess
 from ..analysis.slices import Scope
 from ..ir import ops
 from ..ir.builder import Builder, copy_function, rewrite
 from ..ir.core import Function, Inst, Value, constant
 from ..ir.folding import split_constant
-from ..ir.types import I32, I64, INTEGER_OF_BYTES, ElemType
+from ..ir.types import BITS, I32, I64, INTEGER_OF_BYTES, ElemType
 from ..ir.words import from_words, to_words
 from ..passes.addresses import fits, memory_size
 from ..support.records import Record
@@ -38,8 +39,10 @@ from .iteration import INSPECTED_EXIT, Iteration, StackFrame
 from .plan import Plan
 from .promote import PromotedRange
 from .reasons import Serial, place
+from .strides import Strides
 
 _WORD = 4
+_NEARBY = 256  # bytes between the starts of the accesses of one array
 _SPACE = "generic"
 _STAMP = 4  # bytes for the number of an iteration, counted from 1
 
@@ -56,11 +59,10 @@ def stack_addresses(
 
 
 class FrameLayout(Record):
-    """The part of the stack that a loop uses as scratch."""
+    """The bytes that a loop uses as scratch."""
 
-    stack_pointer: int
-    given: Mapping[Value, int]  # the iteration's inputs that point into the stack
-    tops: list[Value]  # values of the stack pointer. The frame ends at the highest
+    addresses: Callable[[Iteration], Container[Value]]  # those that seem to lie there, as the iteration now is
+    lowest: Callable[[Builder], Value]  # builds its address from the iteration's inputs
     size: int
     grain: int  # every access is a multiple of so many bytes
 
@@ -77,13 +79,56 @@ def find_private_frame(
         return None
     if not _is_scratch(iteration, on_stack, own):
         return None
-    grain = min(_WORD, *(length & -length for length in (access.length.bits or _WORD for access in own)))
+    grain = _grain(own)
     if size + abi.frame_table_bytes(size // grain) > abi.MOST_FRAME_BYTES:
         return Serial(f"every iteration uses the same large array on the stack{place(own[0].inst)}")
-    bulk = (access.inst for access in own if isinstance(access.inst.op, ops.MemoryOp))
-    if any(side.address.type is not side.inst.args[2].type for side in accesses_of(bulk)):
+    if _mixes_widths(own):
         return Serial("it copies between memories of two widths")
-    return FrameLayout(stack_pointer, given, [value for value, depth in on_stack.items() if depth], size, grain)
+    tops = [value for value, depth in on_stack.items() if depth]  # values of the stack pointer
+
+    def lowest(b: Builder) -> Value:
+        values = (b.emit(ops.GlobalGet(stack_pointer)) if value.inst else value for value in tops)
+        return b.sub(reduce(partial(b.apply, "max_u"), values), size)
+
+    return FrameLayout(lambda now: stack_addresses(now.function, stack_pointer, given), lowest, size, grain)
+
+
+def find_heap_scratch(iteration: Iteration) -> FrameLayout | None:
+    """An array that every iteration stores to from the same start. Its end is not known, so it gets all the room."""
+    evolution = Evolution(iteration)
+    strides = Strides(Guess(evolution), BITS[iteration.module.address_type()])
+    parts = {access: strides.parts(access) for access in accesses_of(iteration.function.insts()) if not access.memory}
+    starts = {access: own[None] for access, own in parts.items() if ITERATION not in own}
+    if not (stored := [start for access, start in starts.items() if access.writes]):
+        return None
+    base = min(stored, key=lambda start: start.constant_term)
+    own = [access for access, start in starts.items() if (start - base).as_number in range(_NEARBY)]
+    if sum(access.writes for access in own) != len(stored) or len(own) == len(stored) or _mixes_widths(own):
+        return None
+    if not own[0].writes or not _is_scratch(iteration, {access.address for access in own}, own):
+        return None
+    grain, sites = (
+        _grain(own),
+        {(access.inst.offset, access.writes) for access in own},
+    )  # a fill's loop keeps its offset
+    size = (abi.MOST_FRAME_BYTES - abi.frame_table_bytes(0)) * grain // (grain + _STAMP + 1) // _WORD * _WORD
+
+    def addresses(now: Iteration) -> set[Value]:
+        return {a.address for a in accesses_of(now.function.insts()) if (a.inst.offset, a.writes) in sites}
+
+    def lowest(b: Builder) -> Value:
+        return evolution.evaluate(Scope(b, {param: param for param in iteration.function.params}), base)
+
+    return FrameLayout(addresses, lowest, size, grain)
+
+
+def _grain(accesses: list[Access]) -> int:
+    return min(_WORD, *(length & -length for length in (access.length.bits or _WORD for access in accesses)))
+
+
+def _mixes_widths(accesses: list[Access]) -> bool:
+    bulk = (access.inst for access in accesses if isinstance(access.inst.op, ops.MemoryOp))
+    return any(side.address.type is not side.inst.args[2].type for side in accesses_of(bulk))
 
 
 def indexes_promoted_scalars(plan: Plan) -> bool:
@@ -102,24 +147,25 @@ def indexes_promoted_scalars(plan: Plan) -> bool:
 
 def make_private(iteration: Iteration, layout: FrameLayout) -> PromotedRange:
     """Redirects the iteration's accesses of the frame. Gives the range that no other access may reach."""
-    index, size, grain = layout.stack_pointer, layout.size, layout.grain
-    on_stack = stack_addresses(iteration.function, index, layout.given)
-    iteration.rewrite(ops.MemoryOp, partial(_in_grains, on_stack, grain))
-    on_stack = stack_addresses(iteration.function, index, layout.given)
-    lowest = _lowest_address(iteration, layout)
-    held = iteration.hold(lowest)
+    size, grain = layout.size, layout.grain
+    held = iteration.hold(_at_the_start(iteration, layout.lowest))
+    iteration.rewrite(ops.MemoryOp, partial(_in_grains, layout.addresses(iteration), grain))
+    in_frame, lowest = layout.addresses(iteration), iteration[held]
 
     def redirect(b: Builder, inst: Inst) -> list[Value] | None:
         op = inst.op
         assert isinstance(op, ops.MemoryAccess)
-        if inst.args[0] not in on_stack:
+        if inst.args[0] not in in_frame:
             return None
         (root, summand), (base, below) = split_constant(inst.args[0]), split_constant(lowest)
         offset = b.add(b.sub(root, base), summand - below)
-        # Tested before the instruction's own offset is added, since that sum does not wrap.
-        room = size - op.size - op.offset
-        is_outside = b.apply("gt_u", offset, room) if room >= 0 else b.apply("eq", offset, offset)
-        offset = b.add(offset, min(op.offset, size))
+        # The sum with the instruction's own offset does not wrap. A large one is the address of a static array.
+        if (room := size - op.size - op.offset) >= 0:
+            is_outside = b.apply("gt_u", offset, room)
+        else:
+            is_beyond = b.apply("ge_u", b.add(offset, op.offset), max(size - op.size + 1, 0))
+            is_outside = b.any(is_beyond, b.apply("gt_u", inst.args[0], ~op.offset))
+        offset = b.add(offset, op.offset)
         b.trap_if(b.any(is_outside, b.apply("ne", b.apply("and", offset, grain - 1), 0)), INSPECTED_EXIT)
         if isinstance(op, ops.StoreUnified):
             return b.emit_all(ops.RawStore(op.elem, op.lanes), b.resize(offset, I64), inst.args[1])
@@ -132,23 +178,21 @@ def make_private(iteration: Iteration, layout: FrameLayout) -> PromotedRange:
     return PromotedRange(0, held, 0, 0, size, is_private=True)
 
 
-def _lowest_address(iteration: Iteration, layout: FrameLayout) -> Value:
-    """Builds it at the very start of the iteration."""
+def _at_the_start(iteration: Iteration, build: Callable[[Builder], Value]) -> Value:
     b = Builder(iteration.module, iteration.function)
     rest, b.block.insts = b.block.insts, []
-    tops = (b.emit(ops.GlobalGet(layout.stack_pointer)) if value.inst else value for value in layout.tops)
-    lowest = b.sub(reduce(partial(b.apply, "max_u"), tops), layout.size)
+    lowest = build(b)
     b.block.insts += rest
     return lowest
 
 
-def _is_scratch(iteration: Iteration, on_stack: Mapping[Value, int], own: list[Access]) -> bool:
+def _is_scratch(iteration: Iteration, in_frame: Container[Value], own: list[Access]) -> bool:
     """Only spares a run-time test that would fail: scratch starts afresh in each iteration, and does not move."""
     function, evolution = iteration.function, Evolution(iteration)
     stores = [access for access in own if access.writes]
     loaded = closure((a.inst.result for a in own if a.inst.results), forward_flows(function))
     moves = any((address := evolution.affine(store.address)) and address.step.terms for store in stores)
-    is_carried = any(iteration[carried.start] in on_stack for carried in iteration.carried)
+    is_carried = any(iteration[carried.start] in in_frame for carried in iteration.carried)
     if moves or is_carried or all(any(arg in loaded for arg in store.inst.args) for store in stores):
         return False
     return not _updates_a_state(evolution, own)
@@ -169,12 +213,12 @@ def _updates_a_state(evolution: Evolution, accesses: list[Access]) -> bool:
     return False
 
 
-def _in_grains(on_stack: Mapping[Value, int], grain: int, b: Builder, inst: Inst) -> list[Value] | None:
+def _in_grains(in_frame: Container[Value], grain: int, b: Builder, inst: Inst) -> list[Value] | None:
     """A fill or copy as a loop."""
     op, elem = inst.op, INTEGER_OF_BYTES[grain]
     assert isinstance(op, ops.MemoryOp)
     sides = list(accesses_of([inst]))
-    if not any(side.address in on_stack for side in sides):
+    if not any(side.address in in_frame for side in sides):
         return None
     to, source, length = inst.args
     b.trap_if(b.apply("ne", b.apply("and", length, grain - 1), 0), INSPECTED_EXIT)

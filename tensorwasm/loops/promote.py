@@ -292,7 +292,6 @@ def forward_reloads(iteration: Iteration, ranges: Iterable[PromotedRange]) -> No
         return
 
     def prologue(b: Builder) -> None:
-        b.offset = iteration.offset
         scope = Scope(b, {param: param for param in function.params})
         b.replacements.update({merge: scope(value) for merge, value in same.items()})
         for carried in (carried for carried in iteration.locals if carried.param in same):
@@ -303,7 +302,7 @@ def forward_reloads(iteration: Iteration, ranges: Iterable[PromotedRange]) -> No
             b.trap_if(differs, SIDE_EXIT)
             iteration.limits.append(iteration.hold(b.select(differs, constant(I32, 0), -1)))
 
-    iteration.rewrite((), lambda *_: None, prologue)
+    iteration.prepend(prologue)
 
 
 def _sole_sources(sources: dict[Value, list[Value]]) -> dict[Value, Value]:

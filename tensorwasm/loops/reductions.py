@@ -18,7 +18,7 @@ from ..ir import ops
 from ..ir.builder import Builder, lanewise
 from ..ir.cfg import incoming_edges
 from ..ir.core import Function, Inst, Value, constant
-from ..ir.types import I32, I64, LANES, WARP, ElemType
+from ..ir.types import I32, I64, WARP, ElemType
 from ..ir.words import from_words, to_words, word_count
 from .evolution import Evolution, can_rebuild
 from .iteration import INSPECTED_EXIT, Carried, Held, Iteration
@@ -101,11 +101,13 @@ def _exchanges(b: Builder) -> Iterator[Callable[[Value], Value]]:
     """For each round of a butterfly over the warp, a function that gives the partner's value."""
     lane = b.emit(ops.GridQuery("lane_id"))
 
-    def exchange(source: Value, value: Value) -> Value:
-        words = [b.emit(ops.WarpRead(I32), word, source, constant(I32, -1)) for word in to_words(b, value)]
-        return from_words(b, value.type, words)
+    return (partial(read_lane, b, b.apply("xor", lane, 1 << level)) for level in range(WARP.bit_length() - 1))
 
-    return (partial(exchange, b.apply("xor", lane, 1 << level)) for level in range(WARP.bit_length() - 1))
+
+def read_lane(b: Builder, source: Value, value: Value) -> Value:
+    """The whole warp must come here."""
+    words = [b.emit(ops.WarpRead(I32), word, source, constant(I32, -1)) for word in to_words(b, value)]
+    return from_words(b, value.type, words)
 
 
 class Elementwise(Reduction):
@@ -143,9 +145,7 @@ class OperatorReduction(Elementwise):
         return [results[self.outputs[0]]]
 
     def finals(self, b: Builder, starts: Sequence[Value], totals: Sequence[Value]) -> list[Value]:
-        total = b.emit(self.op, starts[0], totals[0])
-        is_exact_float = self.op.operation in ("min", "max")
-        return [b.emit(ops.Unary(self.op.elem, self.op.lanes, "canonicalize"), total) if is_exact_float else total]
+        return [self.operators[0].final(b, starts[0], totals[0])]
 
 
 class LastValue(Elementwise):
@@ -181,9 +181,7 @@ class Argmax(Reduction):
         self.carried, self.outputs = cycle.carried, [carried.next for carried in cycle.carried]
         self._written = iteration.hold(_written_flag(iteration, cycle))
         best, *payload = (carried.param.type for carried in cycle.carried)
-        extreme = monoid.kind.replace("lt", "min").replace("gt", "max")
-        worst = constant(best, -1) if monoid.replaces_nans else Operator(lanewise(extreme, *LANES[best])).identity
-        self.identities = [constant(I32, 0), worst, *(constant(type, 0) for type in payload)]
+        self.identities = [constant(I32, 0), monoid.worst(best), *(constant(type, 0) for type in payload)]
 
     def arguments(self, state: Sequence[Value]) -> Sequence[Value]:
         return state[1:]
@@ -202,7 +200,7 @@ class Argmax(Reduction):
 
     def finals(self, b: Builder, starts: Sequence[Value], totals: Sequence[Value]) -> list[Value]:
         monoid, (rank, best, *_), start = self._monoid, totals, starts[0]
-        wins = b.apply(monoid.kind.replace("t", "e") if monoid.takes_ties else monoid.kind, best, start)
+        wins = b.apply(monoid.comparison, best, start)
         if monoid.replaces_nans:
             wins = b.any(wins, b.apply("ne", start, start))
         wins = b.all(wins, b.apply("ne", rank, 0))

@@ -26,14 +26,14 @@ _MAX_DEPTH = 4  # iterations back
 _MAX_OPS = 64  # for each
 
 
-def recompute_recurrences(evolution: Evolution) -> bool:
+def recompute_recurrences(evolution: Evolution, reloads: bool) -> bool:
     """Says if it changed the iteration."""
     iteration = evolution.iteration
     always = iteration.always_run()
     by_param = {carried.param: carried for carried in iteration.carried}
 
     def can_repeat(inst: Inst) -> bool:
-        return can_rebuild(inst) or (isinstance(inst.op, ops.LoadUnified) and inst in always)
+        return can_rebuild(inst) or (reloads and isinstance(inst.op, ops.LoadUnified) and inst in always)
 
     needs: dict[Carried, list[Carried]] = {}  # other carried values, for its next one
     for carried in iteration.carried:
@@ -77,10 +77,9 @@ def recompute_recurrences(evolution: Evolution) -> bool:
         return values
 
     def prologue(b: Builder) -> None:
-        b.offset = iteration.offset
         b.replacements.update(earlier(b, iteration.new_counter(b, I64), chosen, 0))
 
-    iteration.rewrite((), lambda *_: None, prologue)
+    iteration.prepend(prologue)
     return True
 
 
@@ -113,12 +112,11 @@ def choose_replayed(evolution: Evolution) -> list[Carried]:
             chosen |= group
 
     def limit(b: Builder) -> None:
-        b.offset = iteration.offset
         b.trap_if(b.apply("ge_u", iteration.new_counter(b, I32), _MOST_TRIPS), SIDE_EXIT)
         iteration.limits.append(iteration.hold(constant(I32, _MOST_TRIPS)))
 
     if chosen:
-        iteration.rewrite((), lambda *_: None, limit)
+        iteration.prepend(limit)
     return [unsteady[param] for param in chosen]
 
 

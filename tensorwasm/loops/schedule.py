@@ -12,6 +12,8 @@ from ..abi.manifest import LoopRemark
 from ..analysis.loops import Loop
 from ..support.records import Record
 from .grid import GridRun
+from .interchange import Interchange
+from .plan import Plan
 from .reasons import TOO_SHORT, Serial
 from .reentry import Reentry
 
@@ -23,20 +25,44 @@ class Parallel(Record):
     fewest_trips: int
     calls_host: bool = False  # that is a side exit
     reentry: Reentry | None = None  # the way back to the grid after such a call
+    interchange: Interchange | None = None  # then the `run` is of the new outer loop
+
+    @property
+    def plan(self) -> Plan:
+        """Of the loop itself."""
+        return self.interchange.outer if self.interchange else self.run.plan
+
+    @property
+    def transformations(self) -> list[str]:
+        plan, kinds = self.run.plan, {stage.kind for stage in self.run.plan.stages}
+        applies = {
+            "interchanged": self.interchange,
+            "as a wavefront": plan.is_pipelined,
+            "split at one iteration": plan.is_split,
+            "with a scan": "scan" in kinds,
+            "with a recurrence in order": "ordered" in kinds,
+            "with a snapshot": kinds == {"map"},
+            f"distributed in {len(plan.earlier_phases) + 1}": plan.earlier_phases,
+        }
+        return [text for text, holds in applies.items() if holds]
 
     @property
     def remark(self) -> str:
-        depth = 1 + len(self.run.plan.levels) + bool(self.run.kernel.warps)
+        depth = 1 + len(self.run.plan.levels) + self.run.uses_warps
         remark = "is parallel" if depth == 1 else f"is parallel, {depth} levels deep"
         if self.run.matmul:
             remark = f"is {self.run.matmul.description}"
+        remark = ", ".join([remark, *self.transformations])
         if self.calls_host:
             remark += ", between its calls of the host" if self.reentry else ", until it calls the host"
         return remark
 
     def __str__(self) -> str:
         plan = self.run.plan
-        parts = [f"grid of {1 + len(plan.levels)}, a {'warp' if self.run.kernel.warps else 'thread'} each"]
+        parts = [
+            f"grid of {1 + len(plan.levels)}, a {'warp' if self.run.uses_warps else 'thread'} each",
+            *self.transformations,
+        ]
         if self.run.matmul:
             parts.append(f"matmul {self.run.matmul.op.inputs}")
         if plan.reductions:

@@ -28,8 +28,8 @@ from ..ir import ops
 from ..ir.cfg import incoming_edges
 from ..ir.core import Block, Inst, Value
 from ..ir.types import BITS
-from ..support.records import Record
-from .array_groups import ArrayGroup, are_near
+from ..support.records import Record, changed
+from .array_groups import ArrayGroup, are_near, pointers_in
 from .footprints import Access, from_memory
 from .histograms import find_updates
 from .plan import Plan
@@ -56,6 +56,7 @@ class Dependence(Record):
     other: Inst | None
     level: int = 0
     distance: int | None = None  # in iterations, if it is always the same
+    is_from_one: bool = False  # one iteration stores, and all the others load
 
 
 class Surroundings(ScalarEvolution):
@@ -124,6 +125,35 @@ def find_dependences(plan: Plan, groups: Sequence[ArrayGroup], surroundings: Sur
             yield found
     if any(group.writes for group in groups):
         yield from _Pairs(plan, surroundings, has_rows=any(group.tables for group in groups)).dependences()
+
+
+def reads_ahead(groups: Sequence[ArrayGroup]) -> list[Inst]:
+    """The loads that seem to run ahead of a store in the same array, by a distance that is not a constant."""
+
+    def is_ahead(load: ArrayGroup, store: ArrayGroup) -> bool:
+        (own, *_), (step, *_), gap = load.steps, store.steps, load.start - store.start
+        if not own.as_number or step.as_number is None:
+            return False
+        if own == step:
+            is_linear = gap.as_number is None and all(len(monomial) < 2 for monomial, _ in gap.terms)
+            return is_linear and gap.looks_positive == (own.as_number > 0)
+        return 0 <= step.as_number / own.as_number < 1
+
+    found = []
+    for load in (group for group in groups if not group.writes and pointers_in(group.start)):
+        stores = [store for store in groups if store.writes and store.pointer == load.pointer and not store.histogram]
+        is_updated = any(store.steps == load.steps and are_near(store.start, load.start) for store in stores)
+        if not is_updated and any(is_ahead(load, store) for store in stores):
+            found += [access.inst for access in load.accesses]
+    return found
+
+
+def within_an_iteration(plan: Plan) -> Iterator[tuple[Access, Access]]:
+    """The accesses that seem to reach the same bytes in one iteration, if either stores. The earlier comes first."""
+    for first, second in itertools.islice(itertools.combinations(plan.accesses, 2), _MOST_PAIRS):
+        gap = (plan.strides.place(second) - plan.strides.place(first)).as_number
+        if gap is not None and (first.writes or second.writes) and -second.alignment < gap < first.alignment:
+            yield first, second
 
 
 def _reads_of_counters(update: ArrayGroup, groups: Sequence[ArrayGroup]) -> Iterator[Dependence]:
@@ -243,7 +273,8 @@ class _Pairs:
         return not gap.terms or gap in store.inner_steps or -gap in load.inner_steps
 
     def _crossing(self, store: _Reference, other: _Reference) -> Dependence | None:
-        if other.start != store.start or other.steps == store.steps or _ROW in other.start.unknowns:
+        """One that moves too may be a mirror image, as in a transposition, and keep to the other side of a diagonal."""
+        if other.start != store.start or any(step.terms for step in other.steps) or _ROW in other.start.unknowns:
             return None
         for level, step in enumerate(store.steps):
             if any(step * Polynomial.number(self._width, times) in other.inner_steps for times in _UNROLLINGS):
@@ -259,7 +290,7 @@ class _Pairs:
         scaled = (distance * Polynomial.number(self._width, times) for times in _UNROLLINGS)
         pairs = itertools.product(counters, scaled)
         if not distance.terms or any(k * store.steps[0] == far and not self._is_counted_by(k) for k, far in pairs):
-            return _dependence(Kind.FLOW, store, load)
+            return changed(_dependence(Kind.FLOW, store, load), is_from_one=True)
         return None
 
     def _is_counted_by(self, counter: Polynomial) -> bool:

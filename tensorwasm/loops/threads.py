@@ -16,25 +16,35 @@ from ..ir.words import from_words, to_words
 from .plan import Plan
 
 
-def new_kernel(module: Module, plan: Plan, name: str) -> Function:
+def new_kernel(module: Module, plan: Plan, name: str, threads: int = abi.GRID_THREADS) -> Function:
     """Its parameters are the count of iterations, the lanes for each (1 or a warp), and the plan's inputs."""
     types = [I64, I32, *(I32 if value.type is PRED else value.type for value in plan.inputs)]
-    traits = Traits(plan.iteration.function.traits.index, "grid", threads=abi.GRID_THREADS)
-    return module.add(Function(name, types, (), traits))
+    return module.add(Function(name, types, (), grid_traits(plan, threads)))
+
+
+def grid_traits(plan: Plan, threads: int = abi.GRID_THREADS) -> Traits:
+    return Traits(plan.iteration.function.traits.index, "grid", threads=threads)
 
 
 def as_parameter(b: Builder, value: Value) -> Value:
     return to_words(b, value)[0] if value.type is PRED else value
 
 
+def input_scope(b: Builder, plan: Plan) -> Scope:
+    """At the start of such a kernel."""
+    pairs = zip(plan.inputs, b.function.params[2:], strict=True)
+    return Scope(b, {old: from_words(b, PRED, [new]) if old.type is PRED else new for old, new in pairs})
+
+
 class Threads:
     """A thread, or its warp, takes the iteration `first`, and in a grid that is too small every `step`th after it."""
 
-    def __init__(self, b: Builder, plan: Plan, uses_warps: bool, coarsening: int = 1) -> None:
+    def __init__(
+        self, b: Builder, plan: Plan, uses_warps: bool, coarsening: int = 1, start: Value | None = None
+    ) -> None:
         b.offset = plan.iteration.offset
-        self.count, lanes, *inputs = b.function.params
-        pairs = zip(plan.inputs, inputs, strict=True)
-        self.scope = Scope(b, {old: from_words(b, PRED, [new]) if old.type is PRED else new for old, new in pairs})
+        self.count, lanes, *_ = b.function.params
+        self.scope = input_scope(b, plan)
         self.is_warp = b.apply("ge_u", lanes, WARP) if uses_warps else constant(PRED, 0)
         self.is_apart = b.apply("ge_u", lanes, abi.APART)
         self.lanes = b.resize(lanes, I64)
@@ -46,6 +56,7 @@ class Threads:
             b.apply("shr_u", n, shift) for n in (thread, constant(I32, abi.GRID_THREADS * coarsening))
         )
         self._first = b.add(b.mul(block, per_block), in_block)  # a count fits 32 bits, even rounded up to whole blocks
+        self._first = b.add(self._first, start or 0)
         self.first = b.resize(self._first, I64)
         self.step = b.mul(b.resize(blocks, I64), b.resize(per_block, I64))
 

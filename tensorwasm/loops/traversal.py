@@ -224,7 +224,7 @@ class Traversal(ABC, Generic[Group]):
                 for access in accesses_of([inst]):
                     self.note_access(self._originals[inst], access)
             if isinstance(inst.op, ops.LoadUnified):
-                inst.args[0] = _within_memory(b, inst.op, inst.args[0])
+                inst.args[0] = within_memory(b, inst.op, inst.args[0])
             return None if inst.results else []
 
         self.b.rewrite_blocks(blocks, _VISITED, note)
@@ -243,7 +243,7 @@ def build_traversal(make: Callable[[list[Shortcut[Any]]], Built], shortcuts: lis
         shortcuts = [shortcut for shortcut in shortcuts if shortcut not in traversal.needed_whole]
 
 
-def _within_memory(b: Builder, load: ops.LoadUnified, address: Value) -> Value:
+def within_memory(b: Builder, load: ops.LoadUnified, address: Value) -> Value:
     """An iteration after a side exit must not trap. If one before it leaves memory, its ranges show that."""
     length = constant(I64, min(load.offset + load.size, MAX_ADDRESS))
     return b.select(fits(b, b.resize(address, I64), length, memory_size(b, load.memory)), address, 0)

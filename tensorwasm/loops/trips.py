@@ -12,15 +12,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..analysis.flows import closure
-from ..analysis.polynomial import Polynomial
-from ..analysis.slices import Scope
+from ..analysis.polynomial import ITERATION, Polynomial
+from ..analysis.slices import Scope, backward_slice
 from ..ir import ops
 from ..ir.builder import Builder
 from ..ir.core import Inst, Value, constant
 from ..ir.folding import mirrored, opposite
 from ..ir.types import BITS, I32, I64, PRED, ElemType
 from ..support.records import Record
-from .evolution import Evolution
+from .evolution import Evolution, can_rebuild
 from .iteration import INSPECTED_EXIT, MISPREDICTED
 
 MAX_TRIPS = (1 << 32) - 2
@@ -71,11 +71,14 @@ class Comparison(Record):
         return bool(step and heading * step >= 0 and evolution.looks_below(distance, (limit - 1) * abs(step)))
 
     def holds_at(self, evolution: Evolution, scope: Scope, number: Value) -> Value:
-        def at(side: Polynomial) -> Value:
-            start, step = (evolution.evaluate(scope, part) for part in (side.start, side.step))
-            return scope.b.add(scope.b.mul(scope.b.resize(number, start.type), step), start)
+        return scope.b.apply(
+            self.kind, *(evolution.value_at(scope, side, number) for side in (self.moving, self.bound))
+        )
 
-        return scope.b.apply(self.kind, at(self.moving), at(self.bound))
+    def inputs(self, evolution: Evolution) -> list[Value]:
+        """The parameters of the iteration that it depends on."""
+        unknowns = sorted((self.moving.unknowns | self.bound.unknowns) - {ITERATION})
+        return backward_slice(map(evolution.unknowns.value, unknowns), (), can_rebuild)[1]
 
 
 class Unchanging(Record):

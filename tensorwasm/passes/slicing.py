@@ -27,7 +27,7 @@ def keep_only(function: Function, is_wanted: Callable[[Inst], bool]) -> None:
     incoming = incoming_edges(function.blocks)
     home = {inst: block for block in function.blocks for inst in block.insts}
     position = {param: (block, index) for block in function.blocks for index, param in enumerate(block.params)}
-    pending: list[Inst | Value] = [inst for inst in home if not inst.edges and is_wanted(inst)]
+    pending: list[Inst | Value] = [inst for inst in home if is_wanted(inst)]
     pending += [block.insts[-1] for block in function.blocks if not following[block]]
     needed: set[Inst | Value] = set()
     while pending:

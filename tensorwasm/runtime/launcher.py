@@ -54,6 +54,7 @@ class Launcher:
         self._is_waiting = False  # for a launch that is queued
         self._head_is_stale = False  # such a launch may write to the record
         self._head_is_clean = True
+        self.temporaries: dict[str, int] = {}  # the ambients of the distributed loop that is running
         self.launches = self.waits = 0
         self.head = bytearray(context.layout.mailbox_end)  # of the context record, as the last launch left it
         self._head_view = memoryview(self.head)
@@ -73,9 +74,11 @@ class Launcher:
         self._queue(entry, grid, block, args, ambients)
         self.finish()
 
-    def queue_threads(self, entry: Entry, threads: int, args: Sequence[int]) -> None:
+    def queue_threads(
+        self, entry: Entry, threads: int, args: Sequence[int], ambients: Mapping[str, int] | None = None
+    ) -> None:
         """Like `launch_threads`, but a trap comes from `finish`, or from the next launch, which must look for one."""
-        self._queue(entry, (-(-threads // abi.GRID_THREADS), 1, 1), _ROW, args, None)
+        self._queue(entry, (-(-threads // abi.GRID_THREADS), 1, 1), _ROW, args, ambients)
         if self._deadline is not None:  # the next launch must be told what time is left
             self.finish()
 
@@ -155,7 +158,7 @@ class Launcher:
         return True
 
     def _ambients(self, entry: Entry) -> dict[str, int]:
-        ambients = {abi.CONTEXT: self._context.record.address, abi.TIMEOUT: _NO_TIMEOUT}
+        ambients = {abi.CONTEXT: self._context.record.address, abi.TIMEOUT: _NO_TIMEOUT, **self.temporaries}
         for base, size, memory in self._memory_names:
             ambients[base], ambients[size] = memory.buffer.address, memory.size
         if abi.STORED_PAGES in entry.ambients and (pages := self._context.memories[0].stored_pages):

@@ -84,6 +84,8 @@ def _has_the_shape(plan: Plan) -> bool:
     depth = 1 + len(plan.levels) + max((loop.height for loop in plan.inner_loops), default=0)
     if depth != 3 or len(plan.levels) > 1 or not iteration.function.has((ops.VecMul, ops.Dot)):
         return False
+    if plan.is_distributed or plan.is_split:
+        return False
     if plan.reductions or plan.has_histograms or plan.globals or any(promoted.writes for promoted in plan.promoted):
         return False
     return plan.strides.width == BITS[iteration.module.address_type()]

@@ -12,15 +12,15 @@ from collections.abc import Container, Mapping, Sequence
 
 from ... import abi
 from ...analysis.flows import closure, forward_flows
-from ...analysis.loops import find_loops
 from ...analysis.slices import Scope
 from ...ir import ops
 from ...ir.builder import Builder, Variable
-from ...ir.core import Function, Inst, TensorWasmOp, Value, constant
+from ...ir.core import Inst, TensorWasmOp, Value, constant
 from ...ir.ssa import merge_equal_params
 from ...ir.types import BITS, F32, F64, I32, I64, PRED, ElemType
 from ...passes.nans import canonicalise_function, uncanonicalised
 from ...passes.promote import promote
+from ..candidates import looping_insts
 from ..evolution import invariants
 from ..footprints import Access
 from ..inspector import after_a_store
@@ -31,7 +31,6 @@ from .matrices import (
     Check,
     Match,
     Sites,
-    add_row_number,
     are_all_checked,
     copy_for_part,
     keep_only,
@@ -43,7 +42,7 @@ from .sums import Sum, find_sum
 
 def match_dots(plan: Plan) -> Match | None:
     """The plan has one collapsed level. It becomes the check."""
-    iteration, row = plan.iteration, add_row_number(plan)
+    iteration, row = plan.iteration, plan.row_number()
     iteration.require({access.inst for access in plan.accesses if access.writes})
     plan.analyse()
     late_loads = after_a_store(iteration.function)
@@ -136,14 +135,10 @@ def _drop_canonicalisation(iteration: Iteration) -> bool:
     return bool(raw)
 
 
-def _looping_insts(function: Function) -> set[Inst]:
-    return {inst for loop in find_loops(function) for block in loop.own_blocks for inst in block.insts}
-
-
 def _find_dot_product(iteration: Iteration) -> Sum | None:
     """The last such value that is used in a block which every iteration runs once."""
     function = iteration.function
-    once = iteration.always_run() - _looping_insts(function)
+    once = iteration.always_run() - looping_insts(function)
     blocks = (block for block in function.blocks if block.insts[-1] in once)
     used = [(value, block) for block in blocks for inst in block.insts for value in inst.args if value.bits is None]
     return find_sum(function, [use for use in reversed(used) if use[0].type in (I32, F32, F64)])
@@ -207,11 +202,11 @@ class _Parts:
         def load_sum(b: Builder) -> None:
             b.replacements[total] = b.load(total.type, self._temporary(b))
 
-        part.iteration.rewrite((), lambda *_: None, load_sum)
+        part.iteration.prepend(load_sum)
         if not self._finish(part, insts):
             return None
         # In a loop, the value may have stood for each partial sum in turn.
-        used_in_loops = (value for inst in _looping_insts(part.iteration.function) for value in inst.uses())
+        used_in_loops = (value for inst in looping_insts(part.iteration.function) for value in inst.uses())
         return None if any(isinstance(value.op, ops.RawLoad) for value in used_in_loops) else part
 
     def _temporary(self, b: Builder) -> Value:

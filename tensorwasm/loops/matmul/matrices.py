@@ -149,18 +149,6 @@ class Check:
         )
 
 
-def add_row_number(plan: Plan) -> Value:
-    """Gives the iteration a parameter that counts from 0."""
-    iteration = plan.iteration
-
-    def count(b: Builder) -> None:
-        iteration.new_counter(b, I64)
-
-    iteration.rewrite((), lambda *_: None, count)
-    plan.analyse()
-    return iteration.carried[-1].param
-
-
 def copy_for_part(plan: Plan) -> tuple[Plan, dict[Inst, Inst], dict[Value, Value]]:
     """A copy of the plan, and of each of its instructions and values."""
     part = plan.copy()
@@ -174,7 +162,7 @@ def copy_for_part(plan: Plan) -> tuple[Plan, dict[Inst, Inst], dict[Value, Value
 
 def keep_only(plan: Plan, *kinds: type) -> bool:
     """Leaves the instructions of these kinds, and what they need. Says if that is still an iteration."""
-    plan.iteration.keep_only(*kinds)
+    plan.iteration.keep_only(lambda inst: isinstance(inst.op, kinds))
     plan.analyse()
     return plan.iteration.comes_round
 

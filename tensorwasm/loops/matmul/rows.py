@@ -29,7 +29,6 @@ from .matrices import (
     Match,
     Site,
     Sites,
-    add_row_number,
     are_all_checked,
     copy_for_part,
     keep_only,
@@ -49,7 +48,7 @@ class _Update(Record):
 
 def match_rows(plan: Plan) -> Match | None:
     """The plan becomes the check."""
-    row, function = add_row_number(plan), plan.iteration.function
+    row, function = plan.row_number(), plan.iteration.function
     # LLVM may have made several versions of the loop over k, of which one runs.
     loops = [loop for loop in Candidates(plan.iteration.module, function).loops if not loop.parent and loop.children]
     inside = {block for loop in loops for block in loop.blocks()}

@@ -5,16 +5,20 @@ The regions come from a closed form, which the host evaluates, or from the table
 
 from __future__ import annotations
 
+import math
 import struct
 from collections.abc import Iterator, Sequence
+from fractions import Fraction
 from functools import cached_property
-from itertools import islice, product
+from itertools import islice, pairwise, product
 from typing import NamedTuple
 
 from ... import abi
 from ...abi.host_programs import Evaluator
 from ...abi.loop_launch import BoundedGroup, ClosedForm, GroupRules, Inspection
-from ...abi.regions import Dimension, Region, are_independent
+from ...abi.regions import Dimension, Region, Relation, are_independent, relate
+
+_MOST_RUNS = 6  # of a loop that is split
 
 
 class Footprint(NamedTuple):
@@ -28,6 +32,19 @@ class Footprint(NamedTuple):
     def may_meet(self, other: Footprint) -> bool:
         """They must be in the same memory."""
         return self.low < other.high and other.low < self.high
+
+    def may_come_before(self, other: Footprint) -> bool:
+        """Whether, in the serial order, it may reach some byte before the other does."""
+        ways = Relation.FORWARD | Relation.SAME_ITERATION if self.group.since < other.group.until else Relation.FORWARD
+        return all(relate(*pair) & ways for pair in zip(self.regions, other.regions, strict=False))
+
+    def of_rows(self, rows: range) -> Footprint:
+        """For a loop with one level, and more than one row."""
+        regions = []
+        for region in self.regions:
+            ((step, _),) = region.outer
+            regions.append(region._replace(base=region.base + rows.start * step, outer=_outer([step], [len(rows)])))
+        return Footprint(self.group, *regions[0].bounds(), tuple(regions)) if regions else self
 
 
 class Doubts(NamedTuple):
@@ -47,6 +64,8 @@ class FrameTable:
         struct.pack_into("<I", table, abi.FRAME_IS_READ, any(are_read))
         struct.pack_into("<I", table, abi.FRAME_FIRST_WRITER, min(filter(None, writers), default=2**32 - 1))
         self.for_kernel = bytes(table)
+        used = (number for number, marks in enumerate(zip(writers, are_read, strict=True), start=1) if any(marks))
+        self.used = Fraction(max(used, default=0), grains)  # the part up to the last grain that is reached
 
 
 class Findings:
@@ -66,6 +85,7 @@ class Findings:
         self.independent: int | None = None  # iterations before the first conflict, by the last shadow-array test
         self.footprints = footprints
         self._memory_sizes = memory_sizes
+        self._runs: dict[int, list[range] | None] = {}
 
     @property
     def version(self) -> int:
@@ -120,12 +140,32 @@ class Findings:
         high = max(min(store.high, other.high) for store, other in conflicts)
         return Doubts(low, high, any(not other.group.writes for _, other in conflicts))
 
+    def independent_runs(self, rows: int) -> list[range] | None:
+        """Index-set splitting: cuts round each row that stores what all rows load, if that leaves no conflict."""
+        if rows not in self._runs:
+            self._runs[rows] = self._split(rows)
+        return self._runs[rows]
+
+    def _split(self, rows: int) -> list[range] | None:
+        cuts = {0, rows}
+        for store, load in self._conflicts():
+            if not store.regions or not store.regions[0].outer or not (step := store.regions[0].outer[0][0]):
+                return None
+            low, high = store.regions[0].first_bounds()
+            first, last = sorted(((load.low - high) / step, (load.high - low) / step))
+            meeting = range(max(math.floor(first) + 1, 0), min(math.ceil(last), rows))
+            cuts.update(range(meeting.start, meeting.stop + 1)[: _MOST_RUNS + 2] if meeting else ())
+        runs = [range(*ends) for ends in pairwise(sorted(cuts))]
+        parts = (Findings(self.totals, [f.of_rows(run) for f in self.footprints], self._memory_sizes) for run in runs)
+        return None if len(runs) > _MOST_RUNS or any(any(part._conflicts()) for part in parts) else runs
+
     def _conflicts(self, if_shadowed: bool = False) -> Iterator[tuple[Footprint, Footprint]]:
         def is_isolated(one: Footprint) -> bool:
             return one.group.is_isolated or (if_shadowed and one.group.is_isolated_if_shadowed)
 
         for stores, array in self._written_arrays:
-            if not any(is_isolated(one) or one.group.histogram for one in array) and _keep_to_their_rows(array):
+            is_plain = not any(is_isolated(one) or one.group.histogram or one.group.phase for one in array)
+            if is_plain and _keep_to_their_rows(array):
                 continue
             for store, other in product(stores, array):
                 if not store.may_meet(other):
@@ -134,6 +174,9 @@ class Findings:
                     is_safe = store.group.histogram == other.group.histogram
                 elif is_isolated(store) or is_isolated(other):
                     is_safe = other is store
+                elif store.group.phase != other.group.phase:
+                    earlier, later = sorted((store, other), key=lambda one: one.group.phase)
+                    is_safe = not later.may_come_before(earlier)
                 else:
                     is_safe = any(map(are_independent, store.regions, other.regions))
                 if not is_safe:
@@ -215,7 +258,10 @@ def read_table(
             regions.append(Region(first[0], first[1] - first[0], outer))
         if first and row:
             regions.append(_in_every_row(Region(row[0], row[1] - row[0], outer), fields["period"], *whole))
-        footprints.append(Footprint(group, *whole, tuple(regions)))
+        low, high = whole
+        if frame and group.is_private and low >= 0:
+            high = low + int((high - low) * frame.used)
+        footprints.append(Footprint(group, low, high, tuple(regions)))
     return Findings(totals, footprints, memory_sizes, frame, bool(is_mispredicted))
 
 

@@ -10,11 +10,11 @@ from ...abi import traps
 from ...abi.host_programs import Evaluator, evaluator
 from ...abi.loop_launch import ClosedForm, Inspection, ShadowTest
 from ...abi.manifest import Entry
-from ...errors import OutOfMemory, Trap
+from ...errors import Trap
 from ..context import Context
-from ..device import Device
 from ..launcher import Launcher
 from .findings import Doubts, Findings, FrameTable, evaluate_closed_form, read_table
+from .workspace import Workspace
 
 MOST_STRIDING_THREADS = 1 << 17  # where each thread ends with atomics; about what a large GPU holds at once
 FEW_ITERATIONS = 1 << 14  # with fewer, lanes that idle cost nothing
@@ -25,10 +25,11 @@ _MOST_REMEMBERED = 256
 
 
 class InspectorRunner:
-    def __init__(self, device: Device, context: Context, launcher: Launcher) -> None:
-        self._device = device
+    def __init__(self, context: Context, launcher: Launcher, workspace: Workspace) -> None:
+        self._workspace = workspace
         self._context = context
         self._launcher = launcher
+        self.passed: set[str] = set()  # the shadow-array tests that have found no conflict at some time
         self._programs: dict[int, Evaluator] = {}  # by the identity of a closed form, which the manifest keeps alive
         self._remembered: dict[tuple[int, ...], Findings] = {}  # the least recently used comes first
 
@@ -82,13 +83,28 @@ class InspectorRunner:
 
     def shadow_test(self, entry: Entry, how: ShadowTest, doubts: Doubts, count: int, inputs: Sequence[int]) -> int:
         """How many iterations come before the first that conflicts with an earlier one. 0 if it cannot tell."""
-        low, high = doubts.low - doubts.low % how.grain, doubts.high
-        try:
-            marks = self._device.allocate(-(-(high - low) // how.grain) * _MARK_BYTES)
-        except OutOfMemory:
-            return 0
-        ambients, answer = {abi.MARKS: marks.address, abi.MARKS_LOW: low, abi.MARKS_HIGH: high}, bytearray(8)
-        lanes = _WARP if how.uses_warps and count < FEW_ITERATIONS else 1
+        found = self._mark(entry, how, doubts, count, inputs, keeps_latest=False)
+        return min((found[0] ^ 0xFFFF_FFFF) >> how.rank_bits, count) if found else 0
+
+    def last_writers(
+        self, entry: Entry, how: ShadowTest, doubts: Doubts, count: int, inputs: Sequence[int]
+    ) -> dict[str, int] | None:
+        """The ambients of the kernel that goes by the marks; none if no stores conflict. None if marks will not do."""
+        match self._mark(entry, how, doubts, count, inputs, keeps_latest=True):
+            case (conflict, ambients) if conflict != abi.PARTIAL_MARK:
+                return ambients if conflict else {}
+        return None
+
+    def _mark(
+        self, entry: Entry, how: ShadowTest, doubts: Doubts, count: int, inputs: Sequence[int], keeps_latest: bool
+    ) -> tuple[int, dict[str, int]] | None:
+        """Gives what the kernel has left at FIRST_CONFLICT, and where its marks are."""
+        low, high = doubts.low - doubts.low % how.grain, abi.round_up(doubts.high, how.grain)
+        if count + 1 << how.rank_bits >= 1 << 32:
+            return None
+        marks = self._workspace.reserve("marks", (high - low) // how.grain * _MARK_BYTES, zeroed=True)
+        ambients = {abi.MARKS: marks.address, abi.MARKS_LOW: low, abi.MARKS_HIGH: high, abi.MARKS_LATEST: keeps_latest}
+        lanes, answer = _WARP if how.uses_warps and count < FEW_ITERATIONS else 1, bytearray(8)
         self._context.record.write(abi.FIRST_CONFLICT, bytes(answer))
         try:
             for is_marking in (True, False) if doubts.has_loads else (True,):
@@ -97,8 +113,6 @@ class InspectorRunner:
         except Trap as trap:
             if trap.kind == traps.TIMEOUT:
                 raise
-            return 0
-        finally:
-            marks.free()
+            return None
         self._context.record.read(abi.FIRST_CONFLICT, memoryview(answer))
-        return min(int.from_bytes(answer, "little") ^ 0xFFFF_FFFF, count)
+        return int.from_bytes(answer, "little"), ambients

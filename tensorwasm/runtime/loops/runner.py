@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import bisect
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from ... import abi
-from ...abi import traps
-from ...abi.loop_launch import ClosedForm, Inspection, LoopLaunch, NestMatmul
-from ...abi.manifest import Manifest, Request
-from ...errors import Trap, printable, warn
+from ...abi.loop_launch import LoopLaunch, NestMatmul
+from ...abi.manifest import Entry, Manifest, Request
+from ...errors import OutOfMemory, Trap, printable, warn
 from ..context import Context
 from ..device import Device
 from ..launcher import Launcher
@@ -18,11 +17,12 @@ from ..matmul.multiplier import Multiplier
 from .findings import Findings
 from .inspectors import FEW_ITERATIONS, MOST_STRIDING_THREADS, InspectorRunner
 from .matmul import SMALLEST_SIDE, MatmulRunner
+from .stages import StageRunner
+from .verdicts import LAUNCH_TRIPS, Counts, LoopTest, Verdict, makes_up_for_it
+from .wavefronts import WavefrontRunner
+from .workspace import Workspace
 
 _WARP = 32
-_PILOT, _PILOT_SHARE = 1 << 18, 32  # iterations; and how many times more there must be to try them first
-_LAUNCH_TRIPS = 32  # a launch costs about as much as so many iterations in a row
-_ENOUGH_INNER_TRIPS = 1 << 10
 _EXPLANATIONS = {
     abi.CARRIED: "ran in order, because an iteration needs a value from the one before",
     abi.OUT_OF_BOUNDS: "ran in order, because it may leave memory",
@@ -30,9 +30,10 @@ _EXPLANATIONS = {
     abi.RARE_PATH: "ran in order, because an iteration took a path that keeps an array on the stack",
     abi.UNMEASURED: "ran in order, because its addresses could not be measured beforehand",
     abi.NOT_A_MATMUL: "ran in parallel, but not as a matrix product: its sizes or strides are not those of one",
+    abi.NO_ROOM: "ran in order, because the device has no room for its temporaries",
+    abi.LARGE_SCRATCH: "ran in order, because its scratch array may be too large for each iteration to have a copy",
+    abi.NOT_A_WAVEFRONT: "ran in order, because it may leave memory, or its data is not aligned",
 }
-
-Counts = tuple[int, ...]  # of the rows, and of each level inside them
 
 
 class LoopRunner:
@@ -43,9 +44,10 @@ class LoopRunner:
         self._context = context
         self._launcher = launcher
         self._matmuls = MatmulRunner(manifest, context, launcher, multiplier)
-        self._inspectors = InspectorRunner(device, context, launcher)
+        self._workspace = Workspace(device)
+        self._inspectors = InspectorRunner(context, launcher, self._workspace)
+        self._wavefronts = WavefrontRunner(context, launcher, self._workspace)
         self.on_fallback: Callable[[int | None, str], None] | None = None  # in place of a warning
-        self._passed: set[str] = set()  # the shadow-array tests that have found no conflict at some time
         self._told: set[tuple[int | None, int]] = set()
 
     def start_call(self) -> None:
@@ -67,33 +69,72 @@ class LoopRunner:
     def run(self, request: Request, args: Sequence[int]) -> int:
         """Gives the number of iterations that it ran, or has queued."""
         version, rows, *widths = args[: 1 + abi.GRID_LEVELS]
-        inputs, columns = args[1 + abi.GRID_LEVELS :], math.prod(widths)
-        launch, lanes, apart = request.loop_launch, 1, 0
+        inputs, launch = args[1 + abi.GRID_LEVELS :], request.loop_launch
         assert launch
         if launch.totals:
             self._context.record.write(abi.TOTALS, launch.totals)
-        if version == abi.INSPECT_FIRST:
-            if launch.matmul and self._multiply_untested(request, launch.matmul, (rows, *widths), inputs):
-                return rows
-            rows, findings = self._test(request, launch, (rows, *widths), inputs)
-            if not findings:
+        if version != abi.INSPECT_FIRST:
+            self._queue(request.entries[version], launch, range(rows * math.prod(widths)), 1, inputs)
+            return rows
+        if launch.matmul and self._multiply_untested(request, launch.matmul, (rows, *widths), inputs):
+            return rows
+        stages = StageRunner(self._launcher, self._workspace, request, inputs)
+        try:
+            tell = partial(self.tell, request.offset)
+            verdict = LoopTest(request, (rows, *widths), inputs, self._inspectors, stages, tell).verdict()
+            if not verdict or (launch.is_whole and verdict.runs[-1].stop < rows):
                 return 0
-            if launch.matmul and self._multiply(request, launch.matmul, (rows, *widths), inputs):
-                return rows
-            version = findings.version
-            is_worth_it = findings.totals["longest"] >= launch.warp_trips or rows * columns < FEW_ITERATIONS
-            lanes = _WARP if launch.warp_trips and is_worth_it and findings.allows_warps else 1
-            if launch.inner_loops_parallel and findings.totals["work"] > lanes * rows * columns * _LAUNCH_TRIPS:
-                return 0  # a launch for each inner loop makes better use of the GPU
-            if findings.frame:
-                self._context.record.write(abi.FRAME_TABLE, findings.frame.for_kernel)
-            apart = abi.APART if lanes > 1 and findings.is_apart else 0
-        count = rows * columns * launch.unroll_factor
-        threads = -(-count * lanes // launch.coarsening)
+            if launch.wavefront:
+                return self._run_wavefront(request, launch, verdict, inputs)
+        except OutOfMemory:
+            self.tell(request.offset, abi.NO_ROOM)
+            return 0
+        return self._run_tested(request, launch, verdict, widths, inputs)
+
+    def _run_wavefront(self, request: Request, launch: LoopLaunch, verdict: Verdict, inputs: Sequence[int]) -> int:
+        rows, findings = verdict.runs[-1].stop, verdict.findings
+        if not self._wavefronts.is_worthwhile(findings) or _prefers_inner_loops(launch, findings, rows):
+            return 0
+        reason = self._wavefronts.run(request, findings, rows, inputs)
+        if reason is not None and not makes_up_for_it(launch, findings):
+            self.tell(request.offset, reason)
+        return rows if reason is None else 0
+
+    def _run_tested(
+        self, request: Request, launch: LoopLaunch, verdict: Verdict, widths: Sequence[int], inputs: Sequence[int]
+    ) -> int:
+        rows, columns, findings = verdict.runs[-1].stop, math.prod(widths), verdict.findings
+        if launch.matmul and self._multiply(request, launch.matmul, (rows, *widths), inputs):
+            return rows
+        is_worth_it = findings.totals["longest"] >= launch.warp_trips or rows * columns < FEW_ITERATIONS
+        lanes = _WARP if launch.warp_trips and is_worth_it and findings.allows_warps and not verdict.marks else 1
+        if _prefers_inner_loops(launch, findings, lanes * rows * columns):
+            return 0
+        if findings.frame:
+            self._context.record.write(abi.FRAME_TABLE, findings.frame.for_kernel)
+        for part in launch.parts:
+            self._launcher.queue_threads(request.entries[part], rows, [rows, 1, *inputs])
+        shadow_test = launch.inspector and launch.inspector.shadow_test
+        entry = request.entries[(verdict.marks and shadow_test and shadow_test.last_writer) or findings.version]
+        lanes += abi.APART if lanes > 1 and findings.is_apart else 0
+        for run in verdict.runs:
+            ambients = {abi.FIRST_ROW: run.start, **(verdict.marks or {})}
+            self._queue(entry, launch, range(run.start * columns, run.stop * columns), lanes, inputs, ambients)
+        return rows
+
+    def _queue(
+        self,
+        entry: Entry,
+        launch: LoopLaunch,
+        iterations: range,
+        lanes: int,
+        inputs: Sequence[int],
+        ambients: Mapping[str, int] | None = None,
+    ) -> None:
+        threads = -(-len(iterations) * launch.unroll_factor * (lanes % abi.APART) // launch.coarsening)
         if launch.batch:
             threads = min(-(-threads // launch.batch), MOST_STRIDING_THREADS, launch.most_threads or threads)
-        self._launcher.queue_threads(request.entries[version], threads, [count, lanes + apart, *inputs])
-        return rows
+        self._launcher.queue_threads(entry, threads, [iterations.stop * launch.unroll_factor, lanes, *inputs], ambients)
 
     def _multiply_untested(self, request: Request, nest: NestMatmul, counts: Counts, inputs: Sequence[int]) -> bool:
         """Where the nest touches nothing but its terms, the matmul's own tests of bounds and overlap are enough."""
@@ -123,93 +164,7 @@ class LoopRunner:
         measured = self._inspectors.measure(request.entries[abi.MATMUL_CHECK], nest.check, counts, inputs)
         return None if isinstance(measured, Trap) else measured
 
-    def _test(
-        self, request: Request, launch: LoopLaunch, counts: Counts, inputs: Sequence[int]
-    ) -> tuple[int, Findings | None]:
-        """How many rows may run in parallel, and what was found about them."""
-        findings = self._inspectors.evaluate(launch.closed_form, counts, inputs) if launch.closed_form else None
-        if findings and not findings.totals["side_exit"] and not findings.objection:
-            return counts[0], findings
-        if launch.inspector:
-            return self._inspect(request, launch, launch.inspector, counts, inputs)
-        if not findings:
-            self.tell(request.offset, abi.UNMEASURED)
-        elif findings.totals["side_exit"]:
-            self._tell_side_exit(request, launch, findings)
-        elif findings.objection:
-            self._tell_objection(request, launch, findings, findings.objection)
-            if launch.closed_form and findings.objection == abi.OUT_OF_BOUNDS:
-                return self._rows_in_bounds(launch.closed_form, counts, inputs)
-        return 0, None
 
-    def _rows_in_bounds(self, form: ClosedForm, counts: Counts, inputs: Sequence[int]) -> tuple[int, Findings | None]:
-        """A nest that is going to trap should not take long to get there."""
-
-        def evaluate(rows: int) -> Findings | None:
-            return self._inspectors.evaluate(form, (rows, *counts[1:]), inputs)
-
-        def leaves_memory(rows: int) -> bool:
-            return not (findings := evaluate(rows)) or findings.objection == abi.OUT_OF_BOUNDS
-
-        rows = bisect.bisect_left(range(1, counts[0]), True, key=leaves_memory)
-        findings = evaluate(rows) if rows else None
-        return (
-            (rows, findings) if findings and not findings.objection and not findings.totals["side_exit"] else (0, None)
-        )
-
-    def _inspect(
-        self, request: Request, launch: LoopLaunch, how: Inspection, counts: Counts, inputs: Sequence[int]
-    ) -> tuple[int, Findings | None]:
-        """If an iteration would take a side exit, those before it are inspected again, on their own."""
-        (rows, *widths), columns = counts, math.prod(counts[1:])
-        # A search with a huge bound often ends early, so its start is looked at first.
-        tried = min(rows, -(-_PILOT // columns)) if rows * columns > _PILOT * _PILOT_SHARE else rows
-        while rows:
-            findings = self._inspectors.measure(request.entries[abi.INSPECT_FIRST], how, (tried, *widths), inputs)
-            if isinstance(findings, Trap):
-                gave_up = findings.kind == traps.INSPECTOR_GAVE_UP
-                self.tell(request.offset, abi.UNMEASURED if gave_up else abi.OUT_OF_BOUNDS)
-                break
-            if findings.totals["side_exit"]:
-                self._tell_side_exit(request, launch, findings)
-                rows = (tried * columns - findings.totals["side_exit"]) // columns
-            elif objection := self._objection(request, launch, findings, (tried, *widths), inputs):
-                self._tell_objection(request, launch, findings, objection)
-                before = (findings.independent or 0) // columns  # a frame's last writers would be others
-                return (before, findings) if before * columns >= _LAUNCH_TRIPS and not findings.frame else (0, None)
-            elif tried == rows:
-                return rows, findings
-            tried = rows
-        return 0, None
-
-    def _tell_side_exit(self, request: Request, launch: LoopLaunch, findings: Findings) -> None:
-        if findings.is_mispredicted:
-            self.tell(request.offset, abi.CARRIED)
-        elif launch.has_rare_paths:
-            self.tell(request.offset, abi.RARE_PATH)
-
-    def _tell_objection(self, request: Request, launch: LoopLaunch, findings: Findings, objection: int) -> None:
-        """Inner loops that are long enough to be launched make up for it, or give their own warning."""
-        if not (launch.inner_loops_parallel and findings.totals["work"] >= _ENOUGH_INNER_TRIPS):
-            self.tell(request.offset, objection)
-
-    def _objection(
-        self, request: Request, launch: LoopLaunch, findings: Findings, counts: Counts, inputs: Sequence[int]
-    ) -> int | None:
-        """What is left of an inspector's objection after the shadow-array test."""
-        objection, how = findings.objection, launch.inspector and launch.inspector.shadow_test
-        if objection != abi.OVERLAP or not how or not (doubts := findings.doubts):
-            return objection
-        count, entry, work = math.prod(counts), request.entries[-1], findings.totals["work"]
-        if launch.inner_loops_parallel and work > (_WARP if how.uses_warps else 1) * count * _LAUNCH_TRIPS:
-            return objection  # launching the inner loops is quicker
-        if findings.independent is None or not how.is_repeatable:
-            # Iterations that depend on each other mostly do so from the start, which is cheaper to look at.
-            has_pilot = count * work > _PILOT and entry.name not in self._passed
-            for first in (-(-count // _PILOT_SHARE), count) if has_pilot else (count,):
-                findings.independent = self._inspectors.shadow_test(entry, how, doubts, first, inputs)
-                if findings.independent < first:
-                    break
-            else:
-                self._passed.add(entry.name)
-        return None if findings.independent == count else objection
+def _prefers_inner_loops(launch: LoopLaunch, findings: Findings, threads: int) -> bool:
+    """Whether a launch for each inner loop makes better use of the GPU."""
+    return launch.inner_loops_parallel and findings.totals["work"] > threads * LAUNCH_TRIPS

@@ -1,0 +1,263 @@
+"""Loop distribution: splits an iteration into parts, each of which runs for all iterations before the next starts.
+
+The parts are the strongly connected components of the dependence graph, in its order (Allen and Kennedy, 2001, chapter
+6). Values that cross from one to another wait in temporaries. Edges go in three ways:
+
+- A *recurrence* that is no reduction gets `stages`, which work out its value at the start of every iteration. The
+  iteration then loads that value, and carries nothing. If the recurrence is a monoid, that is a scan. If not, its terms
+  are computed in parallel, and one thread combines them in order.
+- An *anti-dependence*, a load of what a later iteration overwrites, gets a stage that takes a snapshot of what is read.
+- A *flow dependence* between two statements puts the one that stores into an earlier launch.
+
+Each access then has a *phase*. Stages have `EARLY`, the last launch has 0, and those between count up to it. Nothing
+here needs to be right about memory, since the run-time test checks the phases: iterations must be independent within
+each, and no access may have to come before one of an earlier phase. All parts have the same count, so side exits stay
+exact.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+
+from ..abi.loop_launch import EARLY
+from ..analysis.flows import closure, forward_flows
+from ..analysis.loops import find_loops
+from ..analysis.slices import Scope, is_pure
+from ..ir import ops
+from ..ir.builder import Builder, rewrite
+from ..ir.core import Function, Inst, TensorWasmOp, Value
+from .candidates import looping_insts
+from .dependence import DependenceGraph, find_recurrences
+from .evolution import invariants
+from .iteration import Carried
+from .monoids import classify
+from .plan import Plan
+from .reasons import Serial
+from .scans import Associative, ScanStage, find_summaries
+from .stages import MapStage, OrderedStage, Slice, Stage
+from .subscripts import Dependence, Kind, reads_ahead, within_an_iteration
+from .temporaries import Temporary, store_all
+
+_LEAST_SHARE = 8  # times the ordered part that a whole iteration must be, since one thread of a GPU is slow
+_INNER_TRIPS = 16  # a guess
+_MOST_STAGES = 6
+_MOST_STATEMENTS = 8
+_MOST_TEMPORARIES = 48
+
+
+def distribute_recurrences(plan: Plan, fast_math: bool) -> bool:
+    """Gives stages to each recurrence that is no reduction. If that fails, it says so, and the plan is of no use."""
+    while recurrence := _first_obstacle(plan, fast_math):
+        if len(plan.stages) >= _MOST_STAGES or not _solve_ahead(plan, recurrence, fast_math):
+            return False
+    return len(plan.temporaries) <= _MOST_TEMPORARIES
+
+
+def _first_obstacle(plan: Plan, fast_math: bool) -> list[Carried] | None:
+    recurrences = find_recurrences(plan)
+    cycles = zip(recurrences, classify(plan.iteration, recurrences, fast_math), strict=True)
+    return next((own for own, cycle in cycles if isinstance(cycle, Serial) or cycle.partial_uses), None)
+
+
+def _solve_ahead(plan: Plan, recurrence: list[Carried], fast_math: bool) -> bool:
+    number, iteration = plan.row_number(), plan.iteration
+    part = Slice(iteration, [carried.next for carried in recurrence])
+    params = {carried.param for carried in recurrence}
+    if not part.iteration.comes_round or not _is_known(plan, part.reads() - params):
+        return False
+    states, is_sum = {carried: plan.new_temporary(carried.param.type) for carried in recurrence}, False
+    if params.isdisjoint(part.reads()):
+        plan.stages.append(_passing_on(plan, part, states))
+    elif summaries := find_summaries(part.iteration, recurrence, fast_math):
+        is_sum = isinstance(summaries, Associative) and summaries.is_sum
+        plan.stages.append(ScanStage(plan, part.function, summaries, states, is_relative=is_sum))
+    elif stages := _in_order(plan, part, states):
+        plan.stages += stages
+    else:
+        return False
+    if plan.inner_loops and not is_sum and _leads_to_a_store(plan, params):
+        return False  # as where a time loop swaps its arrays, which would hide its dependences from the graph
+
+    def load_states(b: Builder) -> None:
+        scope = Scope(b, {param: param for param in plan.inputs})
+        for carried, state in states.items():
+            now, after = state.load(b, number), state.load(b, b.add(number, 1))
+            if is_sum:  # so that a cursor still shows which array it is in
+                now, after = (b.add(scope(iteration[carried.start]), value) for value in (now, after))
+            b.replacements[carried.param] = now
+            iteration.replace_next(carried, after)
+
+    _copy_loads(plan, {load: [EARLY] for load in part.loads})
+    iteration.prepend(load_states)
+    plan.analyse()
+    return True
+
+
+def _is_known(plan: Plan, params: Iterable[Value]) -> bool:
+    """Whether a stage can work these out from the number of the iteration."""
+    known = {*plan.inputs, *(carried.param for carried in (*plan.evolution.steps, *plan.replayed))}
+    return known.issuperset(params)
+
+
+def _leads_to_a_store(plan: Plan, values: Iterable[Value]) -> bool:
+    reached = closure(values, forward_flows(plan.iteration.function, is_pure))
+    return any(access.writes and access.address in reached for access in plan.accesses)
+
+
+def _passing_on(plan: Plan, part: Slice, states: Mapping[Carried, Temporary]) -> Stage:
+    """For a value that an iteration leaves for the next, and that is on no cycle."""
+    number, own = plan.row_number(), part.iteration
+
+    def store(b: Builder, end: Inst) -> None:
+        store_all(b, states.values(), b.add(number, 1), [own[carried.next] for carried in states])
+        with b.when(b.apply("eq", number, 0)):
+            scope = Scope(b, {param: param for param in plan.inputs})
+            store_all(b, states.values(), number, [scope(plan.iteration[carried.start]) for carried in states])
+
+    own.rewrite(ops.Return, store)
+    return MapStage(plan, part.function)
+
+
+def _in_order(plan: Plan, part: Slice, states: Mapping[Carried, Temporary]) -> list[Stage] | None:
+    """A stage that stores the recurrence's *terms*, which is all that it takes from outside, and one that uses them."""
+    number, ordered = plan.row_number(), part.iteration.copy()
+    users = dict(zip(ordered.function.insts(), part.function.insts(), strict=True))
+    web = closure((carried.param for carried in states), forward_flows(ordered.function))
+    fixed, looping = invariants(ordered), looping_insts(ordered.function)
+    if any(inst.edges and inst.args and inst.args[0] in web for inst in users):
+        return None  # which terms there are would depend on the recurrence
+    # Until it is known which terms are needed, an `Unknown` stands for each.
+    terms: dict[Inst, tuple[Inst, int]] = {}  # the user of each, and its place among what that uses
+
+    def cut(b: Builder, inst: Inst) -> None:
+        is_in_web = ordered.is_end(inst) or any(result in web for result in inst.results)
+        for place, (operands, index, param) in enumerate(_operands(inst)):
+            value, is_used = operands[index], param in web if param else is_in_web or bool(inst.edges)
+            if is_used and inst not in looping and value.bits is None and value not in web and value not in fixed:
+                operands[index] = b.emit(ops.Unknown(value.type))
+                terms[b.block.insts[-1]] = users[inst], place
+
+    rewrite(ordered.module, ordered.function, TensorWasmOp, cut)
+    ordered.keep_only(lambda _: False)
+    if find_loops(ordered.function) or ordered.function.has(ops.LoadUnified):
+        return None
+    if _weight(plan.iteration.function) < _LEAST_SHARE * ordered.function.size():
+        return None
+    needed = {inst: plan.new_temporary(inst.result.type) for inst in ordered.function.insts() if inst in terms}
+    ordered.rewrite(ops.Unknown, lambda b, inst: [needed[inst].load(b, number)])
+
+    def store_terms(b: Builder, user: Inst) -> None:
+        for inst, temporary in needed.items():
+            if terms[inst][0] is user:
+                temporary.store(b, number, user.uses()[terms[inst][1]])
+
+    rewrite(ordered.module, part.function, TensorWasmOp, store_terms)
+    part.iteration.slice((), {inst for inst in part.function.insts() if isinstance(inst.op, ops.RawStore)})
+    return [*([MapStage(plan, part.function)] if needed else []), OrderedStage(plan, ordered.function, states)]
+
+
+def _operands(inst: Inst) -> Iterator[tuple[list[Value], int, Value | None]]:
+    """Each of its `uses`, as a list and a place in it, with the parameter that it is passed to."""
+    yield from ((inst.args, index, None) for index in range(len(inst.args)))
+    for edge in inst.edges:
+        yield from ((edge.args, index, param) for index, param in enumerate(edge.target.params))
+
+
+def _weight(function: Function) -> int:
+    return function.size() + _INNER_TRIPS * len(looping_insts(function))
+
+
+def _copy_loads(plan: Plan, phases: Mapping[Inst, Iterable[int]]) -> None:
+    """Puts beside each load a copy for each of those phases. Only the run-time test looks at a copy."""
+
+    def copy(b: Builder, load: Inst) -> None:
+        for phase in phases.get(load, ()):
+            b.do(load.op, *load.args)
+            plan.phases[b.block.insts[-1]] = phase
+
+    rewrite(plan.iteration.module, plan.iteration.function, ops.LoadUnified, copy)
+
+
+def distribute_statements(plan: Plan, graph: DependenceGraph) -> bool:
+    """Takes away the edges through memory. If that fails, it says so, and the plan is of no use."""
+    edges = list(graph.through_memory())
+    if any(edge.kind not in (Kind.FLOW, Kind.ANTI) or not edge.other or edge.distance is None for edge in edges):
+        return False
+    looping, fed = looping_insts(plan.iteration.function), {e.other for e in edges if e.kind is Kind.FLOW}
+    ahead = [*(edge.other for edge in edges if edge.kind is Kind.ANTI), *reads_ahead(graph.groups)]
+    snapshot = [load for load in dict.fromkeys(ahead) if load and load not in looping and load not in fed]
+    snapshot = [load for load in snapshot if load not in plan.phases and isinstance(load.op, ops.LoadUnified)]
+    edges = [edge for edge in edges if edge.other not in snapshot and edge.other not in plan.phases]
+    statements = [[access.inst for access in group.accesses] for group in graph.groups if group.writes]
+    if snapshot and not _take_snapshot(plan, snapshot):
+        return False
+    return len(plan.temporaries) <= _MOST_TEMPORARIES and (not edges or _order(plan, statements, edges))
+
+
+def _take_snapshot(plan: Plan, loads: list[Inst]) -> bool:
+    number, iteration = plan.row_number(), plan.iteration
+    part = Slice(iteration, (), loads)
+    if not _is_known(plan, part.reads()):
+        return False
+    temporaries = {load: plan.new_temporary(load.result.type) for load in loads}
+    twins = {part.twins[load]: temporary for load, temporary in temporaries.items()}
+
+    def store(b: Builder, load: Inst) -> list[Value] | None:
+        if load not in twins:
+            return None
+        twins[load].store(b, number, value := b.emit(load.op, *load.args))
+        return [value]
+
+    part.iteration.rewrite(ops.LoadUnified, store)
+    plan.stages.append(MapStage(plan, part.function))
+    _copy_loads(plan, {load: [EARLY] for load in part.loads})
+    iteration.rewrite(ops.LoadUnified, lambda b, load: [temporaries[load].load(b, number)] if load in loads else None)
+    plan.analyse()
+    return True
+
+
+def _order(plan: Plan, statements: list[list[Inst]], edges: list[Dependence]) -> bool:
+    """Gives each statement the latest phase that it can have. A statement is the stores of one group."""
+    iteration = plan.iteration
+    if len(statements) > _MOST_STATEMENTS or not all(type(i.op) is ops.StoreUnified for own in statements for i in own):
+        return False
+    # One more statement stands for the side exits and the outputs, which belong to the last phase.
+    exits = [inst for inst in iteration.function.insts() if isinstance(inst.op, ops.TrapIf)]
+    parts = [*(Slice(iteration, (), own) for own in statements), Slice(iteration, list(iteration.outputs()), exits)]
+    if not all(_is_known(plan, part.reads()) for part in parts[:-1]):
+        return False
+    owners: defaultdict[Inst | None, list[int]] = defaultdict(list)
+    for statement, (part, stores) in enumerate(zip(parts, (*statements, []), strict=True)):
+        for inst in (*part.loads, *stores):
+            owners[inst].append(statement)
+
+    pairs = [(e.store, e.other, 1) if e.kind is Kind.FLOW else (e.other, e.store, 1) for e in edges]
+    pairs += [(first.inst, second.inst, 0) for first, second in within_an_iteration(plan)]
+    before = [(one, other, gap) for first, second, gap in pairs for one in owners[first] for other in owners[second]]
+    phases = [0] * len(parts)
+    for _ in parts:  # the shortest paths, after Bellman and Ford
+        for one, other, gap in before:
+            phases[one] = min(phases[one], phases[other] - gap)
+    if phases[-1] or any(phases[one] > phases[other] - gap for one, other, gap in before):
+        return False
+
+    own_phases = {
+        inst: sorted({phases[statement] for statement in own}) for inst, own in owners.items() if inst and own
+    }
+    plan.phases |= {inst: first for inst, (first, *_) in own_phases.items()}
+    _copy_loads(plan, {inst: others for inst, (_, *others) in own_phases.items()})
+    plan.analyse()
+    return True
+
+
+def earlier_parts(plan: Plan) -> Iterator[Plan]:
+    """A plan for each launch that comes between the run-time test and the last one."""
+    for phase in plan.earlier_phases:
+        part = plan.copy()
+        stores = {access.inst for access in part.accesses if access.writes and part.phase_of(access) == phase}
+        counters = [*part.evolution.steps, *part.replayed]
+        part.iteration.slice([held for carried in counters for held in (carried.start, carried.next)], stores)
+        part.phases, part.reductions, part.identities, part.promoted = {}, [], [], []
+        part.analyse()
+        yield part

@@ -1,0 +1,166 @@
+"""Chooses a transformation for a loop whose dependence graph still has edges.
+
+| the edges that are left | transformation |
+|---|---|
+| recurrences; loads of what another statement or a later iteration stores | `distribution`, with `scans` |
+| every iteration overwrites one array, and then reads it | `privatise` |
+| one iteration stores what all read | index-set splitting: the host launches it, and those before and after it, apart |
+| any, if the loops inside are parallel | `interchange` |
+| any between rows | `wavefront` |
+
+They are tried in that order, which is from the most parallel to the least. Each costs launches or checks, so none is
+tried in a loop that is parallel already, and each has a number of iterations below which it would lose.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..analysis.loops import Loop, find_loops
+from .accumulators import GridAccumulators
+from .calls import exit_at_stack_arrays
+from .dependence import DependenceGraph
+from .distribution import distribute_recurrences, distribute_statements
+from .footprints import accesses_of
+from .grid import GridRun, find_grid_run
+from .interchange import interchange
+from .iteration import Iteration
+from .normalise import normalise
+from .plan import Plan
+from .planner import FEWEST_ROWS, FEWEST_TRIPS, Outcome, Planner
+from .privatise import find_heap_scratch, make_private
+from .reasons import Serial
+from .schedule import Parallel, Schedule, are_all_parallel
+from .subscripts import reads_ahead
+from .wavefront import find_wavefront
+
+_LAUNCHES = {"map": 1, "ordered": 1, "scan": 4}  # of a stage, for some thousands of iterations
+
+Restructured = tuple[Parallel, DependenceGraph] | None
+
+
+def may_be_restructured(loop: Loop, outcome: Outcome) -> bool:
+    """A parallel loop may be, if its test would most likely fail."""
+    if not (graph := outcome.graph) or graph.plan.iteration.frame:
+        return False
+    # Inside another loop, the distance between two places in one array is most likely some rows.
+    is_alone = not loop.parent and not graph.plan.inner_loops
+    return isinstance(outcome.result, Serial) or (is_alone and bool(reads_ahead(graph.groups)))
+
+
+class Restructurer:
+    """For one loop. `children` say how the loops directly inside it run without it."""
+
+    def __init__(self, planner: Planner, loop: Loop, children: Sequence[Schedule]) -> None:
+        self._planner, self._loop = planner, loop
+        self._has_parallel_rows = are_all_parallel(children)
+        # Each launch of such a child has a whole plane to work on.
+        self._has_parallel_nest = any(child.loop.children and are_all_parallel([child]) for child in children)
+
+    def restructure(self, outcome: Outcome) -> Restructured:
+        """`outcome` is that of the loop as it stands. It is used up."""
+        if not (graph := outcome.graph) or not may_be_restructured(self._loop, outcome):
+            return None
+        if isinstance(outcome.result, GridRun):
+            return self._distributed()
+        if not graph.plan.inner_loops or not graph.plan.is_free_of_recurrences:
+            return self._distributed() or self._split(graph)
+        edges = list(graph.through_memory())
+        if not edges:
+            return None
+        is_between_statements = all(edge.distance for edge in edges)
+        found = self._privatised(graph) or self._split(graph) or (is_between_statements and self._distributed())
+        return found or self._interchanged(graph) or self._pipelined(graph)
+
+    def _fresh_iteration(self) -> Iteration | None:
+        iteration = self._planner.outline(self._loop)
+        return None if exit_at_stack_arrays(iteration, self._planner.c.stack_pointer) else iteration
+
+    def _distributed(self) -> Restructured:
+        planner, iteration = self._planner, self._fresh_iteration()
+        if not iteration:
+            return None
+        fewest = FEWEST_ROWS if find_loops(iteration.function) else FEWEST_TRIPS
+        plan = normalise(iteration, fewest, reloads=False)
+        if isinstance(plan, Serial) or not distribute_recurrences(plan, planner.c.options.fast_math):
+            return None
+        result, graph = planner.remove_edges(plan)
+        if not graph or not plan.is_free_of_recurrences:
+            return None
+        if isinstance(result, Serial) or reads_ahead(graph.groups):
+            if not distribute_statements(plan, graph):
+                return None
+            graph = planner.graph_of(plan)
+            result = find_grid_run(planner.c, plan, graph.groups)
+        # An update that a stage reads must stay a load and a store.
+        if isinstance(result, Serial) or not set(iteration.function.insts()).issuperset(plan.phases):
+            return None
+        launches = sum(_LAUNCHES[stage.kind] for stage in plan.stages) + len(plan.earlier_phases)
+        return self._parallel(result, fewest + fewest * launches // 2), graph
+
+    def _privatised(self, graph: DependenceGraph) -> Restructured:
+        still = {group.pointer for group in graph.groups if group.writes and not group.steps[0].terms}
+        iteration = self._fresh_iteration() if len(still) == 1 else None
+        if not iteration or not (layout := find_heap_scratch(iteration)):
+            return None
+        result, wider = self._planner.widened(self._planner.plan_iteration(iteration, make_private(iteration, layout)))
+        if isinstance(result, Serial) or not wider:
+            return None
+        result.has_heap_scratch = True
+        return self._parallel(result), wider
+
+    def _split(self, graph: DependenceGraph) -> Restructured:
+        plan, edges = graph.plan, list(graph.through_memory())
+        if not plan.is_free_of_recurrences or not edges or not all(edge.is_from_one for edge in edges):
+            return None
+        if not any(edge.other for edge in edges) or GridAccumulators(plan.reductions).most_threads:
+            return None
+        plan.is_split = True
+        return self._on_the_grid(plan, 2 * plan.fewest_trips)
+
+    def _interchanged(self, graph: DependenceGraph) -> Restructured:
+        planner, outer = self._planner, graph.plan
+        if not self._has_parallel_rows or _passes_between_loops(graph) or not (found := interchange(outer)):
+            return None
+        inner = Planner(planner.c, planner.callees, found.nest)
+        result, wider = inner.widened(inner.plan_iteration(inner.outline(inner.candidates.loops[-1])))
+        if isinstance(result, Serial) or not wider or result.plan.reductions:
+            return None
+        result.is_whole = True
+        return Parallel(result, FEWEST_ROWS, interchange=found), wider
+
+    def _pipelined(self, graph: DependenceGraph) -> Restructured:
+        """Not for a time loop, whose sweeps each need the whole of the one before. Nothing moves with such a loop."""
+        plan = graph.plan
+        moving = [group for group in graph.groups if group.steps[0].terms]
+        if self._has_parallel_nest or not any(group.writes or not self._has_parallel_rows for group in moving):
+            return None
+        if not (wavefront := find_wavefront(self._planner.c, plan, graph.groups)):
+            return None
+        plan.is_pipelined = True
+        found = self._on_the_grid(plan, FEWEST_TRIPS // 4)
+        if found:
+            found[0].run.wavefront = wavefront
+        return found
+
+    def _on_the_grid(self, plan: Plan, fewest: int) -> Restructured:
+        plan.analyse()
+        graph = self._planner.graph_of(plan)
+        result = find_grid_run(self._planner.c, plan, graph.groups)
+        return None if isinstance(result, Serial) else (Parallel(result, fewest), graph)
+
+    def _parallel(self, run: GridRun, fewest: int = FEWEST_ROWS) -> Parallel:
+        """With few rows, parallel loops inside do better."""
+        return Parallel(run, max(fewest, FEWEST_TRIPS if self._has_parallel_rows else 0))
+
+
+def _passes_between_loops(graph: DependenceGraph) -> bool:
+    """Whether an inner loop reads an array that only another stores, as the two sweeps of a stencil do."""
+    arrays = {(access.inst, access.writes): group.pointer for group in graph.groups for access in group.accesses}
+    stored = {group.pointer for group in graph.groups if group.writes}
+    for loop in (loop for loop in graph.plan.inner_loops if not loop.parent):
+        accesses = list(accesses_of(inst for block in loop.blocks() for inst in block.insts))
+        read, own = ({arrays.get((a.inst, writes)) for a in accesses if a.writes == writes} for writes in (False, True))
+        if (read & stored) - own:
+            return True
+    return False

@@ -1,0 +1,265 @@
+"""Scans: the value of a recurrence at the start of every iteration, in logarithmic depth.
+
+An iteration does something to the recurrence, and that something has a *summary*: "add 3", "raise it to 7", or
+"multiply by 31 and add 5". If two summaries compose into one of the same kind, they form a monoid, and the summary of
+everything before each iteration is a parallel prefix (Ladner and Fischer, 1980). There are two kinds:
+
+- An associative op. An iteration that starts from the op's identity ends with its own summary.
+- An affine map of up to three integers, modulo their size: congruential generators, polynomial hashes, and totals that
+  feed each other. Its summary is a matrix and a vector, which are read off from what it makes of 0 and of each unit
+  vector. Keeping or replacing a value is affine too, with a factor of 1 or 0, whatever the value's type.
+
+Neither looks at how LLVM has arranged the iteration. It is only run.
+
+The prefix is a tree of warps. Each warp scans 32 summaries with shuffles (Kogge and Stone, 1973), and passes their
+total to the next level, which has a launch of its own. A last launch composes the prefixes on each iteration's way to
+the root.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Container, Mapping, Sequence
+from functools import partial
+from itertools import chain
+from typing import cast
+
+from .. import abi
+from ..analysis.scalar_evolution import INTEGERS
+from ..ir import ops
+from ..ir.builder import Builder
+from ..ir.core import Function, Inst, Value, constant
+from ..ir.types import BITS, I32, I64, LANES, WARP, Type, ValueType
+from .iteration import Carried, Iteration
+from .monoids import Best, Cycle, Dataflow, Operator, classify
+from .plan import Plan
+from .reductions import read_lane
+from .stages import Stage
+from .temporaries import Temporary, load_all, store_all
+from .threads import grid_traits
+
+_MOST_AFFINE = 3  # values in one recurrence
+_LEVEL_BITS = WARP.bit_length() - 1
+
+Run = Callable[[Sequence[Value]], list[Value]]  # builds an iteration from these values, and gives their next
+
+
+class Summaries(ABC):
+    """A monoid of them. A summary is a list of values."""
+
+    identity: list[Value]
+
+    @abstractmethod
+    def of_iteration(self, b: Builder, run: Run) -> list[Value]: ...
+
+    @abstractmethod
+    def compose(self, b: Builder, first: Sequence[Value], second: Sequence[Value]) -> list[Value]: ...
+
+    @abstractmethod
+    def apply(self, b: Builder, summary: Sequence[Value], state: Sequence[Value]) -> list[Value]:
+        """For a summary of at least one iteration."""
+
+
+class Associative(Summaries):
+    def __init__(self, monoid: Operator | Best, identity: Value) -> None:
+        self._monoid, self.identity = monoid, [identity]
+
+    @property
+    def is_sum(self) -> bool:
+        """Of scalar integers, as a count or a cursor is."""
+        return self.identity[0].type in INTEGERS and self._monoid == Operator(ops.VecAdd(*LANES[self.identity[0].type]))
+
+    def of_iteration(self, b: Builder, run: Run) -> list[Value]:
+        return run(self.identity)
+
+    def compose(self, b: Builder, first: Sequence[Value], second: Sequence[Value]) -> list[Value]:
+        if isinstance(self._monoid, Operator):
+            return [b.emit(self._monoid.op, *first, *second)]
+        return [b.select(b.apply(self._monoid.comparison, second[0], first[0]), second[0], first[0])]
+
+    def apply(self, b: Builder, summary: Sequence[Value], state: Sequence[Value]) -> list[Value]:
+        if isinstance(self._monoid, Operator):
+            return [self._monoid.final(b, *state, *summary)]
+        return self.compose(b, state, summary)
+
+
+class Affine(Summaries):
+    """A summary is the columns of the matrix and then the vector. Only the bits of `mask` count."""
+
+    def __init__(self, types: Sequence[ValueType], mask: int) -> None:
+        self._types, self._mask = types, mask
+        self._integer = I32 if BITS[types[0]] == 32 else I64
+        size = range(len(types))
+        self._units = [[constant(self._integer, row == column) for row in size] for column in (*size, None)]
+        self.identity = list(chain.from_iterable(self._units))
+
+    def of_iteration(self, b: Builder, run: Run) -> list[Value]:
+        *images, vector = (self._as_integers(b, run(self._as_state(b, unit))) for unit in self._units)
+        return [*(b.sub(*pair) for image in images for pair in zip(image, vector, strict=True)), *vector]
+
+    def compose(self, b: Builder, first: Sequence[Value], second: Sequence[Value]) -> list[Value]:
+        *columns, vector = self._columns(first)
+        zeros = self._units[-1]
+        products = (self._times(b, second, column, zeros) for column in columns)
+        return [*chain.from_iterable(products), *self._times(b, second, vector, self._columns(second)[-1])]
+
+    def apply(self, b: Builder, summary: Sequence[Value], state: Sequence[Value]) -> list[Value]:
+        after = self._times(b, summary, self._as_integers(b, state), self._columns(summary)[-1])
+        return self._as_state(b, [b.apply("and", value, self._mask) for value in after])
+
+    def _columns(self, summary: Sequence[Value]) -> list[Sequence[Value]]:
+        return [summary[at : at + len(self._types)] for at in range(0, len(summary), len(self._types))]
+
+    def _times(
+        self, b: Builder, summary: Sequence[Value], vector: Sequence[Value], plus: Sequence[Value]
+    ) -> list[Value]:
+        rows = zip(*self._columns(summary)[:-1], strict=True)
+        return [b.add(first, *map(b.mul, row, vector)) for row, first in zip(rows, plus, strict=True)]
+
+    def _as_integers(self, b: Builder, state: Sequence[Value]) -> list[Value]:
+        return [b.bitcast(value, self._integer) for value in state]
+
+    def _as_state(self, b: Builder, integers: Sequence[Value]) -> list[Value]:
+        return [b.bitcast(value, cast(Type, type)) for value, type in zip(integers, self._types, strict=True)]
+
+
+def find_summaries(iteration: Iteration, recurrence: Sequence[Carried], fast_math: bool) -> Summaries | None:
+    """The iteration has been cut down to what the recurrence needs."""
+    match classify(iteration, [recurrence], fast_math):
+        case [Cycle(monoid=Operator() as operator)]:
+            return Associative(operator, operator.identity)
+        case [Cycle(monoid=Best(replaces_nans=False, fails_at_nans=False) as best)]:
+            return Associative(best, best.worst(recurrence[0].param.type))
+    return _as_affine(iteration, recurrence)
+
+
+def _as_affine(iteration: Iteration, recurrence: Sequence[Carried]) -> Affine | None:
+    types = [carried.param.type for carried in recurrence]
+    if len(types) > _MOST_AFFINE or {BITS[type] for type in types} not in ({32}, {64}):
+        return None
+    dataflow = Dataflow(iteration.function)
+    web = dataflow.web(*(carried.param for carried in recurrence))
+    if not all(map(iteration.is_end, dataflow.effects(web))):
+        return None
+    if not all(_keeps_affine(value.inst, web) for value in web if value.inst):
+        return None
+    # A sum or a product depends only on the low bits of its operands. So a mask may wait, if every value ends with it.
+    mask = min(filter(None, map(_low_mask, web)), default=None)
+    if mask and any(_low_mask(iteration[carried.next]) != mask for carried in recurrence):
+        return None
+    return Affine(types, mask or -1)
+
+
+def _keeps_affine(inst: Inst, web: Container[Value]) -> bool:
+    """Whether its result is affine in the recurrence, if its operands in the web are."""
+    inside = [arg in web for arg in inst.args]
+    match op := inst.op:
+        case ops.Select():
+            return not inside[0]
+        case ops.Bitcast():
+            return True
+        case ops.Lanewise() if inst.result.type in INTEGERS:
+            return {
+                "add": True,
+                "sub": True,
+                "mul": not all(inside),
+                "shl": not inside[-1],
+                "xor": inst.args[-1] is constant(inst.result.type, -1),
+                "and": bool(_low_mask(inst.result)),
+            }.get(op.operation, False)
+    return False
+
+
+def _low_mask(value: Value) -> int | None:
+    match value:
+        case Value(ops.Binary(kind="and"), [_, Value(bits=int(mask))]) if mask & mask + 1 == 0:
+            return mask
+    return None
+
+
+class ScanStage(Stage):
+    """The scan has one element more than the loop has iterations, whose prefix is the value after the loop.
+
+    Its levels follow each other in the same temporaries, each filled up to whole warps.
+    """
+
+    kind = "scan"
+
+    def __init__(
+        self, plan: Plan, body: Function, summaries: Summaries, states: Mapping[Carried, Temporary], is_relative: bool
+    ) -> None:
+        """With `is_relative`, the states are as if the loop had started from the identity."""
+        super().__init__(plan, body)
+        self._summaries, self._states, self._is_relative = summaries, states, is_relative
+        self._prefixes = [plan.new_temporary(value.type) for value in summaries.identity]
+
+    def build(self, name: str) -> list[Function]:
+        return [self._first_level(name), self._next_level(f"{name}$up"), self._states_of(f"{name}$down")]
+
+    def _first_level(self, name: str) -> Function:
+        threads = self.start_kernel(name)
+        b, number = threads.scope.b, threads.first
+
+        def run(state: Sequence[Value]) -> list[Value]:
+            given = {carried.param: value for carried, value in zip(self._states, state, strict=True)}
+            results = self.run(threads.scope, self.body, number, given)
+            return [results[carried.next] for carried in self._states]
+
+        own = b.either(
+            threads.has_work(), lambda: self._summaries.of_iteration(b, run), lambda: self._summaries.identity
+        )
+        self._scan_warp(b, own, number, b.add(threads.count, 1), constant(I64, 0))
+        return self.finish_kernel(b)
+
+    def _next_level(self, name: str) -> Function:
+        """Its parameters are the length of the level, and where that starts."""
+        module = self.plan.iteration.module
+        b = Builder(module, module.add(Function(name, [I64, I64], (), grid_traits(self.plan))))
+        b.offset, (length, start) = self.plan.iteration.offset, b.function.params
+        block, thread = (b.resize(b.emit(ops.GridQuery(query)), I64) for query in ("block_id.x", "thread_id.x"))
+        index = b.add(b.mul(block, abi.GRID_THREADS), thread)
+        load = partial(load_all, b, self._prefixes, b.add(start, index))
+        own = b.either(b.apply("lt_u", index, length), load, lambda: self._summaries.identity)
+        self._scan_warp(b, own, index, length, start)
+        b.return_()
+        return b.finish()
+
+    def _scan_warp(self, b: Builder, own: Sequence[Value], index: Value, length: Value, start: Value) -> None:
+        """Leaves at each index the summary of the lanes before it, and at the next level that of the whole warp."""
+        lane = b.emit(ops.GridQuery("lane_id"))
+
+        def from_before(values: Sequence[Value], distance: int) -> list[Value]:
+            source, exists = b.apply("and", b.sub(lane, distance), WARP - 1), b.apply("ge_u", lane, distance)
+            pairs = zip(values, self._summaries.identity, strict=True)
+            return [b.select(exists, read_lane(b, source, value), identity) for value, identity in pairs]
+
+        for level in range(_LEVEL_BITS):
+            own = self._summaries.compose(b, from_before(own, 1 << level), own)
+        before, end = from_before(own, 1), _whole_warps(b, length)
+        with b.when(b.apply("lt_u", index, end)):
+            store_all(b, self._prefixes, b.add(start, index), before)
+            with b.when(b.apply("eq", lane, WARP - 1)):
+                store_all(b, self._prefixes, b.add(start, end, b.apply("shr_u", index, _LEVEL_BITS)), own)
+
+    def _states_of(self, name: str) -> Function:
+        threads, summaries = self.start_kernel(name), self._summaries
+        b, number = threads.scope.b, threads.first
+        starts = [threads.scope(self.plan.iteration[carried.start]) for carried in self._states]
+        starts = summaries.identity if self._is_relative else starts
+        with b.when(b.apply("le_u", number, threads.count)):
+            header, root = b.new_block([I64, I64, I64, *(value.type for value in summaries.identity)]), b.new_block()
+            first = [number, b.add(threads.count, 1), constant(I64, 0), *summaries.identity]
+            index, length, start, *below = b.fall_into(header, first)
+            prefix = summaries.compose(b, load_all(b, self._prefixes, b.add(start, index)), below)
+            b.leave_if(b.apply("le_u", length, WARP), root)
+            end = _whole_warps(b, length)
+            b.jump(header, [*(b.apply("shr_u", n, _LEVEL_BITS) for n in (index, end)), b.add(start, end), *prefix])
+            b.block = root
+            pairs = zip(starts, summaries.apply(b, prefix, starts), strict=True)
+            store_all(b, self._states.values(), number, [b.select(b.apply("eq", number, 0), *pair) for pair in pairs])
+        b.return_()
+        return b.finish()
+
+
+def _whole_warps(b: Builder, length: Value) -> Value:
+    return b.apply("and", b.add(length, WARP - 1), -WARP)

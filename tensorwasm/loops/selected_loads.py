@@ -1,0 +1,120 @@
+"""Carries the element that a carried index points to, so that `if (x[i] > x[best]) best = i;` is an argmax.
+
+The index only ever keeps its value or takes a candidate's, and the element of each candidate has just been loaded. So a
+second carried value can follow the same choices, and stand for each load through the index. That holds while nothing is
+stored. The guard loads the first element, as it does a promoted scalar.
+"""
+
+from __future__ import annotations
+
+from itertools import chain
+
+from ..analysis.flows import closure, forward_flows
+from ..analysis.loops import find_loops
+from ..analysis.polynomial import Polynomial
+from ..analysis.scalar_evolution import INTEGERS
+from ..analysis.slices import Scope, backward_slice
+from ..ir import ops
+from ..ir.builder import Builder
+from ..ir.core import Inst, Value
+from ..ir.types import BITS
+from .evolution import Evolution
+from .iteration import SIDE_EXIT, Carried, Held
+from .promote import PromotedRange, PromotedScalar
+from .reductions import shadow_merges
+
+_MOST_OFFSET = 1 << 30
+_Form = tuple[Polynomial, Polynomial]  # a scale and a base
+
+
+def carry_selected_loads(evolution: Evolution) -> list[PromotedRange]:
+    """Gives the place of the first element, if it has changed the iteration."""
+    iteration, function = evolution.iteration, evolution.iteration.function
+    indices = [each for each in iteration.carried if each not in evolution.steps and each.param.type in INTEGERS]
+    if not indices or function.has((ops.StoreUnified, ops.MemoryOp, ops.RawAccess)) or find_loops(function):
+        return []
+    choices = forward_flows(function, lambda inst: isinstance(inst.op, ops.Select))
+    for index in indices:
+        web = list(closure([index.param], choices))
+        if iteration[index.next] in web and (loads := _Loads.through(evolution, web)) and loads.find_candidates():
+            return [loads.carry(index)]
+    return []
+
+
+class _Loads:
+    """Those at `base + scale * index`, plus their own offset, for each value in the `web` that the index may be."""
+
+    def __init__(
+        self, evolution: Evolution, web: list[Value], indices: dict[Inst, Value], op: ops.LoadUnified, form: _Form
+    ) -> None:
+        self._evolution, self._web, self._indices, self._op = evolution, web, indices, op
+        self._scale, self._base = form
+        self._elements: dict[Value, Value] = {}  # of each candidate
+
+    @staticmethod
+    def through(evolution: Evolution, web: list[Value]) -> _Loads | None:
+        indices, forms = {}, set()
+        for inst in evolution.function.insts():
+            if isinstance(inst.op, ops.LoadUnified):
+                address = evolution[inst.args[0]]
+                for value in web:
+                    if (number := evolution.unknowns.number(value)) in address.unknowns:
+                        indices[inst] = value
+                        forms.add((inst.op, address.split(number) if address.width == BITS[value.type] else None))
+        if len(forms) != 1:
+            return None
+        ((op, form),) = forms
+        is_fixed = form and all(evolution.is_fixed_in(None, part) for part in form) and op.offset < _MOST_OFFSET
+        return _Loads(evolution, web, indices, op, form) if form and is_fixed else None
+
+    def find_candidates(self) -> bool:
+        """Says if the element of each has been loaded by the time that it may be chosen."""
+        evolution, always = self._evolution, self._evolution.iteration.always_run()
+        loaded: dict[Polynomial, Value] = {}
+        for inst in evolution.function.insts():
+            if (
+                inst in always
+                and isinstance(op := inst.op, ops.LoadUnified)
+                and op.but(offset=0) == self._op.but(offset=0)
+            ):
+                address = evolution[inst.args[0]]
+                loaded[address + Polynomial.number(address.width, op.offset - self._op.offset)] = inst.result
+            chosen = inst.args[1:] if inst.results and inst.result in self._web else []
+            passed = (zip(edge.args, edge.target.params, strict=True) for edge in inst.edges)
+            chosen += [arg for arg, param in chain.from_iterable(passed) if param in self._web]
+            for candidate in (value for value in chosen if value not in self._web):
+                element = loaded.get(self._base + self._scale * evolution[candidate])
+                if not element or backward_slice([candidate], evolution.function.params)[1]:
+                    return False
+                if self._elements.setdefault(candidate, element) is not element:
+                    return False
+        return True
+
+    def carry(self, index: Carried) -> PromotedRange:
+        evolution, iteration, op = self._evolution, self._evolution.iteration, self._op
+        first, element = (iteration.new_param(Value(op.type)) for _ in range(2))
+        twins = shadow_merges(iteration.function, self._web, element, self._elements.__getitem__)
+        iteration.carried.append(Carried(element, iteration.hold(first), iteration.hold(twins[iteration[index.next]])))
+        helds: list[Held] = []
+
+        def address_of(b: Builder, value: Value) -> Value:
+            scope = Scope(b, {param: param for param in iteration.function.params})
+            base, scale = (evolution.evaluate(scope, part) for part in (self._base, self._scale))
+            return b.add(base, b.mul(scale, value))
+
+        def hold_first(b: Builder) -> None:
+            start = Scope(b, {param: param for param in iteration.function.params})(iteration[index.start])
+            helds.append(iteration.hold(address_of(b, start)))
+
+        def replace(b: Builder, inst: Inst) -> list[Value] | None:
+            if inst in self._indices:
+                return [twins[self._indices[inst]]]
+            if op.offset and iteration.is_end(inst):  # the same address modulo its size may be a trap with this offset
+                scope = Scope(b, {param: param for param in iteration.function.params})
+                for candidate in self._elements:
+                    b.trap_if(b.apply("gt_u", address_of(b, scope(candidate)), ~op.offset), SIDE_EXIT)
+            return None
+
+        iteration.rewrite((ops.LoadUnified, ops.Return), replace, hold_first)
+        scalar = PromotedScalar(op.but(offset=0), op.offset, first)
+        return PromotedRange(op.memory, helds[0], 0, op.offset, op.offset + op.size, [scalar], is_speculative=True)

@@ -1,0 +1,116 @@
+"""Stages: the parts of a distributed loop that run ahead of its run-time test, and write only to temporaries.
+
+A stage is a slice of the iteration. It sees memory as it was before the loop, and it runs for every iteration, even for
+those after a side exit. So it must do no harm: its loads are kept within memory, and its inner loops are cut off.
+
+The test comes afterwards, and shows that no store would have come before any of a stage's loads. For that the iteration
+keeps a copy of each such load, whose phase is `EARLY`.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING, ClassVar
+
+from ..abi.loop_launch import StageKind
+from ..analysis.loops import find_loops
+from ..analysis.slices import Scope
+from ..ir import ops
+from ..ir.builder import Builder, Variable, rewrite, splice
+from ..ir.core import Function, Inst, Value, constant
+from ..ir.types import I64
+from ..passes.simplify import simplify
+from .iteration import Carried, Held, Iteration
+from .temporaries import Temporary, store_all
+from .threads import Threads, new_kernel
+from .traversal import limit_iterations, within_memory
+
+if TYPE_CHECKING:
+    from .plan import Plan
+
+
+class Slice:
+    """A copy of the iteration, cut down to what these outputs and instructions need."""
+
+    def __init__(self, iteration: Iteration, outputs: Collection[Held] = (), insts: Collection[Inst] = ()) -> None:
+        self.iteration = iteration.copy()
+        self.function = self.iteration.function
+        self.twins = dict(zip(iteration.function.insts(), self.function.insts(), strict=True))
+        self.iteration.slice(outputs, {self.twins[inst] for inst in insts})
+        kept = set(self.function.insts())
+        self.loads = [inst for inst, twin in self.twins.items() if twin in kept and type(inst.op) is ops.LoadUnified]
+
+    def reads(self) -> set[Value]:
+        """The parameters that it uses."""
+        return {value for inst in self.function.insts() for value in inst.uses()}.intersection(self.function.params)
+
+
+class Stage(ABC):
+    kind: ClassVar[StageKind]
+
+    def __init__(self, plan: Plan, body: Function) -> None:
+        self.plan, self.body = plan, body
+
+    @abstractmethod
+    def build(self, name: str) -> list[Function]:
+        """Its kernels, in the order that the host expects of its kind."""
+
+    def start_kernel(self, name: str) -> Threads:
+        module = self.plan.iteration.module
+        return Threads(Builder(module, new_kernel(module, self.plan, name)), self.plan, uses_warps=False)
+
+    def run(self, scope: Scope, body: Function, number: Value, given: Mapping[Value, Value]) -> list[Value]:
+        """Builds a slice for the iteration of that number, with some of its carried values given."""
+        params = self.plan.iteration.function.params
+        args = zip(params, self.plan.arguments(scope.extended(), number, self.plan.identities), strict=True)
+        return splice(scope.b, body, [given.get(param, arg) for param, arg in args][: len(body.params)])[0]
+
+    def finish_kernel(self, b: Builder) -> Function:
+        """For one that runs the `body`."""
+
+        def keep_within_memory(b: Builder, load: Inst) -> None:
+            assert isinstance(load.op, ops.LoadUnified)
+            load.args[0] = within_memory(b, load.op, load.args[0])
+
+        b.return_()
+        rewrite(b.module, kernel := b.finish(), ops.LoadUnified, keep_within_memory)
+        simplify(kernel)
+        limit_iterations(b.module, kernel, find_loops(kernel))
+        return kernel
+
+
+class MapStage(Stage):
+    """Its iterations are independent, and the body stores what they give."""
+
+    kind = "map"
+
+    def build(self, name: str) -> list[Function]:
+        threads = self.start_kernel(name)
+        with threads.scope.b.when(threads.has_work()):
+            self.run(threads.scope, self.body, threads.first, {})
+        return [self.finish_kernel(threads.scope.b)]
+
+
+class OrderedStage(Stage):
+    """One thread takes a recurrence through all iterations. The body has no loop, and reads only temporaries."""
+
+    kind = "ordered"
+
+    def __init__(self, plan: Plan, body: Function, states: Mapping[Carried, Temporary]) -> None:
+        super().__init__(plan, body)
+        self._states = states
+
+    def build(self, name: str) -> list[Function]:
+        threads, iteration = self.start_kernel(name), self.plan.iteration
+        b, scope = threads.scope.b, threads.scope
+        with b.when(b.apply("eq", threads.first, 0)):
+            state = {carried: Variable(b, scope(iteration[carried.start])) for carried in self._states}
+            store_all(b, self._states.values(), constant(I64, 0), (variable.get() for variable in state.values()))
+            with b.count(0, threads.count) as number:
+                results = self.run(scope, self.body, number, {c.param: own.get() for c, own in state.items()})
+                for carried, variable in state.items():
+                    variable.set(results[carried.next])
+                    self._states[carried].store(b, b.add(number, 1), results[carried.next])
+        b.return_()
+        return [b.finish()]

@@ -1,0 +1,99 @@
+"""Runs a nest as a wavefront, and undoes it if that fails. `loops/wavefront.py` says how its kernel works."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+from ... import abi
+from ...abi import traps
+from ...abi.manifest import Request
+from ...errors import Trap
+from ..context import Context
+from ..launcher import Launcher
+from .findings import Findings
+from .workspace import Workspace
+
+_SKEWS = (2, 4, 16)  # to try in turn. Two rows reach one cell at most so many steps apart
+_FEWEST_IN_FLIGHT = 4  # rows
+_WARP = 32
+_ALIGNMENT = 16  # of a range
+_MOST_REMEMBERED = 256
+
+
+class WavefrontRunner:
+    def __init__(self, context: Context, launcher: Launcher, workspace: Workspace) -> None:
+        self._context, self._launcher, self._workspace = context, launcher, workspace
+        self._skews: dict[str, int] = {}  # that last worked for each entry
+        self._checked: dict[tuple[object, ...], int] = {}  # the skew, for arguments that need no checking again
+
+    def is_worthwhile(self, findings: Findings) -> bool:
+        """Rows that are short beside the skew would run one after another. Their length is 0 if it is not known."""
+        return not 0 < findings.totals["work"] < _SKEWS[0] * _FEWEST_IN_FLIGHT
+
+    def run(self, request: Request, findings: Findings, rows: int, inputs: Sequence[int]) -> int | None:
+        """Gives the reason if it has not run. Memory is then as it was."""
+        launch, entry, memory = request.loop_launch, request.entries[0], self._context.memories[0]
+        assert launch and launch.wavefront
+        how = launch.wavefront
+        key = entry.name, rows, *inputs, memory.size
+        ambients = {name: 0 for number in range(how.ranges) for name in abi.watched(number)}
+        if skew := self._checked.get(key):
+            self._launch(request, rows, skew, inputs, ambients | {abi.IS_CHECKED: False})
+            return None
+
+        ranges = _stored_ranges(findings, how.ranges, memory.size)
+        promoted = (one for one in findings.footprints if one.group.is_promoted)
+        if any(one.low < span.stop and span.start < one.high for one in promoted for span in ranges):
+            return abi.OVERLAP
+        *starts, size = accumulate(map(len, ranges), initial=0)
+        saved = self._workspace.reserve("saved", size)
+        for span, start in zip(ranges, starts, strict=True):
+            saved.copy_from(memory.buffer, len(span), start=span.start, to=start)
+
+        for skew in (skew for skew in _SKEWS if skew >= self._skews.get(entry.name, 0)):
+            stamps = self._workspace.reserve("stamps", size // how.grain * abi.STAMP_BYTES, zeroed=True)
+            for number, (span, start) in enumerate(zip(ranges, starts, strict=True)):
+                values = span.start, len(span), stamps.address + start // how.grain * abi.STAMP_BYTES
+                ambients.update(zip(abi.watched(number), values, strict=True))
+            try:
+                self._launch(request, rows, skew, inputs, ambients | {abi.IS_CHECKED: True})
+            except Trap as trap:
+                for span, start in zip(ranges, starts, strict=True):
+                    memory.buffer.copy_from(saved, len(span), start=start, to=span.start)
+                if trap.kind == traps.TIMEOUT:
+                    raise
+                if trap.kind != traps.OUT_OF_ORDER:
+                    return abi.NOT_A_WAVEFRONT
+            else:
+                self._remember(entry.name, key if how.is_repeatable else None, skew)
+                return None
+        return abi.OVERLAP
+
+    def _launch(self, request: Request, rows: int, skew: int, inputs: Sequence[int], ambients: dict[str, int]) -> None:
+        warps = -(-rows // _WARP)
+        progress = self._workspace.reserve("progress", 4 * (1 + warps), zeroed=True)
+        if request.loop_launch and request.loop_launch.totals:
+            self._context.record.write(abi.TOTALS, request.loop_launch.totals)
+        ambients[abi.PROGRESS] = progress.address
+        self._launcher.launch(request.entries[0], (warps, 1, 1), (_WARP, 1, 1), [rows, skew, *inputs], ambients)
+
+    def _remember(self, entry: str, key: tuple[object, ...] | None, skew: int) -> None:
+        self._skews[entry] = skew
+        if key:
+            self._checked[key] = skew
+        if len(self._checked) > _MOST_REMEMBERED:
+            del self._checked[next(iter(self._checked))]
+
+
+def _stored_ranges(findings: Findings, most: int, memory_size: int) -> list[range]:
+    """No two overlap. If there are too many, the nearest are joined."""
+    stores = sorted((max(one.low, 0), min(one.high, memory_size)) for one in findings.footprints if one.group.writes)
+    ranges: list[range] = []
+    for low, high in ((low - low % _ALIGNMENT, abi.round_up(high, _ALIGNMENT)) for low, high in stores if low < high):
+        joined = ranges.pop() if ranges and low <= ranges[-1].stop else range(low, high)
+        ranges.append(range(joined.start, max(joined.stop, high)))
+    while len(ranges) > most:
+        at = min(range(1, len(ranges)), key=lambda at: ranges[at].start - ranges[at - 1].stop)
+        ranges[at - 1 : at + 1] = [range(ranges[at - 1].start, ranges[at].stop)]
+    return ranges
