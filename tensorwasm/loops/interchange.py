@@ -80,6 +80,8 @@ def interchange(outer: Plan) -> Interchange | None:
         if inst not in alone:
             return None
         zeros = [constant(result.type, 0) for result in inst.results]
+        if isinstance(inst.op, ops.MemoryAccess):  # this adds 0, but no analysis takes it for one that all columns make
+            inst.args[0] = b.add(inst.args[0], b.mul(b.resize(column, inst.args[0].type), inst.op.size))
         return b.either(b.apply("eq", column, 0), lambda: b.emit_all(inst.op, *inst.args), lambda: zeros)
 
     iteration.rewrite((ops.MemoryAccess, ops.MemoryOp), in_column_0)

@@ -130,10 +130,10 @@ class Restructurer:
         return Parallel(result, FEWEST_ROWS, interchange=found), wider
 
     def _pipelined(self, graph: DependenceGraph) -> Restructured:
-        """Not for a time loop, whose sweeps each need the whole of the one before. Nothing moves with such a loop."""
-        plan = graph.plan
-        moving = [group for group in graph.groups if group.steps[0].terms]
-        if self._has_parallel_nest or not any(group.writes or not self._has_parallel_rows for group in moving):
+        """Not for a time loop, whose sweeps each need the whole of the one before. Its stores do not move with it."""
+        plan, moving = graph.plan, [group for group in graph.groups if group.steps[0].terms]
+        sums_columns = moving and self._loop.height == 2 and not self._has_parallel_rows
+        if self._has_parallel_nest or not (sums_columns or any(group.writes for group in moving)):
             return None
         if not (wavefront := find_wavefront(self._planner.c, plan, graph.groups)):
             return None
