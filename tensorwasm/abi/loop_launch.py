@@ -22,6 +22,7 @@ class GroupRules(Record):
     histogram: str = ""  # groups with the same one are atomic updates that commute
     is_shadowed: bool = False  # the shadow-array test follows it
     is_isolated_if_shadowed: bool = False
+    steers: bool = False  # an inspector has gone by what it loads
     is_promoted: bool = False  # the loop keeps it in registers, or each iteration has a copy
     is_private: bool = False  # the second
     # In a distributed loop. Within an iteration, one group may come before another if its `since` is below that one's
@@ -124,7 +125,8 @@ class LoopLaunch(Record):
     temporaries: tuple[int, ...] = ()  # the size of an element of each
     stages: tuple[StageLaunch, ...] = ()
     parts: tuple[int, ...] = ()  # the entries that run between the test and the loop's own kernel
-    is_split: bool = False  # its kernels start at FIRST_ROW
+    may_be_split: bool = False  # its kernels start at FIRST_ROW
+    is_deep: bool = False  # more than one level of it is parallel
     is_whole: bool = False  # all of its iterations must run, or none
     has_heap_scratch: bool = False  # an access beyond the private copy is a side exit
     wavefront: WavefrontLaunch | None = None

@@ -28,6 +28,7 @@ class CompiledNest:
     has_parallel_inside: bool
     is_deep: bool  # more than one level of it is parallel
     remark: str
+    may_be_time_loop: bool = False  # if it cannot be restructured after all, it should launch the loops inside it
 
 
 def why_serial(outline: Outline, site: Site, options: Options) -> str:
@@ -67,8 +68,14 @@ def compile_nest(outline: Outline, site: Site | None, options: Options) -> Compi
         raise StaysOnCpu(f"{remark}; it has serial work as deep as its parallel loops, which are tried on their own")
     if not is_parallel:
         remark = "it runs in order on the device, where it launches the parallel loops inside it"
-    is_deep = is_parallel and any(loop.reason != "is parallel" for loop in own)
-    return CompiledNest(outline, ptx, manifest, is_parallel, has_parallel_inside, is_deep, remark)
+    launches = [
+        request.loop_launch
+        for request in manifest.requests
+        if request.loop_launch and outline.offsets.original(request.offset or 0) == site.offset
+    ]
+    is_deep = is_parallel and any(launch.is_deep for launch in launches)
+    is_time_loop = any(each.inner_loops_parallel and (each.is_whole or each.wavefront) for each in launches)
+    return CompiledNest(outline, ptx, manifest, is_parallel, has_parallel_inside, is_deep, remark, is_time_loop)
 
 
 def in_module_terms(outline: Outline, text: str) -> str:

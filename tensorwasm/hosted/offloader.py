@@ -241,8 +241,9 @@ class Offloader:
 
         try:
             last = attempt(nest.allowed if nest.in_order else 0)
-            if nest.may_run_in_order and not nest.in_order and compiled.has_parallel_inside and not last.results:
-                nest.in_order = bool(last.fallback)  # as for a time loop, which only its test shows to be serial
+            if nest.may_run_in_order and not nest.in_order and not last.results:
+                # As for a time loop, which only its test shows to be serial.
+                nest.in_order = compiled.may_be_time_loop or (compiled.has_parallel_inside and bool(last.fallback))
                 last = attempt(nest.allowed) if nest.in_order else last
             if last.trap and last.trap.kind == traps.TOO_SLOW:
                 raise StaysOnCpu("it fell behind the CPU's pace on the device, and was demoted")

@@ -79,8 +79,9 @@ def _jobs(function: Function, schedules: Sequence[Schedule]) -> Iterator[Job]:
     parallel = ((each, each.decision) for each in schedules if isinstance(each.decision, Parallel))
     for number, (schedule, decision) in enumerate(parallel):
         run, reentry, name = decision.run, decision.reentry, f"{function.name}$loop{number}"
-        has_fallback = are_all_parallel(schedule.children) and not decision.interchange
-        launch: ParallelRun = partial(run.build_launch, name, decision.fewest_trips, has_fallback)
+        launch: ParallelRun = partial(
+            run.build_launch, name, decision.fewest_trips, are_all_parallel(schedule.children)
+        )
         if decision.interchange:
             launch = partial(decision.interchange.run, run.plan, launch)
         if reentry:

@@ -2,8 +2,8 @@
 
 The analyses of a loop see one function, so every call in an iteration is inlined. `Callees` goes over the call graph
 once, callees first, and notes for each function how large it is when all is inlined, or what in it no iteration may do.
-So a loop can be refused before anything is copied. Paths that need the host, such as a `printf` under a condition, are
-left out of both: they become side exits.
+So a loop can be refused before anything is copied. Paths that need the host, such as a `printf` or a `realloc` under a
+condition, are left out of both: they become side exits.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ _OBSTACLES: dict[type, str] = {
     ops.Atomic: "has an atomic instruction",
     ops.Fence: "has a fence",
     ops.TableOp: "uses a table or an indirect call",
-    ops.MemoryOp: "grows memory or uses a data segment",
+    ops.MemoryOp: "uses a data segment",
     ops.MatrixProduct: "calls matmul",
 }
 
@@ -46,10 +46,13 @@ class Callees:
         self._obstacles: dict[str, str] = {}
         self._calling_host: set[str] = set()  # they may call the host, and then return
         self._left_whole: set[str] = set()  # of those, the ones that cannot be taken in up to that call, as printf
+        self._allocating: set[str] = set()  # they may grow memory, which the host does. Such a one is left whole
         reads = None if c.stack_pointer is None else ops.GlobalGet(c.stack_pointer)
         self.using_stack = {f.name for f in graph.reaching_op(lambda inst: inst.op == reads)} if reads else set()
         for component in graph.components:
-            returning = (i for f in component for block in returning_blocks(f, _returns) for i in block.insts)
+            returning = [i for f in component for block in returning_blocks(f, _returns) for i in block.insts]
+            if any(map(self.may_allocate, returning)):
+                self._allocating.update(function.name for function in component)
             if any(map(self.may_call_host, returning)):
                 self._calling_host.update(function.name for function in component)
             for function in component:
@@ -66,16 +69,18 @@ class Callees:
             self._obstacles[function.name] = obstacle
         else:
             self._sizes[function.name] = self._size(warm)
-        if function.name in self._calling_host and not 0 < self._sizes.get(function.name, 0) <= _MAX_OPS:
+        is_taken_in = 0 < self._sizes.get(function.name, 0) <= _MAX_OPS and function.name not in self._allocating
+        if function.name in self._calling_host and not is_taken_in:
             self._left_whole.add(function.name)
 
+    def may_allocate(self, inst: Inst) -> bool:
+        return _grows(inst.op) or (isinstance(inst.op, ops.Call) and inst.op.callee in self._allocating)
+
     def may_call_host(self, inst: Inst) -> bool:
-        op = inst.op
-        return isinstance(op, ops.HostCall) or (isinstance(op, ops.Call) and op.callee in self._calling_host)
+        return _asks_host(inst.op) or (isinstance(inst.op, ops.Call) and inst.op.callee in self._calling_host)
 
     def needs_host(self, inst: Inst) -> bool:
-        op = inst.op
-        return isinstance(op, ops.HostCall) or (isinstance(op, ops.Call) and op.callee in self._left_whole)
+        return _asks_host(inst.op) or (isinstance(inst.op, ops.Call) and inst.op.callee in self._left_whole)
 
     def _size(self, insts: Iterable[Inst]) -> int:
         return sum(self._sizes[inst.op.callee] if isinstance(inst.op, ops.Call) else 1 for inst in insts)
@@ -98,6 +103,8 @@ class Callees:
         plain = _paths_avoiding(self.needs_host, blocks, header, lambda b: any(e.target is header for e in b.edges))
         if not (insts := [inst for block in plain for inst in block.insts]):
             call = next(inst for block in blocks for inst in block.insts if self.needs_host(inst))
+            if self.may_allocate(call):
+                return Serial(f"every iteration may grow memory{place(call)}")
             what = "the host" if isinstance(call.op, ops.HostCall) else "a function that may need the host"
             return Serial(f"every iteration calls {what}{place(call)}")
         if obstacle := self._obstacle(insts):
@@ -105,6 +112,14 @@ class Callees:
         if self._size(insts) > _MAX_OPS:
             return Serial(f"with what it calls, it has more than {_MAX_OPS:,} instructions")
         return None
+
+
+def _grows(op: TensorWasmOp) -> bool:
+    return isinstance(op, ops.MemoryOp) and op.kind == "grow"
+
+
+def _asks_host(op: TensorWasmOp) -> bool:
+    return isinstance(op, ops.HostCall) or _grows(op)
 
 
 def _paths_avoiding(

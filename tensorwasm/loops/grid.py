@@ -71,13 +71,17 @@ class GridRun:
     @property
     def most_trips(self) -> int:
         """A thread numbers its re-rolled iteration in 32 bits."""
-        if self.wavefront or self.plan.is_split:
+        if self.wavefront:
             return _MOST_ROWS
         return MAX_TRIPS // self.kernel.unroll_factor
 
     @property
     def uses_warps(self) -> bool:
         return not self.wavefront and bool(self.kernel.warps)
+
+    @property
+    def depth(self) -> int:
+        return 1 + len(self.plan.levels) + self.uses_warps
 
     def build_launch(
         self, name: str, fewest: int, inner_loops_parallel: bool, scope: Scope, count: Value, give_up_if: GiveUpIf
@@ -108,6 +112,7 @@ class GridRun:
                 has_rare_paths=plan.iteration.has_rare_paths,
                 totals=accumulators.identities(b),
                 most_threads=accumulators.most_threads,
+                is_deep=self.depth > 1 or bool(self.matmul),
                 is_whole=self.is_whole,
                 has_heap_scratch=self.has_heap_scratch,
             )
@@ -157,7 +162,7 @@ class GridRun:
             temporaries=tuple(each.size for each in plan.temporaries),
             stages=tuple(stages),
             parts=tuple(parts),
-            is_split=plan.is_split,
+            may_be_split=plan.may_be_split,
         )
 
     def _test(self, scope: Scope, count: Value, give_up_if: GiveUpIf) -> Value:

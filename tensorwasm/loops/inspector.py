@@ -109,6 +109,7 @@ class Inspector:
             changed(
                 describe(self.plan, group.accesses, warps),
                 is_isolated=any(access.inst in stale for access in group.accesses),
+                steers=any(access.inst in built.kept for access in group.accesses),
                 is_shadowed=bool(shadowing) and group.memory in self._doubtful_memories,
                 is_isolated_if_shadowed=any(access.inst in stale_if_shadowed for access in group.accesses),
             )
@@ -179,7 +180,7 @@ class Inspector:
 
     def _stale(self, kept: Container[Inst]) -> set[Inst]:
         """The loads among these that may miss a store of their own iteration, in a kernel that makes none."""
-        if self.plan.is_split or self.plan.earlier_phases:  # or a store of an earlier launch
+        if self.plan.earlier_phases:  # or a store of an earlier launch
             return {access.inst for access in self.plan.accesses if access.inst in kept and not access.writes}
         stale = {inst for inst in after_a_store(self.plan.iteration.function) if inst in kept and inst.results}
         return stale - {load.inst for load in self.plan.accesses if load.inst in stale and self._is_fresh(load)}

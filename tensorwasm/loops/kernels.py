@@ -73,6 +73,7 @@ class Kernel:
         self._c = c
         self._plan = plan
         self.accumulators = GridAccumulators(plan.reductions)
+        self._may_be_split = is_aligned and plan.may_be_split
         self._proven = _proven_accesses(plan, is_aligned)
         # A vector is work enough for a thread, and a reduction has its batch.
         is_light = [access.alignment < VECTOR and not plan.reductions for access in plan.accesses]
@@ -142,7 +143,7 @@ class Kernel:
         plan, b = self._plan, Builder(self._c.module, new_kernel(self._c.module, self._plan, name))
         uses_warps = bool(self.warps) and form is not _Form.COMPACT
         threads = Threads(
-            b, plan, uses_warps, self.coarsening, b.ambient(abi.FIRST_ROW, I32) if plan.is_split else None
+            b, plan, uses_warps, self.coarsening, b.ambient(abi.FIRST_ROW, I32) if self._may_be_split else None
         )
         body, extra = self._body, []
         if uses_warps:

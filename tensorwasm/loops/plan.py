@@ -63,7 +63,7 @@ class Plan:
         self.identities: list[Value] = []
         self.is_free_of_recurrences = False  # but for those reductions
         self.has_histograms = False
-        self.is_split = False  # the host may cut its iterations into runs, and launch each on its own
+        self.is_split = False  # it is known to need what `may_be_split` allows
         self.is_pipelined = False  # as a wavefront
         self.stages: list[Stage] = []
         self.phases: dict[Inst, int] = {}  # of the accesses of a distributed loop, unless 0
@@ -84,6 +84,14 @@ class Plan:
     @property
     def is_distributed(self) -> bool:
         return bool(self.stages or self.phases)
+
+    @property
+    def may_be_split(self) -> bool:
+        """Whether the host may cut its iterations into runs, and launch each on its own."""
+        if self.levels or self.iteration.frame or self.is_distributed or self.is_pipelined:
+            return False
+        has_slots = any(isinstance(reduction, Argmax) for reduction in self.reductions)
+        return not has_slots and (self.is_split or (bool(self.inner_loops) and self.groups is None))
 
     def is_table(self, access: Access) -> bool:
         """Whether it is tested as one small place that nothing may store to. In a restructured loop, something may."""

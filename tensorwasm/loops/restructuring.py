@@ -17,8 +17,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..analysis.loops import Loop, find_loops
-from .accumulators import GridAccumulators
 from .calls import exit_at_stack_arrays
+from .candidates import looping_insts
 from .dependence import DependenceGraph
 from .distribution import distribute_recurrences, distribute_statements
 from .footprints import accesses_of
@@ -31,7 +31,7 @@ from .planner import FEWEST_ROWS, FEWEST_TRIPS, Outcome, Planner
 from .privatise import find_heap_scratch, make_private
 from .reasons import Serial
 from .schedule import Parallel, Schedule, are_all_parallel
-from .subscripts import reads_ahead
+from .subscripts import Kind, reads_ahead
 from .wavefront import find_wavefront
 
 _LAUNCHES = {"map": 1, "ordered": 1, "scan": 4}  # of a stage, for some thousands of iterations
@@ -54,8 +54,8 @@ class Restructurer:
     def __init__(self, planner: Planner, loop: Loop, children: Sequence[Schedule]) -> None:
         self._planner, self._loop = planner, loop
         self._has_parallel_rows = are_all_parallel(children)
-        # Each launch of such a child has a whole plane to work on.
-        self._has_parallel_nest = any(child.loop.children and are_all_parallel([child]) for child in children)
+        deepest = [child for child in children if child.loop.height == loop.height - 1]
+        self._has_parallel_nests = loop.height > 2 and are_all_parallel(deepest)  # each launch has a plane to work on
 
     def restructure(self, outcome: Outcome) -> Restructured:
         """`outcome` is that of the loop as it stands. It is used up."""
@@ -113,10 +113,8 @@ class Restructurer:
         plan, edges = graph.plan, list(graph.through_memory())
         if not plan.is_free_of_recurrences or not edges or not all(edge.is_from_one for edge in edges):
             return None
-        if not any(edge.other for edge in edges) or GridAccumulators(plan.reductions).most_threads:
-            return None
-        plan.is_split = True
-        return self._on_the_grid(plan, 2 * plan.fewest_trips)
+        plan.is_split = any(edge.other for edge in edges)  # a promoted load is made only once
+        return self._on_the_grid(plan, 2 * plan.fewest_trips) if plan.is_split and plan.may_be_split else None
 
     def _interchanged(self, graph: DependenceGraph) -> Restructured:
         planner, outer = self._planner, graph.plan
@@ -133,8 +131,11 @@ class Restructurer:
         """Not for a time loop, whose sweeps each need the whole of the one before. Its stores do not move with it."""
         plan, moving = graph.plan, [group for group in graph.groups if group.steps[0].terms]
         sums_columns = moving and self._loop.height == 2 and not self._has_parallel_rows
-        if self._has_parallel_nest or not (sums_columns or any(group.writes for group in moving)):
+        if self._has_parallel_nests or not (sums_columns or any(group.writes for group in moving)):
             return None
+        looping = looping_insts(plan.iteration.function)
+        if any(e.kind is Kind.FLOW and e.distance == 1 and e.store not in looping for e in graph.through_memory()):
+            return None  # a row starts with what the one before has ended with
         if not (wavefront := find_wavefront(self._planner.c, plan, graph.groups)):
             return None
         plan.is_pipelined = True

@@ -48,7 +48,7 @@ class Parallel(Record):
 
     @property
     def remark(self) -> str:
-        depth = 1 + len(self.run.plan.levels) + self.run.uses_warps
+        depth = self.run.depth
         remark = "is parallel" if depth == 1 else f"is parallel, {depth} levels deep"
         if self.run.matmul:
             remark = f"is {self.run.matmul.description}"

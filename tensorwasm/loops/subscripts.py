@@ -18,6 +18,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum, auto
+from functools import cached_property
 
 from ..abi.regions import Region, overlap
 from ..analysis.flows import closure, forward_flows
@@ -273,40 +274,62 @@ class _Pairs:
         return not gap.terms or gap in store.inner_steps or -gap in load.inner_steps
 
     def _crossing(self, store: _Reference, other: _Reference) -> Dependence | None:
-        """One that moves too may be a mirror image, as in a transposition, and keep to the other side of a diagonal."""
-        if other.start != store.start or any(step.terms for step in other.steps) or _ROW in other.start.unknowns:
+        """One that moves in another way may be a mirror image, and keep to the other side of a diagonal."""
+        if _ROW in other.start.unknowns or (other.steps != store.steps and any(step.terms for step in other.steps)):
             return None
         for level, step in enumerate(store.steps):
-            if any(step * Polynomial.number(self._width, times) in other.inner_steps for times in _UNROLLINGS):
-                return _dependence(Kind.OUTPUT if other.writes else Kind.FLOW, store, other, level)
+            multiples = (step * Polynomial.number(self._width, times) for times in _UNROLLINGS)
+            goes_along = any(each in other.inner_steps or -each in other.inner_steps for each in multiples)
+            if goes_along and self._start_together(store, other):
+                looks_back = other.steps == store.steps and step.looks_positive != other.inner_steps[0].looks_positive
+                return _dependence(
+                    Kind.OUTPUT if other.writes else Kind.FLOW, store, other, level, 1 if looks_back else None
+                )
         return None
+
+    def _start_together(self, store: _Reference, other: _Reference) -> bool:
+        """A triangular nest that is entered in the middle has its store some way along."""
+        if (gap := (other.start - store.start).as_number) is not None:
+            return not gap if other.steps != store.steps else not store.inner_steps and abs(gap) <= store.size
+        return self._is_triangular and bool(set(_pointers(store.start)) & set(_pointers(other.start)))
+
+    @cached_property
+    def _is_triangular(self) -> bool:
+        latches = {edge for loop in self._plan.inner_loops for edge in loop.back_edges}
+        branches = (i for i in self._plan.iteration.function.insts() if i.args and not latches.isdisjoint(i.edges))
+        tests = (inst.args[0] for inst in branches if isinstance(inst.args[0].op, ops.Compare))
+        sides = ([self._strides[arg] for arg in test.args] for test in tests if test.args[0].type in INTEGERS)
+        return any(ITERATION in (left - right).unknowns for left, right in sides)
 
     def _weak_zero(self, store: _Reference, load: _Reference) -> Dependence | None:
         """Every iteration reads one place. It is the first one's, or that of the one that an outer loop counts."""
         if load.writes or load.steps[0].terms or self._plan.levels:
             return None
         distance = load.start - store.start
-        counters = (Polynomial.unknown(self._width, n) for n in self._surroundings.counters_in(distance))
-        scaled = (distance * Polynomial.number(self._width, times) for times in _UNROLLINGS)
-        pairs = itertools.product(counters, scaled)
-        if not distance.terms or any(k * store.steps[0] == far and not self._is_counted_by(k) for k, far in pairs):
+
+        def chooses_a_row(counter: int) -> bool:
+            slope, rest = distance.split(counter) or (self._zero, self._zero)
+            is_a_step = any(slope * Polynomial.number(self._width, times) == store.steps[0] for times in _UNROLLINGS)
+            # A constant leads to another array, or along the row. Anything else may be where the loop was entered.
+            return is_a_step and not rest.constant_term and not self._is_counted_by(counter)
+
+        is_same_array = set(_pointers(store.start)) <= set(_pointers(load.start))
+        if not distance.terms or (is_same_array and any(map(chooses_a_row, self._surroundings.counters_in(distance)))):
             return changed(_dependence(Kind.FLOW, store, load), is_from_one=True)
         return None
 
-    def _is_counted_by(self, counter: Polynomial) -> bool:
+    def _is_counted_by(self, counter: int) -> bool:
         """Whether the number of iterations depends on it, as that of `for (j = 0; j < k; j++)` does on `k`."""
         trips = self._plan.trips  # beside a test at its end, the others are most likely checks of bounds
         tests = [test for test in trips.counters if test in trips.last_test] or trips.counters
         lengths = [(test.bound - test.moving).start for test in tests]
-        if any(counter.unknowns <= self._resolved(length).unknowns for length in lengths):
+        if any(counter in self._resolved(length).unknowns for length in lengths):
             return True
         # LLVM rounds the count of an unrolled loop, which hides it in an unknown.
         unknowns = (self._plan.evolution.unknowns.value(n) for length in lengths for n in length.unknowns)
         _, leaves = backward_slice((value for value in unknowns if value.inst), (), lambda _: True)
         outside = filter(None, map(self._plan.iteration.inputs.get, leaves))
-        return any(
-            counter.unknowns <= self._surroundings[value].unknowns for value in outside if value.type in INTEGERS
-        )
+        return any(counter in self._surroundings[value].unknowns for value in outside if value.type in INTEGERS)
 
     def _may_be_left_out(self, stores: Iterable[Inst]) -> bool:
         """Whether an iteration skips all these stores by its number alone, as under `if (i != k)`."""
@@ -337,6 +360,11 @@ class _Pairs:
             if found := self._surroundings[outer] if outer else self._rows.get(value):
                 polynomial = polynomial.substituted(unknown, Polynomial.of(polynomial.width, found.signed_terms()))
         return polynomial
+
+
+def _pointers(start: Polynomial) -> Iterator[int]:
+    """The unknowns that it adds unscaled."""
+    return (monomial[0] for monomial, coefficient in start.terms if len(monomial) == 1 == coefficient)
 
 
 def _dependence(

@@ -1,8 +1,8 @@
 """Wavefronts: runs the rows of a nest side by side, each a few steps behind the one before.
 
-A *step* is an iteration of a loop directly inside the row. Row `i` takes its step `s` at the *time* `i * skew + s`, so
-all cells of one diagonal run at once (Lamport, "The Parallel Execution of DO Loops", 1974). That suits any nest in
-which a row needs only what the rows before have done by about the same step: dynamic programming, Gauss-Seidel, a
+A *step* is an iteration of one of the deepest nests in the row. Row `i` takes its step `s` at the *time* `i * skew +
+s`, so all cells of one diagonal run at once (Lamport, "The Parallel Execution of DO Loops", 1974). That suits any nest
+in which a row needs only what the rows before have done by about the same step: dynamic programming, Gauss-Seidel, a
 triangular solve, or sums down columns beside sums along rows. The host chooses the skew.
 
 The whole nest is one launch, with a thread for each row. The lanes of a warp meet at every step. A warp is a block, and
@@ -97,9 +97,10 @@ class Wavefront:
         b, plan = scope.b, self._plan
         body = plan.without_side_exits("row", keeping=plan.trips.unsettled)
         loops = find_loops(body)
-        steps = {loop.header for loop in loops if not loop.parent}
+        height = max((loop.height for loop in loops), default=0)
+        steps = {loop.header for loop in loops if loop.height == height}
         # After a conflict a row may read anything, so even a loop that should end may not.
-        open_ended = [loop for loop in loops if loop.parent and loop.header.termination is Termination.UNKNOWN]
+        open_ended = [loop for loop in loops if loop.header.termination is Termination.UNKNOWN]
         limit_iterations(b.module, body, open_ended)
         results, copies, _ = splice(b, body, plan.arguments(scope.extended(), number, plan.identities))
         after, heads = b.block, {copy.insts[0] for block, copy in copies.items() if block in steps}

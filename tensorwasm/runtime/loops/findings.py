@@ -19,6 +19,7 @@ from ...abi.loop_launch import BoundedGroup, ClosedForm, GroupRules, Inspection
 from ...abi.regions import Dimension, Region, Relation, are_independent, relate
 
 _MOST_RUNS = 6  # of a loop that is split
+_MOST_SPLIT_ROWS = 1 << 31  # so that no thread's number wraps
 
 
 class Footprint(NamedTuple):
@@ -147,6 +148,9 @@ class Findings:
         return self._runs[rows]
 
     def _split(self, rows: int) -> list[range] | None:
+        """An inspector that has gone by what another run stores has seen the wrong addresses."""
+        if rows > _MOST_SPLIT_ROWS or any(one.group.steers for one in self._meeting_stores):
+            return None
         cuts = {0, rows}
         for store, load in self._conflicts():
             if not store.regions or not store.regions[0].outer or not (step := store.regions[0].outer[0][0]):

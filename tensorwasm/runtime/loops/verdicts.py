@@ -87,7 +87,9 @@ class LoopTest:
         """A wavefront tests its own accesses."""
         if self._launch.wavefront or not findings.objection:
             return Verdict([range(rows)], findings)
-        runs = findings.independent_runs(rows) if self._launch.is_split and findings.objection == abi.OVERLAP else None
+        runs = (
+            findings.independent_runs(rows) if self._launch.may_be_split and findings.objection == abi.OVERLAP else None
+        )
         return Verdict(runs, findings) if runs else None
 
     def _rows_in_bounds(self) -> Verdict | None:
