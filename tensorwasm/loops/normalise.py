@@ -29,6 +29,7 @@ def normalise(
     frame: PromotedRange | None = None,
     is_launched: bool = True,
     reloads: bool = True,
+    promotes_stores: bool = True,
 ) -> Plan | Serial:
     """The plan has no reductions yet. A loop that is not launched is for the lanes of a warp to share.
 
@@ -37,7 +38,7 @@ def normalise(
     """
     promoted_globals = promote_globals(iteration)
     promoted = [frame] if frame else []
-    promoted += promote_memory(iteration)
+    promoted += promote_memory(iteration, promotes_stores)
     _hoist_invariants(iteration)
     forward_reloads(iteration, promoted)
 

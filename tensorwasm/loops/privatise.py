@@ -105,7 +105,8 @@ def find_heap_scratch(iteration: Iteration) -> FrameLayout | None:
     own = [access for access, start in starts.items() if (start - base).as_number in range(_NEARBY)]
     if sum(access.writes for access in own) != len(stored) or len(own) == len(stored) or _mixes_widths(own):
         return None
-    if not own[0].writes or not _is_scratch(iteration, {access.address for access in own}, own):
+    sweeps = (access for access in own if len(parts[access]) > 1 or isinstance(access.inst.op, ops.MemoryOp))
+    if not next(sweeps, own[0]).writes or not _is_scratch(iteration, {access.address for access in own}, own):
         return None
     grain, sites = (
         _grain(own),

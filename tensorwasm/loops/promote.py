@@ -86,21 +86,21 @@ class _Use(Record):
 _Cluster = tuple[Value, list[_Use]]  # a base that the loop does not change, and uses close to each other
 
 
-def promote_memory(iteration: Iteration) -> list[PromotedRange]:
+def promote_memory(iteration: Iteration, with_stores: bool) -> list[PromotedRange]:
     """The guard must load the ranges in this order, since one may hold the address of a later one."""
     ranges: list[PromotedRange] = []
     for _ in range(_MAX_ROUNDS):
-        clusters = list(_clusters(iteration))
+        clusters = _clusters(iteration, with_stores)
         if mixed := {use.inst for _, uses in clusters if _is_mixed(uses) for use in uses if use.op.size > _WORD}:
             iteration.rewrite(ops.MemoryAccess, partial(_in_words, mixed))
-            clusters = list(_clusters(iteration))
+            clusters = _clusters(iteration, with_stores)
         if not (chosen := list(_worth_promoting(iteration, clusters))):
             break
         ranges += _promote(iteration, chosen)
     return ranges
 
 
-def _clusters(iteration: Iteration) -> Iterator[_Cluster]:
+def _clusters(iteration: Iteration, with_stores: bool) -> list[_Cluster]:
     fixed = invariants(iteration)
     by_base: defaultdict[tuple[int, Value], list[_Use]] = defaultdict(list)
     for inst in iteration.function.insts():
@@ -110,13 +110,15 @@ def _clusters(iteration: Iteration) -> Iterator[_Cluster]:
                 base, summand = constant(base.type, 0), bits
             if (base.bits is not None or base in fixed) and abs(summand) + op.offset < _MAX_DISTANCE:
                 by_base[op.memory, base].append(_Use(inst, op, summand))
+    clusters: list[_Cluster] = []
     for (_, base), uses in by_base.items():
         runs: list[list[_Use]] = []
         for use in sorted(uses, key=lambda use: use.start):
             if not runs or use.start - runs[-1][-1].end > NEARBY:
                 runs.append([])
             runs[-1].append(use)
-        yield from ((base, run) for run in runs)
+        clusters += [(base, run) for run in runs if with_stores or not any(use.is_store for use in run)]
+    return clusters
 
 
 def _worth_promoting(iteration: Iteration, clusters: list[_Cluster]) -> Iterator[_Cluster]:

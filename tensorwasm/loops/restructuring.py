@@ -31,6 +31,7 @@ from .planner import FEWEST_ROWS, FEWEST_TRIPS, Outcome, Planner
 from .privatise import find_heap_scratch, make_private
 from .reasons import Serial
 from .schedule import Parallel, Schedule, are_all_parallel
+from .speculation import assume_room
 from .subscripts import Kind, reads_ahead
 from .wavefront import find_wavefront
 
@@ -41,7 +42,7 @@ Restructured = tuple[Parallel, DependenceGraph] | None
 
 def may_be_restructured(loop: Loop, outcome: Outcome) -> bool:
     """A parallel loop may be, if its test would most likely fail."""
-    if not (graph := outcome.graph) or graph.plan.iteration.frame:
+    if not (graph := outcome.graph):
         return False
     # Inside another loop, the distance between two places in one array is most likely some rows.
     is_alone = not loop.parent and not graph.plan.inner_loops
@@ -61,7 +62,7 @@ class Restructurer:
         """`outcome` is that of the loop as it stands. It is used up."""
         if not (graph := outcome.graph) or not may_be_restructured(self._loop, outcome):
             return None
-        if isinstance(outcome.result, GridRun):
+        if isinstance(outcome.result, GridRun) or graph.plan.iteration.frame:
             return self._distributed()
         if not graph.plan.inner_loops or not graph.plan.is_free_of_recurrences:
             return self._distributed() or self._split(graph)
@@ -80,6 +81,7 @@ class Restructurer:
         planner, iteration = self._planner, self._fresh_iteration()
         if not iteration:
             return None
+        assume_room(iteration)
         fewest = FEWEST_ROWS if find_loops(iteration.function) else FEWEST_TRIPS
         plan = normalise(iteration, fewest, reloads=False)
         if isinstance(plan, Serial) or not distribute_recurrences(plan, planner.c.options.fast_math):
@@ -136,13 +138,23 @@ class Restructurer:
         looping = looping_insts(plan.iteration.function)
         if any(e.kind is Kind.FLOW and e.distance == 1 and e.store not in looping for e in graph.through_memory()):
             return None  # a row starts with what the one before has ended with
-        if not (wavefront := find_wavefront(self._planner.c, plan, graph.groups)):
+        rows = self._without_promoted_stores(graph)
+        if not rows or not (wavefront := find_wavefront(self._planner.c, rows.plan, rows.groups)):
             return None
-        plan.is_pipelined = True
-        found = self._on_the_grid(plan, FEWEST_TRIPS // 4)
+        rows.plan.is_pipelined = True
+        found = self._on_the_grid(rows.plan, FEWEST_TRIPS // 4)
         if found:
             found[0].run.wavefront = wavefront
         return found
+
+    def _without_promoted_stores(self, graph: DependenceGraph) -> DependenceGraph | None:
+        """The first element of a row that all rows share looks like a scalar."""
+        if not any(promoted.writes for promoted in graph.plan.promoted):
+            return graph
+        iteration = self._fresh_iteration()
+        plan = normalise(iteration, FEWEST_ROWS, promotes_stores=False) if iteration else None
+        found = self._planner.remove_edges(plan).graph if isinstance(plan, Plan) else None
+        return found if found and found.plan.is_free_of_recurrences else None
 
     def _on_the_grid(self, plan: Plan, fewest: int) -> Restructured:
         plan.analyse()

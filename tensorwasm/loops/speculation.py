@@ -10,12 +10,15 @@ from __future__ import annotations
 from ..analysis.flows import closure, forward_flows
 from ..ir import ops
 from ..ir.builder import Builder
-from ..ir.cfg import incoming_edges
+from ..ir.cfg import Dominators, incoming_edges
 from ..ir.core import Function, Inst, TensorWasmOp, Value, constant
 from ..ir.types import I32, PRED
 from .evolution import Evolution
-from .iteration import MISPREDICTED, Carried, Iteration
+from .footprints import accesses_of
+from .iteration import MISPREDICTED, SIDE_EXIT, Carried, Iteration
 from .reductions import shadow_merges
+
+_SLOWER = 4  # times the instructions of the fast path
 
 
 def assume_no_stale_reads(evolution: Evolution) -> bool:
@@ -30,6 +33,27 @@ def assume_no_stale_reads(evolution: Evolution) -> bool:
         if carried.param in passed_on and carried not in evolution.steps and carried.param.type is not PRED:
             is_changed |= _speculate(iteration, carried)
     return is_changed
+
+
+def assume_room(iteration: Iteration) -> None:
+    """Makes a side exit of the whole slow path of an append, as in `push_back`.
+
+    That path allocates, which is a side exit already. But LLVM leaves ways round the call, and they change the cursor.
+    """
+    function, steps = iteration.function, Evolution(iteration).steps
+    cursors = closure((each.param for each in iteration.carried if each not in steps), forward_flows(function))
+    dominators, incoming = Dominators(function), incoming_edges(function.blocks)
+    slow: set[Inst] = set()
+    for branch in (block.insts[-1] for block in function.blocks):
+        if not isinstance(branch.op, ops.Branch) or branch.args[0] not in cursors or branch in slow:
+            continue
+        starts = [edge.target for edge in branch.edges if len(incoming[edge.target]) == 1]
+        sides = ([i for b in function.blocks if dominators.dominates(start, b) for i in b.insts] for start in starts)
+        match sorted(sides, key=len):
+            case [short, long] if len(long) > _SLOWER * len(short) and any(a.writes for a in accesses_of(short)):
+                slow.update(long if any(inst.op == ops.TrapIf(SIDE_EXIT) for inst in long) else ())
+    if slow:
+        iteration.cut(slow.__contains__)
 
 
 def _speculate(iteration: Iteration, carried: Carried) -> bool:

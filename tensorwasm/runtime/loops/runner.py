@@ -166,5 +166,5 @@ class LoopRunner:
 
 
 def _prefers_inner_loops(launch: LoopLaunch, findings: Findings, threads: int) -> bool:
-    """Whether a launch for each inner loop makes better use of the GPU. After an interchange, it has no more threads."""
+    """Whether a launch for each inner loop makes better use of the GPU."""
     return launch.inner_loops_parallel and not launch.is_whole and findings.totals["work"] > threads * LAUNCH_TRIPS
