@@ -34,7 +34,17 @@ from tensorwasm.runtime.devices import resolve_device
 PROGRESS_EVERY = 500
 ENOUGH_TO_JUDGE = 50  # modules, after which a run that exercised too little is a failure
 SHRINK_HANG_SECONDS = 5
-_WITH_LOOPS = (None, "loops", "nests", "affine", "carried", "c", "interrupted")  # the sources that must find some
+# The sources that must find some.
+_WITH_LOOPS = (
+    None,
+    "loops",
+    "nests",
+    "affine",
+    "dependent",
+    "carried",
+    "c",
+    "interrupted",
+)
 
 
 def main(argv: list[str] | None = None) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from random import Random
 
-from . import affine, c_nests, carried, idioms, interrupted, loops, nests, products, proofs, smith
+from . import affine, c_nests, carried, dependent, idioms, interrupted, loops, nests, products, proofs, smith
 from .case import Case
 from .programs import Program, Theme
 from .threads import Kernel, Mapped, WithStack
@@ -25,6 +25,7 @@ SOURCES: dict[str, Source] = {
     "loops": loops.generate,
     "nests": nests.generate,
     "affine": affine.generate,
+    "dependent": dependent.generate,
     "products": products.generate,
     "proofs": proofs.generate,
     "idioms": idioms.generate,
@@ -42,9 +43,9 @@ SOURCES: dict[str, Source] = {
     "stack": _themed(WithStack, _ALL, "load load store store bulk set_global call branch loop", helpers=1),
     "kernel": _themed(Kernel, _ALL, "meet meet meet load store set_global call branch loop leave", helpers=1),
 }
-_LATER = ("affine", "products")
-_ROUND = (*(source for source in SOURCES if source not in _LATER), "loops", "smith", "affine")
-TURNS = (*_ROUND * 3, "products")  # its kernels are large
+_LATER = ("affine", "dependent", "products")
+_ROUND = (*(source for source in SOURCES if source not in _LATER), "loops", "smith", "affine", "dependent")
+TURNS = (*_ROUND * 3, "dependent", "products")  # its kernels are large
 
 # Launches and maps are no nests, and only wasmtime can run the last two.
 HOSTED_SOURCES: dict[str, Source] = {
@@ -54,7 +55,7 @@ HOSTED_SOURCES: dict[str, Source] = {
 }
 _HOSTED_ROUND = (
     *(source for source in HOSTED_SOURCES if source not in _LATER),
-    *("interrupted", "nests", "c", "interrupted", "affine", "c"),
+    *("interrupted", "nests", "c", "interrupted", "affine", "dependent"),
 )
 HOSTED_TURNS = (*_HOSTED_ROUND * 4, "products")
 _HOSTED_EVERY = 4  # seeds. It shares no factor with the length of either list of turns

@@ -127,6 +127,6 @@ class LoopLaunch(Record):
     parts: tuple[int, ...] = ()  # the entries that run between the test and the loop's own kernel
     may_be_split: bool = False  # its kernels start at FIRST_ROW
     is_deep: bool = False  # more than one level of it is parallel
-    is_whole: bool = False  # all of its iterations must run, or none
+    is_whole: bool = False  # its iterations are in no serial order, so all must run and be independent, or none may run
     has_heap_scratch: bool = False  # an access beyond the private copy is a side exit
     wavefront: WavefrontLaunch | None = None

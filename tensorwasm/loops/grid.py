@@ -162,7 +162,7 @@ class GridRun:
             temporaries=tuple(each.size for each in plan.temporaries),
             stages=tuple(stages),
             parts=tuple(parts),
-            may_be_split=plan.may_be_split,
+            may_be_split=plan.may_be_split and not self.is_whole,
         )
 
     def _test(self, scope: Scope, count: Value, give_up_if: GiveUpIf) -> Value:

@@ -1,0 +1,209 @@
+"""Nests that carry a dependence: one kind for each transformation, with near misses that it must not be made for.
+
+A near miss differs in one place, such as the sign of a distance, an operator that is not associative, or a read that
+comes before the write.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from random import Random
+
+from .case import Case
+from .nest_language import Apply, Assign, Expression, For, If, Key, Leave, Nest, Statement, Subscript, When, plus
+
+
+def generate(rng: Random) -> Case:
+    return _Dependent(rng).case()
+
+
+def _at(array: str, *terms: Expression) -> Subscript:
+    index, *others = terms
+    for term in others:
+        index = plus(index, term)
+    return Subscript(array, index)
+
+
+def _cell(array: str, row: Expression, column: Expression) -> Subscript:
+    return _at(array, Apply("*", row, "s"), column)
+
+
+class _Dependent(Nest):
+    moves = (0, 0, 0, 1, 1, 2)
+    calls = 6
+
+    def __init__(self, rng: Random) -> None:
+        super().__init__(rng)
+        self.depth, self.oddness = 1, rng.choice((0, 0, 0.15, 0.4))
+        self.operators = ("+", "+", "-", "*", "max") if self.is_float else ("+", "+", "-", "^", "|", "*", "max")
+        kinds: list[Callable[[], list[Statement]]] = [
+            *(self.statements, self.statements, self.shift, self.scan, self.scan, self.ordered, self.compaction),
+            *(self.scatter, self.best_index, self.wavefront, self.wavefront, self.triangle, self.columns),
+            *(self.pivot, self.scratch, self.product),
+        ]
+        self.body = rng.choice(kinds)()
+
+    def numbers(self, is_c: bool, attempt: int) -> tuple[int, ...]:
+        rng = self.rng
+        counts = {1: (1100, 1400) if is_c else (300, 300, 1100), 2: (20, 35, 70), 3: (9, 12, 17)}[self.depth]
+        n, m = ((rng.choice(counts) + rng.randrange(4)) >> attempt // 3 for _ in range(2))
+        side = max(n, m) + 4
+        s = rng.choice((1, 2, 3, 5, -1, 0, 40)) if self.depth == 1 else rng.choice((*[side] * 6, m, m - 1, -side))
+        return n, m, rng.choice((0, 1, 7, 18)), s, s * side
+
+    def is_odd(self) -> bool:
+        return self.chance(self.oddness)
+
+    def combine(self, first: Expression, *others: Expression) -> Expression:
+        for other in others:
+            first = Apply(self.rng.choice(self.operators), first, other)
+        return first
+
+    def datum(self, counter: Expression = "i") -> Expression:
+        """Mostly of an array that is only read."""
+        array = self.rng.choice("cd" if self.is_odd() else "ab")
+        return _at(array, counter, self.rng.choice((0, 0, 0, 1, -1)))
+
+    def flat(self, body: list[Statement]) -> list[Statement]:
+        if self.chance(0.1):
+            body.insert(self.rng.randint(0, len(body)), Leave(Key(_at("b", "i"), 1023), self.rng.choice((1, 2))))
+        return [For("i", self.rng.choice((0, 1)), "n", self.rng.choice((1, 1, 1, 1, -1, 2)), body)]
+
+    def nest(self, row: Sequence[Statement], depth: int = 2) -> list[Statement]:
+        self.depth = depth
+        return [For("i", self.rng.choice((0, 1)), "n", -1 if self.chance(0.15) else 1, row)]
+
+    def row(self, *body: Statement, counter: str = "j", high: Expression = "m") -> For:
+        return For(counter, int(self.is_odd()), high, self.rng.choice((-1, 2)) if self.is_odd() else 1, body)
+
+    # One loop
+
+    def statements(self) -> list[Statement]:
+        """Each reads near what any of them stores."""
+        rng, body = self.rng, list[Statement]()
+        for array in rng.sample("cd", 2) + ["c"] * self.is_odd():
+            near = _at(rng.choice("cd"), "i", rng.choice((1, 1, 2, 5, 0, -1, -2, -5)))
+            store = Assign(_at(array, "i"), self.combine(near, self.datum()))
+            body.append(When(self.datum(), self.datum(), [store]) if self.chance(0.15) else store)
+        return self.flat(body)
+
+    def shift(self) -> list[Statement]:
+        rng = self.rng
+        sources = (plus("i", "s"), plus("i", "s"), Apply("*", "i", 2), Apply("*", "i", "s"), plus("i", 1), 0, "k")
+        loads = [_at("c", rng.choice(sources)) for _ in range(rng.choice((1, 1, 2)))]
+        return self.flat([Assign(_at("c", "i"), self.combine(*loads, self.datum()))] * (1 + self.is_odd()))
+
+    def scan(self) -> list[Statement]:
+        rng = self.rng
+        steps: list[Expression] = [
+            self.combine("x", self.datum()),
+            self.combine("x", self.datum()),
+            Apply("+", Apply("*", "x", rng.choice((31, 1664525, self.datum()))), self.datum()),
+            Apply("+", Apply("+", "x", "y"), self.datum()),
+            self.datum(),
+        ]
+        if not self.is_float:
+            steps.append(Apply("&", Apply("+", Apply("*", "x", 69069), 1), rng.choice((127, 127, 126))))
+        step: Statement = Assign("x", self.combine(rng.choice(steps), "x") if self.is_odd() else rng.choice(steps))
+        if self.chance(0.25):
+            step = When(self.datum(), "x" if self.is_odd() else self.datum(), [step])
+        body = [step, Assign(_at("c", "i"), self.combine("x", self.datum()))][:: rng.choice((1, -1))]
+        if self.chance(0.4):
+            body.append(Assign("y", self.combine("y", "x")))
+        return self.flat(body)
+
+    def ordered(self) -> list[Statement]:
+        term: Expression = self.combine(*(self.datum() for _ in range(12)))
+        step = Assign("x", self.combine(Apply("*", "x", 3), "x" if self.is_odd() else 1, term))
+        stores = [Assign(_at("c", "i"), self.rng.choice(("x", term)))] * self.rng.randrange(2)
+        return self.flat([When(self.datum(), self.datum(), [step]) if self.chance(0.3) else step, *stores])
+
+    def compaction(self) -> list[Statement]:
+        rng = self.rng
+        source, advance = _at(rng.choice("aac"), "i"), Assign("p", plus("p", 1))
+        keep = Assign(_at("c", "p", rng.choice((1, -1)) if self.is_odd() else 0), source)
+        test = source, (_at("c", "p", -1) if self.is_odd() else self.datum())
+        forms: tuple[list[Statement], ...] = (
+            [When(*test, [keep, advance])],
+            [keep, When(*test, [advance])],
+            [When(*test, [advance, keep])],
+        )
+        return self.flat(rng.choice(forms))
+
+    def scatter(self) -> list[Statement]:
+        rng = self.rng
+        places = [
+            _at("c", Key(_at(array, "i"), rng.choice((15, 255, 1023)))) for array in "ab"[: rng.choice((1, 1, 2))]
+        ]
+        body: list[Statement] = [Assign(place, self.datum()) for place in places]
+        if self.is_odd():
+            body.append(Assign(_at("d", "i"), rng.choice((places[0], _at("c", "i")))))
+        return self.flat([When(self.datum(), self.datum(), body)] if self.chance(0.3) else body)
+
+    def best_index(self) -> list[Statement]:
+        candidate, best = _at("a", "i"), _at("b" if self.is_odd() else "a", "p")
+        choice = Assign("p", plus("i", 1) if self.is_odd() else "i")
+        stores = [Assign(_at(self.rng.choice("ac"), "i"), self.datum())] * self.is_odd()
+        more, less = self.rng.sample((candidate, best), 2)
+        return self.flat([When(more, less, [choice]), *stores])
+
+    # Nests
+
+    def wavefront(self) -> list[Statement]:
+        rng = self.rng
+        offsets = [(-1, 0), (0, -1), (-1, -1), (-1, 1), (1, 0), (0, 1), (-2, 0), (1, -1)]
+        offsets += [(-1, 5), (1, -5), (-1, 40)] * self.is_odd()
+        near = [_cell("c", plus("i", di), plus("j", dj)) for di, dj in rng.sample(offsets, rng.choice((1, 2, 3, 4)))]
+        if self.is_odd():
+            near.append(_cell("c", plus("i", -1), Key(_cell("a", "i", "j"), 15)))
+        store = Assign(_cell("c", "i", "j"), self.combine(*near, _cell("a", "i", "j")))
+        body: list[Statement] = [When(near[0], self.datum("j"), [store]) if self.chance(0.15) else store]
+        if self.chance(0.2):
+            body.append(Assign("x", Apply("max", "x", _cell("c", "i", "j"))))
+        return self.nest([self.row(*body)] * (1 + self.is_odd()))
+
+    def triangle(self) -> list[Statement]:
+        """A triangular solve, or sums down the columns beside sums along the rows."""
+        cell = _cell("a", "i", "j")
+        if self.chance(0.5):
+            term = Assign("y", self.combine("y", Apply("*", cell, _at("c", "j"))))
+            row = self.row(term, high="n" if self.is_odd() else "i")
+            return self.nest([Assign("y", self.datum()), row, Assign(_at("c", "i"), "y")])
+        updates = [Assign(_at(array, at), self.combine(_at(array, at), cell)) for array, at in ("cj", "di")]
+        return self.nest([self.row(*updates)] if self.chance(0.5) else [self.row(update) for update in updates])
+
+    def columns(self) -> list[Statement]:
+        rng = self.rng
+        shift = rng.choice((1, -1, "i")) if self.is_odd() else 0
+        target, source = rng.choice(
+            [
+                (_at("c", "j"), _at("c", "j", shift)),
+                (_cell("c", "i", "j"), _cell("c", plus("i", -1), plus("j", shift))),
+            ]
+        )
+        update = Assign(target, self.combine(source, _at("a", "i", "j"), self.datum()))
+        beside = [Assign(_at(rng.choice("cd"), rng.choice(("i", "m", 0))), self.datum())] * self.chance(0.2)
+        return self.nest([self.row(update, high="i" if self.is_odd() else "m"), *beside])
+
+    def pivot(self) -> list[Statement]:
+        """Every row reads one of them."""
+        chosen: Expression = self.rng.choice((0, "k", "k"))
+        sources = [_cell("c", chosen, "j"), _cell("c", "i", chosen), _cell("c", "i", "j")]
+        if self.is_odd():
+            sources.append(self.rng.choice((_at("a", Key(sources[0], 15)), _cell("c", plus("i", -1), "j"))))
+        return self.nest([self.row(Assign(_cell("c", "i", "j"), self.combine(*sources)))])
+
+    def scratch(self) -> list[Statement]:
+        fill: Statement = Assign(_at("d", "j"), self.combine(_cell("a", "i", "j"), self.datum("j")))
+        if self.is_odd():
+            fill = self.rng.choice((If("i", "j", [fill]), When(_cell("a", "i", "j"), self.datum(), [fill])))
+        place = Apply("-", plus("m", -1), "j") if self.chance(0.3) else plus("j", int(self.is_odd()))
+        use = Assign(_cell("c", "i", "j"), self.combine(_at("d", place), self.datum("j")))
+        return self.nest([self.row(fill), self.row(use)][:: -1 if self.is_odd() else 1])
+
+    def product(self) -> list[Statement]:
+        """In any loop order."""
+        row, column, term = self.rng.sample("ijl", 3)
+        factors = _cell("c" if self.is_odd() else "a", row, term), _cell("b", term, column)
+        update = Assign(_cell("c", row, column), Apply("+", _cell("c", row, column), Apply("*", *factors)))
+        return self.nest([self.row(self.row(update, counter="l", high="j" if self.is_odd() else "m"))], depth=3)
