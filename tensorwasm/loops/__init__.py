@@ -47,7 +47,8 @@ def parallelise_loops(c: Compilation) -> None:
 def judge_alone(c: Compilation, is_at: Callable[[int], bool]) -> list[LoopRemark]:
     """On the loops at those offsets, with no time spent on the others. It takes the place of `parallelise_loops`."""
     _, schedules = _schedule(c, is_at)
-    return [remark for own in schedules.values() for schedule in own if (remark := schedule.remark)]
+    remarks = (schedule.remark for own in schedules.values() for schedule in own)
+    return [remark for remark in remarks if remark and is_at(remark.offset or 0)]
 
 
 def explain_loops(c: Compilation) -> str:

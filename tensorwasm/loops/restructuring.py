@@ -21,7 +21,7 @@ from .calls import exit_at_stack_arrays
 from .candidates import looping_insts
 from .dependence import DependenceGraph
 from .distribution import distribute_recurrences, distribute_statements
-from .footprints import accesses_of
+from .footprints import accesses_of, from_memory
 from .grid import GridRun, find_grid_run
 from .interchange import interchange
 from .iteration import Iteration
@@ -109,12 +109,15 @@ class Restructurer:
         if isinstance(result, Serial) or not wider:
             return None
         result.has_heap_scratch = True
-        return self._parallel(result), wider
+        return Parallel(result, FEWEST_TRIPS), wider  # with fewer, the loops that fill the array do better
 
     def _split(self, graph: DependenceGraph) -> Restructured:
         plan, edges = graph.plan, list(graph.through_memory())
         if not plan.is_free_of_recurrences or not edges or not all(edge.is_from_one for edge in edges):
             return None
+        loaded = from_memory(plan.iteration.function)
+        if any(edge.store.args[0] in loaded for edge in edges):
+            return None  # the host finds the iteration from the strides, and these stores have none
         plan.is_split = any(edge.other for edge in edges)  # a promoted load is made only once
         return self._on_the_grid(plan, 2 * plan.fewest_trips) if plan.is_split and plan.may_be_split else None
 
@@ -135,8 +138,10 @@ class Restructurer:
         sums_columns = moving and self._loop.height == 2 and not self._has_parallel_rows
         if self._has_parallel_nests or not (sums_columns or any(group.writes for group in moving)):
             return None
-        looping = looping_insts(plan.iteration.function)
-        if any(e.kind is Kind.FLOW and e.distance == 1 and e.store not in looping for e in graph.through_memory()):
+        edges, looping = list(graph.through_memory()), looping_insts(plan.iteration.function)
+        if all(edge.is_from_one for edge in edges) or any(edge.kind is Kind.UPDATE for edge in edges):
+            return None  # these do not keep near the diagonal
+        if any(edge.kind is Kind.FLOW and edge.distance == 1 and edge.store not in looping for edge in edges):
             return None  # a row starts with what the one before has ended with
         rows = self._without_promoted_stores(graph)
         if not rows or not (wavefront := find_wavefront(self._planner.c, rows.plan, rows.groups)):

@@ -161,6 +161,13 @@ def copy(type="i32"):
     return f"(i32.store {at('c', 'i', 'j', type=type)} (i32.load {at('a', 'i', 'j', type=type)}))"
 
 
+def launches(nest, type, *args):
+    assert compared(nest, args, type=type, orders=range(3)).parallel
+    with tw.compile(module_of(nest, type)).instantiate("sim") as instance:
+        instance.exports.f(*args)
+        return instance.stats.launches
+
+
 @pytest.mark.parametrize("type", ["i32", "i64"])
 def test_a_nest_is_parallel_up_to_the_last_byte(type):
     size, end = 128 * 40, 1 << 17
@@ -169,9 +176,11 @@ def test_a_nest_is_parallel_up_to_the_last_byte(type):
     # Apart, in place, into the other half of each row, end to end, and at the end of memory.
     safe = [(32, A, C), (32, A, A), (16, A, A + 64), (32, A, A + size), (32, A, end - size)]
     # Likewise but a little too far. In the last, only the first row is outside memory if addresses wrap.
-    unsafe = [(33, A, C), (32, A, A + 1), (17, A, A + 64), (32, A, A + size - 1), (32, (1 << int(type[1:])) - 128, C)]
+    unsafe = [(33, A, C), (32, A, A + 1), (17, A, A + 64), (32, (1 << int(type[1:])) - 128, C)]
     for cases, parallel in ((safe, len(safe)), (unsafe, 0)):
         assert compared(nest, *((n, a, B, c, D) for n, a, c in cases), type=type).parallel == parallel
+    whole, split = (launches(nest, type, 32, A, B, c, D) for c in (A + size, A + size - 1))
+    assert split > whole  # the first row writes a byte that the last one reads
     last_row_traps = compared(nest, (32, A, B, end - size + 1, D), type=type)
     assert last_row_traps.trapped and last_row_traps.parallel
 
@@ -195,7 +204,8 @@ def test_each_side_of_a_choice_is_tested():
     ((_, form),) = closed_forms(module_of(nest), None)
     assert form.choices == 1
     assert compared(nest, (40, A, B, C, D)).parallel
-    assert not compared(nest, (40, A, C, C, D), (40, C, B, C, D)).parallel
+    for a, b in ((A, C), (C, B)):  # the first row, which the others then read, is launched apart
+        assert launches(nest, "i32", 40, a, b, C, D) > launches(nest, "i32", 40, A, B, C, D)
     assert compared(nest, (40, A, 1 << 17, C, D)).trapped
 
 

@@ -6,8 +6,6 @@ import pytest
 
 from .check import CASES, compiled, run_checked, verdict_of
 
-# The PolyBench kernels that docs/loops.md explains.
-SERIAL = {"atax": "partly serial: ", "bicg": "serial: ", "trisolv": "serial: "}
 MATMULS = {*CASES["products"], "batched_product", "indexed_product"}
 ON_TENSOR_CORES = {name for name, args in CASES["products"].items() if " i8:" in args or " u8:" in args}
 
@@ -32,9 +30,9 @@ pytestmark = [] if EVERYTHING else [pytest.mark.no_assemble]
 @pytest.mark.parametrize(("module", "name"), CHOSEN)
 def test_it_matches_and_is_as_parallel_as_its_remarks_say(module, name, device):
     done = run_checked(module, name, CASES[module][name], device)
-    assert verdict_of(module, name).startswith(SERIAL.get(name, "parallel"))
+    assert verdict_of(module, name).startswith("parallel")
     assert bool(compiled(module, name).manifest.matmuls) == (name in MATMULS)
     assert not done.warnings
-    if device == "sim" and name not in SERIAL:
+    if device == "sim":
         assert done.parallelism > 100
         assert (done.stats.mma > 0) == (name in ON_TENSOR_CORES)

@@ -44,10 +44,11 @@ BODIES = {
         f"{add(ITEM)} {store(f'(i32.div_u {ITEM} (i32.sub (local.get $i) (i32.const 250)))')}",
         True,
     ),
-    "a prefix sum": (f"{add(ITEM)} {store(G)}", False),
+    "a prefix sum": (f"{add(ITEM)} {store(G)}", True),
+    "a recurrence": (f"{add(f'(i32.mul {G} {G})')} {store(G)}", False),
     "read where it may be stale": (
         f"(if (i32.and {ITEM} (i32.const 1)) (then (call $square {ITEM}))) {store(G)}",
-        False,
+        True,
     ),
 }
 

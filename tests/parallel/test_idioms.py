@@ -71,15 +71,14 @@ def test_a_histogram_of_its_own_counts_runs_in_order():
 
 
 @pytest.mark.parametrize("has_twins", [False, True])
-def test_a_scatter_is_parallel_if_its_places_differ(has_twins, device):
+def test_a_scatter_is_parallel_whether_or_not_its_places_differ(has_twins, device):
     def make():
         places = np.random.default_rng(0).permutation(5000).astype(np.int32)
         places[4000] = places[17 if has_twins else 4000]
         return [5000, places, *arguments_of("f32:5000 f32:5000")]
 
     done = run_checked("idioms", "scatter", make, device)
-    assert [OVERLAP in warning for warning in done.warnings] == [True] * has_twins
-    assert device != "sim" or (done.parallelism > 100) != has_twins
+    assert not done.warnings and (device != "sim" or done.parallelism > 100)
 
 
 def test_each_iteration_has_its_own_scratch(device):

@@ -8,7 +8,7 @@ import pytest
 import tensorwasm as tw
 from tensorwasm.cli import main
 
-from .check import FOLDER, verdict_of
+from .check import FOLDER, compiled, verdict_of
 
 SERIAL = FOLDER / "serial.wasm"
 FLOAT_SUM = ("f32 sum", "--fast-math")
@@ -19,10 +19,11 @@ SUMMARIES = {
     "scale_then_sum": ("partly serial", FLOAT_SUM),
     "square_then_trace": ("mostly parallel", FLOAT_SUM),
     "smooth": ("serial", ("f32 at offset", "the one before")),
-    "keep_positive": ("serial", ("i32 at offset", "the one before")),
+    "squares": ("serial", ("i32 at offset", "the one before")),
     "histogram": ("serial", ("store at offset", "depends on data")),
     "chain_length": ("serial", ("number of iterations",)),
-    "sweep_in_place": ("serial", ("f32 at offset", "Around it", "load at offset", "another iteration")),
+    "relax": ("serial", ("f32 at offset", "Around it", "store at offset")),
+    "modes": ("parallel", ()),
     "recurse_on_each": ("serial", ("fibonacci", "recursive")),
     "clear": ("parallel", ("fill or copy",)),
     "twice": ("no loop of its own matters", ()),
@@ -34,11 +35,17 @@ def test_the_summary_names_the_loop_and_the_cause(name):
     share, mentions = SUMMARIES[name]
     found, _, reason = verdict_of("serial", name).partition(": ")
     assert found == share and re.search(".*".join(mentions), reason)
-    assert ("the loop at offset" in reason) == (name not in ("clear", "twice"))
+    assert ("the loop at offset" in reason) == (name not in ("clear", "modes", "twice"))
 
 
 def test_the_outer_loop_of_a_serial_nest_gives_its_reason_too():
-    assert "a scratch array" in verdict_of("serial", "modes").partition("Around it")[2]
+    assert "a scratch array" in verdict_of("serial", "relax").partition("Around it")[2]
+
+
+@pytest.mark.parametrize(("name", "how"), [("keep_positive", "with a scan"), ("sweep_in_place", "as a wavefront")])
+def test_a_remark_says_how_a_loop_was_restructured(name, how):
+    (remark,) = compiled("serial", name).remarks()
+    assert remark.parallel and how in remark.reason
 
 
 def test_inspect_lists_each_loop(capsys):

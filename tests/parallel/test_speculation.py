@@ -102,9 +102,11 @@ def test_a_local_that_is_set_before_it_is_read_carries_nothing(name, gap):
     assert gap is not None or done.parallelism > 100
 
 
-def test_a_sum_that_is_sometimes_reset_is_a_recurrence():
+def test_a_sum_that_is_sometimes_reset_is_a_scan():
     body = f"{SET} (local.set $t (i32.add (local.get $t) (i32.const 1))) {OUT}"
-    assert verdict(with_local(body)).startswith("serial")
+    keys = (np.arange(TRIPS, dtype=np.int32) % 700 == 5) * np.int32(3)
+    done = run_on_memory(with_local(body), (99,), keys.tobytes())
+    assert not done.warnings and done.parallelism > 30
 
 
 @functools.cache
@@ -127,7 +129,7 @@ def test_sums_of_sums_are_polynomials_even_where_they_wrap(type):
     )
     assert done.parallelism > 100
     quartic = function(counted(store + sums + added("d", f"({type}.const 1)", type)) + "(local.get $b)", params, type)
-    assert verdict(quartic).startswith("serial")
+    assert run_on_memory(quartic, (5, -7, 2**31 - 1, 123456789)).parallelism > 30  # by a scan
 
 
 WIDTH = "(i32.load (local.get $image))"

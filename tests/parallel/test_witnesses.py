@@ -11,12 +11,17 @@ pytestmark = pytest.mark.no_assemble
 NEST = "for (int k = 0; k < n; k++) for (int i = {}; i < n; i++) {} for (int j = {}; j < n; j++) {};"
 RELAX = "a[i][j] = a[i][j] < a[i][k] + a[k][j] ? a[i][j] : a[i][k] + a[k][j]"
 AROUND = " + ".join(f"a[i + {down}][j + {across}]" for down in (-1, 0, 1) for across in (-1, 0, 1))
+FADING = """for (int i = 0; i < n; i++) {
+    for (int j = 0; j < n; j++) seen[j] /= 2;
+    for (int j = 0; j < n; j++) a[i][j] = seen[a[i][j]]++; }"""
 SERIAL = {
-    "floyd_warshall": ("int a[][n]", NEST.format(0, "", 0, RELAX)),
     "floyd_warshall_by_rows": ("int **a", NEST.format(0, "", 0, RELAX)),
-    "seidel": ("double a[][500]", NEST.format(1, "", 1, f"a[i][j] = ({AROUND}) / 9")),
+    "fading_counts": ("int a[][n], int *seen", FADING),
+    "rounds_of_one_row": ("float *a", NEST.format(0, "", 1, "a[j] = a[j - 1] * a[j] + a[n - 1]")),
 }
 PARALLEL = {
+    "floyd_warshall": ("int a[][n]", NEST.format(0, "", 0, RELAX)),
+    "seidel": ("double a[][500]", NEST.format(1, "", 1, f"a[i][j] = ({AROUND}) / 9")),
     "lu": ("float a[][n]", NEST.format("k + 1", "", "k + 1", "a[i][j] -= a[i][k] * a[k][j]")),
     "lu_by_rows": ("float **a", NEST.format("k + 1", "", "k + 1", "a[i][j] -= a[i][k] * a[k][j]")),
     "gauss_jordan": ("float a[][n]", NEST.format(0, "if (i != k)", 0, "a[i][j] -= a[k][j]")),

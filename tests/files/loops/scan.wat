@@ -15,9 +15,10 @@
 
 ;; expected:
 ;; main$0$call:
-;;   loop @0x35: serial: each iteration needs the i32 at offset 0x3a from the one before
+;;   loop @0x35: grid of 1, a thread each; with a scan; reduce 1; at least 192
 ;;     | induction i
-;;     | recurrence i32 @0x3a: add.i32 scan
+;;     | recurrence i32 @0x35: last reduction
+;;     | load @0x37 arg1 + 4*i
 ;;     | load @0x37 arg1 + 4*i
 ;;     | store @0x47 arg2 + 4*i
-;;     | assumed absent @0x47 -> @0x37 @0x47
+;;     | assumed absent @0x47 -> @0x37 @0x37 @0x47

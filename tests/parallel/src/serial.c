@@ -1,4 +1,5 @@
-// Loops that must stay serial, one for each reason, and some that only the run-time test can turn down.
+// Loops that must stay serial, one for each reason, with near relations that need not, and some that only the run-time
+// test can turn down.
 #include <stdint.h>
 #define EXPORT(name) __attribute__((export_name(#name))) name
 
@@ -24,6 +25,10 @@ int EXPORT(keep_positive)(int n, const int *x, int *out) {
     return kept;
 }
 
+void EXPORT(squares)(int n, unsigned seed, unsigned *out) {
+    for (int i = 0; i < n; i++) out[i] = seed = seed * seed + 1;
+}
+
 int EXPORT(chain_length)(const int *next, int at) {
     int length = 0;
     for (; at >= 0; at = next[at]) length++;
@@ -38,6 +43,11 @@ void EXPORT(recurse_on_each)(int n, int *x) {
 void EXPORT(sweep_in_place)(int h, int w, float *x) {
     for (int y = 1; y < h; y++)
         for (int i = 1; i < w; i++) x[y * w + i] = 0.5f * (x[y * w + i - 1] + x[(y - 1) * w + i]);
+}
+
+void EXPORT(relax)(int rounds, int n, float *x) {
+    for (int t = 0; t < rounds; t++)
+        for (int i = 1; i < n; i++) x[i] = 0.5f * (x[i - 1] + x[i + 1]);
 }
 
 float EXPORT(sum_of_matrix)(int h, int w, int pitch, const float *x) {
