@@ -11,7 +11,10 @@ _MEMORY_BYTES = 2 * 65536
 _HOMES = (0x1000, 0x5000, 0x9000, 0x14000)  # of A, B, C and what the epilogue reads
 _CALLS = 8
 _PARAMS = ("$m", "$n", "$k", "$lda", "$ldb", "$ldc", "$a", "$b", "$c", "$d")
-_FLAWS = ("index", "sign", "bound", "order", "extension", "partial sums", "skip", "stale", "steered", "twice", "start")
+_FLAWS = (
+    *("index", "sign", "bound", "order", "extension", "partial sums"),
+    *("skip", "stale", "steered", "twice", "start", "scale"),
+)
 
 
 def generate(rng: Random) -> Case:
@@ -21,7 +24,7 @@ def generate(rng: Random) -> Case:
 class _Product(Counting):
     def __init__(self, rng: Random) -> None:
         super().__init__(rng)
-        self.type = rng.choice(("i32", "i32", "i32", "i32", "f32"))
+        self.type = rng.choice(("i32", "i32", "f32"))
         self.size = 1 if self.type == "i32" else 4  # of an element of A or B
         self.extension = rng.choice("su")
         self.flaw = rng.choice(_FLAWS) if self.chance(0.5) else None
@@ -32,9 +35,18 @@ class _Product(Counting):
         self.epilogue = rng.choice((None, None, "scale", "other"))
         self.is_in_memory = self.is_in_rows or self.chance(0.3)
         self.sum, self.extra = self.local(self.type), self.local(self.type)
+        self.transposed["c"] = self.chance(0.15)
+        self.scaled = [name for name in "ab" if self.type == "f32" and self.chance(0.4)]
+        self.is_triangular = self.chance(0.25)
+        self.has_k_outside = self.chance(0.15)
+        self.is_in_rows |= self.has_k_outside
+        self.is_in_memory |= self.has_k_outside
 
     def case(self) -> Case:
-        nest = self.counted("$m", self.rows if self.is_in_rows else self.dots)
+        if self.has_k_outside:
+            nest = self.counted("$k", lambda k: self.counted("$m", lambda i: self.line(i, k), k))
+        else:
+            nest = self.counted("$m", self.rows if self.is_in_rows else self.dots)
         params = " ".join(f"(param {name} {self.p})" for name in _PARAMS)
         parts = [f"(memory {self.p} 2 2)", f'(func (export "main") {params} {" ".join(self.locals)}\n{nest})']
         calls = [self.call() for _ in range(_CALLS)]
@@ -51,16 +63,32 @@ class _Product(Counting):
         fill = f"(loop (i32.store {at} {bits}) (br_if 0 {again}))"
         return f'(func (export "tame") (local $at {self.p}) (local $hash i32) {fill})'
 
-    def counted(self, bound: str, body: Body, outer: str | None = None) -> str:
+    def counted(self, bound: str, body: Body, outer: str | None = None, row: str | None = None) -> str:
         is_innermost = bound == ("$n" if self.is_in_rows else "$k")
         form = self.rng.choice(("rotated", "unequal", "tests first", *["unrolled"] * is_innermost))
         start: str | int = 0
-        stop = f"(local.get {bound})"
+        stop = self.row_length(row) if row else f"(local.get {bound})"
         if outer and self.flaw == "bound" and is_innermost == bool(self.variant):
             start, stop = self.rng.choice(((1, stop), (outer, stop), (0, self.op("add", outer, 9))))
         if self.flaw == "order" and bound == _PARAMS[self.variant]:
             form = "falling"
         return self.loop(form, start, stop, body)
+
+    def row_length(self, i: str) -> str:
+        """A triangle's first row has one element or two."""
+        if not self.is_triangular:
+            return "(local.get $n)"
+        return self.op("add", i, self.op("add", self.op("and", "(local.get $n)", 1), 1))
+
+    def scale(self, name: str, factor: str, k: str) -> str:
+        if name not in self.scaled:
+            return factor
+        varies = self.flaw == "scale" and name == self.scaled[0]
+        number = k if varies else "(local.get $lda)"
+        return f"(f32.mul {'(f32.const 1.7)' if name == 'b' and not varies else self.as_float(number)} {factor})"
+
+    def as_float(self, number: str) -> str:
+        return f"(f32.convert_{self.p}_u {number})"
 
     def place(self, matrix: str, row: str, column: str) -> str:
         op, size = self.op, self.size if matrix in "ab" else 4
@@ -97,7 +125,8 @@ class _Product(Counting):
         old = self.cell("c", i, j) if self.is_in_memory else f"(local.get {self.sum})"
         if flaw == "stale":
             old = (self.cell("d", i, j), f"(local.get {self.extra})", self.cell("c", i, k))[variant]
-        new = f"({t}.{'sub' if flaw == 'sign' else 'add'} {old} ({t}.mul {a} {b}))"
+        product = f"({t}.mul {self.scale('a', a, k)} {self.scale('b', b, k)})"
+        new = f"({t}.{'sub' if flaw == 'sign' else 'add'} {old} {product})"
         text = f"(local.set {self.sum} {new})"
         text += f"({t}.store {self.place('c', i, j)} (local.get {self.sum}))" * self.is_in_memory
         less = f"{t}.lt{'_s' * (t == 'i32')}"
@@ -119,16 +148,19 @@ class _Product(Counting):
                 parts.append(f"(local.set {self.sum} {self.start(i, j)})")
             return "\n".join([*parts, self.counted("$k", lambda k: self.step(i, j, k), j), self.finish(total, i, j)])
 
-        return self.counted("$n", element, i)
+        return self.counted("$n", element, i, row=i)
+
+    def line(self, i: str, k: str) -> str:
+        return self.counted("$n", lambda j: self.step(i, j, k), k, row=i)
 
     def rows(self, i: str) -> str:
         def each(body: Body) -> str:
-            return self.loop("rotated", int(self.flaw == "start"), "(local.get $n)", body)
+            return self.loop("rotated", int(self.flaw == "start"), self.row_length(i), body)
 
         parts = [f"(local.set {self.extra} ({self.type}.const 0))"]
         if self.first != "old":
             parts.append(each(lambda j: f"({self.type}.store {self.place('c', i, j)} {self.start(i, j)})"))
-        parts.append(self.counted("$k", lambda k: self.counted("$n", lambda j: self.step(i, j, k), k), i))
+        parts.append(self.counted("$k", lambda k: self.line(i, k), i))
         if self.epilogue or self.flaw == "partial sums":
             parts.append(each(lambda j: self.finish(self.cell("c", i, j), i, j)))
         return "\n".join(parts)
@@ -137,7 +169,9 @@ class _Product(Counting):
         rng = self.rng
         sides = (64, 65, 70) if self.type == "f32" else (7, 8, 9, 16, 17, 20, 33)
         m, n, k = rng.choice(sides), rng.choice(sides), rng.choice((8, 8, 9, 9, 12, 16, 17, 0))
-        rows = [m if self.transposed["a"] else k, k if self.transposed["b"] else n, n]
+        width = m + n % 2 if self.is_triangular else n
+        rows = [m if self.transposed["a"] else k, k if self.transposed["b"] else width]
+        rows.append(m if self.transposed["c"] else width)
         strides = [length + rng.choice((0, 0, 0, 1, 16)) for length in rows]
         places = list(_HOMES)
         if self.chance(0.15):

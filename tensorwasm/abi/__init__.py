@@ -15,6 +15,8 @@ PRODUCT = "product"  # pointer to the temporary matrix of a recognised matmul
 MARKS, MARKS_LOW, MARKS_HIGH = "marks", "marks_low", "marks_high"  # a shadow array, and the addresses that it covers
 IS_MARKING = "is_marking"  # whether the shadow-array test is to follow the stores, or else the loads
 MARKS_LATEST = "marks_latest"  # whether the latest iteration's mark is to stay, or else the earliest's
+# Of a kernel that copies a matrix. Row 0 ends at the column `diagonal`, and each row one later than the one before.
+MATRIX_COPY = ("copy_source", "copy_source_stride", "copy_target", "copy_target_stride", "copy_columns", "diagonal")
 FIRST_ROW = "first_row"  # of a launch that runs only some of a loop's iterations
 PROGRESS = "progress"  # pointer to a wavefront's words: how many warps have started, then how far each has come
 IS_CHECKED = "is_checked"  # whether a wavefront is to test the order of its accesses

@@ -93,6 +93,9 @@ class NestMatmul(Record):
     before: tuple[int, int] | None = None
     after: tuple[int, int] | None = None
     closed_form: ClosedForm | None = None
+    copies: tuple[int | None, ...] = (None,) * 3  # the entries that scale A, that scale B, and that move a triangular C
+    is_transposed: bool = False  # the nest's rows are the columns of C
+    is_triangular: bool = False  # each row is one longer than the one before
 
 
 class StageLaunch(Record):

@@ -14,7 +14,7 @@ from ..analysis.loops import Loop
 from ..analysis.polynomial import Polynomial
 from ..analysis.slices import Scope, backward_slice
 from ..ir import ops
-from ..ir.builder import Builder
+from ..ir.builder import Builder, rewrite
 from ..ir.cfg import Dominators, incoming_edges
 from ..ir.core import Block, Edge, Function, Inst, Value, constant
 from ..ir.types import I64, PRED
@@ -22,7 +22,7 @@ from ..support.records import Record
 from .candidates import Candidates
 from .evolution import Evolution, can_rebuild
 from .footprints import accesses_of
-from .iteration import INSPECTED_EXIT
+from .iteration import INSPECTED_EXIT, SIDE_EXIT
 from .plan import Level, Plan
 from .reductions import OperatorReduction
 from .trips import MAX_TRIPS, Comparison, ConditionsToStay
@@ -87,6 +87,34 @@ def collapse(original: Plan) -> Plan | None:
     iteration.prepend(hold_count)
     plan.analyse()
     return plan if iteration.comes_round else None
+
+
+def run_whole_rows(plan: Plan) -> None:
+    """Lets the iterations past the end of a short row run too. A kernel then needs `keep_to_its_row`."""
+    (level,), iteration = plan.levels, plan.iteration
+    known = {param: param for param in iteration.function.params}
+
+    def go_on(b: Builder, inst: Inst) -> list[Value] | None:
+        assert isinstance(inst.op, ops.Compare)
+        if inst.op.kind != "ge_u" or inst.args[0] is not level.number:
+            return None
+        b.trap_if(b.apply("ne", inst.args[1], Scope(b, known)(iteration[level.count])), SIDE_EXIT)
+        return [constant(PRED, 0)]
+
+    iteration.rewrite(ops.Compare, go_on)
+    plan.analyse()
+
+
+def keep_to_its_row(plan: Plan, body: Function) -> None:
+    """Makes a copy of the iteration's function do nothing past the end of its row."""
+    (level,), iteration = plan.levels, plan.iteration
+
+    def skip(b: Builder) -> None:
+        scope = Scope(b, dict(zip(iteration.function.params, body.params, strict=True)))
+        with b.when(b.apply("ge_u", scope(level.number), scope(iteration[level.count]))):
+            b.return_(*(constant(type, 0) for type in body.results))
+
+    rewrite(iteration.module, body, (), lambda *_: None, skip)
 
 
 def _is_perfect(plan: Plan, loops: Sequence[Loop], webs: Sequence[_Web]) -> bool:

@@ -26,12 +26,14 @@ from ..support.records import changed
 from .accumulators import GridAccumulators
 from .array_groups import ArrayGroup, group_by_array
 from .closed_form import summarise
+from .collapse import keep_to_its_row
 from .distribution import earlier_parts
 from .footprints import build_tests
 from .guards import GiveUpIf, tell
 from .inspector import Inspector, find_inspector
 from .kernels import Kernel
 from .matmul import Recognised
+from .matmul.copies import build_copy
 from .plan import Plan
 from .reasons import Serial
 from .shadow_arrays import keep_last_writes
@@ -201,20 +203,31 @@ class GridRun:
         return closed_form, inspector.build(self._c, kernel, warps, shadow)
 
     def _add_matmul(self, matmul: Recognised, name: str, entries: list[str]) -> NestMatmul | None:
-        c = self._c
-        if isinstance(checker := find_inspector(matmul.check, group_by_array(matmul.check)), Serial):
+        c, match = self._c, matmul.match
+        if isinstance(checker := find_inspector(match.check, group_by_array(match.check)), Serial):
             return None
         # The count is the nest's, which knows nothing of the side exits that the check has added.
-        side_exits = [inst for inst in matmul.check.iteration.function.insts() if isinstance(inst.op, ops.TrapIf)]
+        side_exits = [inst for inst in match.check.iteration.function.insts() if isinstance(inst.op, ops.TrapIf)]
         closed_form, check = self._add_test(checker, side_exits, f"{name}$check", entries)
 
         def add_part(plan: Plan | None, suffix: str) -> tuple[int, int] | None:
             if not plan:
                 return None
-            part = Kernel(c, plan, per_warp=True, is_aligned=False)
+            reshape = partial(keep_to_its_row, plan) if match.is_triangular and plan.levels else None
+            part = Kernel(c, plan, per_warp=True, is_aligned=False, reshape=reshape)
             entries.append(part.build(f"{name}${suffix}").name)
             return len(entries) - 1, WARP if part.warps and not part.warps.unknown_loads else 1
 
         index = add_matmul(c, matmul.op, self.plan.iteration.offset, matmul.is_ordered)
-        parts = add_part(matmul.before, "before"), add_part(matmul.after, "after")
-        return NestMatmul(index, matmul.is_direct, matmul.accumulates, check, matmul.suffices_from, *parts, closed_form)
+        parts = add_part(match.before, "before"), add_part(match.after, "after")
+
+        def add_copy(matrix: str) -> int | None:
+            if matrix not in match.scales and not (matrix == "c" and match.is_triangular and match.is_direct):
+                return None
+            scale = match.scales.get(matrix)
+            entries.append(build_copy(c.module, match.check, f"{name}$copy_{matrix}", matmul.op.output, scale).name)
+            return len(entries) - 1
+
+        copies = tuple(map(add_copy, "abc"))
+        how = match.is_direct, match.accumulates, check, matmul.suffices_from
+        return NestMatmul(index, *how, *parts, closed_form, copies, match.is_transposed, match.is_triangular)

@@ -71,9 +71,10 @@ def interchange(outer: Plan) -> Interchange | None:
     if not rows or len(rows) < len(loops) or not (widths := _guess_widths(plan, rows)):
         return None
     alone = _for_one_column(iteration, {inst for loop in loops for inst in candidates.insts(loop)})
+    inputs = plan.inputs
     b, (column, width) = Builder(iteration.module, function), (iteration.new_param(constant(I64, 0)) for _ in range(2))
-    for row in rows:
-        run_one(b, row, (), column, width)
+    for row in rows:  # where there are several, the longest sets the width
+        run_one(b, row, inputs if len(rows) == 1 else (), column, width)
     b.finish()
 
     def in_column_0(b: Builder, inst: Inst) -> list[Value] | None:

@@ -7,7 +7,8 @@ from collections.abc import Container, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from ..analysis.loops import find_loops
-from ..analysis.scalar_evolution import Guess
+from ..analysis.polynomial import ITERATION
+from ..analysis.scalar_evolution import INTEGERS, Guess
 from ..analysis.slices import Scope, backward_slice
 from ..ir import ops
 from ..ir.builder import Builder, copy_function, splice
@@ -150,6 +151,7 @@ class Plan:
         self.trips = Trips(evolution)
         self.inner_loops = find_loops(function)
         self._strides: Strides | None = None
+        self._is_triangular: bool | None = None
         self._order: dict[Inst, tuple[int, int]] = {}
         self.accesses = list(accesses_of(function.insts()))
         needs_inspector = self.trips.unsettled or self.levels or self.iteration.frame or function.has(ops.Atomic)
@@ -168,6 +170,17 @@ class Plan:
             width = max((BITS[access.address.type] for access in self.accesses), default=32)
             self._strides = Strides(Guess(self.evolution), width)
         return self._strides
+
+    @property
+    def is_triangular(self) -> bool:
+        """Whether an inner loop seems to end at a place that moves with the rows."""
+        if self._is_triangular is None:
+            latches = {edge for loop in self.inner_loops for edge in loop.back_edges}
+            branches = (i for i in self.iteration.function.insts() if i.args and not latches.isdisjoint(i.edges))
+            tests = (inst.args[0] for inst in branches if isinstance(inst.args[0].op, ops.Compare))
+            sides = ([self.strides[arg] for arg in test.args] for test in tests if test.args[0].type in INTEGERS)
+            self._is_triangular = any(ITERATION in (left - right).unknowns for left, right in sides)
+        return self._is_triangular
 
     @property
     def inputs(self) -> list[Value]:

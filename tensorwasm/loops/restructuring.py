@@ -139,7 +139,7 @@ class Restructurer:
         if self._has_parallel_nests or not (sums_columns or any(group.writes for group in moving)):
             return None
         edges, looping = list(graph.through_memory()), looping_insts(plan.iteration.function)
-        if all(edge.is_from_one for edge in edges) or any(edge.kind is Kind.UPDATE for edge in edges):
+        if all(edge.is_from_one for edge in edges) or _scatters(graph):
             return None  # these do not keep near the diagonal
         if any(edge.kind is Kind.FLOW and edge.distance == 1 and edge.store not in looping for edge in edges):
             return None  # a row starts with what the one before has ended with
@@ -170,6 +170,13 @@ class Restructurer:
     def _parallel(self, run: GridRun, fewest: int = FEWEST_ROWS) -> Parallel:
         """With few rows, parallel loops inside do better."""
         return Parallel(run, max(fewest, FEWEST_TRIPS if self._has_parallel_rows else 0))
+
+
+def _scatters(graph: DependenceGraph) -> bool:
+    """Whether data chooses where a store goes, other than through a pointer to its row."""
+    loaded = from_memory(graph.plan.iteration.function)
+    stores = (access for group in graph.groups if not group.tables for access in group.accesses if access.writes)
+    return any(store.address in loaded for store in stores)
 
 
 def _passes_between_loops(graph: DependenceGraph) -> bool:

@@ -18,7 +18,6 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum, auto
-from functools import cached_property
 
 from ..abi.regions import Region, overlap
 from ..analysis.flows import closure, forward_flows
@@ -291,15 +290,7 @@ class _Pairs:
         """A triangular nest that is entered in the middle has its store some way along."""
         if (gap := (other.start - store.start).as_number) is not None:
             return not gap if other.steps != store.steps else not store.inner_steps and abs(gap) <= store.size
-        return self._is_triangular and bool(set(_pointers(store.start)) & set(_pointers(other.start)))
-
-    @cached_property
-    def _is_triangular(self) -> bool:
-        latches = {edge for loop in self._plan.inner_loops for edge in loop.back_edges}
-        branches = (i for i in self._plan.iteration.function.insts() if i.args and not latches.isdisjoint(i.edges))
-        tests = (inst.args[0] for inst in branches if isinstance(inst.args[0].op, ops.Compare))
-        sides = ([self._strides[arg] for arg in test.args] for test in tests if test.args[0].type in INTEGERS)
-        return any(ITERATION in (left - right).unknowns for left, right in sides)
+        return self._plan.is_triangular and bool(set(_pointers(store.start)) & set(_pointers(other.start)))
 
     def _weak_zero(self, store: _Reference, load: _Reference) -> Dependence | None:
         """Every iteration reads one place. It is the first one's, or that of the one that an outer loop counts."""

@@ -6,7 +6,7 @@ import pytest
 
 from .check import CASES, compiled, run_checked, verdict_of
 
-MATMULS = {*CASES["products"], "batched_product", "indexed_product"}
+MATMULS = {*CASES["products"], "batched_product", "indexed_product", "syrk"}
 ON_TENSOR_CORES = {name for name, args in CASES["products"].items() if " i8:" in args or " u8:" in args}
 
 # The whole corpus takes over a minute with the assembler, so `.ci/run` does that after the other tests.

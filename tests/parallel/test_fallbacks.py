@@ -20,7 +20,7 @@ def test_only_a_harmful_overlap_is_a_warning(start, is_safe):
 
 
 def test_a_nest_warns_once_for_each_loop(device):
-    done = run_checked("shapes", "transpose", lambda: [500, 9, *views(4500, 0, 0, dtype=np.float32)], device)
+    done = run_checked("shapes", "clamped_blur", lambda: [9, 500, *views(3 * 4500, 0, 0, dtype=np.uint8)], device)
     assert done.warnings and len(set(done.warnings)) == len(done.warnings)
     assert all(warning.endswith(OVERLAP) for warning in done.warnings)
 

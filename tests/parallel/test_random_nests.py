@@ -36,6 +36,12 @@ def test_matmuls_and_near_misses(device):
     assert device != "sim" or sum(outcome.multiplied for outcome in found) >= 3
 
 
+def test_dependences_and_near_misses(device):
+    found = list(outcomes("dependent", range(12), device))
+    assert not any(outcome.cut_short for outcome in found)
+    assert device != "sim" or sum(outcome.parallel > 0 for outcome in found) >= 6
+
+
 def test_idioms_and_near_misses(device):
     found = list(outcomes("idioms", range(10), device))
     assert not any(outcome.cut_short for outcome in found)

@@ -119,6 +119,15 @@ def test_a_matmul_whose_offset_wraps_traps():
     assert found.multiplied and found.trapped == 1
 
 
+def test_a_nest_that_is_split_does_not_run_as_one_matmul():
+    """The first row's epilogue reads the last element of C, before the last row has set it."""
+    row = loop("k", N, loop("j", N, f"(i32.store {CELL} (i32.add (i32.load {CELL}) {TERM}))"))
+    row += loop("j", N, f"(i32.store {CELL} (i32.xor (i32.load {CELL}) (i32.load {at('d', 'i', 'j')})))")
+    assert compared(loop("i", N, row), (32, A, B, C, D)).multiplied
+    split = compared(loop("i", N, row), (32, A, B, C, C + 32 * 128 - 4))
+    assert split.parallel and not split.multiplied
+
+
 def test_a_matmul_runs_with_a_timeout():
     line = loop("k", N, f"(local.set $s (i32.add (local.get $s) {TERM}))")
     cell = f"(local.set $s (i32.const 0)) {line} (i32.store {CELL} (local.get $s))"

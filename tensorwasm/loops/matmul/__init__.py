@@ -9,9 +9,12 @@ The nest is already known to be parallel. The rest of the work is split between 
   run-time test evaluates the check, and if it disagrees, the nest runs as an ordinary parallel one.
 
 Whatever else the nest does, such as adding a bias or a ReLU, is cut out as parts that run before and after the matmul.
+A scaled operand and a triangular C go through `copies`.
 """
 
 from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 from ...abi.targets import Target
 from ...errors import Unsupported
@@ -22,17 +25,14 @@ from ...options import Options
 from ...support.records import Record
 from ..plan import Plan
 
+if TYPE_CHECKING:
+    from .matrices import Match
+
 
 class Recognised(Record):
-    """Its plans are copies of the nest's, cut down. Unless it `is_direct`, the product goes to a temporary matrix."""
-
     op: ops.MatrixProduct
     is_ordered: bool
-    is_direct: bool
-    accumulates: bool
-    check: Plan
-    before: Plan | None
-    after: Plan | None
+    match: Match
     suffices_from: int | None  # see `NestMatmul`
 
     @property
@@ -66,9 +66,7 @@ def recognise(plan: Plan, options: Options) -> Recognised | None:
     # The check's sums of an address and an offset wrap, and the nest's would trap. Such a sum is below the offset.
     reach = max(access.offset + access.alignment for access in plan.accesses)
     suffices_from = reach if match.is_all_checked and not plan.promoted and not match.check.accesses else None
-    return Recognised(
-        op, is_ordered, match.is_direct, match.accumulates, match.check, match.before, match.after, suffices_from
-    )
+    return Recognised(op, is_ordered, match, suffices_from)
 
 
 def _open_loops(plan: Plan) -> set[int | None]:

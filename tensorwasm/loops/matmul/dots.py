@@ -3,11 +3,12 @@
 The loops over i and j have been collapsed, so an iteration computes one element. That element is promoted to a
 register, and `sums` then looks for a value that is the sum of all the products. If the iteration stores just that, the
 matmul goes straight to C. Otherwise it goes to a temporary matrix: the part before it stores each first value there,
-and the part after it loads each sum and runs the epilogue.
+and the part after it loads each sum and runs the epilogue. A triangle is checked as if it were the whole rectangle.
 """
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Container, Mapping, Sequence
 
 from ... import abi
@@ -21,6 +22,7 @@ from ...ir.types import BITS, F32, F64, I32, I64, PRED, ElemType
 from ...passes.nans import canonicalise_function, uncanonicalised
 from ...passes.promote import promote
 from ..candidates import looping_insts
+from ..collapse import run_whole_rows
 from ..evolution import invariants
 from ..footprints import Access
 from ..inspector import after_a_store
@@ -36,6 +38,7 @@ from .matrices import (
     keep_only,
     layout_of,
     measure_count,
+    scales_of,
 )
 from .sums import Sum, find_sum
 
@@ -43,6 +46,9 @@ from .sums import Sum, find_sum
 def match_dots(plan: Plan) -> Match | None:
     """The plan has one collapsed level. It becomes the check."""
     iteration, row = plan.iteration, plan.row_number()
+    (level,), counters = plan.levels, [carried.param for carried in plan.evolution.steps]
+    if is_triangular := iteration[level.count] in closure(counters, forward_flows(iteration.function)):
+        run_whole_rows(plan)
     iteration.require({access.inst for access in plan.accesses if access.writes})
     plan.analyse()
     late_loads = after_a_store(iteration.function)
@@ -57,6 +63,8 @@ def match_dots(plan: Plan) -> Match | None:
     sites = _sites(found, addresses, is_ordered=sums.is_float)
     if len(types) > 1 or not (matrices := addresses.guess_all("ab", sites)):
         return None
+    if (scales := scales_of(itertools.chain(*found.terms.values()), addresses, plan)) is None:
+        return None
 
     (element,) = (access for access in plan.accesses if access.writes)
     stored = uncanonicalised(element.inst.args[1])
@@ -64,7 +72,7 @@ def match_dots(plan: Plan) -> Match | None:
     is_direct = is_plain and addresses.is_row_major(element)
     before = after = None
     if is_direct:
-        if not (matrix := addresses.guess("c", [[element]])):
+        if not (matrix := addresses.guess("c", [[element]])) or matrix.axes != "ij":
             return None
         matrices["c"] = matrix
     else:
@@ -73,11 +81,11 @@ def match_dots(plan: Plan) -> Match | None:
             return None
     is_all_checked = is_direct and are_all_checked(iteration.function.blocks, sites, (element.inst, old.inst))
     check = Check(plan, matrices)
-    _build_check(plan, check, row, sites, element, is_direct)
+    _build_check(plan, check, row, sites, element if is_direct else None, is_triangular)
     if not check.finish(late_loads):
         return None
-    accumulates = found.first is not None
-    return Match(types.pop(), sums, layout_of(matrices), is_direct, accumulates, is_all_checked, plan, before, after)
+    how = layout_of(matrices), is_direct, found.first is not None, is_all_checked
+    return Match(types.pop(), sums, *how, plan, before, after, scales, is_triangular)
 
 
 def _promote_element(plan: Plan, row: Value) -> Value | None:
@@ -147,13 +155,12 @@ def _find_dot_product(iteration: Iteration) -> Sum | None:
 def _sites(found: Sum, addresses: Addresses, is_ordered: bool) -> Sites:
     sites = {}
     for block, terms in reversed(found.terms.items()):  # a remainder loop is the best guide, and it comes last
-        pairs = (sorted((element.access for element in term), key=addresses.moves_with_rows) for term in terms)
-        own = [{"a": a, "b": b} for b, a in pairs]
+        own = [{"a": a.access, "b": b.access} for a, b in map(addresses.factors, terms)]
         sites[block.insts[-1]] = own if is_ordered else addresses.in_order(own)
     return sites
 
 
-def _build_check(plan: Plan, check: Check, row: Value, sites: Sites, element: Access, is_direct: bool) -> None:
+def _build_check(plan: Plan, check: Check, row: Value, sites: Sites, c: Access | None, is_triangular: bool) -> None:
     (level,) = plan.levels
     indices = {"i": row, "j": level.number}
     counters: dict[str, Variable] = {}
@@ -170,10 +177,10 @@ def _build_check(plan: Plan, check: Check, row: Value, sites: Sites, element: Ac
             k.set(b.add(k.get(), 1))
         if plan.iteration.is_end(inst):
             measure_count(b, "k", k.get())
-            measure_count(b, "n", level.width)
-            if is_direct:
-                check.expect(b, "c", element, indices)
-        return [] if inst is element.inst else None
+            measure_count(b, "n", b.sub(plan.iteration[level.count], row) if is_triangular else level.width)
+            if c:
+                check.expect(b, "c", c, indices)
+        return [] if isinstance(inst.op, ops.StoreUnified) else None
 
     plan.iteration.rewrite(TensorWasmOp, count, start)
 

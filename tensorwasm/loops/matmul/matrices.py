@@ -8,7 +8,7 @@ gives it. So a wrong guess cannot change a result.
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 
 from ...analysis.polynomial import ITERATION, Polynomial
 from ...analysis.slices import Scope
@@ -17,9 +17,11 @@ from ...ir.builder import Builder
 from ...ir.core import Block, Inst, Value
 from ...ir.types import I64, ElemType
 from ...support.records import Record
+from ..evolution import invariants
 from ..footprints import Access, accesses_of
 from ..iteration import SIDE_EXIT
 from ..plan import Plan
+from .terms import Term
 
 Site = dict[str, Access]  # where one term reaches "a", "b" and maybe "c"
 Sites = Mapping[Inst, Sequence[Site]]  # those of each block, in order, under the block's last instruction
@@ -27,7 +29,10 @@ _AXES = {"a": "ik", "b": "kj", "c": "ij"}
 
 
 class Match(Record):
-    """A nest whose arithmetic is that of a matmul. `Recognised` explains the fields."""
+    """A nest whose arithmetic is that of a matmul.
+
+    Its plans are copies of the nest's, cut down. Unless it `is_direct`, the product goes to a temporary matrix.
+    """
 
     inputs: ElemType
     sums: ElemType
@@ -38,6 +43,9 @@ class Match(Record):
     check: Plan
     before: Plan | None
     after: Plan | None
+    scales: dict[str, Value]  # of A or B, which can be built from the check's inputs
+    is_triangular: bool  # each row of C is one longer than the one before
+    is_transposed: bool = False  # the rows of the nest are the columns of C, so its A and B are the matmul's B and A
 
 
 class Matrix(Record):
@@ -60,8 +68,10 @@ class Addresses:
         counters: list[Block | Value] = [*(level.number for level in plan.levels), *middles]
         self._middles = [plan.evolution.unknowns.number(counter) for counter in counters]
 
-    def moves_with_rows(self, access: Access) -> bool:
-        return ITERATION in self._strides.parts(access)
+    def factors(self, term: Term) -> Term:
+        """That of A, which moves with the rows, and that of B."""
+        b, a = sorted(term, key=lambda factor: ITERATION in self._strides.parts(factor.access))
+        return a, b
 
     def _middle_step(self, access: Access) -> Polynomial:
         parts = self._strides.parts(access)
@@ -114,8 +124,26 @@ class Addresses:
         return self._zero
 
 
+def scales_of(terms: Iterable[Term], addresses: Addresses, plan: Plan) -> dict[str, Value] | None:
+    """What the elements of "a" and "b" are multiplied by, if that is the same in every term and iteration."""
+    found = {tuple(factor.scale for factor in addresses.factors(term)) for term in terms}
+    scales = {name: scale for name, scale in zip("ab", found.pop(), strict=True) if scale}
+    is_fixed = all(scale.bits is not None or scale in invariants(plan.iteration) for scale in scales.values())
+    return scales if is_fixed and not found else None
+
+
+def is_transposed(matrices: Mapping[str, Matrix]) -> bool:
+    return "c" in matrices and matrices["c"].axes == "ji"
+
+
+def roles_of(matrices: Mapping[str, Matrix]) -> dict[str, str]:
+    """What each is to the matmul, whose C lies row by row. The transpose of A B is that of B times that of A."""
+    return dict(zip("abc", "bac" if is_transposed(matrices) else "abc", strict=True))
+
+
 def layout_of(matrices: Mapping[str, Matrix]) -> str:
-    return "".join("n" if matrices[name].axes == _AXES[name] else "t" for name in "ab")
+    is_plain = (matrices[name].axes == _AXES[name] for name in map(roles_of(matrices).__getitem__, "ab"))
+    return "".join("n" if plain != is_transposed(matrices) else "t" for plain in is_plain)
 
 
 class Check:
@@ -132,7 +160,8 @@ class Check:
             for other in others:
                 start = b.apply("min_u", start, other)
             self._numbers[name] = start, evolution.evaluate(scope, matrix.stride)
-            for measure, value in zip((name, f"{name}_stride"), self._numbers[name], strict=True):
+            role = roles_of(self._matrices)[name]
+            for measure, value in zip((role, f"{role}_stride"), self._numbers[name], strict=True):
                 b.do(ops.Measure(measure), b.resize(value, I64))
 
     def expect(self, b: Builder, name: str, access: Access, indices: Mapping[str, Value]) -> None:

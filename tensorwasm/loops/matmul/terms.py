@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...ir import ops
 from ...ir.core import Inst, Value, constant
 from ...ir.types import I64, ElemType
+from ...passes.nans import uncanonicalised
 from ..footprints import Access
 
 _ZERO = "zero"
 _MAX_DEPTH = 24
 _VECTOR = 16  # bytes
 
-Byte = tuple[Inst, int, bool] | str | None  # a load's byte, or with True its sign; or zero; or anything
+Byte = tuple[Value, int, bool] | str | None  # a value's byte, or with True its sign; or zero; or anything
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Element:
     load: Inst
     at: int  # bytes into what it loads
     type: ElemType
+    scale: Value | None = None  # a float that it is first multiplied by
 
     @property
     def access(self) -> Access:
@@ -34,17 +36,17 @@ Term = tuple[Element, Element]
 
 
 def _byte(value: Value, at: int) -> Byte:
-    """Follows one byte back to a load. It has one source at each step, however many operands a shuffle has."""
+    """Follows one byte back to where it was made. It has one source at each step, even through a shuffle."""
     is_sign = False  # it only repeats the sign of the byte that is now followed
     for _ in range(_MAX_DEPTH):
         if value.bits is not None:
-            return None if (value.bits >> 8 * at) & 0xFF else _ZERO
+            return (value, at, is_sign) if (value.bits >> 8 * at) & 0xFF else _ZERO
         args = value.args
         match op := value.op:
-            case ops.LoadUnified() if value.inst:
+            case ops.LoadUnified():
                 if at >= op.size and not op.signed:
                     return _ZERO
-                return value.inst, min(at, op.size - 1), is_sign or at >= op.size
+                return value, min(at, op.size - 1), is_sign or at >= op.size
             case ops.Bitcast():
                 value = args[0]
             case ops.Splat(elem):
@@ -69,22 +71,54 @@ def _byte(value: Value, at: int) -> Byte:
                     return None if kept else _ZERO
                 value = args[0]
             case _:
-                return None
+                return value, at, is_sign
     return None
+
+
+def _origin(value: Value, elem: ElemType, lane: int) -> tuple[Value, int] | None:
+    """Where a lane was made as a whole: a value, and how many bytes into it."""
+    own = [_byte(value, lane * elem.bytes + at) for at in range(elem.bytes)]
+    if not isinstance(first := own[0], tuple):
+        return None
+    return first[:2] if own == [(first[0], first[1] + byte, False) for byte in range(elem.bytes)] else None
 
 
 def element(value: Value, elem: ElemType, lane: int) -> Element | None:
     """A lane that is all one loaded number, or an integer lane that is one loaded byte, widened."""
-    own = [_byte(value, lane * elem.bytes + at) for at in range(elem.bytes)]
-    if not isinstance(first := own[0], tuple) or first[2]:
+    if origin := _origin(value, elem, lane):
+        return _loaded(*origin, elem)
+    first, *others = (_byte(value, lane * elem.bytes + at) for at in range(elem.bytes))
+    if elem.is_float or not isinstance(first, tuple) or first[2]:
         return None
-    load, at, _ = first
-    if own == [(load, at + byte, False) for byte in range(elem.bytes)]:
-        return Element(load, at, elem)
-    for type, filler in ((ElemType.I8, (load, at, True)), (ElemType.U8, _ZERO)):
-        if not elem.is_float and all(byte == filler for byte in own[1:]):
-            return Element(load, at, type)
+    for type, filler in ((ElemType.I8, (*first[:2], True)), (ElemType.U8, _ZERO)):
+        if all(byte == filler for byte in others):
+            return _loaded(*first[:2], type)
     return None
+
+
+def _loaded(value: Value, at: int, type: ElemType) -> Element | None:
+    return Element(value.inst, at, type) if value.inst and isinstance(value.op, ops.LoadUnified) else None
+
+
+def _factor(value: Value, elem: ElemType, lane: int) -> Element | None:
+    """An element, or a float element times a number, as in `alpha * a[i][k]`."""
+    origin = _origin(uncanonicalised(value), elem, lane) if elem.is_float else None
+    product = uncanonicalised(origin[0]) if origin else value
+    if not origin or not isinstance(product.op, ops.VecMul) or product.op.elem is not elem or origin[1] % elem.bytes:
+        return element(value, elem, lane)
+    lane = origin[1] // elem.bytes
+    for left, right in (product.args, product.args[::-1]):
+        if (found := element(left, elem, lane)) and (scale := _scalar(right, elem, lane)):
+            return replace(found, scale=scale)
+    return None
+
+
+def _scalar(value: Value, elem: ElemType, lane: int) -> Value | None:
+    """The constant or the scalar that a lane is."""
+    if value.bits is not None:
+        return constant(elem.scalar, (value.bits >> lane * elem.bits) % 2**elem.bits)
+    origin = _origin(value, elem, lane)
+    return origin[0] if origin and origin[0].type is elem.scalar else None
 
 
 def terms(value: Value, elem: ElemType, lane: int) -> list[Term] | None:
@@ -110,7 +144,7 @@ def terms(value: Value, elem: ElemType, lane: int) -> list[Term] | None:
 def _products(inst: Inst, elem: ElemType, lanes: list[int]) -> list[Term] | None:
     found = []
     for lane in lanes:
-        left, right = (element(arg, elem, lane) for arg in inst.args)
+        left, right = (_factor(arg, elem, lane) for arg in inst.args)
         if not left or not right or left.type is not right.type or not (elem.is_float or left.type.bits == 8):
             return None
         found.append((left, right))

@@ -16,7 +16,7 @@ from ..launcher import Launcher
 from ..matmul.multiplier import Multiplier
 from .findings import Findings
 from .inspectors import FEW_ITERATIONS, MOST_STRIDING_THREADS, InspectorRunner
-from .matmul import SMALLEST_SIDE, MatmulRunner
+from .matmul import SMALLEST_SIDE, MatmulRunner, is_regular
 from .stages import StageRunner
 from .verdicts import LAUNCH_TRIPS, Counts, LoopTest, Verdict, makes_up_for_it
 from .wavefronts import WavefrontRunner
@@ -104,7 +104,8 @@ class LoopRunner:
         self, request: Request, launch: LoopLaunch, verdict: Verdict, widths: Sequence[int], inputs: Sequence[int]
     ) -> int:
         rows, columns, findings = verdict.runs[-1].stop, math.prod(widths), verdict.findings
-        if launch.matmul and self._multiply(request, launch.matmul, (rows, *widths), inputs):
+        is_independent = len(verdict.runs) == 1 and not verdict.marks
+        if launch.matmul and is_independent and self._multiply(request, launch.matmul, (rows, *widths), inputs):
             return rows
         is_worth_it = findings.totals["longest"] >= launch.warp_trips or rows * columns < FEW_ITERATIONS
         lanes = _WARP if launch.warp_trips and is_worth_it and findings.allows_warps and not verdict.marks else 1
@@ -159,7 +160,7 @@ class LoopRunner:
 
     def _check(self, request: Request, nest: NestMatmul, counts: Counts, inputs: Sequence[int]) -> Findings | None:
         findings = self._inspectors.evaluate(nest.closed_form, counts, inputs) if nest.closed_form else None
-        if not nest.check or (findings and not findings.totals["side_exit"]):
+        if not nest.check or (findings and is_regular(findings)):
             return findings
         measured = self._inspectors.measure(request.entries[abi.MATMUL_CHECK], nest.check, counts, inputs)
         return None if isinstance(measured, Trap) else measured
