@@ -10,6 +10,8 @@ from __future__ import annotations
 from functools import partial
 
 from ..analysis.loops import find_loops
+from ..ir import ops
+from ..ir.core import Inst
 from .evolution import Evolution, invariants
 from .inductions import assume_full_steps, close_float_inductions, close_polynomial_inductions
 from .iteration import Iteration
@@ -39,6 +41,9 @@ def normalise(
     promoted_globals = promote_globals(iteration)
     promoted = [frame] if frame else []
     promoted += promote_memory(iteration, promotes_stores)
+    # With a callee's result in a register, what is left of a path that allocates may be sure to exit.
+    if promoted and any(map(_always_exits, iteration.function.insts())):
+        iteration.cut(_always_exits)
     _hoist_invariants(iteration)
     forward_reloads(iteration, promoted)
 
@@ -63,6 +68,10 @@ def normalise(
     if replayed := choose_replayed(evolution) if may_replay else []:
         evolution = Evolution(iteration)
     return Plan(evolution, fewest_trips, is_launched, promoted_globals, promoted, replayed)
+
+
+def _always_exits(inst: Inst) -> bool:
+    return isinstance(inst.op, ops.TrapIf) and bool(inst.args[0].bits)
 
 
 def _counted(iteration: Iteration) -> Trips:
