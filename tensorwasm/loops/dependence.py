@@ -22,9 +22,10 @@ from functools import cached_property
 
 from ..analysis.flows import closure, components, forward_flows
 from ..analysis.polynomial import ITERATION, Polynomial
+from ..ir import ops
 from ..ir.cfg import Dominators
 from ..ir.core import Block, Inst, Value
-from .array_groups import ArrayGroup, group_by_array
+from .array_groups import ArrayGroup, group_by_array, pointers_in
 from .iteration import Carried
 from .monoids import Cycle, classify
 from .plan import Plan
@@ -48,6 +49,14 @@ class DependenceGraph:
 
     def through_memory(self) -> Iterator[Dependence]:
         return find_dependences(self.plan, self.groups, self._surroundings)
+
+    def is_placed_by_data(self, access: Inst) -> bool:
+        """Whether its index has a term that a loop around this one loads afresh, as a knapsack's weight is."""
+        plan, around = self.plan, self._surroundings
+        start = plan.strides[access.args[0]]
+        terms = (plan.evolution.unknowns.value(n) for n in start.unknowns - set(pointers_in(start)) if n > ITERATION)
+        sources = filter(None, map(plan.iteration.inputs.get, terms))
+        return any(isinstance(v.op, ops.LoadUnified) and around.counters_in(around[v.args[0]]) for v in sources)
 
     def __str__(self) -> str:
         return "\n".join(_Printer(self.plan, self._surroundings).lines(self))

@@ -27,10 +27,12 @@ from ..analysis.slices import Scope, is_pure
 from ..ir import ops
 from ..ir.builder import Builder, rewrite
 from ..ir.core import Function, Inst, TensorWasmOp, Value
+from ..ir.types import PRED
 from .candidates import looping_insts
 from .dependence import DependenceGraph, find_recurrences
 from .evolution import invariants
-from .iteration import Carried
+from .guessed_scans import guess_summaries
+from .iteration import MISPREDICTED, Carried
 from .monoids import classify
 from .plan import Plan
 from .reasons import Serial
@@ -63,15 +65,17 @@ def _first_obstacle(plan: Plan, fast_math: bool) -> list[Carried] | None:
 def _solve_ahead(plan: Plan, recurrence: list[Carried], fast_math: bool) -> bool:
     number, iteration = plan.row_number(), plan.iteration
     part = Slice(iteration, [carried.next for carried in recurrence])
-    params = {carried.param for carried in recurrence}
-    if not part.iteration.comes_round or not _is_known(plan, part.reads() - params):
+    own, params = part.iteration, {carried.param for carried in recurrence}
+    if not own.comes_round or not _is_known(plan, part.reads() - params):
         return False
-    states, is_sum = {carried: plan.new_temporary(carried.param.type) for carried in recurrence}, False
+    states = {carried: plan.new_temporary(carried.param.type) for carried in recurrence}
+    is_sum, is_wrong = False, None
     if params.isdisjoint(part.reads()):
         plan.stages.append(_passing_on(plan, part, states))
-    elif summaries := find_summaries(part.iteration, recurrence, fast_math):
+    elif summaries := find_summaries(own, recurrence, fast_math) or guess_summaries(own, recurrence):
         is_sum = isinstance(summaries, Associative) and summaries.is_sum
         plan.stages.append(ScanStage(plan, part.function, summaries, states, is_relative=is_sum))
+        is_wrong = _test_guess(plan, part, states) if summaries.is_guess else None
     elif stages := _in_order(plan, part, states):
         plan.stages += stages
     else:
@@ -81,6 +85,8 @@ def _solve_ahead(plan: Plan, recurrence: list[Carried], fast_math: bool) -> bool
 
     def load_states(b: Builder) -> None:
         scope = Scope(b, {param: param for param in plan.inputs})
+        if is_wrong:
+            b.trap_if(is_wrong.load(b, number), MISPREDICTED)
         for carried, state in states.items():
             now, after = state.load(b, number), state.load(b, b.add(number, 1))
             if is_sum:  # so that a cursor still shows which array it is in
@@ -92,6 +98,22 @@ def _solve_ahead(plan: Plan, recurrence: list[Carried], fast_math: bool) -> bool
     iteration.prepend(load_states)
     plan.analyse()
     return True
+
+
+def _test_guess(plan: Plan, part: Slice, states: Mapping[Carried, Temporary]) -> Temporary:
+    """Adds a stage that notes each iteration which does not turn its own state into that of the next."""
+    number, own, is_wrong = plan.row_number(), part.iteration.copy(), plan.new_temporary(PRED)
+
+    def start(b: Builder) -> None:
+        b.replacements.update({carried.param: state.load(b, number) for carried, state in states.items()})
+
+    def compare(b: Builder, end: Inst) -> None:
+        pairs = ((own[carried.next], state.load(b, b.add(number, 1))) for carried, state in states.items())
+        is_wrong.store(b, number, b.any(*(b.apply("ne", *pair) for pair in pairs)))
+
+    own.rewrite(ops.Return, compare, start)
+    plan.stages.append(MapStage(plan, own.function))
+    return is_wrong
 
 
 def _is_known(plan: Plan, params: Iterable[Value]) -> bool:
@@ -223,7 +245,8 @@ def _order(plan: Plan, statements: list[list[Inst]], edges: list[Dependence]) ->
     if len(statements) > _MOST_STATEMENTS or not all(type(i.op) is ops.StoreUnified for own in statements for i in own):
         return False
     # One more statement stands for the side exits and the outputs, which belong to the last phase.
-    exits = [inst for inst in iteration.function.insts() if isinstance(inst.op, ops.TrapIf)]
+    # So does each inner loop, since the last launch still goes through it.
+    exits = [*(inst for inst in iteration.function.insts() if isinstance(inst.op, ops.TrapIf)), *plan.latches]
     parts = [*(Slice(iteration, (), own) for own in statements), Slice(iteration, list(iteration.outputs()), exits)]
     if not all(_is_known(plan, part.reads()) for part in parts[:-1]):
         return False

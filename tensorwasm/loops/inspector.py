@@ -168,6 +168,8 @@ class Inspector:
         ]
         by_inst = {(access.inst, access.writes): access for access in accesses}
         shortcuts = list(find_shortcuts(candidates, lambda *key: by_inst.get(key), self.from_memory))
+        if self.may_have_last_writers:  # a mark with no store would keep an earlier store from being made
+            shortcuts = [shortcut for shortcut in shortcuts if not shortcut.may_note_unmade_stores]
         grain = self.shadow_grain
         while True:
             make = partial(ShadowKernel, c.module, self.plan, kernel, accesses, self._shadowed_fixed, stale, grain)

@@ -12,7 +12,7 @@ new loop's run-time test shows. Only the whole of it stands for the old nest, so
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial, reduce
 
 from ..analysis.flows import find_merges
@@ -60,11 +60,12 @@ class Interchange(Record):
 def interchange(outer: Plan) -> Interchange | None:
     """If every loop directly inside is counted, carries only counters, and is as long in each row."""
     carries = any(each.carried for each in outer.globals) or any(promoted.writes for promoted in outer.promoted)
-    if carries or outer.reductions or outer.replayed or outer.iteration.frame:
+    if carries or outer.reductions or outer.replayed or outer.iteration.frame or outer.has_histograms:
         return None
     plan = outer.copy()
     iteration, function = plan.iteration, plan.iteration.function
-    iteration.slice((), {*plan.trips.unsettled, *(access.inst for access in plan.accesses), *_branches(plan)})
+    # The latches stay, so that a loop which may never end is not sliced away.
+    iteration.slice((), {*plan.trips.unsettled, *(access.inst for access in plan.accesses), *plan.latches})
     candidates = Candidates(iteration.module, function)
     loops = [loop for loop in candidates.loops if not loop.parent]
     rows = [row for loop in loops if (row := as_row(function, candidates, loop, set(), ()))]
@@ -87,12 +88,6 @@ def interchange(outer: Plan) -> Interchange | None:
 
     iteration.rewrite((ops.MemoryAccess, ops.MemoryOp), in_column_0)
     return Interchange(outer, _build_nest(outer, function), widths)
-
-
-def _branches(plan: Plan) -> Iterator[Inst]:
-    """Those that repeat a loop, so that one which may never end is not sliced away."""
-    back_edges = {edge for loop in plan.inner_loops for edge in loop.back_edges}
-    return (inst for inst in plan.iteration.function.insts() if not back_edges.isdisjoint(inst.edges))
 
 
 def _for_one_column(iteration: Iteration, looping: set[Inst]) -> set[Inst]:

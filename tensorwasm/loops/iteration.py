@@ -87,6 +87,7 @@ class Iteration:
         self.frame: StackFrame | None = None
         self.comes_round = True  # some path reaches its end
         self.has_rare_paths = False  # some side exit is neither an exit nor a trap
+        self.has_reloads = False  # it repeats an earlier iteration's load, so no iteration may store to that place
         self.predictions: list[Prediction] = []
         self.limits: list[Held] = []  # counts of iterations, after which a carried value is not what was assumed
         self._end = Inst(ops.Return(), offset=self.offset)

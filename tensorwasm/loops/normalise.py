@@ -13,6 +13,7 @@ from ..analysis.loops import find_loops
 from ..ir import ops
 from ..ir.core import Inst
 from .evolution import Evolution, invariants
+from .forwarding import forward_last_store
 from .inductions import assume_full_steps, close_float_inductions, close_polynomial_inductions
 from .iteration import Iteration
 from .plan import Plan
@@ -36,7 +37,7 @@ def normalise(
     """The plan has no reductions yet. A loop that is not launched is for the lanes of a warp to share.
 
     Without `reloads`, a value that was loaded in an earlier iteration stays carried, since a store may have come
-    between.
+    between, and one that was stored there becomes carried.
     """
     promoted_globals = promote_globals(iteration)
     promoted = [frame] if frame else []
@@ -58,6 +59,8 @@ def normalise(
     evolution = trips.evolution
     if selected := carry_selected_loads(evolution):
         promoted, evolution = promoted + selected, Evolution(iteration)
+    if forwarded := [] if reloads else forward_last_store(evolution):
+        promoted, evolution = promoted + forwarded, Evolution(iteration)
     recompute = partial(recompute_recurrences, reloads=reloads)
     for step in (close_polynomial_inductions, predict_steps, recompute, assume_no_stale_reads):
         if step(evolution):

@@ -91,6 +91,8 @@ class Plan:
         """Whether the host may cut its iterations into runs, and launch each on its own."""
         if self.levels or self.iteration.frame or self.is_distributed or self.is_pipelined:
             return False
+        if self.iteration.has_reloads:
+            return False
         has_slots = any(isinstance(reduction, Argmax) for reduction in self.reductions)
         return not has_slots and (self.is_split or (bool(self.inner_loops) and self.groups is None))
 
@@ -172,12 +174,17 @@ class Plan:
         return self._strides
 
     @property
+    def latches(self) -> list[Inst]:
+        """The branches and jumps that repeat an inner loop."""
+        back_edges = {edge for loop in self.inner_loops for edge in loop.back_edges}
+        ends = (block.insts[-1] for block in self.iteration.function.blocks)
+        return [inst for inst in ends if not back_edges.isdisjoint(inst.edges)]
+
+    @property
     def is_triangular(self) -> bool:
         """Whether an inner loop seems to end at a place that moves with the rows."""
         if self._is_triangular is None:
-            latches = {edge for loop in self.inner_loops for edge in loop.back_edges}
-            branches = (i for i in self.iteration.function.insts() if i.args and not latches.isdisjoint(i.edges))
-            tests = (inst.args[0] for inst in branches if isinstance(inst.args[0].op, ops.Compare))
+            tests = (inst.args[0] for inst in self.latches if inst.args and isinstance(inst.args[0].op, ops.Compare))
             sides = ([self.strides[arg] for arg in test.args] for test in tests if test.args[0].type in INTEGERS)
             self._is_triangular = any(ITERATION in (left - right).unknowns for left, right in sides)
         return self._is_triangular

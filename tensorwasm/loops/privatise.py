@@ -156,7 +156,7 @@ def make_private(iteration: Iteration, layout: FrameLayout) -> PromotedRange:
     def redirect(b: Builder, inst: Inst) -> list[Value] | None:
         op = inst.op
         assert isinstance(op, ops.MemoryAccess)
-        if inst.args[0] not in in_frame:
+        if op.memory or inst.args[0] not in in_frame:
             return None
         (root, summand), (base, below) = split_constant(inst.args[0]), split_constant(lowest)
         offset = b.add(b.sub(root, base), summand - below)

@@ -79,6 +79,8 @@ def recompute_recurrences(evolution: Evolution, reloads: bool) -> bool:
     def prologue(b: Builder) -> None:
         b.replacements.update(earlier(b, iteration.new_counter(b, I64), chosen, 0))
 
+    repeated, _ = backward_slice([iteration[carried.next] for carried in chosen], (), can_repeat)
+    iteration.has_reloads |= any(isinstance(inst.op, ops.LoadUnified) for inst in repeated)
     iteration.prepend(prologue)
     return True
 

@@ -17,6 +17,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..analysis.loops import Loop, find_loops
+from ..analysis.polynomial import ITERATION
 from .calls import exit_at_stack_arrays
 from .candidates import looping_insts
 from .dependence import DependenceGraph
@@ -35,6 +36,7 @@ from .speculation import assume_room
 from .subscripts import Kind, reads_ahead
 from .wavefront import find_wavefront
 
+_MOST_UNROLLING = 8
 _LAUNCHES = {"map": 1, "ordered": 1, "scan": 4}  # of a stage, for some thousands of iterations
 
 Restructured = tuple[Parallel, DependenceGraph] | None
@@ -44,9 +46,11 @@ def may_be_restructured(loop: Loop, outcome: Outcome) -> bool:
     """A parallel loop may be, if its test would most likely fail."""
     if not (graph := outcome.graph):
         return False
-    # Inside another loop, the distance between two places in one array is most likely some rows.
-    is_alone = not loop.parent and not graph.plan.inner_loops
-    return isinstance(outcome.result, Serial) or (is_alone and bool(reads_ahead(graph.groups)))
+    if isinstance(outcome.result, Serial):
+        return True
+    ahead = [] if graph.plan.inner_loops else reads_ahead(graph.groups)
+    # Inside another loop, the distance between two places in one array is most likely some rows, unless data sets it.
+    return any(not loop.parent or graph.is_placed_by_data(load) for load in ahead)
 
 
 class Restructurer:
@@ -71,7 +75,9 @@ class Restructurer:
             return None
         is_between_statements = all(edge.distance for edge in edges)
         found = self._privatised(graph) or self._split(graph) or (is_between_statements and self._distributed())
-        return found or self._interchanged(graph) or self._pipelined(graph)
+        if found or graph.plan.iteration.has_reloads:
+            return found or None
+        return self._interchanged(graph) or self._pipelined(graph)
 
     def _fresh_iteration(self) -> Iteration | None:
         iteration = self._planner.outline(self._loop)
@@ -123,7 +129,9 @@ class Restructurer:
 
     def _interchanged(self, graph: DependenceGraph) -> Restructured:
         planner, outer = self._planner, graph.plan
-        if not self._has_parallel_rows or _passes_between_loops(graph) or not (found := interchange(outer)):
+        if not self._has_parallel_rows or _passes_between_loops(graph) or _slides(outer):
+            return None
+        if not (found := interchange(outer)):
             return None
         inner = Planner(planner.c, planner.callees, found.nest)
         result, wider = inner.widened(inner.plan_iteration(inner.outline(inner.candidates.loops[-1])))
@@ -157,7 +165,7 @@ class Restructurer:
         if not any(promoted.writes for promoted in graph.plan.promoted):
             return graph
         iteration = self._fresh_iteration()
-        plan = normalise(iteration, FEWEST_ROWS, promotes_stores=False) if iteration else None
+        plan = normalise(iteration, FEWEST_ROWS, reloads=False, promotes_stores=False) if iteration else None
         found = self._planner.remove_edges(plan).graph if isinstance(plan, Plan) else None
         return found if found and found.plan.is_free_of_recurrences else None
 
@@ -170,6 +178,16 @@ class Restructurer:
     def _parallel(self, run: GridRun, fewest: int = FEWEST_ROWS) -> Parallel:
         """With few rows, parallel loops inside do better."""
         return Parallel(run, max(fewest, FEWEST_TRIPS if self._has_parallel_rows else 0))
+
+
+def _slides(plan: Plan) -> bool:
+    """Whether each row stores a little further along than the one before, as `y[i + j]` does. Columns then meet too."""
+    for store in (access for access in plan.accesses if access.writes):
+        steps = {loop: abs(step.as_number or 0) for loop, step in plan.strides.parts(store).items() if loop is not None}
+        down = steps.pop(ITERATION, 0)
+        if any(0 < down <= along <= _MOST_UNROLLING * down for along in steps.values()):
+            return True
+    return False
 
 
 def _scatters(graph: DependenceGraph) -> bool:

@@ -26,6 +26,7 @@ from typing import cast
 
 from .. import abi
 from ..analysis.scalar_evolution import INTEGERS
+from ..analysis.slices import Scope
 from ..ir import ops
 from ..ir.builder import Builder
 from ..ir.core import Function, Inst, Value, constant
@@ -48,9 +49,10 @@ class Summaries(ABC):
     """A monoid of them. A summary is a list of values."""
 
     identity: list[Value]
+    is_guess = False  # if so, what the scan gives must be tested
 
     @abstractmethod
-    def of_iteration(self, b: Builder, run: Run) -> list[Value]: ...
+    def of_iteration(self, scope: Scope, run: Run) -> list[Value]: ...
 
     @abstractmethod
     def compose(self, b: Builder, first: Sequence[Value], second: Sequence[Value]) -> list[Value]: ...
@@ -69,7 +71,7 @@ class Associative(Summaries):
         """Of scalar integers, as a count or a cursor is."""
         return self.identity[0].type in INTEGERS and self._monoid == Operator(ops.VecAdd(*LANES[self.identity[0].type]))
 
-    def of_iteration(self, b: Builder, run: Run) -> list[Value]:
+    def of_iteration(self, scope: Scope, run: Run) -> list[Value]:
         return run(self.identity)
 
     def compose(self, b: Builder, first: Sequence[Value], second: Sequence[Value]) -> list[Value]:
@@ -93,7 +95,8 @@ class Affine(Summaries):
         self._units = [[constant(self._integer, row == column) for row in size] for column in (*size, None)]
         self.identity = list(chain.from_iterable(self._units))
 
-    def of_iteration(self, b: Builder, run: Run) -> list[Value]:
+    def of_iteration(self, scope: Scope, run: Run) -> list[Value]:
+        b = scope.b
         *images, vector = (self._as_integers(b, run(self._as_state(b, unit))) for unit in self._units)
         return [*(b.sub(*pair) for image in images for pair in zip(image, vector, strict=True)), *vector]
 
@@ -205,9 +208,8 @@ class ScanStage(Stage):
             results = self.run(threads.scope, self.body, number, given)
             return [results[carried.next] for carried in self._states]
 
-        own = b.either(
-            threads.has_work(), lambda: self._summaries.of_iteration(b, run), lambda: self._summaries.identity
-        )
+        summarise = partial(self._summaries.of_iteration, threads.scope.extended(), run)
+        own = b.either(threads.has_work(), summarise, lambda: self._summaries.identity)
         self._scan_warp(b, own, number, b.add(threads.count, 1), constant(I64, 0))
         return self.finish_kernel(b)
 

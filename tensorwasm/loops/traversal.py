@@ -59,6 +59,14 @@ class Shortcut(Generic[Group]):
         """Whether its last visit to the header touches nothing. Any other exit may come after every access."""
         return _exits(self.loop) == [self.loop.header] and not any(accesses_of(self.loop.header.insts))
 
+    @property
+    def may_note_unmade_stores(self) -> bool:
+        """Stepping over it takes each branch on data both ways, and counts its last iteration as whole."""
+        iteration = self.evolution.iteration
+        stores = {access.inst for access in accesses_of(iteration.function.insts()) if access.writes}
+        is_exact = (iteration.last_test or self.tests_first) and stores <= iteration.always_run()
+        return self.groups is not None and bool(stores) and not is_exact
+
 
 def find_shortcuts(
     candidates: Candidates, group_of: GroupOf[Group], from_memory: Container[Value]

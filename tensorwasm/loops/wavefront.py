@@ -99,9 +99,13 @@ class Wavefront:
         loops = find_loops(body)
         height = max((loop.height for loop in loops), default=0)
         steps = {loop.header for loop in loops if loop.height == height}
-        # After a conflict a row may read anything, so even a loop that should end may not.
-        open_ended = [loop for loop in loops if loop.header.termination is Termination.UNKNOWN]
-        limit_iterations(b.module, body, open_ended)
+        # After a conflict a row may read anything, so a loop may not end, or may get a huge count and take no steps.
+        unbounded = [
+            loop
+            for loop in loops
+            if loop.header.termination is Termination.UNKNOWN or not (self.launch.is_repeatable or loop.header in steps)
+        ]
+        limit_iterations(b.module, body, unbounded)
         results, copies, _ = splice(b, body, plan.arguments(scope.extended(), number, plan.identities))
         after, heads = b.block, {copy.insts[0] for block, copy in copies.items() if block in steps}
         stamps = _Stamps(self.launch, clock, number)

@@ -23,6 +23,7 @@ from .wavefronts import WavefrontRunner
 from .workspace import Workspace
 
 _WARP = 32
+_STEP_TRIPS = 5  # a step of a wavefront, with its meeting and its stamps, costs about so many plain iterations
 _EXPLANATIONS = {
     abi.CARRIED: "ran in order, because an iteration needs a value from the one before",
     abi.OUT_OF_BOUNDS: "ran in order, because it may leave memory",
@@ -68,6 +69,13 @@ class LoopRunner:
 
     def run(self, request: Request, args: Sequence[int]) -> int:
         """Gives the number of iterations that it ran, or has queued."""
+        done = self._run(request, args)
+        if self._workspace.is_large:
+            self._launcher.finish()
+            self._workspace.release()
+        return done
+
+    def _run(self, request: Request, args: Sequence[int]) -> int:
         version, rows, *widths = args[: 1 + abi.GRID_LEVELS]
         inputs, launch = args[1 + abi.GRID_LEVELS :], request.loop_launch
         assert launch
@@ -93,7 +101,7 @@ class LoopRunner:
 
     def _run_wavefront(self, request: Request, launch: LoopLaunch, verdict: Verdict, inputs: Sequence[int]) -> int:
         rows, findings = verdict.runs[-1].stop, verdict.findings
-        if not self._wavefronts.is_worthwhile(findings) or _prefers_inner_loops(launch, findings, rows):
+        if not self._wavefronts.is_worthwhile(findings) or _prefers_inner_loops(launch, findings, rows // _STEP_TRIPS):
             return 0
         reason = self._wavefronts.run(request, findings, rows, inputs)
         if reason is not None and not makes_up_for_it(launch, findings):

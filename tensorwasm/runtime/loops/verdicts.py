@@ -136,7 +136,7 @@ class LoopTest:
             return None  # launching the inner loops is quicker
         if findings.independent == count and how.is_repeatable:
             return verdict
-        if how.last_writer and not doubts.has_loads:
+        if how.last_writer and not doubts.has_loads and not self._launch.is_whole:
             marks = self._inspectors.last_writers(entry, how, doubts, count, self._inputs)
             if marks is not None:
                 findings.independent = None if marks else count

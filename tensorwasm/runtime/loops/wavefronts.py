@@ -36,7 +36,7 @@ class WavefrontRunner:
         launch, entry, memory = request.loop_launch, request.entries[0], self._context.memories[0]
         assert launch and launch.wavefront
         how = launch.wavefront
-        key = entry.name, rows, *inputs, memory.size
+        key = entry.name, rows, *inputs, *(each.size for each in self._context.memories)
         ambients = {name: 0 for number in range(how.ranges) for name in abi.watched(number)}
         if skew := self._checked.get(key):
             self._launch(request, rows, skew, inputs, ambients | {abi.IS_CHECKED: False})

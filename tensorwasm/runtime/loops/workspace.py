@@ -1,14 +1,24 @@
-"""Device memory that a loop needs for the time of one request. It is kept for the next."""
+"""Device memory that a loop needs for the time of one request. Unless it is large, it is kept for the next."""
 
 from __future__ import annotations
 
 from ..device import Buffer, Device
+
+_MOST_KEPT = 1 << 28  # bytes. More might leave no room for the module's own memory to grow
 
 
 class Workspace:
     def __init__(self, device: Device) -> None:
         self._device = device
         self._buffers: dict[str, Buffer] = {}
+
+    @property
+    def is_large(self) -> bool:
+        return sum(buffer.size for buffer in self._buffers.values()) > _MOST_KEPT
+
+    def release(self) -> None:
+        while self._buffers:
+            self._buffers.popitem()[1].free()
 
     def reserve(self, purpose: str, size: int, zeroed: bool = False) -> Buffer:
         """Raises OutOfMemory if there is no room."""
