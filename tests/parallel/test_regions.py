@@ -63,6 +63,29 @@ def test_accesses_out_of_step_are_disjoint_or_unknown():
             assert one.bounds() == (min(touched), max(touched) + 1)
 
 
+def test_one_loop_with_two_steps_has_each_direction_that_brute_force_finds():
+    rng, seen = random.Random(3), Counter()
+    for _ in range(4000):
+        count, steps = rng.randint(1, 7), rng.sample(range(-12, 13), 2)
+        one, other = (random_region(rng, ((step, count),)) for step in steps)
+        found = relate(one, other)
+        assert brute_force(one, other) in found, (one, other)
+        seen[found] += 1
+    assert len(seen) >= 7 and min(seen.values()) > 10
+
+
+def test_one_loop_with_two_steps_is_exact_where_no_access_can_step_over_the_other():
+    """The distance between the two then changes by less than their widths from one pair of iterations to the next."""
+    rng, seen = random.Random(4), set()
+    for _ in range(3000):
+        count, steps = rng.randint(1, 9), rng.sample(range(-4, 5), 2)
+        one, other = (Region(rng.randint(0, 30), rng.randint(5, 8), ((step, count),)) for step in steps)
+        expected = brute_force(one, other)
+        assert relate(one, other) == expected, (one, other)
+        seen.add(expected)
+    assert len(seen) >= 7
+
+
 def test_large_arrays_take_few_steps():
     n = 30_000
     tiles = Region(0, 4, ((4 * n * 10, n // 10), (40, n // 10)), ((4 * n, 10), (4, 10)))

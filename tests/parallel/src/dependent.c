@@ -1,0 +1,169 @@
+// Loops that carry a dependence, and near misses of them. None is unrolled or vectorised, so each has one copy.
+// All take the same arguments, so that a test can lay the arrays over each other as it likes.
+
+#define OF(T, name) __attribute__((export_name(#name))) T name(int n, int m, int k, T *a, T *b, T *c, T *d)
+#define INTS(name) OF(int, name)
+#define FLOATS(name) OF(float, name)
+#define FOR(i, low, high) for (int i = (low); i < (high); i++)
+#define AT(array, i, j) array[(i) * m + (j)]
+#define INLINE static inline __attribute__((always_inline))
+
+INLINE int max(int x, int y) { return x > y ? x : y; }
+INLINE int min(int x, int y) { return x < y ? x : y; }
+INLINE float cubic(float x) { return (x * x * 0.25f - 0.5f) * x * 0.125f + 0.375f; }
+INLINE float costly(float x) { return cubic(cubic(cubic(cubic(cubic(cubic(cubic(cubic(cubic(cubic(x)))))))))); }
+
+// Distribution
+
+INTS(cycle) { FOR(i, 2, n) { c[i] = d[i - 2] * a[i]; d[i] = c[i - 2] ^ b[i]; } return 0; }
+INTS(swapping) { FOR(i, 0, n) { FOR(j, 0, m) c[j] = d[j] * 3 + d[j + 1]; int *old = c; c = d, d = old; } return 0; }
+INTS(reordered_sharing) { FOR(i, 2, n) { int v = b[i]; c[i] = d[i - 2] + v; d[i] = v * 3; } return 0; }
+INTS(reordered_scatter) { FOR(i, 2, n) { c[a[i]] = d[i - 2]; d[i] = b[i] * 3; } return 0; }
+INTS(reordered) { FOR(i, 2, n) { c[i] = d[i - 2] + a[i]; d[i] = b[i] * 3; } return 0; }
+INTS(reordered_until) { FOR(i, 2, n) { if (d[i - 2] == k) return i; c[i] = d[i - 2] + a[i]; d[i] = b[i]; } return 0; }
+INTS(shift) { FOR(i, 0, n) c[i] = c[i + 1] + a[i]; return 0; }
+INTS(shift_by) { FOR(i, 0, n) c[i] = c[i + k] + a[i]; return 0; }
+INTS(shift_until) { FOR(i, 0, n) { if (b[i] == k) return i; c[i] = c[i + 1] + a[i]; } return 0; }
+
+// Recurrences in order
+
+FLOATS(ordered_sum) { float x = k; FOR(i, 0, n) c[i] = x += costly(a[i]); return x; }
+FLOATS(ordered_rows) { float x = k; FOR(i, 0, n) { float y = 0; FOR(j, 0, m) y += AT(a, i, j); x += y; } return x; }
+FLOATS(ordered_steering) {
+    float x = 0;
+    FOR(i, 0, n) { float y = costly(costly(costly(b[i]))); if (x < 3) x += a[i] + y; else x -= c[i] + 2; }
+    return x;
+}
+FLOATS(ordered_lookup) { float x = 0; FOR(i, 0, n) x = costly(b[i]) + a[__builtin_bit_cast(int, x) & 255]; return x; }
+
+// Scans
+
+#define SCAN(name, step) INTS(name) { unsigned x = k, y = 1; FOR(i, 0, n) { step; c[i] = x; } return x + y; }
+SCAN(prefix_sum, x += a[i])
+SCAN(prefix_max, x = max(x, a[i]))
+SCAN(hash, x = x * 31 + a[i])
+SCAN(generator, x = (x * 1103515245 + 12345) & 0x7fffffff)
+SCAN(pair, unsigned old = x; x = y * (a[i] | 1) + x; y = old)
+SCAN(segments, int v = a[i]; x = (v & 15 ? x : 0) + v)
+SCAN(sum_of_sums, y += a[i]; x += y)
+SCAN(sum_until, if (a[i] == m) break; x += a[i])
+SCAN(sum_of_lookups, if (b[i] == m) break; x += a[b[i]])
+SCAN(sum_of_chains, if (b[i] == m) break; for (int at = b[i] & 3; at; at = a[at]) x++)
+SCAN(sum_of_previous, x += y; y = a[i])
+SCAN(squares, x = x * x + a[i])
+SCAN(shifted_by_itself, x = (a[i] << (x & 31)) + x)
+SCAN(flipped, x = (x ^ 0x55) * 3 + a[i])
+SCAN(gapped_mask, x = (x * 5 + a[i]) & 0xff0f)
+SCAN(early_mask, x = (x & 255) * 5 + a[i])
+SCAN(halved, x = (x >> 1) + a[i])
+SCAN(chosen_by_itself, int v = a[i]; x = x > 1 << 30 ? x * 3 + v : v)
+SCAN(hops, x += a[x] & 3)
+SCAN(fed_by_squares, x += y; y = y * y + a[i])
+
+// Each stores the value from before its step, so only a stage needs what the step loads.
+#define EXCLUSIVE(name, step) INTS(name) { int x = k; FOR(i, 0, n) { c[i] = x; step; } return x; }
+EXCLUSIVE(sum_before, x += a[i])
+EXCLUSIVE(sum_of_table, x += a[i & 7])
+EXCLUSIVE(sum_of_counters, int *at = d + (a[i] & 15); x += *at; *at += 1)
+EXCLUSIVE(sum_and_next, x += a[i]; d[i] = a[i + 1])
+EXCLUSIVE(sum_and_next_until, if (b[i] == m) break; x += a[i]; d[i] = a[i + 1])
+
+__attribute__((target("simd128"))) INTS(latest_vector) {
+    typedef int Vector __attribute__((vector_size(16)));
+    Vector x = {0};
+    FOR(i, 0, n) { Vector v = ((Vector *)a)[i]; ((Vector *)c)[i] = x = b[i] & 7 ? x : v; }
+    return 0;
+}
+FLOATS(float_prefix) { float x = k; FOR(i, 0, n) c[i] = x += a[i]; return x; }
+FLOATS(float_peak) { float x = k; FOR(i, 0, n) c[i] = x = a[i] > x ? a[i] : x; return x; }
+FLOATS(float_peak_or_nan) { float x = k; FOR(i, 0, n) c[i] = x = x > a[i] ? x : a[i]; return x; }
+
+// Compaction
+
+INTS(keep) { int p = 0; FOR(i, 0, n) if (a[i] > k) c[p++] = a[i]; return p; }
+INTS(keep_eagerly) { int p = 0; FOR(i, 0, n) { int v = a[i]; c[p] = v; p += v > k; } return p; }
+INTS(spread) { int p = 0; FOR(i, 0, n) { c[p] = b[i]; p += 1 + (a[i] > k); } return p; }
+
+// There is room for m. The slow path moves the elements to d, and may grow memory.
+INTS(append) {
+    int *start = c, *end = c, *limit = c + m;
+    FOR(i, 0, n) {
+        int v = a[i];
+        if (v <= k) continue;
+        if (end != limit) { *end++ = v; continue; }
+        int size = end - start;
+        if (size > 100 && __builtin_wasm_memory_grow(0, 1) < 0) __builtin_trap();
+        d[size] = v;
+        FOR(j, 0, size) d[j] = start[j] + 1;
+        start = d, end = d + size + 1, limit = d + n;
+    }
+    return end - start;
+}
+
+// Last writers
+
+INTS(scatter) { FOR(i, 0, n) c[a[i] & m] = b[i]; return 0; }
+INTS(scatter_until) { FOR(i, 0, n) { if (b[i] == k) return i; c[a[i] & m] = b[i]; } return 0; }
+INTS(scatter_bytewise) { FOR(i, 0, n) *(int *)((char *)c + (a[i] & m)) = b[i]; return 0; }
+INTS(scatter_and_fill) { FOR(i, 0, n) __builtin_memset(c + (a[i] & m), i, 4 * k); return 0; }
+
+// Argmax by index
+
+#define BEST(name, step) INTS(name) { int p = k; FOR(i, 0, n) { step; } return p; }
+BEST(best, if (a[i] > a[p]) p = i)
+BEST(best_of_other, if (b[i] > a[p]) p = i)
+BEST(best_but_next, if (a[i] > a[p]) p = i + 1)
+BEST(best_while_storing, if (a[i] > a[p]) p = i; c[i] = b[i])
+BEST(best_of_two, if (a[i] > (a[p] | b[p])) p = i)
+BEST(best_of_moving, if (a[2 * i] > a[p + i]) p = i)
+
+// Interchange
+
+INTS(filter) { FOR(i, 0, n) FOR(j, 0, m) c[j] += b[i] * a[i + j]; return 0; }
+INTS(filter_and_note) { FOR(i, 0, n) { FOR(j, 0, m) c[j] += a[i + j]; d[i * k] += b[i]; } return 0; }
+INTS(filter_by_scalar) { FOR(i, 0, n) { int w = *b; FOR(j, 0, m) c[j] += a[i + j + w]; } return 0; }
+INTS(filter_and_sum) { int x = 0; FOR(i, 0, n) FOR(j, 0, m) x += c[j] += a[i + j]; return x; }
+INTS(filter_and_count) { FOR(i, 0, n) { FOR(j, 0, m) c[j] += a[i + j]; *d += 1; } return 0; }
+INTS(filter_by_sums) { FOR(i, 0, n) { int x = 0; FOR(j, 0, m) x += b[i + j]; FOR(j, 0, m) c[j] += x; } return 0; }
+INTS(filter_triangle) { FOR(i, 0, n) FOR(j, 0, m + i) c[j] += a[i + j]; return 0; }
+INTS(filter_further) {
+    FOR(i, 0, n) { int end = 40; if (b[i] < 0) end = m, d[i * 128] = i; FOR(j, 0, end) c[j] += a[i + j]; }
+    return 0;
+}
+INTS(filter_until) { FOR(i, 0, n) { if (b[i] == k) return i; FOR(j, 0, m) c[j] += a[i + j]; } return 0; }
+FLOATS(product) { FOR(l, 0, k) FOR(i, 0, n) FOR(j, 0, m) AT(c, i, j) += a[i * k + l] * AT(b, l, j); return 0; }
+
+// Wavefronts
+
+#define TABLE(name, cell) INTS(name) { int x = 0; FOR(i, 1, n) FOR(j, 1, m - k) { cell; } return x; }
+#define ABOVE(ahead) AT(c, i - 1, j + (ahead))
+#define UPDATE(term) (AT(c, i, j) += ABOVE(0) * 3 + (AT(c, i, j - 1) >> 1) + (term))
+TABLE(alignment, AT(c, i, j) = max(max(ABOVE(0), AT(c, i, j - 1)), ABOVE(-1) + ((a[i] ^ b[j]) & 7)))
+TABLE(table_and_best, x = max(x, UPDATE(a[j])))
+TABLE(slanted, UPDATE(ABOVE(k)))
+TABLE(steered, UPDATE(ABOVE(b[i])))
+TABLE(table_until, if ((ABOVE(0) & 1023) == b[i]) return i; UPDATE(a[j]))
+TABLE(table_and_lookup, UPDATE(a[j] + b[ABOVE(0) & 0xffff]))
+TABLE(table_and_marks, if (ABOVE(0) & 8) d[j * (m - j) + i] = i; UPDATE(a[j]))
+TABLE(table_and_fill, UPDATE(a[j]); __builtin_memset(&AT(d, i, j), i, k))
+TABLE(table_by_scalar, UPDATE(a[j + *b]))
+TABLE(table_and_count, UPDATE(a[j]); *d += 1)
+FLOATS(solve) { FOR(i, 0, n) { float y = b[i]; FOR(j, 0, i) y -= AT(a, i, j) * c[j]; c[i] = y * 0.125f; } return 0; }
+
+// Index-set splitting
+
+#define PATHS(name, cell) INTS(name) { int x = 0, p = 0; FOR(l, 0, k) FOR(i, 0, n) { cell; } return x + p; }
+#define RELAX FOR(j, 0, m) AT(c, i, j) = min(AT(c, i, j), AT(c, i, l) + AT(c, l, j))
+PATHS(paths, RELAX)
+PATHS(paths_from, FOR(j, 0, m) AT(c, i, j) += AT(c, l, j) ^ AT(a, i, j))
+PATHS(paths_steered, int at = AT(c, l, i) & 0xffff; FOR(j, 0, m) AT(c, i, j) = a[at + j] + AT(b, i, j))
+PATHS(paths_and_best, RELAX; int v = b[i]; p = v > x ? i : p; x = v > x ? v : x)
+
+// Scratch on the heap
+
+#define SCRATCH(name, fill, use) \
+    INTS(name) { FOR(i, 0, n) { FOR(j, 0, m) fill; FOR(j, 0, m) AT(c, i, j) = use + b[j]; } return 0; }
+SCRATCH(scratch, d[j] = AT(a, i, j) * 3, d[j])
+SCRATCH(scratch_strided, d[j * k] = AT(a, i, j) * 3, d[j * k])
+SCRATCH(scratch_bytewise, *(int *)((char *)d + j * k) = AT(a, i, j) * 3, d[j])
+SCRATCH(scratch_in_part, if (AT(a, i, j) > k) d[j] = AT(a, i, j), d[j])
