@@ -39,7 +39,7 @@ class _Dependent(Nest):
         kinds: list[Callable[[], list[Statement]]] = [
             *(self.statements, self.statements, self.shift, self.scan, self.scan, self.ordered, self.compaction),
             *(self.scatter, self.best_index, self.wavefront, self.wavefront, self.triangle, self.columns),
-            *(self.pivot, self.scratch, self.product),
+            *(self.pivot, self.scratch, self.product, self.neighbours, self.scan),
         ]
         self.body = rng.choice(kinds)()
 
@@ -67,14 +67,31 @@ class _Dependent(Nest):
     def flat(self, body: list[Statement]) -> list[Statement]:
         if self.chance(0.1):
             body.insert(self.rng.randint(0, len(body)), Leave(Key(_at("b", "i"), 1023), self.rng.choice((1, 2))))
-        return [For("i", self.rng.choice((0, 1)), "n", self.rng.choice((1, 1, 1, 1, -1, 2)), body)]
+        step = self.rng.choice((1, 1, 1, 1, -1, 2))
+        return [For("i", self.rng.choice((0, 1)), "n", step, self.with_more(body, "i", _at("c", "i")))]
 
     def nest(self, row: Sequence[Statement], depth: int = 2) -> list[Statement]:
         self.depth = depth
-        return [For("i", self.rng.choice((0, 1)), "n", -1 if self.chance(0.15) else 1, row)]
+        step = -1 if self.chance(0.15) else 1
+        return [For("i", self.rng.choice((0, 1)), "n", step, self.with_more(row, "i", _cell("c", "i", 0)))]
 
     def row(self, *body: Statement, counter: str = "j", high: Expression = "m") -> For:
-        return For(counter, int(self.is_odd()), high, self.rng.choice((-1, 2)) if self.is_odd() else 1, body)
+        step = self.rng.choice((-1, 2)) if self.is_odd() else 1
+        return For(counter, int(self.is_odd()), high, step, self.with_more(body, counter, _cell("c", "i", counter)))
+
+    def with_more(self, body: Sequence[Statement], counter: str, stored: Subscript) -> Sequence[Statement]:
+        """Most faults need two features in one nest: a scatter, a histogram, or a load that is passed on."""
+        if not self.chance(0.15):
+            return body
+        place = _at("d", Key(_at("b", counter), 63))
+        scatter = Assign(place, self.datum(counter))
+        choices: tuple[Sequence[Statement], ...] = (
+            [*body, scatter],
+            [*body, When(self.datum(counter), self.datum(), [scatter])],
+            [Assign(place, plus(place, 1)), *body],
+            [Assign("x", stored), *body, Assign(_at("d", counter), "y"), Assign("y", "x")],
+        )
+        return self.rng.choice(choices)
 
     # One loop
 
@@ -85,6 +102,15 @@ class _Dependent(Nest):
             near = _at(rng.choice("cd"), "i", rng.choice((1, 1, 2, 5, 0, -1, -2, -5)))
             store = Assign(_at(array, "i"), self.combine(near, self.datum()))
             body.append(When(self.datum(), self.datum(), [store]) if self.chance(0.15) else store)
+        return self.flat(body)
+
+    def neighbours(self) -> list[Statement]:
+        """A recurrence through memory."""
+        before = _at("c", "i", self.rng.choice((1, -1, 2) if self.is_odd() else (1, -1)))
+        store = Assign(_at("c", "i"), self.combine(before, self.rng.choice((_at("c", "i"), self.datum()))))
+        body: list[Statement] = [When(self.datum(), before, [store]) if self.is_odd() else store]
+        if self.chance(0.3):
+            body.insert(self.rng.randrange(2), Assign(_at("d", "i"), self.datum()))
         return self.flat(body)
 
     def shift(self) -> list[Statement]:
@@ -104,6 +130,9 @@ class _Dependent(Nest):
         ]
         if not self.is_float:
             steps.append(Apply("&", Apply("+", Apply("*", "x", 69069), 1), rng.choice((127, 127, 126))))
+            small = Apply("&", self.datum(), rng.choice((15, 15, -1)))  # without the mask, a guessed scan fails
+            steps.append(Apply("max", Apply("-", plus("x", small), 9), Apply("&", self.datum(), 31)))
+            steps.append(Apply("%", plus(Apply("*", "x", rng.choice((1, 5, 48271))), small), rng.choice((23, 65521))))
         step: Statement = Assign("x", self.combine(rng.choice(steps), "x") if self.is_odd() else rng.choice(steps))
         if self.chance(0.25):
             step = When(self.datum(), "x" if self.is_odd() else self.datum(), [step])

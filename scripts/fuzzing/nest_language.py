@@ -269,7 +269,7 @@ def _c(expression: Expression) -> str:
 
 # As WAT
 
-_INSTRUCTIONS = {"+": "add", "-": "sub", "*": "mul", "^": "xor", "|": "or", "&": "and", "max": "max"}
+_INSTRUCTIONS = {"+": "add", "-": "sub", "*": "mul", "^": "xor", "|": "or", "&": "and", "%": "rem_s", "max": "max"}
 
 
 class _WatWriter:

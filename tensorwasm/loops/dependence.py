@@ -22,6 +22,7 @@ from functools import cached_property
 
 from ..analysis.flows import closure, components, forward_flows
 from ..analysis.polynomial import ITERATION, Polynomial
+from ..analysis.slices import backward_slice
 from ..ir import ops
 from ..ir.cfg import Dominators
 from ..ir.core import Block, Inst, Value
@@ -55,7 +56,8 @@ class DependenceGraph:
         plan, around = self.plan, self._surroundings
         start = plan.strides[access.args[0]]
         terms = (plan.evolution.unknowns.value(n) for n in start.unknowns - set(pointers_in(start)) if n > ITERATION)
-        sources = filter(None, map(plan.iteration.inputs.get, terms))
+        inputs = filter(None, map(plan.iteration.inputs.get, backward_slice(terms, ())[1]))
+        sources = backward_slice(inputs, ())[1]
         return any(isinstance(v.op, ops.LoadUnified) and around.counters_in(around[v.args[0]]) for v in sources)
 
     def __str__(self) -> str:

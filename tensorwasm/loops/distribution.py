@@ -96,6 +96,9 @@ def _solve_ahead(plan: Plan, recurrence: list[Carried], fast_math: bool) -> bool
 
     _copy_loads(plan, {load: [EARLY] for load in part.loads})
     iteration.prepend(load_states)
+    unused = {load.result for load in part.loads}.difference(*(inst.uses() for inst in iteration.function.insts()))
+    for block in iteration.function.blocks:  # their copies stand for them
+        block.insts = [inst for inst in block.insts if unused.isdisjoint(inst.results)]
     plan.analyse()
     return True
 

@@ -81,6 +81,12 @@ def test_a_scatter_is_parallel_whether_or_not_its_places_differ(has_twins, devic
     assert not done.warnings and (device != "sim" or done.parallelism > 100)
 
 
+@pytest.mark.parametrize("name", ["push_positive", "collect_positive"])
+def test_an_append_to_a_rust_vector_is_a_compaction(name):
+    done = run_checked("appends", name, "50000 i32:50000 i32:50000")
+    assert not done.warnings and done.parallelism > 30
+
+
 def test_each_iteration_has_its_own_scratch(device):
     done = run_checked("idioms", "row_medians", "2000 9 i32:2000x9 i32:2000", device)
     assert not done.warnings and (device != "sim" or done.parallelism > 100)

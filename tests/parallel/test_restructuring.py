@@ -14,6 +14,7 @@ from fuzzing.differential import compare
 
 import tensorwasm as tw
 from tensorwasm.errors import OutOfMemory
+from tensorwasm.runtime.loops import workspace
 from tensorwasm.runtime.loops.matmul import MatmulRunner
 from tensorwasm.runtime.loops.runner import LoopRunner
 from tensorwasm.runtime.loops.workspace import Workspace
@@ -157,7 +158,10 @@ RESTRUCTURED = [
         ("segments", Call(k=3), SCAN, [N]),
         ("sum_of_sums", Call(k=3), SCAN, [N]),
         ("sum_of_previous", Call(k=3), SCAN, [N]),
+        ("suffix_sum", Call(), SCAN, [N]),
     ),
+    *assembled(("best_sum", Call(m=20, k=3), SCAN, [N]), ("nearest", Call(k=3), SCAN, [N])),
+    *assembled(("lehmer", Call(k=-3), SCAN, [N]), ("residue", Call(m=1009, k=5000), SCAN, [N])),
     *assembled(
         ("keep", Call(), SCAN, [N]),
         ("keep_eagerly", Call(), SCAN, [N]),
@@ -199,6 +203,45 @@ def test_a_scan_may_fill_its_levels_exactly_or_only_just_need_another():
     counts = [223, 224, 1023, 1024, 1056]
     runs = compared(compile_export("hash"), "hash", *(Call(n, k=n) for n in counts))
     assert [found.launched for found in runs] == [[n] for n in counts]
+
+
+@pytest.mark.no_assemble
+@pytest.mark.parametrize(
+    ("name", "call"),
+    [
+        ("best_sum", Call(data={A: words([1] * 300 + [2**31 - 1] * 2)})),
+        ("residue", Call(m=2**31 - 1, k=1, data={A: words([1] * 300 + [255] * 9)})),
+    ],
+    ids=name_of,
+)
+def test_a_guessed_scan_holds_until_it_overflows(name, call):
+    found = run(name, call)
+    assert 300 <= sum(found.launched) < 310 and "needs a value from the one before" in found.warnings[0]
+
+
+@pytest.mark.no_assemble
+def test_a_modulus_of_zero_traps():
+    assert run("residue", Call(m=0)).outcome == "integer divide by zero"
+
+
+@pytest.mark.no_assemble
+def test_a_store_is_not_forwarded_past_another():
+    assert not run("suffix_behind_a_store", Call(d=C + 4)).launched
+
+
+@pytest.mark.no_assemble
+def test_a_shift_by_a_loaded_distance_gets_a_snapshot():
+    found = run("knapsack", Call(m=3, data={A: words([5, 1, 70])}))
+    assert len(found.launched) == 3 and not found.warnings
+
+
+@pytest.mark.no_assemble
+def test_a_large_workspace_is_given_back(monkeypatch):
+    monkeypatch.setattr(workspace, "_MOST_KEPT", 4 * N)
+    release = mock.create_autospec(Workspace.release, side_effect=Workspace.release)
+    monkeypatch.setattr(Workspace, "release", release)
+    runs = compared(compile_export("hash"), "hash", Call(), Call())
+    assert [found.launched for found in runs] == [[N]] * 2 and release.call_count == 2
 
 
 @pytest.mark.no_assemble

@@ -45,6 +45,13 @@ SCAN(hash, x = x * 31 + a[i])
 SCAN(generator, x = (x * 1103515245 + 12345) & 0x7fffffff)
 SCAN(pair, unsigned old = x; x = y * (a[i] | 1) + x; y = old)
 SCAN(segments, int v = a[i]; x = (v & 15 ? x : 0) + v)
+SCAN(best_sum, x = max(x + (a[i] >> m), 0))
+SCAN(nearest, x = min(x + 1, a[i] & 255))
+SCAN(lehmer, x = x * 48271ull % 2147483647)
+SCAN(residue, x = (x * (a[i] & 255) + 7) % m)
+INTS(suffix_sum) { for (int i = n - 1; i >= 0; i--) c[i] += c[i + 1]; return 0; }
+INTS(suffix_behind_a_store) { for (int i = n - 1; i >= 0; i--) { d[i] = i; c[i] += c[i + 1]; } return 0; }
+INTS(knapsack) { FOR(i, 0, m) { int w = a[i]; for (int j = n; j >= w; j--) c[j] ^= c[j - w] + 1; } return 0; }
 SCAN(sum_of_sums, y += a[i]; x += y)
 SCAN(sum_until, if (a[i] == m) break; x += a[i])
 SCAN(sum_of_lookups, if (b[i] == m) break; x += a[b[i]])
