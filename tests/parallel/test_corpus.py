@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from .check import CASES, compiled, run_checked, verdict_of
+from .check import CASES, arguments_of, compiled, run_checked, verdict_of
 
 MATMULS = {*CASES["products"], "batched_product", "indexed_product", "syrk"}
 ON_TENSOR_CORES = {name for name, args in CASES["products"].items() if " i8:" in args or " u8:" in args}
@@ -36,3 +36,10 @@ def test_it_matches_and_is_as_parallel_as_its_remarks_say(module, name, device):
     if device == "sim":
         assert done.parallelism > 100
         assert (done.stats.mma > 0) == (name in ON_TENSOR_CORES)
+
+
+def test_a_wavefront_can_be_profiled():
+    """Its blocks wait for each other, so the simulator starts several at once."""
+    with compiled("polybench", "atax").instantiate("sim", profile=True) as instance:
+        instance.exports.atax(*arguments_of(CASES["polybench"]["atax"]))
+        assert instance.stats.estimated_seconds > 0

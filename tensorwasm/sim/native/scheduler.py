@@ -229,11 +229,16 @@ def start_block(launch: Launch, block: Block) -> None:
         enter(thread, thread.stack, launch.entry, 0)
 
 
-def end_turn(launch: Launch, block: Block) -> None:
-    """Move on from a block that keeps polling. If all of them do, they may be waiting for one that has not started."""
+def return_logs(launch: Launch, block: Block) -> None:
+    """Before another block runs, since there are only enough for one."""
     if launch.profile:
         for index in range(launch.layout.warp_count):
             invoke(launch.profile.replay[0], launch.profile, block.warps[index], 0)
+
+
+def end_turn(launch: Launch, block: Block) -> None:
+    """Move on from a block that keeps polling. If all of them do, they may be waiting for one that has not started."""
+    return_logs(launch, block)
     block.polls = 0
     launch.current = block.next
     launch.fruitless_turns += 1
@@ -251,6 +256,8 @@ def run(launch: Launch) -> int:
         if unstarted and launch.resident < launch.wanted_resident:
             if not launch.spare:
                 return Request.MEMORY
+            if launch.resident:
+                return_logs(launch, launch.current)
             furnish(launch, launch.spare)
             launch.spare = cast(Block, 0)
         block = launch.current
