@@ -19,6 +19,7 @@ from tensorwasm.abi.manifest import CompiledFunction
 from tensorwasm.errors import Trap
 from tensorwasm.options import Options
 from tensorwasm.program import Program
+from tensorwasm.runtime.loops import runner
 from tensorwasm.runtime.loops.runner import LoopRunner
 from tensorwasm.runtime.machine import Machine
 from tensorwasm.runtime.ptx_machine import PtxMachine
@@ -99,7 +100,8 @@ def _parallel_iterations() -> Iterator[list[int]]:
         counts.append(run(*args))
         return counts[-1]
 
-    with mock.patch.object(LoopRunner, "run", counted):
+    # No triangle here would be large enough for the tiled kernels.
+    with mock.patch.object(LoopRunner, "run", counted), mock.patch.object(runner, "LEAST_TRIANGLE", 0):
         yield counts
 
 

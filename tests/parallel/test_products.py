@@ -8,6 +8,7 @@ import pytest
 from fuzzing.tools import compile_c, why_no_clang
 
 import tensorwasm as tw
+from tensorwasm.runtime.loops import runner
 from tensorwasm.runtime.matmul.multiplier import Multiplier
 
 from .. import tools
@@ -44,8 +45,9 @@ def program_of(nest):
     return tw.compile(compile_c(source, ["-O2", "-Wl,--export=f"]))
 
 
-def multiplies(nest, monkeypatch):
+def multiplies(nest, monkeypatch, least_triangle=0):
     """Holds the nest to wasmtime, and says if the tiled kernels ran."""
+    monkeypatch.setattr(runner, "LEAST_TRIANGLE", least_triangle)
     calls, original = [], Multiplier.run
     monkeypatch.setattr(Multiplier, "run", lambda *args: calls.append(original(*args)))
 
@@ -68,6 +70,11 @@ def test_every_loop_order(order, monkeypatch):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_scales_and_triangles(shape, monkeypatch):
     assert multiplies(SHAPES[shape], monkeypatch)
+
+
+@pytest.mark.no_assemble
+def test_a_small_triangle_is_not_worth_its_copies(monkeypatch):
+    assert not multiplies(SHAPES["syrk"], monkeypatch, runner.LEAST_TRIANGLE)
 
 
 @pytest.mark.no_assemble

@@ -22,6 +22,8 @@ from .verdicts import LAUNCH_TRIPS, Counts, LoopTest, Verdict, makes_up_for_it
 from .wavefronts import WavefrontRunner
 from .workspace import Workspace
 
+LEAST_TRIANGLE = 1 << 19  # iterations of a triangular product that pay for its check and its copies
+
 _WARP = 32
 _STEP_TRIPS = 5  # a step of a wavefront, with its meeting and its stamps, costs about so many plain iterations
 _EXPLANATIONS = {
@@ -113,7 +115,10 @@ class LoopRunner:
     ) -> int:
         rows, columns, findings = verdict.runs[-1].stop, math.prod(widths), verdict.findings
         is_independent = len(verdict.runs) == 1 and not verdict.marks
-        if launch.matmul and is_independent and self._multiply(request, launch.matmul, (rows, *widths), inputs):
+        nest = launch.matmul if is_independent else None
+        if nest and nest.is_triangular and rows * columns * findings.totals["work"] < LEAST_TRIANGLE:
+            nest = None
+        if nest and self._multiply(request, nest, (rows, *widths), inputs):
             return rows
         is_worth_it = findings.totals["longest"] >= launch.warp_trips or rows * columns < FEW_ITERATIONS
         lanes = _WARP if launch.warp_trips and is_worth_it and findings.allows_warps and not verdict.marks else 1
@@ -148,7 +153,7 @@ class LoopRunner:
     def _multiply_untested(self, request: Request, nest: NestMatmul, counts: Counts, inputs: Sequence[int]) -> bool:
         """Where the nest touches nothing but its terms, the matmul's own tests of bounds and overlap are enough."""
         is_plausible = counts[0] >= SMALLEST_SIDE and math.prod(counts) <= self._context.memories[0].size
-        if nest.suffices_from is None or not is_plausible:
+        if nest.suffices_from is None or nest.is_triangular or not is_plausible:
             return False
         findings = self._check(request, nest, counts, inputs)
         if not findings or any(findings.totals[name] < nest.suffices_from for name in "abc"):
