@@ -22,7 +22,7 @@ from .verdicts import LAUNCH_TRIPS, Counts, LoopTest, Verdict, makes_up_for_it
 from .wavefronts import WavefrontRunner
 from .workspace import Workspace
 
-LEAST_TRIANGLE = 1 << 19  # iterations of a triangular product that pay for its check and its copies
+LEAST_TRIANGLE = 1 << 21  # iterations of a triangular product that pay for its check and its copies
 
 _WARP = 32
 _STEP_TRIPS = 5  # a step of a wavefront, with its meeting and its stamps, costs about so many plain iterations
