@@ -18,7 +18,7 @@ exact.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 
 from ..abi.loop_launch import EARLY
 from ..analysis.flows import closure, forward_flows
@@ -33,7 +33,7 @@ from .dependence import DependenceGraph, find_recurrences
 from .evolution import invariants
 from .guessed_scans import guess_summaries
 from .iteration import MISPREDICTED, Carried
-from .monoids import classify
+from .monoids import Dataflow, classify
 from .plan import Plan
 from .reasons import Serial
 from .scans import Associative, ScanStage, find_summaries
@@ -46,6 +46,37 @@ _INNER_TRIPS = 16  # a guess
 _MOST_STAGES = 6
 _MOST_STATEMENTS = 8
 _MOST_TEMPORARIES = 48
+_ARITHMETIC, _LOGIC, _RIGHT_SHIFTS = {"add", "sub", "mul"}, {"and", "or", "xor"}, {"shr_u", "shr_s"}
+
+
+def has_hopeless_recurrence(plan: Plan) -> bool:
+    """A quick look, which spares most serial loops a second analysis.
+
+    No stage can compute a cycle that goes through a load. One that is no scan must be short beside the iteration.
+    """
+    iteration = plan.iteration
+    dataflow, always = Dataflow(iteration.function), iteration.always_run()
+    for recurrence in find_recurrences(plan):
+        web = dataflow.web(*(carried.param for carried in recurrence))
+        values = (value for carried in recurrence for value in dataflow.between(web, iteration[carried.next]))
+        cycle = {value.inst for value in values if value.inst and value.inst in always}
+        if any(isinstance(inst.op, ops.LoadUnified) for inst in cycle):
+            return True
+        if _weight(iteration.function) < _LEAST_SHARE * len(cycle) and _scrambles(cycle, web):
+            return True
+    return False
+
+
+def _scrambles(cycle: Iterable[Inst], web: Container[Value]) -> bool:
+    """Whether it shifts right, multiplies by itself, or mixes arithmetic with logic other than a constant mask."""
+    operations = set()
+    for inst in cycle:
+        if isinstance(inst.op, ops.Lanewise):
+            if inst.op.operation == "mul" and all(arg in web for arg in inst.args):
+                return True
+            if inst.op.operation not in _LOGIC or inst.args[-1].bits is None:
+                operations.add(inst.op.operation)
+    return bool(operations & _RIGHT_SHIFTS or (operations & _LOGIC and operations & _ARITHMETIC))
 
 
 def distribute_recurrences(plan: Plan, fast_math: bool) -> bool:

@@ -21,7 +21,7 @@ from ..analysis.polynomial import ITERATION
 from .calls import exit_at_stack_arrays
 from .candidates import looping_insts
 from .dependence import DependenceGraph
-from .distribution import distribute_recurrences, distribute_statements
+from .distribution import distribute_recurrences, distribute_statements, has_hopeless_recurrence
 from .footprints import accesses_of, from_memory
 from .grid import GridRun, find_grid_run
 from .interchange import interchange
@@ -68,6 +68,8 @@ class Restructurer:
             return None
         if isinstance(outcome.result, GridRun) or graph.plan.iteration.frame:
             return self._distributed()
+        if not graph.plan.is_free_of_recurrences and has_hopeless_recurrence(graph.plan):
+            return None
         if not graph.plan.inner_loops or not graph.plan.is_free_of_recurrences:
             return self._distributed() or self._split(graph)
         edges = list(graph.through_memory())
@@ -118,8 +120,9 @@ class Restructurer:
         return Parallel(result, FEWEST_TRIPS), wider  # with fewer, the loops that fill the array do better
 
     def _split(self, graph: DependenceGraph) -> Restructured:
-        plan, edges = graph.plan, list(graph.through_memory())
-        if not plan.is_free_of_recurrences or not edges or not all(edge.is_from_one for edge in edges):
+        plan = graph.plan
+        edges = list(graph.through_memory()) if plan.is_free_of_recurrences else []
+        if not edges or not all(edge.is_from_one for edge in edges):
             return None
         loaded = from_memory(plan.iteration.function)
         if any(edge.store.args[0] in loaded for edge in edges):
