@@ -33,7 +33,7 @@ from .plan import Plan
 from .stages import Slice
 from .trips import MAX_TRIPS
 
-_MOST_COLUMNS = 1 << 30  # a longer guess is for a loop that is skipped
+_LONGEST_WAY = 1 << 30  # of a counter. One that would go further has wrapped, in a loop that is skipped
 
 
 class Interchange(Record):
@@ -118,7 +118,8 @@ def _guess_widths(plan: Plan, rows: Sequence[Row]) -> Function | None:
         if not guess(inputs.values()):
             return None
         count, goes_further = row.count(Scope(b, {param: scope(value) for param, value in inputs.items()}))
-        counts.append(b.select(b.any(goes_further, b.apply("gt_u", count, _MOST_COLUMNS)), constant(I64, 0), count))
+        most = _LONGEST_WAY // abs((row.counter.bound - row.counter.moving).step.as_number or 1)
+        counts.append(b.select(b.any(goes_further, b.apply("gt_u", count, most)), constant(I64, 0), count))
     b.return_(*counts)
     return b.finish()
 
