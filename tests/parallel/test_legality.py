@@ -231,7 +231,7 @@ SABOTAGES = {
         always(constant(PRED, 0)),
         DECLINED["a cursor stores what steers it in the same iteration"],
     ),
-    "a scan's step is affine": (scans, "_keeps_affine", always(True), refused("squares")),
+    "a scan's step is affine": (scans, "_keeps_affine", always(True), refused("flipped")),
     "only the last writer stores": (grid, "keep_last_writes", lambda plan, grain, body: None, ("scatter", Call(m=63))),
     "last writers store whole grains": (
         InspectorRunner,
