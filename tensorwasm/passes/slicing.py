@@ -48,6 +48,6 @@ def keep_only(function: Function, is_wanted: Callable[[Inst], bool]) -> None:
     for block in function.blocks:
         *insts, last = block.insts
         block.insts = [*(inst for inst in insts if inst in needed), last]
-        if last not in needed and len(last.edges) > 1 and (after := following[block]):
+        if last not in needed and last.args and (after := following[block]):
             last.op, last.args, last.edges = ops.Jump(), [], [Edge(after)]
     sort_blocks(function)

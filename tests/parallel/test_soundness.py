@@ -233,3 +233,9 @@ def test_a_loop_may_go_on_with_the_counter_of_the_one_before(is_nest):
     second = count_to("(i32.const 200)", "(local.get $j)")
     row = f"(local.set $j (i32.const 0)) {count_to(N, N)} {second}"
     assert compared(loop("i", "(i32.const 8)", row) if is_nest else row, (100, A, B, C, D), (3, A, B, C, D)).parallel
+
+
+def test_a_table_of_one_branch_is_sliced_away_with_its_index():
+    table = f"(block (br_table 0 (i32.mul (local.get $i) (i32.load {at('b', 'i')}))))"
+    store = f"(i32.store {at('c', 'i')} (i32.div_u (local.get $i) (i32.or (i32.load {at('a', 'i')}) (local.get $d))))"
+    assert compared(loop("i", N, table + store), (200, A, B, C, 1)).parallel
