@@ -1,5 +1,7 @@
 """Each test of legality has a near miss: a loop, or a call of one, that would go wrong without that test."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from fuzzing.differential import Mismatch
@@ -7,7 +9,7 @@ from fuzzing.differential import Mismatch
 import tensorwasm as tw
 from tensorwasm.ir.core import constant
 from tensorwasm.ir.types import PRED
-from tensorwasm.loops import closed_form, distribution, footprints, grid, scans
+from tensorwasm.loops import closed_form, distribution, footprints, grid, scans, traversal
 from tensorwasm.loops.inspector import Inspector
 from tensorwasm.loops.shadow_arrays import ShadowKernel
 from tensorwasm.loops.wavefront import _Stamps
@@ -35,8 +37,10 @@ def steered(n, row, ahead):
 REFUSED = {
     "cycle": Call(),
     "swapping": FILTER,
+    "gated": Call(),
     "ordered_steering": Call(),
     "ordered_lookup": Call(),
+    "ordered_lookup_at_times": Call(),
     "sum_of_counters": Call(),
     "squares": Call(),
     "shifted_by_itself": Call(),
@@ -46,7 +50,10 @@ REFUSED = {
     "halved": Call(),
     "chosen_by_itself": Call(),
     "hops": Call(),
+    "switched": Call(),
     "fed_by_squares": Call(),
+    "suffix_now_and_then": Call(),
+    "suffix_by_twos": Call(),
     "latest_vector": Call(),
     "float_prefix": Call(),
     "float_peak_or_nan": Call(data={A + 400: words([np.nan], np.float32)}),
@@ -56,6 +63,7 @@ REFUSED = {
     "best_of_two": Call(),
     "best_of_moving": Call(),
     "filter_and_sum": FILTER,
+    "filter_and_total": FILTER,
     "filter_and_count": FILTER,
     "filter_by_sums": FILTER,
     "filter_triangle": FILTER,
@@ -153,6 +161,12 @@ OTHER_DATA = "keep_eagerly", Call(data={A: words([1] * N)}), Call(data={A: words
 def test_a_cursor_is_inspected_again_for_other_data():
     name, *calls = OTHER_DATA
     assert [found.launched for found in compared(compile_export(name), name, *calls)] == [[N], [N]]
+
+
+def test_a_stage_that_gives_up_leaves_the_loop_in_order():
+    with mock.patch.multiple(traversal, _MOST_ITERATIONS=1 << 10, _ITERATIONS_PER_POLL=1 << 10):
+        short, long = compared(compile_export("sum_of_runs"), "sum_of_runs", Call(70, 100), Call(70, 3000))
+    assert short.launched == [70] and 70 not in long.launched
 
 
 def test_the_best_element_is_not_carried_where_loading_it_would_trap():

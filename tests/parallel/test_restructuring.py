@@ -14,6 +14,7 @@ from fuzzing.differential import compare
 
 import tensorwasm as tw
 from tensorwasm.errors import OutOfMemory
+from tensorwasm.loops.restructuring import Restructurer
 from tensorwasm.runtime.loops import workspace
 from tensorwasm.runtime.loops.matmul import MatmulRunner
 from tensorwasm.runtime.loops.runner import LoopRunner
@@ -146,6 +147,7 @@ RESTRUCTURED = [
     ),
     *assembled(
         ("ordered_sum", Call(k=3), "with a recurrence in order", [N]),
+        ("ordered_squares", Call(k=3), "with a recurrence in order", [N]),
         ("ordered_rows", Call(40, 40), "with a recurrence in order", [40]),
     ),
     *assembled(
@@ -199,21 +201,28 @@ def test_a_restructured_loop_runs_in_parallel_in_any_order(name, call, remark, l
 
 
 @pytest.mark.no_assemble
-def test_a_scan_may_fill_its_levels_exactly_or_only_just_need_another():
+def test_a_loop_is_distributed_only_if_that_pays_for_its_launches():
+    """The light loop has a scan to pay for, and the heavy one saves more in each iteration."""
+    light, heavy = ([run(name, Call(n)).launched for n in (200, N)] for name in ("hash", "ordered_sum"))
+    assert (light, heavy) == ([[], [N]], [[200], [N]])
+
+
+@pytest.mark.no_assemble
+def test_a_scan_may_fill_its_levels_exactly_or_only_just_need_another(monkeypatch):
+    monkeypatch.setattr(Restructurer, "_break_even", lambda *_: 64)
     counts = [223, 224, 1023, 1024, 1056]
     runs = compared(compile_export("hash"), "hash", *(Call(n, k=n) for n in counts))
     assert [found.launched for found in runs] == [[n] for n in counts]
 
 
+OVERFLOWS = {
+    "best_sum": Call(data={A: words([1] * 300 + [2**31 - 1] * 2)}),
+    "residue": Call(m=2**31 - 1, k=1, data={A: words([1] * 300 + [255] * 9)}),
+}
+
+
 @pytest.mark.no_assemble
-@pytest.mark.parametrize(
-    ("name", "call"),
-    [
-        ("best_sum", Call(data={A: words([1] * 300 + [2**31 - 1] * 2)})),
-        ("residue", Call(m=2**31 - 1, k=1, data={A: words([1] * 300 + [255] * 9)})),
-    ],
-    ids=name_of,
-)
+@pytest.mark.parametrize(("name", "call"), OVERFLOWS.items(), ids=name_of)
 def test_a_guessed_scan_holds_until_it_overflows(name, call):
     found = run(name, call)
     assert 300 <= sum(found.launched) < 310 and "needs a value from the one before" in found.warnings[0]

@@ -35,6 +35,12 @@ FLOATS(ordered_steering) {
     return x;
 }
 FLOATS(ordered_lookup) { float x = 0; FOR(i, 0, n) x = costly(b[i]) + a[__builtin_bit_cast(int, x) & 255]; return x; }
+FLOATS(ordered_lookup_at_times) {
+    float x = 0;
+    FOR(i, 0, n) { float y = costly(costly(costly(b[i]))); if (y > 0.3f) x = y + a[__builtin_bit_cast(int, x) & 255]; }
+    return x;
+}
+INTS(ordered_squares) { unsigned x = k; FOR(i, 0, n) c[i] = x = x * x + __builtin_bit_cast(int, costly(costly(a[i]))); return x; }
 
 // Scans
 
@@ -51,6 +57,11 @@ SCAN(lehmer, x = x * 48271ull % 2147483647)
 SCAN(residue, x = (x * (a[i] & 255) + 7) % m)
 INTS(suffix_sum) { for (int i = n - 1; i >= 0; i--) c[i] += c[i + 1]; return 0; }
 INTS(suffix_behind_a_store) { for (int i = n - 1; i >= 0; i--) { d[i] = i; c[i] += c[i + 1]; } return 0; }
+INTS(suffix_now_and_then) {
+    for (int i = n - 1; i >= 0; i--) { int v = c[i + 1] * 3 + i; __asm__ volatile("" : "+r"(v)); if (i % 3) c[i] = v; }
+    return 0;
+}
+INTS(suffix_by_twos) { for (int i = n - 1; i >= 0; i--) c[i] = c[i + 2] * 3 + i; return 0; }
 INTS(knapsack) { FOR(i, 0, m) { int w = a[i]; for (int j = n; j >= w; j--) c[j] ^= c[j - w] + 1; } return 0; }
 SCAN(sum_of_sums, y += a[i]; x += y)
 SCAN(sum_until, if (a[i] == m) break; x += a[i])
@@ -65,6 +76,10 @@ SCAN(early_mask, x = (x & 255) * 5 + a[i])
 SCAN(halved, x = (x >> 1) + a[i])
 SCAN(chosen_by_itself, int v = a[i]; x = x > 1 << 30 ? x * 3 + v : v)
 SCAN(hops, x += a[x] & 3)
+SCAN(switched, switch (x) { case 0: x = a[i] & 3; break; case 1: x = b[i] >> 3 & 3; break;
+                            case 2: x = (a[i] + d[i]) & 3; break; default: x = i & 3; })
+SCAN(gated, int v = a[i]; if (v & 1 && ((volatile int *)d)[i] > (int)y) x += b[i]; y += v)
+SCAN(sum_of_runs, FOR(j, 0, m) x += j * j ^ i)
 SCAN(fed_by_squares, x += y; y = y * y + a[i])
 
 // Each stores the value from before its step, so only a stage needs what the step loads.
@@ -137,6 +152,7 @@ INTS(filter_further) {
     FOR(i, 0, n) { int end = 40; if (b[i] < 0) end = m, d[i * 128] = i; FOR(j, 0, end) c[j] += a[i + j]; }
     return 0;
 }
+INTS(filter_and_total) { int x = 0; FOR(i, 0, n) { x += b[i]; FOR(j, 0, m) c[j] += a[i + j]; } return x; }
 INTS(filter_until) { FOR(i, 0, n) { if (b[i] == k) return i; FOR(j, 0, m) c[j] += a[i + j]; } return 0; }
 FLOATS(product) { FOR(l, 0, k) FOR(i, 0, n) FOR(j, 0, m) AT(c, i, j) += a[i * k + l] * AT(b, l, j); return 0; }
 

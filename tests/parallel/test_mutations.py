@@ -1,0 +1,189 @@
+"""Takes the conditions of legality out one at a time, and shows that a near miss of `test_legality.py` then fails."""
+
+import inspect
+import sys
+import textwrap
+
+import pytest
+from fuzzing.differential import Mismatch
+
+from tensorwasm.loops import distribution, forwarding, interchange, restructuring, scans, wavefront
+from tensorwasm.loops.plan import Plan
+from tensorwasm.loops.stages import Stage
+from tensorwasm.runtime.loops import wavefronts
+from tensorwasm.runtime.loops.findings import Findings
+from tensorwasm.runtime.loops.runner import LoopRunner
+from tensorwasm.runtime.loops.stages import StageRunner
+
+from . import test_legality as legality
+from . import test_restructuring as restructured
+
+pytestmark = pytest.mark.no_assemble
+
+
+def mutate(monkeypatch, function, old, new):
+    """Gives the function the code that it would have with `new` in place of `old`, wherever it is imported."""
+    function = getattr(function, "fget", function)
+    source = textwrap.dedent(inspect.getsource(function))
+    assert source.count(old) == 1
+    scope = {}
+    text = "from __future__ import annotations\n" + source.replace(old, new).removeprefix("@property\n")
+    exec(text, vars(sys.modules[function.__module__]), scope)
+    monkeypatch.setattr(function, "__code__", scope[function.__name__].__code__)
+
+
+def refused(name):
+    return legality.test_a_loop_that_no_transformation_suits_stays_serial, name
+
+
+def declined(case):
+    return legality.test_a_call_that_the_transformation_does_not_suit_runs_in_order, case
+
+
+def among(cases, test, name):
+    return test, *next(getattr(case, "values", case) for case in cases if getattr(case, "values", case)[0] == name)
+
+
+def parallel(name):
+    return among(restructured.RESTRUCTURED, restructured.test_a_restructured_loop_runs_in_parallel_in_any_order, name)
+
+
+def exits(name):
+    return among(restructured.EXITS, restructured.test_an_exit_leaves_only_what_came_before_it, name)
+
+
+# A function, a part of its source, what takes the place of that part, and the test that then fails.
+MUTATIONS = {
+    "a stage knows all that it reads": (distribution._is_known, "known.issuperset(params)", "True", refused("gated")),
+    "a guess is tested": (
+        distribution._solve_ahead,
+        "if summaries.is_guess",
+        "if False",
+        (restructured.test_a_guessed_scan_holds_until_it_overflows, "residue", restructured.OVERFLOWS["residue"]),
+    ),
+    "an ordered recurrence does not steer": (
+        distribution._in_order,
+        "inst.args[0] in web",
+        "False",
+        refused("ordered_steering"),
+    ),
+    "an ordered recurrence loads nothing": (
+        distribution._in_order,
+        "ordered.function.has(ops.LoadUnified)",
+        "False",
+        refused("ordered_lookup_at_times"),
+    ),
+    "statements form no cycle": (distribution._order, "if phases[-1] or any(", "if False and any(", refused("cycle")),
+    "only edges with a distance are ordered": (
+        distribution.distribute_statements,
+        "edge.kind not in (Kind.FLOW, Kind.ANTI) or not edge.other or edge.distance is None",
+        "False",
+        refused("sum_of_counters"),
+    ),
+    "a stage stays within memory": (
+        Stage.finish_kernel,
+        "within_memory(b, load.op, load.args[0])",
+        "load.args[0]",
+        exits("sum_of_lookups"),
+    ),
+    "a stage's trap counts": (
+        StageRunner.cover,
+        "return False",
+        "pass",
+        (legality.test_a_stage_that_gives_up_leaves_the_loop_in_order,),
+    ),
+    "a scan does not steer": (
+        scans._as_affine,
+        "not all(map(iteration.is_end, dataflow.effects(web)))",
+        "False",
+        refused("switched"),
+    ),
+    "a scan's mask comes last": (scans._as_affine, "if mask and", "if False and", refused("early_mask")),
+    "a scan's mask has no gaps": (scans._low_mask, "mask & mask + 1 == 0", "True", refused("gapped_mask")),
+    "a scan does not square": (scans._keeps_affine, "not all(inside)", "True", parallel("ordered_squares")),
+    "a scan does not shift by itself": (scans._keeps_affine, "not inside[-1]", "True", refused("shifted_by_itself")),
+    "a scan's extreme keeps no NaN": (
+        scans.find_summaries,
+        "replaces_nans=False, fails_at_nans=False",
+        "",
+        refused("float_peak_or_nan"),
+    ),
+    "a forwarded store is always made": (
+        forwarding.forwardable,
+        "{load.inst, store.inst}",
+        "{load.inst}",
+        refused("suffix_now_and_then"),
+    ),
+    "a forwarded store is the one before": (
+        forwarding._follows,
+        "return target - source ==",
+        "return True or",
+        refused("suffix_by_twos"),
+    ),
+    "columns have no sums": (interchange.interchange, "outer.reductions", "False", refused("filter_and_total")),
+    "columns store to no scalar": (interchange.interchange, "if carries", "if False", refused("filter_and_count")),
+    "columns keep their side exits": (
+        interchange.interchange,
+        "*plan.trips.unsettled, ",
+        "",
+        declined("a row stops the nest"),
+    ),
+    "columns test their scalars": (
+        interchange._build_nest,
+        "in outer.promoted",
+        "in ()",
+        declined("a column stores to a scalar"),
+    ),
+    "columns run all or none": (
+        LoopRunner._run,
+        "launch.is_whole and",
+        "False and",
+        declined("late columns leave memory"),
+    ),
+    "a wavefront has only loads and stores": (
+        wavefront.find_wavefront,
+        "not is_plain",
+        "False",
+        refused("table_and_fill"),
+    ),
+    "a wavefront stores to no promoted scalar": (
+        restructuring.Restructurer._without_promoted_stores,
+        "not any(promoted.writes for promoted in graph.plan.promoted)",
+        "True",
+        declined("a wavefront counts in memory"),
+    ),
+    "a wavefront's scalars are not stored to": (
+        wavefronts.WavefrontRunner.run,
+        "if one.group.is_promoted",
+        "if False",
+        declined("a wavefront stores to a scalar"),
+    ),
+    "a wavefront is checked for other data": (
+        wavefronts.WavefrontRunner.run,
+        "if how.is_repeatable",
+        "if True",
+        declined("a checked wavefront gets other data"),
+    ),
+    "a wavefront is checked for other arguments": (
+        wavefronts.WavefrontRunner.run,
+        "rows, *inputs, *(",
+        "*(",
+        declined("a checked wavefront gets other arguments"),
+    ),
+    "a wavefront is undone": (
+        wavefronts.WavefrontRunner.run,
+        "memory.buffer.copy_from(saved, len(span), start=start, to=span.start)",
+        "pass",
+        declined("a row comes to a cell before the row above"),
+    ),
+    "split runs have no argmax": (Plan.may_be_split, "not has_slots and", "", refused("paths_and_best")),
+    "split runs are not steered": (Findings._split, "one.group.steers", "False", declined("the pivot row steers")),
+}
+
+
+@pytest.mark.parametrize("rule", MUTATIONS)
+def test_a_test_fails_without_a_condition(monkeypatch, rule):
+    *mutation, (test, *args) = MUTATIONS[rule]
+    mutate(monkeypatch, *mutation)
+    with pytest.raises((Mismatch, AssertionError, RuntimeError)):  # the last is of a guard that lacks its sum
+        test(*args)
