@@ -50,9 +50,14 @@ class Gpu(Record):
     copy_bytes_per_second: float
 
     @staticmethod
+    def nearest(arch: str) -> Gpu:
+        """The compiler goes by this one, so that its output depends on its options alone."""
+        return H100 if Target.of(arch).capability >= 90 else A100
+
+    @staticmethod
     def of(arch: str) -> Gpu:
         """The card that TENSORWASM_COSTS describes, or else the one that is nearest to the architecture."""
-        card = H100 if Target.of(arch).capability >= 90 else A100
+        card = Gpu.nearest(arch)
         return _read(card, path) if (path := os.environ.get("TENSORWASM_COSTS")) else card
 
     def write(self, path: Path) -> None:
@@ -62,6 +67,10 @@ class Gpu(Record):
         """From the counts that need no profile: the longest thread or the sum of them all, whichever takes longer."""
         issued = instructions / (WARP * SCHEDULERS * self.multiprocessors * _SHARE_OF_PEAK)
         return max(span * _CYCLES_IN_A_ROW, issued) / self.hertz
+
+    def serial_seconds(self, instructions: float, loads: float = 0) -> float:
+        """Of one thread. `loads` counts those that it must wait for, which are taken to come from L1."""
+        return (instructions * _CYCLES_IN_A_ROW + loads * self.l1_cycles) / self.hertz
 
     def host_seconds(self, launches: int = 0, waits: int = 0, copies: int = 0, copied_bytes: int = 0) -> float:
         calls = launches * self.launch_seconds + waits * self.wait_seconds + copies * self.copy_seconds

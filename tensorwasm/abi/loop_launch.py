@@ -9,6 +9,7 @@ from .host_programs import HostProgram
 
 EARLY = -100  # the phase of a load that a stage makes, before anything is stored
 StageKind = Literal["map", "scan", "ordered"]
+STAGE_LAUNCHES: dict[StageKind, int] = {"map": 1, "ordered": 1, "scan": 4}  # for some thousands of iterations
 
 
 class GroupRules(Record):

@@ -236,7 +236,10 @@ def _copy_loads(plan: Plan, phases: Mapping[Inst, Iterable[int]]) -> None:
 
 
 def distribute_statements(plan: Plan, graph: DependenceGraph) -> bool:
-    """Takes away the edges through memory. If that fails, it says so, and the plan is of no use."""
+    """Takes away the edges through memory. If that fails, it says so, and the plan is of no use.
+
+    The only recurrences left are reductions, whose partial values no access depends on.
+    """
     edges = list(graph.through_memory())
     if any(edge.kind not in (Kind.FLOW, Kind.ANTI) or not edge.other or edge.distance is None for edge in edges):
         return False
@@ -246,16 +249,14 @@ def distribute_statements(plan: Plan, graph: DependenceGraph) -> bool:
     snapshot = [load for load in snapshot if load not in plan.phases and isinstance(load.op, ops.LoadUnified)]
     edges = [edge for edge in edges if edge.other not in snapshot and edge.other not in plan.phases]
     statements = [[access.inst for access in group.accesses] for group in graph.groups if group.writes]
-    if snapshot and not _take_snapshot(plan, snapshot):
-        return False
+    if snapshot:
+        _take_snapshot(plan, snapshot)
     return len(plan.temporaries) <= _MOST_TEMPORARIES and (not edges or _order(plan, statements, edges))
 
 
-def _take_snapshot(plan: Plan, loads: list[Inst]) -> bool:
+def _take_snapshot(plan: Plan, loads: list[Inst]) -> None:
     number, iteration = plan.row_number(), plan.iteration
     part = Slice(iteration, (), loads)
-    if not _is_known(plan, part.reads()):
-        return False
     temporaries = {load: plan.new_temporary(load.result.type) for load in loads}
     twins = {part.twins[load]: temporary for load, temporary in temporaries.items()}
 
@@ -270,7 +271,6 @@ def _take_snapshot(plan: Plan, loads: list[Inst]) -> bool:
     _copy_loads(plan, {load: [EARLY] for load in part.loads})
     iteration.rewrite(ops.LoadUnified, lambda b, load: [temporaries[load].load(b, number)] if load in loads else None)
     plan.analyse()
-    return True
 
 
 def _order(plan: Plan, statements: list[list[Inst]], edges: list[Dependence]) -> bool:
@@ -282,8 +282,6 @@ def _order(plan: Plan, statements: list[list[Inst]], edges: list[Dependence]) ->
     # So does each inner loop, since the last launch still goes through it.
     exits = [*(inst for inst in iteration.function.insts() if isinstance(inst.op, ops.TrapIf)), *plan.latches]
     parts = [*(Slice(iteration, (), own) for own in statements), Slice(iteration, list(iteration.outputs()), exits)]
-    if not all(_is_known(plan, part.reads()) for part in parts[:-1]):
-        return False
     owners: defaultdict[Inst | None, list[int]] = defaultdict(list)
     for statement, (part, stores) in enumerate(zip(parts, (*statements, []), strict=True)):
         for inst in (*part.loads, *stores):

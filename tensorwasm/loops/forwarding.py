@@ -27,15 +27,19 @@ _WORD = 4  # bytes
 
 def forward_last_store(evolution: Evolution) -> list[PromotedRange]:
     """Gives the place of the first element, if it has changed the iteration."""
+    return [_carry(evolution, *pair)] if (pair := forwardable(evolution)) else []
+
+
+def forwardable(evolution: Evolution) -> tuple[Inst, Inst] | None:
+    """The load and the store."""
     iteration = evolution.iteration
     accesses = list(accesses_of(iteration.function.insts()))
     store = next((access for access in reversed(accesses) if access.writes), None)
     if not store or not isinstance(store.inst.op, ops.StoreUnified) or find_loops(iteration.function):
-        return []
-    always = iteration.always_run()
-    loads = (access for access in takewhile(lambda access: not access.writes, accesses) if access.inst in always)
+        return None
+    loads = takewhile(lambda access: not access.writes, accesses)
     load = next((load for load in loads if _follows(evolution, load, store)), None)
-    return [_carry(evolution, load.inst, store.inst)] if load and store.inst in always else []
+    return (load.inst, store.inst) if load and iteration.always_run() >= {load.inst, store.inst} else None
 
 
 def _follows(evolution: Evolution, load: Access, store: Access) -> bool:

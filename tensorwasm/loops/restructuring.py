@@ -14,15 +14,20 @@ tried in a loop that is parallel already, and each has a number of iterations be
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
+from ..abi.costs import Gpu
+from ..abi.loop_launch import STAGE_LAUNCHES
 from ..analysis.loops import Loop, find_loops
 from ..analysis.polynomial import ITERATION
 from .calls import exit_at_stack_arrays
 from .candidates import looping_insts
 from .dependence import DependenceGraph
 from .distribution import distribute_recurrences, distribute_statements, has_hopeless_recurrence
+from .evolution import Evolution
 from .footprints import accesses_of, from_memory
+from .forwarding import forwardable
 from .grid import GridRun, find_grid_run
 from .interchange import interchange
 from .iteration import Iteration
@@ -32,12 +37,11 @@ from .planner import FEWEST_ROWS, FEWEST_TRIPS, Outcome, Planner
 from .privatise import find_heap_scratch, make_private
 from .reasons import Serial
 from .schedule import Parallel, Schedule, are_all_parallel
-from .speculation import assume_room
+from .speculation import slow_paths_of_appends
 from .subscripts import Kind, reads_ahead
 from .wavefront import find_wavefront
 
 _MOST_UNROLLING = 8
-_LAUNCHES = {"map": 1, "ordered": 1, "scan": 4}  # of a stage, for some thousands of iterations
 
 Restructured = tuple[Parallel, DependenceGraph] | None
 
@@ -70,7 +74,9 @@ class Restructurer:
             return self._distributed()
         if not graph.plan.is_free_of_recurrences and has_hopeless_recurrence(graph.plan):
             return None
-        if not graph.plan.inner_loops or not graph.plan.is_free_of_recurrences:
+        if not graph.plan.is_free_of_recurrences:
+            return self._distributed(graph.plan)
+        if not graph.plan.inner_loops:
             return self._distributed() or self._split(graph)
         edges = list(graph.through_memory())
         if not edges:
@@ -85,14 +91,22 @@ class Restructurer:
         iteration = self._planner.outline(self._loop)
         return None if exit_at_stack_arrays(iteration, self._planner.c.stack_pointer) else iteration
 
-    def _distributed(self) -> Restructured:
-        planner, iteration = self._planner, self._fresh_iteration()
-        if not iteration:
+    def _plan_to_distribute(self, spare: Plan | None) -> Plan | None:
+        """With no reloads and no slow paths. Most serial loops have neither, so the plan that they have will do."""
+        if spare and not (
+            spare.iteration.has_reloads or forwardable(spare.evolution) or slow_paths_of_appends(spare.evolution)
+        ):
+            return spare
+        if not (iteration := self._fresh_iteration()):
             return None
-        assume_room(iteration)
-        fewest = FEWEST_ROWS if find_loops(iteration.function) else FEWEST_TRIPS
-        plan = normalise(iteration, fewest, reloads=False)
-        if isinstance(plan, Serial) or not distribute_recurrences(plan, planner.c.options.fast_math):
+        if slow := slow_paths_of_appends(Evolution(iteration)):
+            iteration.cut(slow.__contains__)
+        plan = normalise(iteration, FEWEST_ROWS if find_loops(iteration.function) else FEWEST_TRIPS, reloads=False)
+        return None if isinstance(plan, Serial) else plan
+
+    def _distributed(self, spare: Plan | None = None) -> Restructured:
+        planner, plan = self._planner, self._plan_to_distribute(spare)
+        if not plan or not distribute_recurrences(plan, planner.c.options.fast_math):
             return None
         result, graph = planner.remove_edges(plan)
         if not graph or not plan.is_free_of_recurrences:
@@ -103,10 +117,21 @@ class Restructurer:
             graph = planner.graph_of(plan)
             result = find_grid_run(planner.c, plan, graph.groups)
         # An update that a stage reads must stay a load and a store.
-        if isinstance(result, Serial) or not set(iteration.function.insts()).issuperset(plan.phases):
+        if isinstance(result, Serial) or not set(plan.iteration.function.insts()).issuperset(plan.phases):
             return None
-        launches = sum(_LAUNCHES[stage.kind] for stage in plan.stages) + len(plan.earlier_phases)
-        return self._parallel(result, fewest + fewest * launches // 2), graph
+        return self._parallel(result, self._break_even(plan)), graph
+
+    def _break_even(self, plan: Plan) -> int:
+        """The iterations that pay, by the cost model, for the launches that distribution adds.
+
+        How long the iterations of a nest are is known only to the host, which asks the model again.
+        """
+        if plan.inner_loops:
+            return plan.fewest_trips
+        gpu, size = Gpu.nearest(self._planner.c.options.arch), plan.iteration.function.size()
+        launches = sum(STAGE_LAUNCHES[stage.kind] for stage in plan.stages) + len(plan.earlier_phases)
+        saved = gpu.serial_seconds(size, loads=1)  # by each iteration
+        return plan.fewest_trips + math.ceil(gpu.host_seconds(launches, waits=bool(plan.stages)) / saved)
 
     def _privatised(self, graph: DependenceGraph) -> Restructured:
         still = {group.pointer for group in graph.groups if group.writes and not group.steps[0].terms}
@@ -121,7 +146,7 @@ class Restructurer:
 
     def _split(self, graph: DependenceGraph) -> Restructured:
         plan = graph.plan
-        edges = list(graph.through_memory()) if plan.is_free_of_recurrences else []
+        edges = list(graph.through_memory())
         if not edges or not all(edge.is_from_one for edge in edges):
             return None
         loaded = from_memory(plan.iteration.function)

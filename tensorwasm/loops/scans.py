@@ -157,9 +157,7 @@ def _keeps_affine(inst: Inst, web: Container[Value]) -> bool:
     """Whether its result is affine in the recurrence, if its operands in the web are."""
     inside = [arg in web for arg in inst.args]
     match op := inst.op:
-        case ops.Select():
-            return not inside[0]
-        case ops.Bitcast():
+        case ops.Select() | ops.Bitcast():  # a condition in the web would come from a comparison
             return True
         case ops.Lanewise() if inst.result.type in INTEGERS:
             return {

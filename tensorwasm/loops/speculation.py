@@ -35,13 +35,15 @@ def assume_no_stale_reads(evolution: Evolution) -> bool:
     return is_changed
 
 
-def assume_room(iteration: Iteration) -> None:
-    """Makes a side exit of the whole slow path of an append, as in `push_back`.
+def slow_paths_of_appends(evolution: Evolution) -> set[Inst]:
+    """What `push_back` and the like do when there is no room. All of it should be a side exit.
 
     That path allocates, which is a side exit already. But LLVM leaves ways round the call, and they change the cursor.
     """
-    function, steps = iteration.function, Evolution(iteration).steps
-    cursors = closure((each.param for each in iteration.carried if each not in steps), forward_flows(function))
+    function, carried = evolution.iteration.function, evolution.iteration.carried
+    if not any(inst.op == ops.TrapIf(SIDE_EXIT) for block in function.blocks[1:] for inst in block.insts):
+        return set()
+    cursors = closure((each.param for each in carried if each not in evolution.steps), forward_flows(function))
     dominators, incoming = Dominators(function), incoming_edges(function.blocks)
     slow: set[Inst] = set()
     for branch in (block.insts[-1] for block in function.blocks):
@@ -52,8 +54,7 @@ def assume_room(iteration: Iteration) -> None:
         match sorted(sides, key=len):
             case [short, long] if len(long) > _SLOWER * len(short) and any(a.writes for a in accesses_of(short)):
                 slow.update(long if any(inst.op == ops.TrapIf(SIDE_EXIT) for inst in long) else ())
-    if slow:
-        iteration.cut(slow.__contains__)
+    return slow
 
 
 def _speculate(iteration: Iteration, carried: Carried) -> bool:
