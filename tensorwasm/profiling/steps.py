@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from ..abi import costs
-from ..runtime.costs.timeline import COPY, ZERO, Event
+from ..runtime.costs.timeline import COMPARE, COPY, ZERO, Event
 
 Where = Literal["GPU", "one GPU thread", "CPU"]
 # The limits that are not a kernel's.
@@ -44,7 +44,7 @@ def device_steps(events: Sequence[Event], serial_entry: str | None) -> Iterator[
                 yield Step(loop, "GPU", OVERHEAD, restart, event)
             if event.seconds > restart:
                 yield Step(None, "one GPU thread", ONE_THREAD, event.seconds - restart, None if restart else event)
-        elif event.offset is None and event.name in (COPY, ZERO):
+        elif event.offset is None and event.name in (COPY, ZERO, COMPARE):
             yield Step(None, "GPU", COPIES, event.seconds, event)
         elif event.kind == "kernel":
             measured = OVERHEAD if event.seconds < _SHORTEST_KERNEL else UNKNOWN

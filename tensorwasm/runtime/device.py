@@ -9,8 +9,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from .costs.timeline import Timeline
+from .values import NDArray
 
 Shape = tuple[int, int, int]
+LINE_BYTES = 256  # what `Device.compare` gives one flag for
 
 
 def host_memory_bytes() -> int:
@@ -111,6 +113,12 @@ class Device(Protocol):
 
     def allocate(self, size: int, linear: bool = False) -> Buffer:
         """Zeroed memory. A Wasm memory is `linear`, which a GPU keeps in managed memory unless told otherwise."""
+
+    def compare(self, now: Buffer, start: int, before: Buffer, size: int) -> NDArray:
+        """For each line of `size` bytes from `start` in `now`, whether it differs from that line of `before`.
+
+        `start` and `size` are whole lines. Like a copy within the device, it counts in the timeline but as no launch.
+        """
 
     def tensor_map(self, tensor: TiledTensor) -> bytes:
         """The 128 bytes that describe it to the bulk copies of sm_90, for a kernel to find 64-byte aligned."""

@@ -104,6 +104,9 @@ class PtxMachine:
     def memory_base(self, memory: int) -> int:
         return self._context.memories[memory].buffer.address
 
+    def memory_buffer(self, memory: int) -> Buffer:
+        return self._context.memories[memory].buffer
+
     def pin_memory(self, memory: int) -> Pin:
         return self._context.memories[memory].pin()
 

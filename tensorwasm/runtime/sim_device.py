@@ -13,9 +13,9 @@ from ..errors import DeviceError, OutOfMemory, warn
 from ..options import Options
 from ..sim import Allocation, LaunchStats, Module, SimError, Simulator, tensor_map
 from .costs.cost_model import Limit, estimate, estimate_streaming
-from .costs.timeline import COPY, ZERO, Kind, Timeline
-from .device import Buffer, Pin, Shape, Stats, TiledTensor, host_memory_bytes
-from .values import clear
+from .costs.timeline import COMPARE, COPY, ZERO, Kind, Timeline
+from .device import LINE_BYTES, Buffer, Pin, Shape, Stats, TiledTensor, host_memory_bytes
+from .values import NDArray, clear
 
 
 class SimDevice:
@@ -44,6 +44,13 @@ class SimDevice:
             raise OutOfMemory(f"the simulator cannot allocate {size:,} bytes: the system refused") from None
         self._buffers.add(buffer)
         return buffer
+
+    def compare(self, now: Buffer, start: int, before: Buffer, size: int) -> NDArray:
+        assert isinstance(now, SimBuffer) and isinstance(before, SimBuffer)
+        differs = np.frombuffer(now.window(start, size), np.uint64) != np.frombuffer(before.window(0, size), np.uint64)
+        self.note_fill(COMPARE, size)
+        self.note_copy("download", size // LINE_BYTES, is_linear=False)
+        return np.asarray(differs.view(np.uint64).reshape(-1, LINE_BYTES // 64).any(axis=1))
 
     def tensor_map(self, tensor: TiledTensor) -> bytes:
         with _as_device_error():
@@ -86,9 +93,9 @@ class SimDevice:
         self._note(kind, self._gpu.host_seconds(copies=1, copied_bytes=size), size=size)
 
     def note_fill(self, name: str, size: int) -> None:
-        """A copy or a clearing within the device."""
+        """A copy, a comparison or a clearing within the device."""
         if self.timeline:
-            seconds, limit, _ = estimate_streaming(2 * size if name == COPY else size, self._gpu)
+            seconds, limit, _ = estimate_streaming(size if name == ZERO else 2 * size, self._gpu)
             self._note("kernel", seconds, name, size, limit)
 
     def _note(

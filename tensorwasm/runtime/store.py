@@ -10,6 +10,7 @@ from ..abi.manifest import CompiledFunction, Manifest, Parameter
 from ..errors import UsageError
 from .arrays.merger import Merger
 from .cuda.context import CudaContext
+from .device import Buffer, Device
 from .machine import Machine
 
 
@@ -18,6 +19,15 @@ class Hosting(Protocol):
     """A machine whose memory is on the host. It looks into an export only when that is first given arrays."""
 
     def describe(self, function: int) -> tuple[Parameter, ...]: ...
+
+
+@runtime_checkable
+class OnDevice(Protocol):
+    """A machine whose memory is on its device."""
+
+    backend: Device
+
+    def memory_buffer(self, memory: int) -> Buffer: ...
 
 
 class Store:
@@ -30,6 +40,7 @@ class Store:
         self.gpu = CudaContext.named(self.device)
         self.stream: tuple[Any, int] | None = None  # the user's object, which keeps it alive, and its handle
         self.host_calls = 0  # of the user's host functions, how many are running
+        self.spare_baseline: Buffer | None = None  # which the last run with arrays has left for the next
         self._machine: Machine | None = machine
         self._objects: list[Any] = [None]
         self._handles: dict[int, int] = {id(None): 0}

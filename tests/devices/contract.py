@@ -30,6 +30,18 @@ def memory_is_aligned_zeroed_and_copied(device):
     assert (words(linear), words(plain)) == ([0] * 4, [1, 7, 8, 0, 0, 0])
 
 
+def lines_that_differ_are_flagged(device):
+    now, before = device.allocate(30 * 256, linear=True), device.allocate(28 * 256)
+    for offset in (255, 256, 4 * 256 - 1, 9 * 256 + 100, 28 * 256 - 1, 28 * 256):
+        now.write(offset, b"\x80")
+    assert device.compare(now, 256, before, 256).tolist() == [True]
+    assert np.flatnonzero(device.compare(now, 256, before, 27 * 256)).tolist() == [0, 2, 8, 26]
+    before.copy_from(now, 4 * 256, start=256)
+    assert np.flatnonzero(device.compare(now, 256, before, 27 * 256)).tolist() == [8, 26]
+    with pytest.raises(DeviceError, match="outside a buffer"):
+        device.compare(now, 0, before, 29 * 256)
+
+
 def nothing_is_a_legal_size(device):
     empty, other = device.allocate(0, linear=True), device.allocate(4)
     empty.write(0, b"")
@@ -91,6 +103,7 @@ def shared_memory_can_pass_48_kib(device):
 
 CHECKS = [
     memory_is_aligned_zeroed_and_copied,
+    lines_that_differ_are_flagged,
     nothing_is_a_legal_size,
     stray_ranges_and_freed_things_are_refused,
     more_than_is_free_is_refused,

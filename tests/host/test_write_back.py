@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 import tensorwasm as tw
+from tensorwasm.runtime.arrays import staging
 from tensorwasm.runtime.function import Function
+from tensorwasm.runtime.sim_device import SimDevice
 
 from .test_arrays import LAYOUTS, numbers
 
@@ -19,6 +21,24 @@ MODULE = """(module (memory 1)
       (local.set $first (i32.add (local.get $first) (i32.const 1)))
       (br_if $each (local.tee $n (i32.sub (local.get $n) (i32.const 1))))))
   (func (export "poke") (param i32 i32) (i32.store8 (i32.add (local.get 0) (local.get 1)) (i32.const 1))))"""
+
+SCATTER = """(module (import "env" "between" (func $between)) (memory 1)
+  (func $set (export "set") (param i32 i32)
+    (i64.store (i32.add (local.get 0) (i32.shl (local.get 1) (i32.const 3))) (i64.const -1)))
+  (func (export "scatter") (param i32) (param $out i32) (param $at i32) (param $n i32)
+    (loop $each
+      (call $set (local.get $out) (i32.load (local.get $at)))
+      (call $between)
+      (local.set $at (i32.add (local.get $at) (i32.const 4)))
+      (br_if $each (local.tee $n (i32.sub (local.get $n) (i32.const 1)))))))"""
+LARGE = 1 << 18
+
+
+@pytest.fixture(autouse=True, params=["by size", "always"])
+def baseline(request, monkeypatch):
+    """Small arrays too are compared on the device, where every guarantee must hold as well."""
+    if request.param == "always":
+        monkeypatch.setattr(staging, "_LEAST_BASELINE_BYTES", 0)
 
 
 def meanwhile(monkeypatch, action):
@@ -93,3 +113,49 @@ def test_a_vector_that_runs_a_little_past_the_end_harms_nothing(start):
 def test_compare_does_not_call_an_overrun_a_match(device):
     report = tw.compare(MODULE, "spread", np.zeros(500, np.int32), np.ones(900, np.int32), 0, 1000, device=device)
     assert not report.match and "past the end of argument 0" in str(report)
+
+
+def test_only_the_parts_that_changed_come_to_the_host():
+    instance = tw.compile(MODULE).instantiate("sim")
+    x, expected = np.full(LARGE, 7, np.int32), np.zeros(LARGE, np.int32)
+    expected[1000:3000] = 7
+    for out in np.zeros(LARGE, np.int32), np.zeros(2 * LARGE, np.int32)[::2]:
+        instance.exports.spread(out, x, 1000, 2000)
+        assert (out == expected).all() and 8000 <= instance.stats.bytes_to_host <= 8000 + 512
+    instance.exports.spread(out, x, 1000, 2000)
+    assert instance.stats.bytes_to_host == 0
+
+
+@pytest.mark.filterwarnings("ignore::tensorwasm.TensorWasmWarning")
+@pytest.mark.parametrize("stores", [[0], [LARGE - 1], [63, 64, 20_000, 100_000, LARGE - 1]])
+def test_scattered_stores_come_back_from_views_that_straddle_lines(start, stores):
+    """The second view starts an odd number of bytes into the first, and a host function runs between the stores."""
+    instance = start(SCATTER, {"env": {"between": lambda: instance.exports.set(inner, 5)}})
+    inner, whole = np.zeros(LARGE, np.int64), np.zeros(8 * LARGE + 3, np.uint8)
+    words = whole[3:].view(np.int64)
+    instance.exports.scatter(whole[:8], words, np.int32(stores), len(stores))
+    assert np.flatnonzero(words).tolist() == stores and (words[stores] == -1).all()
+    assert np.flatnonzero(inner).tolist() == [5]
+
+
+def test_a_store_to_a_read_only_array_is_found_but_not_one_to_its_padding(start):
+    poke, x = start(MODULE).exports.poke, np.zeros(1001, np.uint8)
+    x.flags.writeable = False
+    poke(x, 1001)
+    with pytest.raises(tw.UsageError, match="argument 0 is read-only"):
+        poke(x, 1000)
+
+
+def test_memory_grows_once_for_all_arguments_and_a_second_call_allocates_nothing(monkeypatch):
+    instance, sizes, allocate = tw.compile(MODULE).instantiate("sim"), [], SimDevice.allocate
+    monkeypatch.setattr(SimDevice, "allocate", lambda device, *args: sizes.append(args) or allocate(device, *args))
+    for _ in range(2):
+        instance.exports.spread(np.zeros(LARGE, np.int32), np.ones(LARGE, np.int32), 0, 1)
+        assert [args[1:] for args in sizes] == [(True,), ()]  # linear memory, and the baseline
+
+
+def test_a_device_with_no_room_for_a_baseline_sends_everything(monkeypatch):
+    instance, out = tw.compile(MODULE).instantiate("sim"), np.zeros(LARGE, np.int32)
+    monkeypatch.setattr(SimDevice, "free_bytes", lambda _: 3 * out.nbytes // 2)
+    instance.exports.spread(out, np.int32([7]), 5, 1)
+    assert out.sum() == out[5] == 7 and instance.stats.bytes_to_host >= out.nbytes

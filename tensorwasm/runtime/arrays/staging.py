@@ -16,11 +16,13 @@ from numpy.lib.array_utils import byte_bounds
 from ..values import NDArray, describe_array, is_packed, packed_dtype
 from .arena import Arena, rounded
 from .array import Array
+from .baseline import Baseline
 from .gpu_array import AnyArray, layout_of
-from .write_back import Snapshot, take_snapshot
+from .write_back import Snapshot, is_on_same_gpu, take_snapshot
 
 _PADDING_BYTES = 64  # at least so many zeros follow an array, for vector code that runs a little past its end
 _LEAST_GUARD_BYTES, _MOST_GUARD_BYTES = 1 << 10, 1 << 20
+_LEAST_BASELINE_BYTES = 64 << 10  # a smaller block is read back as quickly as it is compared on the device
 _CANARY = bytes((167 * index + 91) % 256 for index in range(256))
 
 
@@ -34,6 +36,10 @@ class _Guard:
     def content(self) -> bytes:
         return _CANARY * (self.size // len(_CANARY))
 
+    @property
+    def span(self) -> range:
+        return range(self.address, self.address + self.size)
+
 
 class Staging:
     """Takes the arrays by position. The caller holds the store's lock from `copy_in` to `release`."""
@@ -45,6 +51,7 @@ class Staging:
         self._never_stored_to = never_stored_to
         self._layouts = {position: layout_of(array) for position, array in originals.items()}  # of those to be copied
         self._block: tuple[int, int] | None = None
+        self._baseline: Baseline | None = None
         self._groups: list[list[int]] = []
         self._guards: list[_Guard] = []
         self._snapshots: dict[int, Snapshot] = {}
@@ -65,13 +72,20 @@ class Staging:
         total = _LEAST_GUARD_BYTES + sum(_padded(size) + _guard_bytes(size) for size in sizes)
         address = self._arena.allocate(total)
         self._block = address, total
+        if total >= _LEAST_BASELINE_BYTES or any(is_on_same_gpu(memory, self._originals[p]) for p in self._layouts):
+            self._baseline = Baseline.of(memory, range(address, address + total))
         address = self._add_guard(address, 0, _LEAST_GUARD_BYTES, self._groups[0][0])
         for group, size in zip(self._groups, sizes, strict=True):
             for position, offset in self._offsets(group).items():
-                layout = self._layouts[position]
-                self._snapshots[position] = take_snapshot(memory, address + offset, self._originals[position])
+                layout, original = self._layouts[position], self._originals[position]
+                may_come_back = layout.flags.writeable and not self._is_input(group)
+                self._snapshots[position] = take_snapshot(
+                    memory, address + offset, original, self._baseline, may_come_back
+                )
                 self.arrays[position] = Array(address + offset, packed_dtype(layout.dtype), layout.shape, memory)
             address = self._add_guard(address + size, _padded(size) - size, _guard_bytes(size), group[-1])
+        if self._baseline:
+            self._baseline.take()
 
     def _offsets(self, group: list[int]) -> dict[int, int]:
         starts = {position: byte_bounds(self._layouts[position])[0] for position in group}
@@ -91,8 +105,10 @@ class Staging:
 
         One that ran off the last array and into a trap has harmed none of them, and the trap is its error.
         """
+        if self._baseline:
+            self._baseline.compare()
         for guard in self._guards[: -1 if has_trapped else None]:
-            if self._arena.memory.read(guard.address, guard.size) != guard.content:
+            if self._was_stored_to(guard):
                 side = "before the start" if guard.address < self.arrays[guard.position].ptr else "past the end"
                 return f"it stored {side} of {self._named(guard.position)}"
         for group in self._groups:
@@ -101,6 +117,11 @@ class Staging:
                     if self._snapshots[position].has_changed():
                         return f"it stored outside another array, and into {self._named(position)}, which it only reads"
         return None
+
+    def _was_stored_to(self, guard: _Guard) -> bool:
+        if self._baseline:
+            return self._baseline.has_changed(guard.span)
+        return self._arena.memory.read(guard.address, guard.size) != guard.content
 
     def copy_out(self, has_trapped: bool = False) -> str | None:
         """Copies back what the run has changed. If any of it cannot be, returns a complaint and copies nothing."""
@@ -124,7 +145,10 @@ class Staging:
 
     def release(self) -> None:
         block, self._block = self._block, None
+        baseline, self._baseline = self._baseline, None
         self._snapshots.clear()
+        if baseline:
+            baseline.release()
         if block:
             self._arena.release(*block)
 

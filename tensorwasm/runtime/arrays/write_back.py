@@ -1,7 +1,8 @@
 """Copies an array into linear memory, and later copies back only the elements that have changed there.
 
 Another thread may be storing to the rest of the array meanwhile, and a memory-mapped file must not be rewritten by a
-run that only reads it. So each array has a snapshot of what was copied in, on the host or on its GPU.
+run that only reads it. So each array has a snapshot of what was copied in: on the host, or as a part of the device's
+baseline, or both. With a baseline, only the parts of an array that have changed come to the host.
 """
 
 from __future__ import annotations
@@ -11,9 +12,11 @@ from typing import Protocol
 
 import numpy as np
 
+from ... import abi
 from ..memory import Memory
 from ..values import NDArray, is_packed, packed_dtype
-from .gpu_array import AnyArray, GpuArray, on_host
+from .baseline import Baseline
+from .gpu_array import AnyArray, GpuArray, layout_of, on_host
 
 _CHUNK_BYTES = 4 << 20
 _WORD_SIZES = (1, 2, 4, 8)
@@ -25,11 +28,17 @@ class Snapshot(Protocol):
     def write_back(self) -> None: ...
 
 
-def take_snapshot(memory: Memory, address: int, array: AnyArray) -> Snapshot:
-    """Also copies the array in, from the snapshot, so that the two are the same whatever other threads do."""
-    if isinstance(array, GpuArray) and array.is_direct(memory.store.device):
-        return _GpuSnapshot(memory, address, array)
-    return _HostSnapshot(memory, address, array)
+def take_snapshot(
+    memory: Memory, address: int, array: AnyArray, baseline: Baseline | None, may_come_back: bool
+) -> Snapshot:
+    """Also copies the array in. What the snapshot holds is what was copied, whatever other threads do."""
+    if baseline and (is_on_same_gpu(memory, array) or not may_come_back):
+        return _DeviceSnapshot(memory, address, array, baseline)
+    return _HostSnapshot(memory, address, array, baseline)
+
+
+def is_on_same_gpu(memory: Memory, array: AnyArray) -> bool:
+    return isinstance(array, GpuArray) and array.is_direct(memory.store.device)
 
 
 def _word_bytes(dtype: np.dtype[np.generic]) -> int:
@@ -43,21 +52,29 @@ def _words(array: NDArray) -> NDArray:
 
 
 class _HostSnapshot:
-    def __init__(self, memory: Memory, address: int, array: AnyArray) -> None:
+    def __init__(self, memory: Memory, address: int, array: AnyArray, baseline: Baseline | None) -> None:
         self._memory = memory
-        self._address = address
         self._array = array
+        self._baseline = baseline
         content = on_host(array)
         self._before = np.array(content, packed_dtype(content.dtype), order="C")
+        self._span = range(address, address + self._before.nbytes)
         memory.write(address, self._before)
+
+    def _chunks(self) -> Iterator[slice]:
+        """Of the words that may have changed."""
+        address, size = self._span.start, _word_bytes(self._before.dtype)
+        for part in self._baseline.changed_parts(self._span) if self._baseline else [self._span]:
+            first, end = (part.start - address) // size, abi.round_up(part.stop - address, size) // size
+            for start in range(first, end, _CHUNK_BYTES // size):
+                yield slice(start, min(start + _CHUNK_BYTES // size, end))
 
     def _changes(self) -> Iterator[tuple[slice, NDArray, NDArray]]:
         """For each chunk of words with a change: its place, its words now, and which of them have changed."""
         before = _words(self._before)
-        step = _CHUNK_BYTES // before.itemsize
-        for start in range(0, before.size, step):
-            chunk = slice(start, start + step)
-            now = self._memory.read_array(self._address + start * before.itemsize, before.dtype, before[chunk].shape)
+        for chunk in self._chunks():
+            address = self._span.start + chunk.start * before.itemsize
+            now = self._memory.read_array(address, before.dtype, before[chunk].shape)
             if (changed := now != before[chunk]).any():
                 yield chunk, now, changed
 
@@ -68,9 +85,11 @@ class _HostSnapshot:
         array, before = self._array, self._before
         if not isinstance(array, GpuArray) and is_packed(array):
             for chunk, now, changed in self._changes():
-                np.copyto(_words(array)[chunk], now, where=changed)
+                np.copyto(_words(array)[chunk], now, where=True if changed.all() else changed)  # a mask is slow
             return
-        now = self._memory.read_array(self._address, before.dtype, before.shape)
+        now = before.copy()
+        for chunk, words, _ in self._changes():
+            _words(now)[chunk] = words
         words_in_element = before.itemsize // _word_bytes(before.dtype)
         changed = (_words(now) != _words(before)).reshape(*before.shape, words_in_element).any(axis=-1)
         if not isinstance(array, GpuArray):
@@ -79,24 +98,25 @@ class _HostSnapshot:
             array.write(now, where=changed)
 
 
-class _GpuSnapshot:
-    def __init__(self, memory: Memory, address: int, array: GpuArray) -> None:
+class _DeviceSnapshot:
+    """For an array that needs none on the host: one that is only read, or that lies on the same GPU."""
+
+    def __init__(self, memory: Memory, address: int, array: AnyArray, baseline: Baseline) -> None:
         self._memory = memory
-        self._address = address
-        self._outline = outline = array.outline
-        self._before = GpuArray.empty(array.context, outline.dtype, outline.shape, outline.nbytes)
-        array.copy_to(self._before.outline.ctypes.data)
-        memory.copy_in(address, self._before)
+        self._layout = layout_of(array)
+        self._baseline = baseline
+        self._span = range(address, address + self._layout.nbytes)
+        memory.copy_in(address, array)
 
     def has_changed(self) -> bool:
-        return self._memory.store.merger.differs(*self._operands())
+        return self._baseline.has_changed(self._span)
 
     def write_back(self) -> None:
-        self._memory.store.merger.merge(self._outline.ctypes.data, *self._operands())
-
-    def _operands(self) -> tuple[int, int, int, int]:
-        now = self._memory.store.ready().memory_base(self._memory.index) + self._address
-        word = _word_bytes(self._outline.dtype)
-        if (self._outline.ctypes.data | now) % word:
+        if not self._baseline.changed_parts(self._span):
+            return
+        store, target, address = self._memory.store, self._layout.ctypes.data, self._span.start
+        now, before = store.ready().memory_base(self._memory.index) + address, self._baseline.address_of(address)
+        word = _word_bytes(self._layout.dtype)
+        if (target | now) % word:
             word = 1
-        return now, self._before.outline.ctypes.data, word, self._outline.nbytes // word
+        store.merger.merge(target, now, before, word, len(self._span) // word)

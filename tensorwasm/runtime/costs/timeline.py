@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 Kind = Literal["kernel", "upload", "download", "wait"]
 COPY, ZERO = "copy", "zero"  # the names of the driver's own kernels, which move and clear bytes on the device
+COMPARE = "compare"  # the kernel of `Device.compare`
 
 
 class Event(NamedTuple):

@@ -6,8 +6,10 @@ import weakref
 
 from ...errors import DeviceError
 from ..costs.timeline import Timeline
-from ..device import Stats, TiledTensor
+from ..device import Buffer, Stats, TiledTensor
+from ..values import NDArray
 from .buffers import CudaBuffer
+from .comparer import Comparer
 from .context import CudaContext
 from .driver import Card
 from .events import Profiler
@@ -27,6 +29,7 @@ class CudaDevice:
         self.multiprocessors = card.multiprocessors
         self.stats: Stats | None = None
         self._managed = managed
+        self._comparer: Comparer | None = None
         self._context = CudaContext.of(card)
         self._owned: weakref.WeakSet[CudaBuffer | CudaModule] = weakref.WeakSet()
         self._profiler = Profiler(self._context, Timeline(is_estimated=False) if profile else None)
@@ -55,6 +58,13 @@ class CudaDevice:
             raise
         buffer.profiler = self._profiler  # only now, since allocating is no part of a timeline
         return buffer
+
+    def compare(self, now: Buffer, start: int, before: Buffer, size: int) -> NDArray:
+        assert isinstance(now, CudaBuffer) and isinstance(before, CudaBuffer)
+        now.check(start, size)
+        before.check(0, size)
+        self._comparer = self._comparer or Comparer(self)
+        return self._comparer.compare(self, now.address + start, before.address, size)
 
     def tensor_map(self, tensor: TiledTensor) -> bytes:
         return encode_tiled(self._context, tensor)
