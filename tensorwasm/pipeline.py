@@ -45,8 +45,9 @@ from .passes.nans import canonicalise_nans
 from .passes.offloading import prepare_for_offloading
 from .passes.pointees import describe_parameters
 from .passes.polling import add_polls
-from .passes.predicates import combine_conditions
+from .passes.predicates import combine_conditions, drop_repeated_branches
 from .passes.scalars import split_vectors
+from .passes.scheduling import hoist_consumers, schedule_loads
 from .passes.simplify import simplify, simplify_all
 from .passes.spaces import trace_spaces
 from .passes.stack import find_stack_pointer, size_stacks
@@ -71,8 +72,10 @@ PASSES = (
     inline_calls,
     simplify_all,
     combine_conditions,
+    drop_repeated_branches,
     select_guarded_casts,
     split_vectors,
+    hoist_consumers,
     # Work out where things live.
     privatise_globals,
     place_shared_areas,
@@ -99,6 +102,7 @@ PASSES = (
     make_resumable,
     set_up_threads,
     group_checks,
+    schedule_loads,
     add_slow_paths,
     simplify_all,
 )

@@ -19,6 +19,7 @@ from ..ir.builder import Builder, copy_function
 from ..ir.core import Function, Inst, Traits, Value
 from ..ir.types import I64, LANES
 from .host_calls import trap_in_threads
+from .panics import trap_at_panics
 from .state import Compilation, update_traits
 
 _MAPPABLE = {"i32", "i64", "f32", "f64"}
@@ -56,6 +57,7 @@ def make_entries(c: Compilation) -> None:
             b.finish()
     graph = CallGraph(c.module, c.entries("launch", "map"))
     copy_for_threads(c, graph, lambda f: f in graph.recursive or any(_differs_in_threads(c, i) for i in f.insts()))
+    trap_at_panics(c)
     trap_in_threads(c)
     drop_unreachable(c.module)
 

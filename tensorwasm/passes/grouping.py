@@ -14,11 +14,11 @@ from .. import abi
 from ..analysis.calls import CallGraph
 from ..analysis.slices import backward_slice
 from ..ir import ops
-from ..ir.builder import Builder
+from ..ir.builder import Builder, rewrite
 from ..ir.cfg import defining_blocks, live_in, live_out
-from ..ir.core import Block, Effect, Function, Inst, Value
+from ..ir.core import Block, Effect, Function, Inst, Value, resolve
 from ..ir.folding import split_constant
-from .simplify import remove_dead_code
+from .simplify import remove_dead_code, simplify
 from .state import Compilation
 
 _MAX_OPS = 4000  # in a function; a larger one is not worth twice the code
@@ -48,6 +48,22 @@ def _start(op: ops.MemoryAccess) -> int:
     return op.summand + op.offset
 
 
+def _move_constants_out(c: Compilation, function: Function) -> None:
+    """Turns an address `(x + 64) + y` into `(x + y) + 64`, so that the rows of a tile have one base."""
+    addresses = [inst.args[0] for inst in function.insts() if _is_checked(inst)]
+    sums = set(backward_slice(addresses, (), lambda inst: isinstance(inst.op, ops.VecAdd))[0])
+
+    def reassociate(b: Builder, inst: Inst) -> list[Value] | None:
+        if inst not in sums:
+            return None
+        (left, first), (right, second) = (split_constant(resolve(b.replacements, arg)) for arg in inst.args)
+        return [b.add(left, right, first + second)]
+
+    if any(inst.args[1].bits is None and any(split_constant(arg)[1] for arg in inst.args) for inst in sums):
+        rewrite(c.module, function, ops.VecAdd, reassociate)
+        simplify(function)
+
+
 def _take_in_summands(function: Function) -> None:
     """One register then serves for all the addresses that LLVM has computed ahead from one base."""
     for inst in function.insts():
@@ -58,6 +74,7 @@ def _take_in_summands(function: Function) -> None:
 
 
 def _group(c: Compilation, function: Function) -> None:
+    _move_constants_out(c, function)
     _take_in_summands(function)
     b, live, home = Builder(c.module, function), live_in(function), defining_blocks(function.blocks)
     ends: dict[Block, Block] = {}  # where each block that has been rewritten now ends

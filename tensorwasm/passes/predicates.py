@@ -1,12 +1,15 @@
-"""Keeps conditions in predicates. Wasm has none, so it combines them as the integers 0 and 1."""
+"""Keeps conditions in predicates, and tests each once. Wasm has none, so it combines them as the integers 0 and 1."""
 
 from __future__ import annotations
 
+from collections import defaultdict
+
 from ..ir import ops
 from ..ir.builder import Builder, rewrite
-from ..ir.core import Inst, Value, constant, resolve
+from ..ir.cfg import Dominators, incoming_edges
+from ..ir.core import Block, Inst, Value, constant, resolve
 from ..ir.folding import as_condition
-from ..ir.types import I32
+from ..ir.types import I32, PRED
 from .simplify import simplify
 from .state import Compilation
 
@@ -16,6 +19,26 @@ def combine_conditions(c: Compilation) -> None:
         if any(_is_logic(inst) and any(map(as_condition, inst.args)) for inst in function.insts()):
             rewrite(c.module, function, ops.Binary, _combine)
             simplify(function)
+
+
+def drop_repeated_branches(c: Compilation) -> None:
+    """LLVM cannot know that `thread_id` gives the same number each time, so a kernel tests an index again and again."""
+    for entry in c.entries("launch"):
+        dominators, incoming = Dominators(entry), incoming_edges(entry.blocks)
+        arms: defaultdict[Value, list[tuple[Block, int]]] = defaultdict(list)  # where each condition has this value
+        is_changed = False
+        for block in dominators.preorder:
+            if not isinstance((branch := block.insts[-1]).op, ops.Branch):
+                continue
+            (condition,) = branch.args
+            known = next((bit for arm, bit in reversed(arms[condition]) if dominators.dominates(arm, block)), None)
+            if known is None:
+                sides = zip(branch.edges, (1, 0), strict=True)
+                arms[condition] += [(edge.target, bit) for edge, bit in sides if len(incoming[edge.target]) == 1]
+            else:
+                branch.args, is_changed = [constant(PRED, known)], True
+        if is_changed:
+            simplify(entry)
 
 
 def _is_logic(inst: Inst) -> bool:
