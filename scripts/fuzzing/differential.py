@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from random import Random
@@ -19,12 +20,11 @@ from tensorwasm.abi.manifest import CompiledFunction
 from tensorwasm.errors import Trap
 from tensorwasm.options import Options
 from tensorwasm.program import Program
-from tensorwasm.runtime.loops import runner
 from tensorwasm.runtime.loops.runner import LoopRunner
 from tensorwasm.runtime.machine import Machine
 from tensorwasm.runtime.ptx_machine import PtxMachine
 
-from . import edges
+from . import choices, edges
 from .case import Call, Case
 from .plain import Plain
 from .values import memory_image
@@ -62,6 +62,11 @@ def check(case: Case, device: str = "sim", verifies: bool = True) -> Outcome:
 
     If it `verifies` the IR after each pass, a pass that breaks it is named even where the results come out right.
     """
+    with choices.at_random(case.order):
+        return _check(case, device, verifies)
+
+
+def _check(case: Case, device: str, verifies: bool) -> Outcome:
     module, options = wasm.load(case.module), Options(timeout=AMPLE_SECONDS if case.timed else None)
     compiled = pipeline.build(pipeline.lower_module(module), options, verify=verifies)
     program = Program(compiled.ptx, compiled.manifest, options, module)
@@ -75,7 +80,10 @@ def check(case: Case, device: str = "sim", verifies: bool = True) -> Outcome:
                 outcome.cut_short = True
                 break
             iterations.clear()
-            got, machine = next(ours)
+            with warnings.catch_warnings():
+                if isinstance(step, Call) and step.how == "call":  # only the compiler's own code has shared memory
+                    warnings.filterwarnings("error", "the simulator saw a race")
+                got, machine = next(ours)
             compare(f"{step!s:.200}", got, expected)
             if isinstance(step, Call) and machine:
                 outcome.trapped += bool(got["the trap"])
@@ -100,8 +108,7 @@ def _parallel_iterations() -> Iterator[list[int]]:
         counts.append(run(*args))
         return counts[-1]
 
-    # No triangle here would be large enough for the tiled kernels.
-    with mock.patch.object(LoopRunner, "run", counted), mock.patch.object(runner, "LEAST_TRIANGLE", 0):
+    with mock.patch.object(LoopRunner, "run", counted):
         yield counts
 
 

@@ -21,6 +21,7 @@ from tensorwasm.hosted.sites import Site
 from tensorwasm.ptx.assembler import assemble
 from tensorwasm.runtime.machine import Linkage, Machine
 
+from . import choices
 from .case import Case
 from .differential import AMPLE_SECONDS, LIMITS, Mismatch, State, compare, memories
 from .plain import Plain
@@ -88,7 +89,7 @@ def check(case: Case, device: str = "sim", assembles: bool = False) -> Counter[s
         machine.start()
         return machine
 
-    with contextlib.closing(offloader), mock.patch.object(mirror, "watcher", watcher):
+    with contextlib.closing(offloader), mock.patch.object(mirror, "watcher", watcher), choices.at_random(case.order):
         theirs = _states(module.declarations, case, lambda host: Plain(module, host.serve))
         ours = _states(module.declarations, case, hosted)
         for step, expected in zip(["instantiation", *case.calls], theirs, strict=False):

@@ -18,6 +18,8 @@ MARKS_LATEST = "marks_latest"  # whether the latest iteration's mark is to stay,
 # Of a kernel that copies a matrix. Row 0 ends at the column `diagonal`, and each row one later than the one before.
 MATRIX_COPY = ("copy_source", "copy_source_stride", "copy_target", "copy_target_stride", "copy_columns", "diagonal")
 FIRST_ROW = "first_row"  # of a launch that runs only some of a loop's iterations
+SHAPE = "shape"  # of the teams of a parallel nest
+BINS_LOW, BINS_BYTES = "bins_low", "bins_bytes"  # the counters of a histogram that each block has a copy of
 PROGRESS = "progress"  # pointer to a wavefront's words: how many warps have started, then how far each has come
 IS_CHECKED = "is_checked"  # whether a wavefront is to test the order of its accesses
 STORED_PAGES = "stored_pages"  # pointer to a byte for each page of memory 0, which an offloaded nest sets as it stores
@@ -71,7 +73,8 @@ def below_windows(place: int) -> int:
 
 GRID_LIMITS = (2**31 - 1, 65535, 65535)  # of every CUDA device
 BLOCK_LIMITS = (1024, 1024, 64)
-GRID_THREADS = 256  # in each block of a map or a parallel loop
+GRID_THREADS = 256  # in each block of a map, and the most in one of a parallel loop
+MOST_BINS_BYTES = 16 << 10
 SHARED_ALIGNMENT = 128  # of each area: enough for a fragment, and it starts in the first bank
 TENSOR_MAP_BYTES = 128
 STORED_PAGE_BYTES = 4096  # a store is noted at its first byte, so it may reach a SLOT into the next page

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ..support.records import Record
 from .host_programs import HostProgram
@@ -10,6 +10,43 @@ from .host_programs import HostProgram
 EARLY = -100  # the phase of a load that a stage makes, before anything is stored
 StageKind = Literal["map", "scan", "ordered"]
 STAGE_LAUNCHES: dict[StageKind, int] = {"map": 1, "ordered": 1, "scan": 4}  # for some thousands of iterations
+
+
+FAR = 32  # as a stride: a sector or more
+FEWEST_LANES = 8  # of a team
+
+
+class Shape(NamedTuple):
+    """How many threads share an iteration, and how many such teams have lanes in each warp. See `loops/teams.py`."""
+
+    lanes: int
+    abreast: int
+
+    @property
+    def threads(self) -> int:
+        """Of the teams that are abreast."""
+        return self.lanes * self.abreast
+
+    @property
+    def bits(self) -> int:
+        """As the ambient SHAPE: from the top, the first team's lanes of a warp as a mask, `abreast` and `lanes`."""
+        return 0xFFFF_FFFF // ((1 << self.abreast) - 1) << 32 | self.abreast << 16 | self.lanes
+
+
+ALONE, WHOLE_WARP = Shape(1, 32), Shape(32, 1)
+
+
+class Workload(Record):
+    """What one iteration of a nest does, roughly. The defaults are those of a plain stencil."""
+
+    ops: int = 40  # outside its loops
+    trip_ops: int = 16  # in one iteration of a loop inside it
+    # Strides in bytes, from row to row and along one, each with how many accesses of such an iteration have them.
+    strides: tuple[tuple[int, int, float], ...] = ((FAR, 4, 4.0),)
+    chain_ops: int = 0  # those of `trip_ops` that a team keeps in order
+    unroll_factor: int = 1  # a team re-rolls each iteration of a loop into so many
+    fewest_lanes: int = 0  # of a team. If 0, only a whole warp can be one
+    may_interleave: bool = False  # teams that span warps may be abreast
 
 
 class GroupRules(Record):
@@ -116,7 +153,7 @@ class LoopLaunch(Record):
     """How to launch a parallel loop. If its guard leaves the test to the host, the closed form is tried first."""
 
     batch: int = 0  # if not 0, its threads stride over the iterations, and each should get at least so many
-    warp_trips: int = 0  # if not 0, a warp can share one iteration, and should if an inner loop is this long
+    warp_trips: int = 0  # if not 0, a team can share one iteration, which costs each loop about so many of its own
     inner_loops_parallel: bool = False  # if it is declined, each loop inside it asks for itself
     has_rare_paths: bool = False  # a side exit may be neither an exit of the loop nor a trap
     closed_form: ClosedForm | None = None
@@ -134,3 +171,6 @@ class LoopLaunch(Record):
     is_whole: bool = False  # its iterations are in no serial order, so all must run and be independent, or none may run
     has_heap_scratch: bool = False  # an access beyond the private copy is a side exit
     wavefront: WavefrontLaunch | None = None
+    workload: Workload = Workload()
+    fits_any_block: bool = False  # of whole warps, up to GRID_THREADS
+    has_bins: bool = False  # its threads stride, and each block keeps the counters of its histogram

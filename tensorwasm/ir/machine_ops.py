@@ -190,6 +190,20 @@ class WarpSync(Action):
     """Orders the memory accesses of a whole warp."""
 
 
+class LanesSync(Action):
+    """Orders the memory accesses of the lanes in a mask."""
+
+    def signature(self, module: Module) -> Signature:
+        return (I32,), ()
+
+
+class FunnelShift(TensorWasmOp):
+    """The low word of a low and a high one, shifted right together by a count modulo 32."""
+
+    def signature(self, module: Module) -> Signature:
+        return (I32, I32, I32), (I32,)
+
+
 class FragmentFromWords(TensorWasmOp):
     type: FragmentType
 

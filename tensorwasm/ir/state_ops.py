@@ -46,9 +46,10 @@ class MemoryAccess(Action, abstract=True):
 
 
 class LoadUnified(MemoryAccess):
-    """A narrow scalar is widened to i32, as `signed` says."""
+    """A narrow scalar is widened to i32, as `signed` says. With `read_only`, nothing in its launch stores there."""
 
     signed: bool = False
+    read_only: bool = False
 
     def signature(self, module: Module) -> Signature:
         return (module.address_type(self.memory),), (self.type,)

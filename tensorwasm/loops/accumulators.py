@@ -116,8 +116,8 @@ class _ArgmaxAccumulator(Record):
 
     def add(self, b: Builder, states: Iterator[Value]) -> None:
         argmax, state = self.argmax, [next(states) for _ in self.argmax.identities]
-        block, thread = (b.emit(ops.GridQuery(query)) for query in ("block_id.x", "thread_id.x"))
-        own = b.add(b.mul(block, abi.GRID_THREADS // WARP), b.apply("div_u", thread, WARP), 1)
+        block, size, thread = (b.emit(ops.GridQuery(query)) for query in ("block_id.x", "block_dim.x", "thread_id.x"))
+        own = b.add(b.apply("div_u", b.add(b.mul(block, size), thread), WARP), 1)
         leader, done = b.add(b.ambient(abi.CONTEXT), self.offset), b.new_block()
         b.leave_if(b.negate(argmax.has_candidate(b, state)), done)
         pointer = self._slot(b, own)

@@ -79,19 +79,20 @@ class Coalescing:
         self._body = body
         self._grain = grain
 
-    def run(self, scope: Scope, lane: Value, vectors: Value, number: Value | None = None) -> None:
-        """Builds a lane's share of all the vectors. With a `number`, only of the 32 among which it had that one."""
+    def run(self, scope: Scope, first: Value, vectors: Value, step: Value | None = None) -> None:
+        """Builds a lane's share of the 32 vectors among which it had the `first`, and of those each `step` later."""
         b, row = scope.b, WARP * self._grain
         end, grains = b.mul(vectors, VECTOR), VECTOR // self._grain
-        place = b.add(b.mul(lane, self._grain), b.mul(b.sub(number, lane), VECTOR) if number else 0)
+        lane = b.apply("and", first, WARP - 1)
+        place = b.add(b.mul(lane, self._grain), b.mul(b.sub(first, lane), VECTOR))
         header, rest, done = b.new_block([place.type]), b.new_block(), b.new_block()
         (place,) = b.fall_into(header, [place])
         b.leave_if(b.apply("ge_u", b.add(place, (grains - 1) * row), end), rest)
         self._run_at(scope, place, grains)
-        if number:
-            b.jump(done)
+        if step:
+            b.jump(header, [b.add(place, b.mul(step, VECTOR))])
         else:
-            b.jump(header, [b.add(place, WARP * VECTOR)])
+            b.jump(done)
         b.block = rest
         with b.count(place, end, row) as last:
             self._run_at(scope, last, 1)

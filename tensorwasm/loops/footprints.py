@@ -126,10 +126,12 @@ def find_groups(evolution: Evolution, accesses: Iterable[Access]) -> list[Access
         if not (found := evolution.bounded(access.address)) or access.length.bits is None:
             return None
         places[access] = found
-    stores = _group({access: place for access, place in places.items() if access.writes}, _fits_a_step)
+    stores = group_accesses({access: place for access, place in places.items() if access.writes}, _fits_a_step)
     # Beside stores that leave no gaps, loads that are wider than a step can only be safe by lying elsewhere.
     are_dense = stores and all(0 < abs(s.address.step.as_number or 0) <= s.high - s.low for s in stores)
-    loads = _group({a: place for a, place in places.items() if not a.writes}, _is_near if are_dense else _fits_a_step)
+    loads = group_accesses(
+        {a: place for a, place in places.items() if not a.writes}, _is_near if are_dense else _fits_a_step
+    )
     if stores is None or loads is None or (len(stores) + len(loads)) * len(stores) > MAX_PAIRS:
         return None
     return loads + stores
@@ -138,7 +140,7 @@ def find_groups(evolution: Evolution, accesses: Iterable[Access]) -> list[Access
 def find_runs(evolution: Evolution, accesses: Iterable[Access], joins: bool) -> list[AccessGroup] | None:
     """Groups with no gaps in them, whatever their addresses are. An access with no fixed length is on its own."""
     places = {access: (evolution[access.address], (0, 0)) for access in accesses}
-    return _group(places, lambda group, low, high: joins and low <= group.high and group.low <= high)
+    return group_accesses(places, lambda group, low, high: joins and low <= group.high and group.low <= high)
 
 
 def _is_near(group: AccessGroup, low: int, high: int) -> bool:
@@ -152,7 +154,7 @@ def _fits_a_step(group: AccessGroup, low: int, high: int) -> bool:
     return _is_near(group, low, high)
 
 
-def _group(
+def group_accesses(
     places: Mapping[Access, tuple[Polynomial, Range]], joins: Callable[[AccessGroup, int, int], bool]
 ) -> list[AccessGroup] | None:
     """Each address is a polynomial plus something in a range. Those that differ by a constant may join."""

@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from functools import cached_property, partial
 
 from .. import abi
-from ..abi.loop_launch import ClosedForm, Inspection, LoopLaunch, NestMatmul, StageLaunch
+from ..abi.loop_launch import ClosedForm, Inspection, LoopLaunch, NestMatmul, StageLaunch, Workload
 from ..analysis.slices import Scope
 from ..ir import ops
 from ..ir.core import Function, Inst, Value, constant
@@ -41,6 +41,7 @@ from .threads import as_parameter, new_kernel
 from .trips import MAX_TRIPS
 from .warps import WarpMapping
 from .wavefront import Wavefront
+from .workload import describe_workload
 
 _MOST_ROWS = 1 << 26  # where more than the number of a row must fit 32 bits
 _REQUEST_SLOTS = 1 + abi.GRID_LEVELS  # the version and the counts
@@ -115,6 +116,7 @@ class GridRun:
                 totals=accumulators.identities(b),
                 most_threads=accumulators.most_threads,
                 is_deep=self.depth > 1 or bool(self.matmul),
+                workload=self._workload(),
                 is_whole=self.is_whole,
                 has_heap_scratch=self.has_heap_scratch,
             )
@@ -123,6 +125,11 @@ class GridRun:
         done = b.emit(ops.HostRequest("loop", types, (I64,), number, tuple(entries)), *args)
         give_up_if(b.apply("eq", done, 0))
         return done, accumulators.read(b)
+
+    def _workload(self) -> Workload:
+        if not self.plan.inner_loops:
+            return Workload()
+        return describe_workload(self.plan, None if self.wavefront else self.kernel.warps)
 
     def _add_wavefront(self, wavefront: Wavefront, name: str) -> tuple[list[str], LoopLaunch]:
         """Its test only has to find the side exits, and about where the stores go."""
@@ -134,7 +141,14 @@ class GridRun:
         """The entries are the versions, the inspector, a matmul's kernels, any others, and the shadow-array test."""
         plan, kernel, shadow_name = self.plan, self.kernel, f"{name}$shadow_test"
         entries, warp_trips = kernel.build_versions(name), kernel.warps.worthwhile_trips if kernel.warps else 0
-        launch = LoopLaunch(kernel.batch, warp_trips, unroll_factor=kernel.unroll_factor, coarsening=kernel.coarsening)
+        launch = LoopLaunch(
+            kernel.batch,
+            warp_trips,
+            unroll_factor=kernel.unroll_factor,
+            coarsening=kernel.coarsening,
+            fits_any_block=kernel.coarsening == 1,
+            has_bins=bool(kernel.bins),
+        )
         if not self._asks_host:
             return entries, launch
         closed_form, inspection = self._add_test(

@@ -12,13 +12,15 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterator
 
-from ..abi import traps
+from ..analysis.polynomial import Polynomial
+from ..analysis.slices import Scope
 from ..ir import ops
 from ..ir.builder import Builder
 from ..ir.core import Function, Inst, Value
 from ..support.records import Record
+from .evolution import Evolution
 from .footprints import accesses_of
-from .iteration import INSPECTED_EXIT, Iteration
+from .iteration import INSPECTED_EXIT, SIDE_EXIT
 from .monoids import Dataflow, Operator, find_operator
 
 _MOST_OFFSET = 1 << 30
@@ -67,9 +69,11 @@ def _read_modify_writes(function: Function) -> Iterator[tuple[Inst, Inst]]:
                 loads[key] = inst
 
 
-def find_histograms(iteration: Iteration, addresses: Container[Value], fast_math: bool) -> bool:
+def find_histograms(evolution: Evolution, addresses: Container[Value], fast_math: bool) -> bool:
     """Makes the updates atomic. Says if there were any."""
+    iteration = evolution.iteration
     updates = find_updates(iteration.function, addresses, fast_math)
+    places = {store: evolution[store.args[0]] for store in updates}
     identities = {update.load: update.monoid.identity for update in updates.values()}
 
     def replace(b: Builder, inst: Inst) -> list[Value] | None:
@@ -79,20 +83,14 @@ def find_histograms(iteration: Iteration, addresses: Container[Value], fast_math
             return None
         op, store, (address, addend) = updates[inst].monoid.op, inst.op, inst.args
         assert isinstance(store, ops.StoreUnified)
-        b.trap_if(b.apply("ne", b.apply("and", address, store.size - 1), 0), INSPECTED_EXIT)
+        # An index that is scaled leaves the alignment to the array's start, which needs no inspector.
+        rest = Polynomial.of(places[inst].width, (term for term in places[inst].terms if term[1] % store.size))
+        is_fixed = evolution.is_fixed_in(None, rest)
+        low = evolution.evaluate(Scope(b, {p: p for p in iteration.function.params}), rest) if is_fixed else address
+        b.trap_if(b.apply("ne", b.apply("and", low, store.size - 1), 0), SIDE_EXIT if is_fixed else INSPECTED_EXIT)
         b.do(ops.Atomic(op.operation, op.elem, store.offset, store.memory), address, addend)
         return []
 
     if updates:
         iteration.rewrite(ops.MemoryAccess, replace)
     return bool(updates)
-
-
-def lower_histogram(b: Builder, inst: Inst) -> list[Value]:
-    """Its address was loaded, so it keeps a check."""
-    op, (address, operand) = inst.op, inst.args
-    assert isinstance(op, ops.Atomic)
-    is_inside = b.emit(ops.InRegion("linear", op.memory, op.elem.bytes, op.offset + op.elem.bytes), address)
-    b.trap_if(b.negate(is_inside), traps.MEMORY_BOUNDS)
-    pointer = b.add(b.emit(ops.RegionPointer("linear", op.memory), address), op.offset)
-    return [b.emit(ops.RawAtomic(op.kind, op.elem), pointer, operand)]

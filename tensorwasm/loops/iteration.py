@@ -284,6 +284,8 @@ class Iteration:
 
 def _relates(inst: Inst) -> bool:
     op = inst.op
+    if isinstance(op, ops.Convert):  # the host's prologue can pass the integer, but cannot compute a float
+        return op.to.is_float and not op.source.is_float
     return isinstance(op, ops.Splat) or (
         isinstance(op, ops.Lanewise) and op.operation in _RELATING and inst.result.type in (I32, I64)
     )

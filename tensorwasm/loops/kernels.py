@@ -2,14 +2,14 @@
 
 The kernel's body is a copy of the outlined iteration, without its side exits and without the checks that the run-time
 test has made for it. A thread takes one iteration, or several where that pays: a reduction's threads stride over the
-grid, a light loop is coarsened (see `rerolling`), and an iteration with loops inside may go to a warp (see `warps`).
+grid, a light loop is coarsened (see `rerolling`), and an iteration with loops inside may go to a team (see `warps`).
 
 Wasm promises no alignment, and PTX faults on a misaligned access. So the kernel is multi-versioned, and the run-time
 test picks the first version that fits:
 
     aligned     every access is aligned to its size
     words       vectors are only aligned to their lanes, as in the rows of an array of floats (see `coalescing`)
-    unaligned   nothing is known to be aligned
+    unaligned   nothing is known to be aligned. Narrow data then goes through shared memory (see `tiles`)
 
 A version is correct wherever an earlier one is. Each costs compile time, so one that cannot pay is not built, and the
 next takes its place.
@@ -27,23 +27,24 @@ from ..ir.builder import Builder, copy_function, rewrite
 from ..ir.core import Function, Inst, Value, constant
 from ..ir.types import I32, I64, PRED
 from ..passes.simplify import simplify
-from ..passes.state import Compilation
+from ..passes.state import Compilation, update_traits
 from .accumulators import GridAccumulators
+from .bins import find_bins, update_in_place
 from .coalescing import VECTOR, find_coalescing
-from .footprints import from_memory
-from .histograms import lower_histogram
+from .footprints import Access, from_memory, is_small_table
 from .plan import Plan
 from .privatise import with_private_frame
 from .rerolling import build_rerolled, reroll
-from .threads import Threads, new_kernel
+from .teams import WORD, Room, Team
+from .threads import TeamThreads, Threads, new_kernel
+from .tiles import find_tiles, has_narrow_data
 from .warps import share_inner_loops
 
 _OPS_PER_THREAD = 256  # to outweigh the shuffles and atomics that end a reduction
 _COARSENED_OPS, _MOST_COARSENING = 64, 4
 _HEAVY_OPS = 100  # for each access
-_WORD = 4  # bytes
 # What the alignment of an access becomes in each version.
-_IN_WORDS = {VECTOR: _WORD}
+_IN_WORDS = {VECTOR: WORD}
 _UNALIGNED = dict.fromkeys((2, 4, 8, VECTOR), 1)
 
 
@@ -52,6 +53,7 @@ class _Form(Enum):
 
     USUAL = auto()
     COALESCED = auto()  # the lanes of a warp take neighbouring words, and not neighbouring vectors
+    TILED = auto()  # also the accesses that need a tile only if they are misaligned go through one
     COMPACT = auto()  # a thread runs its iterations alone and one at a time, which takes the least code
 
 
@@ -79,16 +81,20 @@ class Kernel:
         is_light = [access.alignment < VECTOR and not plan.reductions for access in plan.accesses]
         self._rerolled = rerolled = reroll(plan, may_be_whole=any(is_light)) if is_aligned else None
         self.unroll_factor = rerolled.factor if rerolled else 1
+        self._tiles = None
+        if is_aligned and self.unroll_factor == 1 and not self._may_be_split:
+            self._tiles = find_tiles(plan, self._proven)
+        self.bins = find_bins(plan) if is_aligned else None
         self.coarsening = 1
-        if rerolled and is_light and all(is_light):
+        if rerolled and is_light and all(is_light) and not self._tiles:
             self.coarsening = max(min(_COARSENED_OPS // len(rerolled.insts), _MOST_COARSENING), 1)
         self._body = self._new_body()
         if reshape:
             reshape(self._body)
         self.warps = self._coalescing = None
-        if per_warp and not plan.iteration.frame:
+        if per_warp and plan.inner_loops and not plan.iteration.frame:
             self.warps = share_inner_loops(c.module, self._body, c.options.fast_math)
-        elif is_aligned:
+        elif is_aligned and not per_warp:
             self._coalescing = find_coalescing(plan, self._body, self.unroll_factor)
 
     def _new_body(self) -> Function:
@@ -116,23 +122,29 @@ class Kernel:
             versions.append((kernel, alignments))
             return kernel.name
 
-        sizes = {op.proven for op in self._proven.values()}
+        is_tiled = self._tiles and self._tiles.are_always_wanted
+        tiled = self._tiles.insts if self._tiles and is_tiled else set()
+        sizes = {op.proven for inst, op in self._proven.items() if inst not in tiled}
         if VECTOR not in sizes:
             aligned = in_words = version("", _Form.USUAL, {})
         else:
-            can_coalesce = self._coalescing or (self.warps and self.warps.coalesces)
+            can_coalesce = (self._coalescing and not is_tiled) or (self.warps and self.warps.coalesces)
             in_words = version("$words", _Form.COALESCED if can_coalesce else _Form.USUAL, _IN_WORDS)
             aligned = version("", _Form.USUAL, {}) if self._aligned_vectors_may_pay() else in_words
         unaligned = aligned
         if not sizes.isdisjoint(_UNALIGNED):
-            # Only data of less than a word is misaligned in ordinary programs, so only that is worth a warp's code.
-            is_rare = self.coarsening > 1 or (self.warps and not _has_narrow_data(self._body))
-            unaligned = version("$unaligned", _Form.COMPACT if is_rare else _Form.USUAL, _UNALIGNED)
+            unaligned = version("$unaligned", self._unaligned_form(), _UNALIGNED)
         for kernel, alignments in versions:
             for inst in kernel.insts():
                 if isinstance(op := inst.op, ops.MemoryAccess) and op.proven in alignments:
                     inst.op = op.but(proven=alignments[op.proven])
         return [aligned, in_words, unaligned]
+
+    def _unaligned_form(self) -> _Form:
+        if (self._tiles and not self._tiles.are_always_wanted) or (self.warps and self.warps.has_tiles):
+            return _Form.TILED
+        is_rare = self.coarsening > 1 or (self.warps and not has_narrow_data(self._body))
+        return _Form.COMPACT if is_rare else _Form.USUAL
 
     def _aligned_vectors_may_pay(self) -> bool:
         """They save three instructions an access, which is nothing beside an iteration that has much to compute."""
@@ -141,44 +153,62 @@ class Kernel:
 
     def build(self, name: str, form: _Form = _Form.USUAL) -> Function:
         plan, b = self._plan, Builder(self._c.module, new_kernel(self._c.module, self._plan, name))
-        uses_warps = bool(self.warps) and form is not _Form.COMPACT
-        threads = Threads(
-            b, plan, uses_warps, self.coarsening, b.ambient(abi.FIRST_ROW, I32) if self._may_be_split else None
-        )
-        body, extra = self._body, []
-        if uses_warps:
-            extra = [threads.is_warp, threads.is_apart, constant(PRED, form is _Form.COALESCED)]
-        elif self.warps:
-            body = self._new_body()
-            threads.leave_if_block_is_spare()
-        elif plan.iteration.frame:
-            body, extra = with_private_frame(threads.scope, plan.iteration, body)
-
-        if form is _Form.COALESCED and self._coalescing:
-            lane = b.resize(b.emit(ops.GridQuery("lane_id")), I64)
-            self._coalescing.run(threads.scope, lane, threads.count, threads.first)
-        elif plan.reductions:
-            state = plan.run_each(threads.scope, body, (threads.first, threads.count, threads.step), *extra)
+        start = b.ambient(abi.FIRST_ROW, I32) if self._may_be_split else None
+        bins_bytes, room, body, extra = abi.MOST_BINS_BYTES if self.bins else 0, Room(), self._body, []
+        if self.warps and form is not _Form.COMPACT:
+            threads: Threads
+            threads = teams = TeamThreads(b, plan, room := self.warps.room, bins_bytes, start)
+            extra = [*teams.team, teams.is_apart, *(constant(PRED, form is f) for f in (_Form.COALESCED, _Form.TILED))]
+        else:
+            threads = Threads(b, plan, False, self.coarsening, start)
+            if self.warps:
+                body = self._new_body()
+                threads.leave_if_block_is_spare()
+            elif plan.iteration.frame:
+                body, extra = with_private_frame(threads.scope, plan.iteration, body)
+        if self.bins:
+            self.bins.clear(b)
+        if self._tiles and (self._tiles.are_always_wanted or form is _Form.TILED):
+            team = Team.of_warp(b, room := self._tiles.room, bins_bytes)
+            first = b.sub(threads.first, b.resize(team.lane, I64))
+            state = self._tiles.run(threads.scope, team, (first, threads.count, threads.step))
+        else:
+            state = self._run(threads, form, body, extra)
+        if plan.reductions:
             is_copy = b.apply("ne", threads.lane, 0)
             own = [b.select(is_copy, *pair) for pair in zip(plan.identities, state, strict=True)]
             self.accumulators.add(b, plan.across_warp(b, own))
-        elif self.coarsening > 1:
-            self._run_coarsened(threads, form)
-        else:
-            with b.when(threads.has_work()):
-                plan.run(threads.scope, body, threads.first, (), *extra)
+        if self.bins:
+            self.bins.flush(b)
         b.return_()
         kernel = b.finish()
+        update_traits(kernel, shared_bytes=bins_bytes, warp_shared_bytes=room.per_warp)
         if plan.has_histograms:
-            rewrite(self._c.module, kernel, ops.Atomic, lower_histogram)
+            rewrite(self._c.module, kernel, ops.Atomic, self.bins.update if self.bins else update_in_place)
         if not all(op.proven for op in self._proven.values()):
             simplify(kernel)  # `group_checks` needs equal bases to be one value. Otherwise the last pass will do
         return kernel
 
-    def _run_coarsened(self, threads: Threads, form: _Form) -> None:
+    def _run(self, threads: Threads, form: _Form, body: Function, extra: list[Value]) -> list[Value]:
+        """Builds a thread's iterations, and gives its accumulators."""
+        plan, b = self._plan, threads.scope.b
+        if form is _Form.COALESCED and self._coalescing:
+            self._coalescing.run(threads.scope, threads.first, threads.count)
+        elif self.coarsening > 1 and self.bins:
+            with b.count(threads.first, threads.count, threads.step) as first:
+                self._run_coarsened(threads, form, first)
+        elif self.coarsening > 1:
+            self._run_coarsened(threads, form, threads.first)
+        elif plan.reductions or self.bins:
+            return plan.run_each(threads.scope, body, (threads.first, threads.count, threads.step), *extra)
+        else:
+            with b.when(threads.has_work()):
+                plan.run(threads.scope, body, threads.first, (), *extra)
+        return []
+
+    def _run_coarsened(self, threads: Threads, form: _Form, first: Value) -> None:
         """A thread's iterations are a block of threads apart. Those of the last block may not all exist."""
-        b, first = threads.scope.b, threads.first
-        reach = (self.coarsening - 1) * abi.GRID_THREADS
+        b, reach = threads.scope.b, (self.coarsening - 1) * abi.GRID_THREADS
 
         def at_once() -> list[Value]:
             assert self._rerolled
@@ -191,7 +221,8 @@ class Kernel:
         if form is _Form.COMPACT:
             one_by_one(b.apply("min_u", threads.count, b.add(first, reach + 1)))
         else:
-            b.either(threads.has_work(reach), at_once, lambda: one_by_one(threads.count))
+            are_all_there = b.apply("lt_u", b.add(b.resize(first, I32), reach), b.resize(threads.count, I32))
+            b.either(are_all_there, at_once, lambda: one_by_one(threads.count))
 
 
 def _proven_accesses(plan: Plan, is_tested: bool) -> dict[Inst, ops.MemoryAccess]:
@@ -207,7 +238,17 @@ def _proven_accesses(plan: Plan, is_tested: bool) -> dict[Inst, ops.MemoryAccess
             is_aligned = access.alignment == 1 or is_inspected or plan.evolution.affine(access.address) is not None
             is_proven = is_tested and is_aligned and access.address not in loaded
             proven[access.inst] = op.but(proven=op.size if is_proven else 0)
+            if not access.writes and is_tested and _is_read_only(plan, access):
+                proven[access.inst] = proven[access.inst].but(read_only=True)
     return proven
+
+
+def _is_read_only(plan: Plan, load: Access) -> bool:
+    """The run-time test lets an iteration store where it loads, but not to a table that all of them may read."""
+    is_tested_by_guard = plan.groups is not None and plan.is_exact
+    if is_tested_by_guard and is_small_table(plan.evolution, load):
+        return True
+    return not plan.iteration.frame and not any(access.writes for access in plan.accesses)
 
 
 def _vectors_may_be_aligned(plan: Plan) -> bool:
@@ -221,8 +262,3 @@ def _vectors_may_be_aligned(plan: Plan) -> bool:
             if remainders.setdefault(base, remainder) != remainder:
                 return False
     return True
-
-
-def _has_narrow_data(body: Function) -> bool:
-    typed = (inst.op for inst in body.insts() if isinstance(inst.op, ops.MemoryAccess | ops.Lanewise))
-    return any(op.elem.bytes < _WORD for op in typed)

@@ -13,13 +13,13 @@ from ..analysis.slices import Scope, backward_slice
 from ..ir import ops
 from ..ir.builder import Builder, copy_function, splice
 from ..ir.core import Block, Function, Inst, TensorWasmOp, Value, constant
-from ..ir.types import BITS, I32, I64, ValueType
+from ..ir.types import BITS, I32, I64, WARP, ValueType
 from ..support.records import Record
 from .evolution import Evolution
 from .footprints import Access, accesses_of, find_groups, is_small_table, promoted_groups
 from .iteration import Carried, Held
 from .promote import LoopGlobal, PromotedRange
-from .reductions import Argmax, Reduction
+from .reductions import Argmax, Reduction, read_lane
 from .rematerialise import replay
 from .strides import Strides
 from .temporaries import Temporary
@@ -233,12 +233,30 @@ class Plan:
         values = iter(state)
         return [[next(values) for _ in reduction.identities] for reduction in self.reductions]
 
-    def across_warp(self, b: Builder, state: Sequence[Value]) -> list[Value]:
+    def combine(self, b: Builder, one: Sequence[Value], other: Sequence[Value]) -> list[Value]:
+        each = zip(self.reductions, self.share_out(one), self.share_out(other), strict=True)
+        return [value for reduction, *states in each for value in reduction.combine(b, *states)]
+
+    def settled(self, b: Builder, state: Sequence[Value]) -> list[Value]:
         pairs = zip(self.reductions, self.share_out(state), strict=True)
-        return [value for reduction, own in pairs for value in reduction.across_warp(b, own)]
+        return [value for reduction, own in pairs for value in reduction.settled(b, own)]
+
+    def across_warp(self, b: Builder, state: Sequence[Value]) -> list[Value]:
+        """Combines the accumulators of a whole warp, by a butterfly."""
+        lane = b.emit(ops.GridQuery("lane_id"))
+        for level in range(WARP.bit_length() - 1):
+            partner = b.apply("xor", lane, 1 << level)
+            state = self.combine(b, state, [read_lane(b, partner, value) for value in state])
+        return self.settled(b, state)
 
     def run(self, scope: Scope, body: Function, number: Value, state: Sequence[Value], *extra: Value) -> list[Value]:
-        """Builds one iteration from `body`, a reshaped copy of the iteration's function. Gives the new accumulators.
+        """Like `results_of`, but gives the new accumulators."""
+        return self.updated(scope.b, state, self.results_of(scope, body, number, state, *extra), number)
+
+    def results_of(
+        self, scope: Scope, body: Function, number: Value, state: Sequence[Value], *extra: Value
+    ) -> list[Value]:
+        """Builds one iteration from `body`, a reshaped copy of the iteration's function.
 
         If the body has a parameter to spare, it gets the number.
         """
@@ -247,8 +265,7 @@ class Plan:
             own for own, param in zip(self.iteration.function.params, body.params, strict=False) if param not in used
         ]
         args = [*self.arguments(scope, number, state, unused), *extra]
-        results, _, _ = splice(scope.b, body, [*args, scope.b.resize(number, I64)][: len(body.params)])
-        return self.updated(scope.b, state, results, number)
+        return splice(scope.b, body, [*args, scope.b.resize(number, I64)][: len(body.params)])[0]
 
     def updated(self, b: Builder, state: Sequence[Value], results: Sequence[Value], number: Value) -> list[Value]:
         pairs = zip(self.reductions, self.share_out(state), strict=True)

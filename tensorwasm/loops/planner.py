@@ -116,13 +116,14 @@ class Planner:
         return Outcome(plan) if isinstance(plan, Serial) else self.remove_edges(plan)
 
     def remove_edges(self, plan: Plan) -> Outcome:
-        fast_math, iteration, graph = self.c.options.fast_math, plan.iteration, self.graph_of(plan)
+        fast_math, graph = self.c.options.fast_math, self.graph_of(plan)
         reductions = find_reductions(plan, fast_math)
         if isinstance(reductions, Serial):
             return Outcome(reductions, graph)
         plan.use_reductions(reductions)
         edge = next(graph.through_memory(), None)
-        if edge and edge.kind is Kind.UPDATE and find_histograms(iteration, from_memory(iteration.function), fast_math):
+        has_update = edge and edge.kind is Kind.UPDATE
+        if has_update and find_histograms(plan.evolution, from_memory(plan.iteration.function), fast_math):
             plan.has_histograms = True
             plan.analyse()
             return self._on_the_grid(self.graph_of(plan))

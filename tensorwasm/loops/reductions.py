@@ -11,14 +11,14 @@ so their states also hold the number of the iteration that set them, which settl
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
 
+from ..analysis.slices import Scope
 from ..ir import ops
 from ..ir.builder import Builder, lanewise
 from ..ir.cfg import incoming_edges
 from ..ir.core import Function, Inst, Value, constant
-from ..ir.types import I32, I64, WARP, ElemType
+from ..ir.types import I32, I64, ElemType
 from ..ir.words import from_words, to_words, word_count
 from .evolution import Evolution, can_rebuild
 from .iteration import INSPECTED_EXIT, Carried, Held, Iteration
@@ -42,17 +42,24 @@ def build_reductions(evolution: Evolution, classified: Iterable[Cycle | Serial])
             cycles[cycle.carried[0]] = cycle
     reductions = [_reduction_of(iteration, cycle) for cycle in cycles.values()]
 
-    # One sweep finds what can be computed again after the loop, since outputs may share most of their operands.
+    known = [held for reduction in reductions for held in reduction.outputs]
+    reductions += [LastValue(iteration, held) for held in outputs_to_carry(evolution, known)]
+    _exit_at_nans(iteration, [c for c in cycles.values() if isinstance(c.monoid, Best) and c.monoid.fails_at_nans])
+    return reductions
+
+
+def outputs_to_carry(evolution: Evolution, known: Iterable[Held]) -> list[Held]:
+    """Those that cannot be computed again after the loop. One sweep finds them, since they may share operands."""
+    iteration = evolution.iteration
     computable = {carried.param for carried in evolution.steps}
     for inst in iteration.function.insts():
         if can_rebuild(inst) and all(arg in computable or evolution.is_invariant(arg) for arg in inst.args):
             computable.update(inst.results)
-    computable.update(iteration[held] for reduction in reductions for held in reduction.outputs)
-    for value, held in {iteration[held]: held for held in iteration.outputs()}.items():
-        if value not in computable and not evolution.is_invariant(value) and not evolution.affine(value):
-            reductions.append(LastValue(iteration, held))
-    _exit_at_nans(iteration, [c for c in cycles.values() if isinstance(c.monoid, Best) and c.monoid.fails_at_nans])
-    return reductions
+    computable.update(iteration[held] for held in known)
+    outputs = {iteration[held]: held for held in iteration.outputs() if iteration[held] not in computable}
+    return [
+        held for value, held in outputs.items() if not evolution.is_invariant(value) and not evolution.affine(value)
+    ]
 
 
 def _reduction_of(iteration: Iteration, cycle: Cycle) -> Reduction:
@@ -89,19 +96,24 @@ class Reduction(ABC):
         """The state after the iteration of that number has given these results."""
 
     @abstractmethod
-    def across_warp(self, b: Builder, state: Sequence[Value]) -> list[Value]:
-        """Combines the states of a warp. Every lane gets the same bits."""
+    def combine(self, b: Builder, one: Sequence[Value], other: Sequence[Value]) -> list[Value]:
+        """The states of two threads."""
+
+    def settled(self, b: Builder, state: Sequence[Value]) -> list[Value]:
+        """After all are combined, so that every lane has the same bits whichever way round they came."""
+        return list(state)
+
+    def addends(self, iteration: Iteration) -> Sequence[Value] | None:
+        """What an iteration gives to it, if the iteration can be re-rolled by those."""
+        return None
+
+    def add_up(self, scope: Scope, addends: Sequence[tuple[Value, Value]]) -> dict[Held, Value]:
+        """The results of a re-rolled iteration, from its own value for each addend of the first copy."""
+        return {}
 
     @abstractmethod
     def finals(self, b: Builder, starts: Sequence[Value], totals: Sequence[Value]) -> list[Value]:
         """The outputs, from the carried values before the loop and the combined state of all threads."""
-
-
-def _exchanges(b: Builder) -> Iterator[Callable[[Value], Value]]:
-    """For each round of a butterfly over the warp, a function that gives the partner's value."""
-    lane = b.emit(ops.GridQuery("lane_id"))
-
-    return (partial(read_lane, b, b.apply("xor", lane, 1 << level)) for level in range(WARP.bit_length() - 1))
 
 
 def read_lane(b: Builder, source: Value, value: Value) -> Value:
@@ -117,13 +129,8 @@ class Elementwise(Reduction):
         self.operators = operators
         self.identities = [operator.identity for operator in operators]
 
-    def across_warp(self, b: Builder, state: Sequence[Value]) -> list[Value]:
-        totals = []
-        for operator, total in zip(self.operators, state, strict=True):
-            for exchange in _exchanges(b):
-                total = b.emit(operator.op, total, exchange(total))
-            totals.append(total)
-        return totals
+    def combine(self, b: Builder, one: Sequence[Value], other: Sequence[Value]) -> list[Value]:
+        return [b.emit(operator.op, *pair) for operator, *pair in zip(self.operators, one, other, strict=True)]
 
 
 class OperatorReduction(Elementwise):
@@ -137,6 +144,12 @@ class OperatorReduction(Elementwise):
         """See `Cycle.addends`. They are found afresh, since passes replace values."""
         (cycle,) = classify(iteration, [self.carried], fast_math=True)
         return cycle.addends if isinstance(cycle, Cycle) else None
+
+    def add_up(self, scope: Scope, addends: Sequence[tuple[Value, Value]]) -> dict[Held, Value]:
+        total = scope(self.carried[0].param)
+        for _, value in addends:
+            total = scope.b.emit(self.op, total, value)
+        return {self.outputs[0]: total}
 
     def arguments(self, state: Sequence[Value]) -> Sequence[Value]:
         return state
@@ -190,11 +203,11 @@ class Argmax(Reduction):
         rank = b.select(b.apply("ne", results[self._written], 0), b.add(b.resize(number, I32), 1), state[0])
         return [rank, *(results[held] for held in self.outputs)]
 
-    def across_warp(self, b: Builder, state: Sequence[Value]) -> list[Value]:
-        for exchange in _exchanges(b):
-            other = [*map(exchange, state)]
-            loses = self.beats(b, other, state)
-            state = [b.select(loses, *pair) for pair in zip(other, state, strict=True)]
+    def combine(self, b: Builder, one: Sequence[Value], other: Sequence[Value]) -> list[Value]:
+        loses = self.beats(b, other, one)
+        return [b.select(loses, *pair) for pair in zip(other, one, strict=True)]
+
+    def settled(self, b: Builder, state: Sequence[Value]) -> list[Value]:
         has_candidate = self.has_candidate(b, state)
         return [b.select(has_candidate, *pair) for pair in zip(state, self.identities, strict=True)]
 

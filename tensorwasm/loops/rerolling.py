@@ -33,7 +33,6 @@ from ..ir.core import Function, Inst, Value, constant
 from ..ir.types import I64, INTEGER_OF_BYTES
 from ..support.records import Record
 from .plan import Plan
-from .reductions import OperatorReduction
 
 _FACTORS = (8, 4, 2)
 _MAX_OFFSET = 1 << 20  # well within what an instruction holds
@@ -46,21 +45,19 @@ class Rerolled(Record):
 
     factor: int
     insts: list[Inst]
-    addends: list[list[Value]]  # for each reduction
+    addends: list[list[list[Value]]]  # for each reduction, those of each copy
     affine: dict[Value, Polynomial]  # the integers that move by a step, and are computed afresh
 
 
 def reroll(plan: Plan, may_be_whole: bool = False) -> Rerolled | None:
     """With `may_be_whole`, an iteration that is not unrolled counts as one copy, so that it can be coarsened."""
     function = plan.iteration.function
-    is_plain = plan.groups is not None and plan.is_exact and len(function.blocks) == 1
-    if not is_plain or function.has(ops.MemoryOp):
+    if len(function.blocks) > 1 or function.has(ops.MemoryOp) or not _has_independent_copies(plan):
         return None
     # The stores come first, and then each reduction.
     roots: list[list[_Root]] = [[access.inst for access in plan.accesses if access.writes]]
     for reduction in plan.reductions:
-        addends = reduction.addends(plan.iteration) if isinstance(reduction, OperatorReduction) else None
-        if addends is None:
+        if (addends := reduction.addends(plan.iteration)) is None:
             return None
         roots.append([*addends])
     if not any(roots):
@@ -69,6 +66,15 @@ def reroll(plan: Plan, may_be_whole: bool = False) -> Rerolled | None:
         if all(len(own) % factor == 0 for own in roots) and (found := _Matcher(plan, factor).match(roots)):
             return found
     return None
+
+
+def _has_independent_copies(plan: Plan) -> bool:
+    """With no stores, or only the updates of one histogram, they are so whatever the addresses are."""
+    if plan.groups is not None and plan.is_exact:
+        return True
+    kinds = {access.histogram for access in plan.accesses if access.writes}
+    is_reshaped = plan.levels or plan.iteration.frame or plan.is_distributed or plan.is_split or plan.replayed
+    return not is_reshaped and len(kinds) <= 1 and all(kinds)
 
 
 class _Matcher:
@@ -85,7 +91,8 @@ class _Matcher:
         by_copy = self._split(roots) if self.factor > 1 else [roots]
         if not by_copy or (insts := self._slice(by_copy[0])) is None:
             return None
-        addends = [[addend for addend in own if isinstance(addend, Value)] for own in by_copy[0][1:]]
+        by_reduction = list(zip(*by_copy, strict=True))[1:]
+        addends = [[[root for root in own if isinstance(root, Value)] for own in copies] for copies in by_reduction]
         return Rerolled(self.factor, insts, addends, self._affine)
 
     def _split(self, roots: list[list[_Root]]) -> list[list[list[_Root]]] | None:
@@ -228,12 +235,11 @@ class _BodyBuilder:
                     results = b.emit_all(op, *(self._value(arg, slot, values) for arg in inst.args))
                 values.update(zip(inst.results, results, strict=True))
         results = [constant(type, 0) for type in b.function.results]
-        for reduction, addends in zip(self.plan.reductions, self.rerolled.addends, strict=True):
-            assert isinstance(reduction, OperatorReduction) and coarsening == 1
-            accumulator = self.scope(reduction.carried[0].param)
-            for addend in addends:
-                accumulator = b.emit(reduction.op, accumulator, self._value(addend, 0, slots[0]))
-            results[reduction.outputs[0]] = accumulator
+        for reduction, (addends, *_) in zip(self.plan.reductions, self.rerolled.addends, strict=True):
+            assert coarsening == 1
+            own = [(addend, self._value(addend, 0, slots[0])) for addend in addends]
+            for held, value in reduction.add_up(self.scope, own).items():
+                results[held] = value
         b.return_(*results)
         return b.finish()
 

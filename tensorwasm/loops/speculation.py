@@ -7,6 +7,8 @@ each merge and is tested wherever the result is used. What remains of the carrie
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from ..analysis.flows import closure, forward_flows
 from ..ir import ops
 from ..ir.builder import Builder
@@ -15,7 +17,7 @@ from ..ir.core import Function, Inst, TensorWasmOp, Value, constant
 from ..ir.types import I32, PRED
 from .evolution import Evolution
 from .footprints import accesses_of
-from .iteration import MISPREDICTED, SIDE_EXIT, Carried, Iteration
+from .iteration import MISPREDICTED, SIDE_EXIT, Carried, Held, Iteration
 from .reductions import shadow_merges
 
 _SLOWER = 4  # times the instructions of the fast path
@@ -55,6 +57,40 @@ def slow_paths_of_appends(evolution: Evolution) -> set[Inst]:
             case [short, long] if len(long) > _SLOWER * len(short) and any(a.writes for a in accesses_of(short)):
                 slow.update(long if any(inst.op == ops.TrapIf(SIDE_EXIT) for inst in long) else ())
     return slow
+
+
+def defer_nan_exits(evolution: Evolution, exits: Sequence[Inst]) -> Held | None:
+    """Lets a loop that stores nothing run past its exits at a NaN, which LLVM gives to a vectorised `fmaxf`.
+
+    Gives an output that is not 0 if one should have been taken. The run must then be thrown away, which is why this is
+    only for exits that are rare. The caller must test the bounds of the loads, all of which move by a fixed step.
+    """
+    iteration, always = evolution.iteration, evolution.iteration.always_run()
+    for access in accesses_of(iteration.function.insts()):
+        step = address.step.as_number if (address := evolution.affine(access.address)) else None
+        if access.writes or step is None or step % access.alignment or access.inst not in always:
+            return None
+    if not always.issuperset(exits) or not all(_tests_for_nan(inst.args[0]) for inst in exits):
+        return None
+    flags = [iteration.new_param(zero := constant(I32, 0))]
+
+    def note(b: Builder, inst: Inst) -> list[Value] | None:
+        if inst in exits:
+            flags.append(b.apply("or", flags[-1], b.select(inst.args[0], constant(I32, 1), 0)))
+            return []
+        if iteration.is_end(inst):
+            iteration.carried.append(Carried(flags[0], iteration.hold(zero), iteration.hold(flags[-1])))
+        return None
+
+    iteration.rewrite((ops.TrapIf, ops.Return), note)
+    return iteration.carried[-1].next
+
+
+def _tests_for_nan(condition: Value) -> bool:
+    match condition.args[0] if isinstance(condition.op, ops.AnyTrue) else condition:
+        case Value(ops.Compare(kind="ne"), [left, right]):
+            return left is right
+    return False
 
 
 def _speculate(iteration: Iteration, carried: Carried) -> bool:

@@ -1,7 +1,7 @@
 """The parameters of a parallel loop's kernels, and which iterations each of their threads takes.
 
 The iterations are numbered from 0, after collapsing and re-rolling, and the grid has one dimension. A launch says
-whether a thread or a warp takes each iteration, so one kernel can serve for both.
+whether a thread, a warp or another team takes each iteration, so one kernel can serve for all.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from ..ir.core import Function, Module, Traits, Value, constant
 from ..ir.types import I32, I64, PRED, WARP
 from ..ir.words import from_words, to_words
 from .plan import Plan
+from .teams import Room, Team, log2
 
 
 def new_kernel(module: Module, plan: Plan, name: str, threads: int = abi.GRID_THREADS) -> Function:
@@ -37,7 +38,10 @@ def input_scope(b: Builder, plan: Plan) -> Scope:
 
 
 class Threads:
-    """A thread, or its warp, takes the iteration `first`, and in a grid that is too small every `step`th after it."""
+    """A thread, or its warp, takes the iteration `first`, and in a grid that is too small every `step`th after it.
+
+    Unless it is coarsened, a block may have any number of whole warps.
+    """
 
     def __init__(
         self, b: Builder, plan: Plan, uses_warps: bool, coarsening: int = 1, start: Value | None = None
@@ -45,29 +49,45 @@ class Threads:
         b.offset = plan.iteration.offset
         self.count, lanes, *_ = b.function.params
         self.scope = input_scope(b, plan)
-        self.is_warp = b.apply("ge_u", lanes, WARP) if uses_warps else constant(PRED, 0)
         self.is_apart = b.apply("ge_u", lanes, abi.APART)
         self.lanes = b.resize(lanes, I64)
-        queries = ("block_id.x", "thread_id.x", "grid_dim.x", "lane_id")
-        block, thread, blocks, lane = (b.emit(ops.GridQuery(query)) for query in queries)
-        self.lane = b.select(self.is_warp, b.resize(lane, I64), 0)
-        shift = b.select(self.is_warp, constant(I32, WARP.bit_length() - 1), 0)
-        in_block, per_block = (
-            b.apply("shr_u", n, shift) for n in (thread, constant(I32, abi.GRID_THREADS * coarsening))
+        queries = ("block_id.x", "thread_id.x", "grid_dim.x", "block_dim.x")
+        self._block, thread, blocks, self._size = (b.emit(ops.GridQuery(query)) for query in queries)
+        lane, in_block, shift = self._place(
+            b, thread, b.apply("ge_u", lanes, WARP) if uses_warps else constant(PRED, 0)
         )
-        self._first = b.add(b.mul(block, per_block), in_block)  # a count fits 32 bits, even rounded up to whole blocks
-        self._first = b.add(self._first, start or 0)
+        self.lane = b.resize(lane, I64)
+        per_block = b.apply(
+            "shr_u", constant(I32, abi.GRID_THREADS * coarsening) if coarsening > 1 else self._size, shift
+        )
+        # A count fits 32 bits, even rounded up to whole blocks.
+        self._first = b.add(b.mul(self._block, per_block), in_block, start or 0)
         self.first = b.resize(self._first, I64)
         self.step = b.mul(b.resize(blocks, I64), b.resize(per_block, I64))
 
-    def has_work(self, later: int = 0) -> Value:
-        """Whether the count takes in `first`, or a later number of the same block."""
+    def _place(self, b: Builder, thread: Value, is_warp: Value) -> tuple[Value, Value, Value]:
+        """Its lane, the number of its iteration within the block, and the logarithm of the lanes for each."""
+        shift = b.select(is_warp, constant(I32, WARP.bit_length() - 1), 0)
+        return b.select(is_warp, b.emit(ops.GridQuery("lane_id")), 0), b.apply("shr_u", thread, shift), shift
+
+    def has_work(self) -> Value:
+        """Whether the count takes in `first`."""
         b = self.scope.b
-        return b.apply("lt_u", b.add(self._first, later), b.resize(self.count, I32))
+        return b.apply("lt_u", self._first, b.resize(self.count, I32))
 
     def leave_if_block_is_spare(self) -> None:
-        """For threads that work alone in a launch that was sized for warps. There, `first` might wrap."""
+        """For threads that work alone in a launch that was sized for teams. There, `first` might wrap."""
         b = self.scope.b
-        block = b.resize(b.emit(ops.GridQuery("block_id.x")), I64)
-        with b.when(b.apply("ge_u", b.mul(block, abi.GRID_THREADS), self.count)):
+        with b.when(b.apply("ge_u", b.mul(b.resize(self._block, I64), b.resize(self._size, I64)), self.count)):
             b.return_()
+
+
+class TeamThreads(Threads):
+    """A team of the launch's shape takes each iteration. Their shared memory starts at `area`."""
+
+    def __init__(self, b: Builder, plan: Plan, room: Room, area: int, start: Value | None) -> None:
+        self.team, self._number = Team.of_shape(b, room, area)
+        super().__init__(b, plan, uses_warps=True, start=start)
+
+    def _place(self, b: Builder, thread: Value, is_warp: Value) -> tuple[Value, Value, Value]:
+        return self.team.lane, self._number, log2(b, self.team.size)

@@ -1,8 +1,9 @@
-"""Maps one iteration of a nest to a whole warp, whose lanes share the loops inside it.
+"""Maps one iteration of a nest to a team of threads, such as a warp, whose lanes share the loops inside it.
 
 Take `for (i...) { for (j...) sum += a[i][j] * x[j]; y[i] = sum; }`. With a thread for each `i`, neighbouring threads
-would read a row apart. With a warp for each, lane `l` takes `j = l, l + 32, ...`, and shuffles combine the sums. Each
-such inner loop gets a guard like that of a launch, which falls back to the serial loop if its test fails.
+would read a row apart. With a warp for each, lane `l` takes `j = l, l + 32, ...`, and shuffles combine the sums. If the
+sum must keep its order, the lanes share only its terms (`chains.py`). Each such inner loop gets a guard like that of a
+launch, which falls back to the serial loop if its test fails. `teams.py` has the shapes that a team may have.
 
 Everywhere else the lanes all compute the same values, so nothing has to be passed between them. They meet before each
 store, which they all make, so that none overwrites what another has yet to load. That works for any shape of nest: a
@@ -11,7 +12,9 @@ vector loop beside its remainder, several phases in a row, or a serial loop in b
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
+from functools import partial, reduce
 from typing import NamedTuple
 
 from ..analysis.loops import Loop
@@ -21,22 +24,28 @@ from ..ir import ops
 from ..ir.builder import Builder, rewrite
 from ..ir.core import Function, Inst, Module, Value, constant
 from ..ir.types import I32, PRED, WARP
+from ..ir.words import word_count
 from ..support.records import Record
 from .candidates import Candidates
+from .chains import Chain, ChainedLoop, find_chain
 from .coalescing import find_coalescing
 from .dependence import find_reductions
 from .footprints import Access, AccessGroup, build_tests, find_groups, promoted_groups
 from .guards import GiveUpIf, Job, add_guards
-from .iteration import Iteration
+from .iteration import Held, Iteration
 from .normalise import normalise
 from .plan import Plan
 from .reasons import TOO_SHORT, Serial
 from .reductions import Argmax
 from .rerolling import build_rerolled, reroll
+from .speculation import defer_nan_exits
+from .teams import WORD, Room, Team
+from .tiles import find_tiles
 
 _FEWEST_TRIPS = 2  # to be worth a test
 _SHORT = 8  # iterations; a loop that never has as many is left to every lane
 _ARGMAX_TRIPS = 128  # to outweigh the shuffles that find the best element
+_LONGEST_STEP = 128  # bytes, of an unrolled loop along a row
 _MOST_TRIPS = 1 << 24  # so that the bytes of all of them, re-rolled, can be counted in 32 bits
 
 
@@ -46,24 +55,28 @@ class WarpMapping(Record):
     unknown_loads: frozenset[int | None]  # no guard covers them, so they must not
     distant_loads: frozenset[int | None]  # if they do not, the guards need not test them
     coalesces: bool
+    has_tiles: bool  # for misaligned data
     worthwhile_trips: int  # of an inner loop, where the GPU would be full without warps
+    room: Room
+    chain_ops: int  # see `Workload`, as for the next
+    unroll_factor: int
 
 
 class _Flags(NamedTuple):
-    is_warp: Value  # if not, each lane has its own iteration
     is_apart: Value  # the distant loads need no test
     is_coalesced: Value
+    is_tiled: Value
 
 
 def share_inner_loops(module: Module, body: Function, fast_math: bool) -> WarpMapping | None:
-    """Does so only if that leaves the lanes no long loop to repeat. The body then has `_Flags` as more parameters."""
+    """Does so only if that leaves the lanes no long loop to repeat. The body then takes a `Team` and `_Flags` too."""
     candidates = Candidates(module, body)
-    flags = _Flags(Value(PRED), Value(PRED), Value(PRED))
+    team, flags = Team.of_parameters(), _Flags(Value(PRED), Value(PRED), Value(PRED))
     loops: dict[Loop, _SharedLoop] = {}
     pending = [loop for loop in candidates.loops if not loop.parent]
     while pending:
         loop = pending.pop()
-        found = _share(candidates.iteration(loop), fast_math, flags)
+        found = _share(candidates.iteration(loop), fast_math, team, flags)
         if isinstance(found, _SharedLoop):
             loops[loop] = found
         elif loop.children or found is TOO_SHORT:
@@ -72,31 +85,35 @@ def share_inner_loops(module: Module, body: Function, fast_math: bool) -> WarpMa
             return None
     if not loops:
         return None
-    body.params.extend(flags)
+    body.params.extend([*team, *flags])
     add_guards(module, body, [Job(loop, own.plan, own.share, _MOST_TRIPS) for loop, own in loops.items()])
     shared = {inst for own in loops.values() for inst in own.insts}
     writers = ops.StoreUnified, ops.MemoryOp, ops.Atomic
-    rewrite(module, body, writers, lambda b, inst: None if inst in shared else _repeat(b, inst, flags.is_warp))
+    rewrite(module, body, writers, lambda b, inst: None if inst in shared else _repeat(b, inst, team))
     return WarpMapping(
         frozenset(access.inst.offset for own in loops.values() for access in own.unknown),
         frozenset(access.inst.offset for own in loops.values() for access in own.distant),
         any(own.coalescing for own in loops.values()),
+        any(own.tiles and not own.tiles.are_always_wanted for own in loops.values()),
         _ARGMAX_TRIPS if any(isinstance(r, Argmax) for own in loops.values() for r in own.plan.reductions) else _SHORT,
+        reduce(operator.or_, (own.room for own in loops.values())),
+        sum(own.chained.chain.ordered.size() for own in loops.values() if own.chained) // len(loops),
+        max(own.unroll_factor for own in loops.values()),
     )
 
 
-def _meet(b: Builder, is_warp: Value) -> None:
-    with b.when(is_warp):
-        b.do(ops.WarpSync())
-
-
-def _share(iteration: Iteration, fast_math: bool, flags: _Flags) -> _SharedLoop | Serial:
+def _share(iteration: Iteration, fast_math: bool, team: Team, flags: _Flags) -> _SharedLoop | Serial:
     """Only if a guard can test its stores."""
     plan = normalise(iteration, _SHORT, is_launched=False)
     if isinstance(plan, Serial):
         return plan
+    has_failed = defer_nan_exits(plan.evolution, plan.trips.unsettled) if plan.trips.unsettled else None
+    if has_failed is not None:
+        plan.analyse()
     if isinstance(reductions := find_reductions(plan, fast_math), Serial):
-        return reductions
+        if _goes_down_a_column(plan) or not (chain := find_chain(plan)):
+            return reductions
+        reductions = [chain]
     plan.use_reductions(reductions)
     if plan.trips.unsettled:
         return Serial("its data may end it early")
@@ -106,7 +123,13 @@ def _share(iteration: Iteration, fast_math: bool, flags: _Flags) -> _SharedLoop 
     groups = _groups(plan, known)
     if groups is None or any(g.writes and not g.is_promoted and not g.address.step.terms for g in groups):
         return Serial("its stores do not move by a fixed step")
-    return _SharedLoop(plan, flags, known, groups)
+    return _SharedLoop(plan, team, flags, known, groups, has_failed)
+
+
+def _goes_down_a_column(plan: Plan) -> bool:
+    """Then it is neighbouring rows that read neighbouring bytes, and each does best with a thread of its own."""
+    steps = (address.step.as_number for a in plan.accesses if (address := plan.evolution.affine(a.address)))
+    return any(step is None or abs(step) > _LONGEST_STEP for step in steps)
 
 
 def _groups(plan: Plan, accesses: list[Access]) -> list[AccessGroup] | None:
@@ -115,10 +138,19 @@ def _groups(plan: Plan, accesses: list[Access]) -> list[AccessGroup] | None:
 
 
 class _SharedLoop:
-    """`groups` are those of the `known` accesses, which have a closed form."""
+    """`groups` are those of the `known` accesses, which have a closed form. See `defer_nan_exits` for `has_failed`."""
 
-    def __init__(self, plan: Plan, flags: _Flags, known: list[Access], groups: list[AccessGroup]) -> None:
-        self.plan, self._flags, self._groups, evolution = plan, flags, groups, plan.evolution
+    def __init__(
+        self,
+        plan: Plan,
+        team: Team,
+        flags: _Flags,
+        known: list[Access],
+        groups: list[AccessGroup],
+        has_failed: Held | None,
+    ) -> None:
+        self._has_failed = has_failed
+        self.plan, self._team, self._flags, self._groups, evolution = plan, team, flags, groups, plan.evolution
         self.unknown = [access for access in plan.accesses if access not in known and not access.writes]
         written = [group.address for group in self._groups if group.writes]
         distant = [a for a in known if not a.writes and not _is_near(evolution.affine(a.address), written)]
@@ -127,44 +159,75 @@ class _SharedLoop:
         self._near = [] if _are_plainly_independent(near) else near
         self.distant = distant if written else []
 
+        chain = next((reduction for reduction in plan.reductions if isinstance(reduction, Chain)), None)
         rerolled = reroll(plan)
-        self._unroll_factor = rerolled.factor if rerolled else 1
-        self._body = build_rerolled(plan, rerolled) if rerolled else plan.without_side_exits("shared")
-        self.coalescing = find_coalescing(plan, self._body, self._unroll_factor)
+        self.unroll_factor = rerolled.factor if rerolled else 1
+        if rerolled:
+            self._body = build_rerolled(plan, rerolled)
+        else:
+            self._body = chain.without_recurrence() if chain else plan.without_side_exits("shared")
+        self.chained = chain and ChainedLoop(
+            plan, chain, self._body, rerolled.addends[0] if rerolled else [[*chain.terms]]
+        )
+        own = {access.inst: op for access in plan.accesses if isinstance(op := access.inst.op, ops.MemoryAccess)}
+        self.tiles = None if rerolled or chain else find_tiles(plan, own)
+        self.coalescing = find_coalescing(plan, self._body, self.unroll_factor)
         self.insts: list[Inst] = []  # those that `share` has built for the lanes to share
 
+    @property
+    def room(self) -> Room:
+        room = Room(WORD * sum(word_count(identity.type) for identity in self.plan.identities))
+        if user := self.chained or self.tiles:
+            room |= user.room
+        return room | Room(fewest_lanes=WARP) if self.coalescing else room
+
     def share(self, scope: Scope, count: Value, give_up_if: GiveUpIf) -> tuple[Value, Sequence[Value]]:
-        b, flags = scope.b, self._flags
+        b, plan, team = scope.b, self.plan, self._team
         trips = b.resize(count, I32)
-        is_empty = b.apply("eq", trips, 0) if self.plan.trips.exits else constant(PRED, 0)
-        give_up_if(b.any(b.negate(flags.is_warp), is_empty))
+        is_empty = b.apply("eq", trips, 0) if plan.trips.exits else constant(PRED, 0)
+        give_up_if(b.any(b.negate(team.is_several(b)), is_empty))
 
         def test(groups: list[AccessGroup]) -> list[Value]:
             give_up_if(b.apply("lt_u", trips, _FEWEST_TRIPS))
-            tests = build_tests(self.plan.evolution, scope.extended(), groups, count)
+            tests = build_tests(plan.evolution, scope.extended(), groups, count)
             give_up_if(b.negate(b.all(tests.in_bounds, tests.independent)))
             return []
 
-        b.either(flags.is_apart, lambda: test(self._near) if self._near else [], lambda: test(self._groups))
-        b.do(ops.WarpSync())
+        if self._has_failed is not None:
+            test(self._groups)
+        elif any(group.writes for group in self._groups):  # the launch's own test has seen to the bounds
+            b.either(self._flags.is_apart, lambda: test(self._near) if self._near else [], lambda: test(self._groups))
+        team.meet(b)
         first_new = len(b.function.blocks)
-        state = self._run(scope, b.mul(trips, self._unroll_factor))
+        state = self._run(scope, b.mul(trips, self.unroll_factor))
         self.insts += (inst for block in b.function.blocks[first_new:] for inst in block.insts)
-        b.do(ops.WarpSync())
-        return count, self.plan.across_warp(b, state)
+        team.meet(b)
+        if state:
+            state = plan.settled(b, team.combined(b, state, plan.combine))
+        if self._has_failed is not None:
+            give_up_if(b.apply("ne", plan.outputs(scope, count, state, [self._has_failed])[self._has_failed], 0))
+        return count, state
 
     def _run(self, scope: Scope, count: Value) -> list[Value]:
-        b, lane = scope.b, scope.b.emit(ops.GridQuery("lane_id"))
+        b, plan, team, tiles = scope.b, self.plan, self._team, self.tiles
+        if self.chained:
+            return self.chained.run(scope.extended(), team, count)
 
         def plain() -> list[Value]:
-            return self.plan.run_each(scope.extended(), self._body, (lane, count, constant(I32, WARP)))
+            return plan.run_each(scope.extended(), self._body, (team.lane, count, team.size))
 
         def coalesced() -> list[Value]:
             assert self.coalescing
-            self.coalescing.run(scope, lane, count)
+            self.coalescing.run(scope, team.lane, count, team.size)
             return []
 
-        return b.either(self._flags.is_coalesced, coalesced, plain) if self.coalescing else plain()
+        def untiled() -> list[Value]:
+            return b.either(self._flags.is_coalesced, coalesced, plain) if self.coalescing else plain()
+
+        if not tiles:
+            return untiled()
+        tiled = partial(tiles.run, scope.extended(), team, (constant(I32, 0), count, team.size))
+        return tiled() if tiles.are_always_wanted else b.either(self._flags.is_tiled, tiled, untiled)
 
 
 def _is_near(address: Polynomial | None, others: list[Polynomial]) -> bool:
@@ -180,14 +243,18 @@ def _are_plainly_independent(groups: list[AccessGroup]) -> bool:
     return is_one_place and width <= abs(first.address.step.as_number or 0) <= (1 << 32) // _MOST_TRIPS
 
 
-def _repeat(b: Builder, inst: Inst, is_warp: Value) -> list[Value] | None:
+def _repeat(b: Builder, inst: Inst, team: Team) -> list[Value] | None:
+    def meet() -> None:
+        with b.when(team.is_several(b)):
+            team.meet(b)
+
     if isinstance(inst.op, ops.MemoryOp) and inst.op.kind == "size":
         return None
-    _meet(b, is_warp)
+    meet()
     if isinstance(inst.op, ops.StoreUnified):
         return None
     # An update, or a copy that overlaps itself, cannot be made twice.
-    with b.when(b.any(b.negate(is_warp), b.apply("eq", b.emit(ops.GridQuery("lane_id")), 0))):
+    with b.when(b.apply("eq", team.lane, 0)):
         b.do(inst.op, *inst.args)
-    _meet(b, is_warp)
+    meet()
     return [constant(result.type, 0) for result in inst.results]  # nothing reads a histogram's old count

@@ -22,6 +22,7 @@ from .state import Compilation
 
 # Iterations of serial loops since the last launch. After the first number, the next checkpoint ends the call.
 _ENOUGH_STEPS, _MOST_STEPS = 1 << 9, 1 << 12
+_WRITERS = ops.StoreUnified, ops.Atomic, ops.RawAtomic, ops.RawStore, ops.MemoryOp
 _PAGE_BITS = abi.STORED_PAGE_BYTES.bit_length() - 1
 
 
@@ -35,7 +36,7 @@ def prepare_for_offloading(c: Compilation) -> None:
         _limit_serial_work(c, function, checkpoint.steps)
     for function in c.functions():
         rewrite(c.module, function, ops.Checkpoint, _lower_checkpoint)
-        rewrite(c.module, function, (ops.StoreUnified, ops.Atomic, ops.RawAtomic, ops.MemoryOp), _mark_pages)
+        rewrite(c.module, function, _WRITERS, _mark_pages)
 
 
 def _limit_serial_work(c: Compilation, function: Function, steps: int) -> None:
@@ -73,7 +74,7 @@ def _lower_checkpoint(b: Builder, inst: Inst) -> list[Value]:
 def _mark_pages(b: Builder, inst: Inst) -> list[Value] | None:
     """The mark comes after the store, when the address is known to be in bounds."""
     op, address = inst.op, inst.args[0] if inst.args else None
-    if isinstance(op, ops.RawAtomic):  # of a histogram, or else outside linear memory
+    if isinstance(op, ops.RawAtomic | ops.RawStore):  # of a histogram or a tile, or else outside linear memory
         pointer, offset = split_constant(inst.args[0])
         address = pointer.args[0] if isinstance(pointer.op, ops.RegionPointer) else None
     elif isinstance(op, ops.MemoryOp):

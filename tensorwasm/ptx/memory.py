@@ -95,6 +95,8 @@ def _access(code: Code, op: ops.MemoryAccess, inst: Inst) -> None:
 
     _point(code, pointer := code.scratch("b64"), region, within, bits)
     verb = ("ld" if isinstance(op, ops.LoadUnified) else "st") + state_space(region.space)
+    if isinstance(op, ops.LoadUnified) and op.read_only and region.space == "global":
+        verb += ".nc"
     if op.proven == 1 and op.size > 1:
         code.op("add.s64", pointer, pointer, displacement)
         if isinstance(op, ops.LoadUnified):

@@ -19,6 +19,8 @@ _TEMPLATES: dict[type[TensorWasmOp], str] = {
     ops.Fence: "fence.sc.gpu",
     ops.Clock: "mov.u64 d, %globaltimer",
     ops.WarpSync: "bar.warp.sync 0xffffffff",
+    ops.LanesSync: "bar.warp.sync a",
+    ops.FunnelShift: "shf.r.wrap.b32 d, a, b, c",
     ops.WarpVote: "vote.sync.ballot.b32 d, a, b",
 }
 _SHUFFLES = {"idx": ("idx", 31), "xor": ("bfly", 31), "down": ("down", 31), "up": ("up", 0)}  # and the last lane

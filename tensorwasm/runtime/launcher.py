@@ -75,10 +75,15 @@ class Launcher:
         self.finish()
 
     def queue_threads(
-        self, entry: Entry, threads: int, args: Sequence[int], ambients: Mapping[str, int] | None = None
+        self,
+        entry: Entry,
+        threads: int,
+        args: Sequence[int],
+        ambients: Mapping[str, int] | None = None,
+        block: int = abi.GRID_THREADS,
     ) -> None:
         """Like `launch_threads`, but a trap comes from `finish`, or from the next launch, which must look for one."""
-        self._queue(entry, (-(-threads // abi.GRID_THREADS), 1, 1), _ROW, args, ambients)
+        self._queue(entry, (-(-threads // block), 1, 1), (block, 1, 1), args, ambients)
         if self._deadline is not None:  # the next launch must be told what time is left
             self.finish()
 

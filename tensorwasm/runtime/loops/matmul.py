@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ... import abi
-from ...abi.loop_launch import NestMatmul
+from ...abi.loop_launch import ALONE, WHOLE_WARP, NestMatmul
 from ...abi.manifest import Manifest, Request
 from ...errors import OutOfMemory
 from ..context import Context
@@ -71,7 +71,8 @@ class MatmulRunner:
         def launch(part: tuple[int, int] | None) -> None:
             if part:
                 entry, lanes = request.entries[part[0]], part[1]
-                self._launcher.launch_threads(entry, count * lanes, [count, lanes, *inputs], {abi.PRODUCT: c.pointer})
+                ambients = {abi.PRODUCT: c.pointer, abi.SHAPE: (ALONE if lanes == 1 else WHOLE_WARP).bits}
+                self._launcher.launch_threads(entry, count * lanes, [count, lanes, *inputs], ambients)
 
         def copy(name: str, source: _Matrix, target: _Matrix, diagonal: int) -> None:
             values = (*source.place, *target.place, source.columns, diagonal)

@@ -7,25 +7,26 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from ... import abi
-from ...abi.loop_launch import LoopLaunch, NestMatmul
+from ...abi.costs import WARP, Gpu
+from ...abi.loop_launch import ALONE, LoopLaunch, NestMatmul, Shape
 from ...abi.manifest import Entry, Manifest, Request
 from ...errors import OutOfMemory, Trap, printable, warn
 from ..context import Context
 from ..device import Device
 from ..launcher import Launcher
 from ..matmul.multiplier import Multiplier
+from .choice import Chooser, Nest
 from .findings import Findings
-from .inspectors import FEW_ITERATIONS, MOST_STRIDING_THREADS, InspectorRunner
+from .inspectors import MOST_STRIDING_THREADS, InspectorRunner
 from .matmul import SMALLEST_SIDE, MatmulRunner, is_regular
 from .stages import StageRunner
-from .verdicts import LAUNCH_TRIPS, Counts, LoopTest, Verdict, makes_up_for_it
-from .wavefronts import WavefrontRunner
+from .verdicts import Counts, LoopTest, Verdict, makes_up_for_it
+from .wavefronts import SKEWS, WavefrontRunner
 from .workspace import Workspace
 
 LEAST_TRIANGLE = 1 << 21  # iterations of a triangular product that pay for its check and its copies
 
-_WARP = 32
-_STEP_TRIPS = 5  # a step of a wavefront, with its meeting and its stamps, costs about so many plain iterations
+_UPDATES_PER_BYTE = 2  # that a block should make to its bins, to pay for clearing them and adding them up
 _EXPLANATIONS = {
     abi.CARRIED: "ran in order, because an iteration needs a value from the one before",
     abi.OUT_OF_BOUNDS: "ran in order, because it may leave memory",
@@ -51,6 +52,8 @@ class LoopRunner:
         self._inspectors = InspectorRunner(context, launcher, self._workspace)
         self._wavefronts = WavefrontRunner(context, launcher, self._workspace)
         self.on_fallback: Callable[[int | None, str], None] | None = None  # in place of a warning
+        self._gpu = Gpu.of(manifest.arch)
+        self._choosers: dict[int, Chooser] = {}  # by the identity of a launch, which the manifest keeps alive
         self._told: set[tuple[int | None, int]] = set()
 
     def start_call(self) -> None:
@@ -81,13 +84,17 @@ class LoopRunner:
         version, rows, *widths = args[: 1 + abi.GRID_LEVELS]
         inputs, launch = args[1 + abi.GRID_LEVELS :], request.loop_launch
         assert launch
+        if id(launch) not in self._choosers:
+            self._choosers[id(launch)] = Chooser(self._gpu, launch)
         if launch.totals:
             self._context.record.write(abi.TOTALS, launch.totals)
         if version != abi.INSPECT_FIRST:
-            self._queue(request.entries[version], launch, range(rows * math.prod(widths)), 1, inputs)
+            self._queue(request.entries[version], launch, range(rows * math.prod(widths)), inputs)
             return rows
         if launch.matmul and self._multiply_untested(request, launch.matmul, (rows, *widths), inputs):
             return rows
+        if launch.stages and not self._stages_pay(launch, (rows, *widths), inputs):
+            return 0
         stages = StageRunner(self._launcher, self._workspace, request, inputs)
         try:
             tell = partial(self.tell, request.offset)
@@ -101,9 +108,13 @@ class LoopRunner:
             return 0
         return self._run_tested(request, launch, verdict, widths, inputs)
 
+    def _stages_pay(self, launch: LoopLaunch, counts: Counts, inputs: Sequence[int]) -> bool:
+        findings = self._inspectors.evaluate(launch.closed_form, counts, inputs) if launch.closed_form else None
+        return not findings or self._choosers[id(launch)].stages_pay(Nest.of(math.prod(counts), findings))
+
     def _run_wavefront(self, request: Request, launch: LoopLaunch, verdict: Verdict, inputs: Sequence[int]) -> int:
         rows, findings = verdict.runs[-1].stop, verdict.findings
-        if not self._wavefronts.is_worthwhile(findings) or _prefers_inner_loops(launch, findings, rows // _STEP_TRIPS):
+        if not self._choosers[id(launch)].wavefront_pays(Nest.of(rows, findings), SKEWS[0]):
             return 0
         reason = self._wavefronts.run(request, findings, rows, inputs)
         if reason is not None and not makes_up_for_it(launch, findings):
@@ -120,9 +131,8 @@ class LoopRunner:
             nest = None
         if nest and self._multiply(request, nest, (rows, *widths), inputs):
             return rows
-        is_worth_it = findings.totals["longest"] >= launch.warp_trips or rows * columns < FEW_ITERATIONS
-        lanes = _WARP if launch.warp_trips and is_worth_it and findings.allows_warps and not verdict.marks else 1
-        if _prefers_inner_loops(launch, findings, lanes * rows * columns):
+        allows_teams = findings.allows_warps and not verdict.marks
+        if not (shape := self._choosers[id(launch)].best_shape(Nest.of(rows * columns, findings), allows_teams)):
             return 0
         if findings.frame:
             self._context.record.write(abi.FRAME_TABLE, findings.frame.for_kernel)
@@ -130,10 +140,16 @@ class LoopRunner:
             self._launcher.queue_threads(request.entries[part], rows, [rows, 1, *inputs])
         shadow_test = launch.inspector and launch.inspector.shadow_test
         entry = request.entries[(verdict.marks and shadow_test and shadow_test.last_writer) or findings.version]
-        lanes += abi.APART if lanes > 1 and findings.is_apart else 0
+        bins = _bins(launch, findings, rows * columns)
+        ambients = {abi.BINS_LOW: bins.start, abi.BINS_BYTES: len(bins), **(verdict.marks or {})}
+        lanes = 1 if shape is ALONE else WARP + abi.APART * findings.is_apart
+        # With bins, each block takes enough iterations to pay for its own.
+        per_block = -(-_UPDATES_PER_BYTE * len(bins) // max(findings.totals["work"], 1))
         for run in verdict.runs:
-            ambients = {abi.FIRST_ROW: run.start, **(verdict.marks or {})}
-            self._queue(entry, launch, range(run.start * columns, run.stop * columns), lanes, inputs, ambients)
+            iterations = range(run.start * columns, run.stop * columns)
+            self._queue(
+                entry, launch, iterations, inputs, shape, lanes, per_block, ambients | {abi.FIRST_ROW: run.start}
+            )
         return rows
 
     def _queue(
@@ -141,14 +157,21 @@ class LoopRunner:
         entry: Entry,
         launch: LoopLaunch,
         iterations: range,
-        lanes: int,
         inputs: Sequence[int],
+        shape: Shape = ALONE,
+        lanes: int = 1,
+        per_block: int = 0,
         ambients: Mapping[str, int] | None = None,
     ) -> None:
-        threads = -(-len(iterations) * launch.unroll_factor * (lanes % abi.APART) // launch.coarsening)
+        count = len(iterations) * launch.unroll_factor
+        threads = -(-count * shape.lanes // launch.coarsening)
         if launch.batch:
             threads = min(-(-threads // launch.batch), MOST_STRIDING_THREADS, launch.most_threads or threads)
-        self._launcher.queue_threads(entry, threads, [iterations.stop * launch.unroll_factor, lanes, *inputs], ambients)
+        if per_block:
+            threads = min(threads, -(-count // per_block) * abi.GRID_THREADS, MOST_STRIDING_THREADS)
+        size = self._choosers[id(launch)].block_size(threads, shape, is_full=bool(per_block))
+        args = [iterations.stop * launch.unroll_factor, lanes, *inputs]
+        self._launcher.queue_threads(entry, threads, args, {abi.SHAPE: shape.bits, **(ambients or {})}, size)
 
     def _multiply_untested(self, request: Request, nest: NestMatmul, counts: Counts, inputs: Sequence[int]) -> bool:
         """Where the nest touches nothing but its terms, the matmul's own tests of bounds and overlap are enough."""
@@ -179,6 +202,14 @@ class LoopRunner:
         return None if isinstance(measured, Trap) else measured
 
 
-def _prefers_inner_loops(launch: LoopLaunch, findings: Findings, threads: int) -> bool:
-    """Whether a launch for each inner loop makes better use of the GPU."""
-    return launch.inner_loops_parallel and not launch.is_whole and findings.totals["work"] > threads * LAUNCH_TRIPS
+def _bins(launch: LoopLaunch, findings: Findings, count: int) -> range:
+    """The counters of a histogram, if each block can have a copy, and has enough iterations to pay for it."""
+    counters = [one for one in findings.footprints if one.group.histogram and launch.has_bins]
+    low, high = min((one.low for one in counters), default=0), max((one.high for one in counters), default=0)
+    updates = count * launch.unroll_factor * max(findings.totals["work"], 1)
+    low -= low % abi.SLOT  # a range may start at an iteration that is not aligned, and has taken a side exit
+    return (
+        range(low, abi.round_up(high, abi.SLOT))
+        if abi.round_up(high, abi.SLOT) - low <= min(abi.MOST_BINS_BYTES, updates)
+        else range(0)
+    )

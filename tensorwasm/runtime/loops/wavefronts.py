@@ -14,8 +14,7 @@ from ..launcher import Launcher
 from .findings import Findings
 from .workspace import Workspace
 
-_SKEWS = (2, 4, 16)  # to try in turn. Two rows reach one cell at most so many steps apart
-_FEWEST_IN_FLIGHT = 4  # rows
+SKEWS = (2, 4, 16)  # to try in turn. Two rows reach one cell at most so many steps apart
 _WARP = 32
 _ALIGNMENT = 16  # of a range
 _MOST_REMEMBERED = 256
@@ -26,10 +25,6 @@ class WavefrontRunner:
         self._context, self._launcher, self._workspace = context, launcher, workspace
         self._skews: dict[str, int] = {}  # that last worked for each entry
         self._checked: dict[tuple[object, ...], int] = {}  # the skew, for arguments that need no checking again
-
-    def is_worthwhile(self, findings: Findings) -> bool:
-        """Rows that are short beside the skew would run one after another. Their length is 0 if it is not known."""
-        return not 0 < findings.totals["work"] < _SKEWS[0] * _FEWEST_IN_FLIGHT
 
     def run(self, request: Request, findings: Findings, rows: int, inputs: Sequence[int]) -> int | None:
         """Gives the reason if it has not run. Memory is then as it was."""
@@ -51,7 +46,7 @@ class WavefrontRunner:
         for span, start in zip(ranges, starts, strict=True):
             saved.copy_from(memory.buffer, len(span), start=span.start, to=start)
 
-        for skew in (skew for skew in _SKEWS if skew >= self._skews.get(entry.name, 0)):
+        for skew in (skew for skew in SKEWS if skew >= self._skews.get(entry.name, 0)):
             stamps = self._workspace.reserve("stamps", size // how.grain * abi.STAMP_BYTES, zeroed=True)
             for number, (span, start) in enumerate(zip(ranges, starts, strict=True)):
                 values = span.start, len(span), stamps.address + start // how.grain * abi.STAMP_BYTES

@@ -1,0 +1,33 @@
+"""Takes the choices of the cost model away from it, since a fuzzer's loops are too small for most code to pay."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from random import Random
+from unittest import mock
+
+from tensorwasm.abi.loop_launch import ALONE, Shape
+from tensorwasm.loops.restructuring import Restructurer
+from tensorwasm.runtime.loops import runner
+from tensorwasm.runtime.loops.choice import Chooser, Nest
+
+_SHARE_LEFT_TO_THE_MODEL = 0.2
+
+
+@contextlib.contextmanager
+def at_random(seed: int) -> Iterator[None]:
+    """Mostly, every transformation is then made, and a team has any shape that its kernel allows."""
+    rng = Random(seed)
+
+    def any_shape(chooser: Chooser, nest: Nest, allows_teams: bool) -> Shape:
+        return rng.choice(chooser.shapes()) if allows_teams else ALONE
+
+    with contextlib.ExitStack() as patches:
+        patches.enter_context(mock.patch.object(runner, "LEAST_TRIANGLE", 0))
+        if rng.random() > _SHARE_LEFT_TO_THE_MODEL:
+            patches.enter_context(mock.patch.object(Restructurer, "_break_even", lambda _, plan: plan.fewest_trips))
+            patches.enter_context(mock.patch.object(Chooser, "_best_shape", any_shape))
+            for question in ("stages_pay", "wavefront_pays"):
+                patches.enter_context(mock.patch.object(Chooser, question, lambda *_: True))
+        yield

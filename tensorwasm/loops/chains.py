@@ -1,0 +1,220 @@
+"""Chains: recurrences that a team keeps in order, while its lanes share the rest of their loop.
+
+In `sum += a[j] * x[j]` on floats, only the additions must keep their order. So the iteration is distributed, as in
+`distribution.py`, but within a team and through shared memory. In each round, every lane runs one iteration without the
+recurrence, and leaves its *terms*: the values that the recurrence takes from outside, here the product. Neighbouring
+lanes load neighbouring elements, and share whatever costly function the term needs. The team's first lane then takes
+the recurrence through those terms, one after another.
+
+The recurrence may be anything that only computes, branches included, as long as no store depends on it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate
+from typing import TYPE_CHECKING
+
+from ..analysis.flows import closure, forward_flows
+from ..analysis.slices import Scope, is_pure
+from ..ir import ops
+from ..ir.builder import Builder, Variable, splice
+from ..ir.cfg import post_dominators
+from ..ir.core import Block, Function, Value, constant
+from ..ir.types import I32, LANES, PRED, V128, ValueType
+from ..ir.words import from_words, to_words, word_count
+from .evolution import can_rebuild
+from .iteration import Carried, Held, Iteration
+from .reductions import Reduction, outputs_to_carry
+from .teams import WORD, Room, Team
+
+if TYPE_CHECKING:
+    from .plan import Plan
+
+_VECTOR = 16  # bytes
+_BATCHES = (32, 8)  # iterations whose terms are loaded at once. Each is a multiple of every unroll factor
+_MOST_BATCHED_OPS = 96
+_SLOTS = 4  # light iterations that a lane takes in a round, so that their loads are in flight together
+_LIGHT_OPS, _LIGHT_BYTES = 24, 16
+_PADDING = 32  # bytes, which put the teams of a warp in different banks
+_MOST_TERM_BYTES = 64
+
+
+def find_chain(plan: Plan) -> Chain | None:
+    """For all that the loop carries, other than its induction variables."""
+    iteration, evolution = plan.iteration, plan.evolution
+    carried = [each for each in iteration.carried if each not in evolution.steps]
+    if plan.inner_loops or (web := _web(iteration, carried)) is None:
+        return None
+    always, ordered = iteration.always_run(), iteration.copy()
+    pairs = zip(_defined(iteration.function.blocks), _defined(ordered.function.blocks), strict=True)
+    at_hand = set(_defined(block for block in iteration.function.blocks if block.insts[-1] in always))
+    twins = {own: twin for own, twin in pairs if own in at_hand and own not in web and not evolution.is_invariant(own)}
+    given = {own: Value(own.type) for own in twins}
+    ordered.function.substitute({twins[own]: param for own, param in given.items()})
+    outputs = list(dict.fromkeys([*(each.next for each in carried), *outputs_to_carry(evolution, ())]))
+    ordered.slice(outputs, ())
+    if not all(can_rebuild(inst) or inst.edges or ordered.is_end(inst) for inst in ordered.function.insts()):
+        return None  # a term is loaded only on some paths
+    used = {value for inst in ordered.function.insts() for value in inst.uses()}
+    terms = [own for own, param in given.items() if param in used]
+    ordered.function.params.extend(given[term] for term in terms)
+    if not terms or sum(_size(term.type) for term in terms) > _MOST_TERM_BYTES:
+        return None
+    return Chain(plan, carried, outputs, ordered.function, terms)
+
+
+def _defined(blocks: Iterator[Block] | Sequence[Block]) -> Iterator[Value]:
+    for block in blocks:
+        yield from block.params
+        yield from (result for inst in block.insts for result in inst.results)
+
+
+def _web(iteration: Iteration, carried: Sequence[Carried]) -> dict[Value, None] | None:
+    """All that depends on them, through data or through control. None if an access or a side exit does."""
+    function, following = iteration.function, post_dominators(iteration.function)
+    flows = forward_flows(function)
+    decided: dict[Value, list[Block]] = {}  # the blocks that each condition leads through
+    for block in (block for block in function.blocks if len(block.edges) > 1):
+        end, condition = following[block], block.insts[-1].args[0]
+        onward = {own: [edge.target for edge in own.edges] for own in function.blocks if own is not end}
+        between = [own for own in closure(onward[block], onward) if own is not end]
+        decided.setdefault(condition, []).extend(between)
+        flows.setdefault(condition, []).extend([*_defined(between), *(end.params if end else ())])
+    web = closure((each.param for each in carried), flows)
+    affected = [inst for inst in function.insts() if not web.keys().isdisjoint(inst.args)]
+    affected += [inst for condition in web for block in decided.get(condition, ()) for inst in block.insts]
+    return web if all(is_pure(inst) or inst.edges or iteration.is_end(inst) for inst in affected) else None
+
+
+def _size(type: ValueType) -> int:
+    return WORD * word_count(type)
+
+
+class Chain(Reduction):
+    """Its state is its outputs. `ordered` is the recurrence alone, and has the terms as further parameters."""
+
+    def __init__(
+        self, plan: Plan, carried: list[Carried], outputs: list[Held], ordered: Function, terms: list[Value]
+    ) -> None:
+        iteration = plan.iteration
+        self.carried, self.outputs, self.ordered = carried, outputs, ordered
+        self.identities = [constant(iteration[held].type, 0) for held in outputs]
+        self._plan, self._iteration = plan, iteration
+        self.terms = {term: iteration.hold(term) for term in terms}
+
+    def without_recurrence(self) -> Function:
+        rest = self._iteration.copy()
+        twins = dict(zip(self._iteration.function.insts(), rest.function.insts(), strict=True))
+        rest.slice(self.terms.values(), {twins[access.inst] for access in self._plan.accesses if access.writes})
+        return rest.function
+
+    def addends(self, iteration: Iteration) -> Sequence[Value]:
+        return list(self.terms)
+
+    def add_up(self, scope: Scope, addends: Sequence[tuple[Value, Value]]) -> dict[Held, Value]:
+        return {self.terms[term]: value for term, value in addends}
+
+    def arguments(self, state: Sequence[Value]) -> Sequence[Value]:
+        return [constant(each.param.type, 0) for each in self.carried]
+
+    def update(self, b: Builder, state: Sequence[Value], results: Sequence[Value], number: Value) -> list[Value]:
+        return list(state)
+
+    def combine(self, b: Builder, one: Sequence[Value], other: Sequence[Value]) -> list[Value]:
+        """Each lane has either the final state or zeros."""
+        combined = []
+        for first, second in zip(one, other, strict=True):
+            pairs = zip(to_words(b, first), to_words(b, second), strict=True)
+            combined.append(from_words(b, first.type, [b.apply("or", *pair) for pair in pairs]))
+        return combined
+
+    def finals(self, b: Builder, starts: Sequence[Value], totals: Sequence[Value]) -> list[Value]:
+        return list(totals)
+
+    def step(self, scope: Scope, state: Sequence[Variable], terms: Mapping[Value, Value]) -> None:
+        """Takes the recurrence through one whole iteration."""
+        variables = dict(zip(self.outputs, state, strict=True))
+        known = {param: scope(param) for param in self._plan.inputs}
+        known |= {each.param: variables[each.next].get() for each in self.carried}
+        args = [known.get(param) or constant(param.type, 0) for param in self._iteration.function.params]
+        results, _, _ = splice(scope.b, self.ordered, [*args, *(terms[term] for term in self.terms)])
+        for held, variable in variables.items():
+            variable.set(results[held])
+
+
+class ChainedLoop:
+    """`body` is that of one re-rolled iteration. `copies` has the terms of each of those that make a whole one."""
+
+    def __init__(self, plan: Plan, chain: Chain, body: Function, copies: Sequence[Sequence[Value]]) -> None:
+        self._plan, self.chain, self._body, self._copies = plan, chain, body, copies
+        term_bytes, stores = sum(_size(term.type) for term in copies[0]), any(a.writes for a in plan.accesses)
+        is_light = len(body.blocks) == 1 and body.size() <= _LIGHT_OPS and term_bytes <= _LIGHT_BYTES
+        self._slots = _SLOTS if is_light and not stores else 1
+        self.room = Room(term_bytes * self._slots, _PADDING)
+
+    def run(self, scope: Scope, team: Team, count: Value) -> list[Value]:
+        """Gives the chain's state in the first lane, and zeros in the others."""
+        b, chain, terms = scope.b, self.chain, self._copies[0]
+        starts = {each.next: scope(self._plan.iteration[each.start]) for each in chain.carried}
+        state = [
+            Variable(b, starts.get(held, zero)) for held, zero in zip(chain.outputs, chain.identities, strict=True)
+        ]
+        *offsets, _ = accumulate((_size(term.type) for term in terms), initial=0)
+        size, is_first = b.mul(team.size, self._slots), b.apply("eq", team.lane, 0)
+        columns = [_Column(team, term.type, b.mul(size, at)) for term, at in zip(terms, offsets, strict=True)]
+        with b.count(0, count, size) as done:
+            length = b.apply("min_u", b.sub(count, done), size)
+            with b.when(b.apply("lt_u", team.lane, length)):
+                self._leave_terms(scope, team, columns, done, length)
+            team.meet(b)
+            with b.when(is_first):
+                self._take_terms(scope, state, columns, length)
+            team.meet(b)
+        return [b.select(is_first, variable.get(), 0) for variable in state]
+
+    def _leave_terms(self, scope: Scope, team: Team, columns: list[_Column], done: Value, length: Value) -> None:
+        """A slot past the end repeats the last iteration, which stores nothing."""
+        b, plan = scope.b, self._plan
+        places = [b.add(team.lane, b.mul(team.size, slot)) for slot in range(self._slots)]
+        numbers = [b.add(done, b.apply("min_u", place, b.sub(length, 1))) for place in places]
+        results = [plan.results_of(scope.extended(), self._body, number, plan.identities) for number in numbers]
+        for place, own in zip(places, results, strict=True):
+            for column, term in zip(columns, self._copies[0], strict=True):
+                column.store(b, place, own[self.chain.terms[term]])
+
+    def _take_terms(self, scope: Scope, state: list[Variable], columns: list[_Column], length: Value) -> None:
+        b, factor, start = scope.b, len(self._copies), constant(I32, 0)
+        fitting = (batch for batch in _BATCHES if self.chain.ordered.size() * batch <= _MOST_BATCHED_OPS * factor)
+        for batch in dict.fromkeys([next(fitting, factor), factor]):
+            with b.count(start, start := b.apply("and", length, -batch), batch) as place:
+                loaded = [column.load(b, place, batch) for column in columns]
+                for first in range(0, batch, factor):
+                    terms = (
+                        zip(copy, (own[first + n] for own in loaded), strict=True)
+                        for n, copy in enumerate(self._copies)
+                    )
+                    self.chain.step(scope, state, {term: value for pairs in terms for term, value in pairs})
+
+
+class _Column:
+    """One term of each iteration of a round, side by side in the team's shared memory from the byte `start` on."""
+
+    def __init__(self, team: Team, type: ValueType, start: Value) -> None:
+        self._team, self._type, self._start = team, type, start
+
+    def _pointer(self, b: Builder, place: Value) -> Value:
+        return self._team.pointer(b, b.add(b.mul(place, _size(self._type)), self._start))
+
+    def store(self, b: Builder, place: Value, value: Value) -> None:
+        b.store(to_words(b, value)[0] if value.type is PRED else value, self._pointer(b, place), 0, "shared")
+
+    def load(self, b: Builder, first: Value, count: int) -> list[Value]:
+        """`first` is a multiple of `count`."""
+        pointer, size, type = self._pointer(b, first), _size(self._type), I32 if self._type is PRED else self._type
+        if size < _VECTOR <= size * count:
+            vectors = [b.load(V128, pointer, at, "shared") for at in range(0, size * count, _VECTOR)]
+            values = [b.emit(ops.ExtractLane(LANES[type][0], n), v) for v in vectors for n in range(_VECTOR // size)]
+        else:
+            values = [b.load(type, pointer, size * number, "shared") for number in range(count)]
+        return [from_words(b, PRED, [value]) for value in values] if self._type is PRED else values

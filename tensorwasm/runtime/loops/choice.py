@@ -1,0 +1,122 @@
+"""Chooses how a nest is to run, once its counts are known, by a rough form of the cost model.
+
+The candidates are one launch with each shape of team, a launch for each inner loop, and no launch at all. A launch is
+charged for its slowest thread, for the instructions that all its warps issue, and for the sectors that they ask for.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+from ... import abi
+from ...abi.costs import SCHEDULERS, WARP, Gpu
+from ...abi.loop_launch import ALONE, FAR, STAGE_LAUNCHES, WHOLE_WARP, LoopLaunch, Shape
+from .findings import Findings
+
+_RESIDENT_WARPS = 64  # on a multiprocessor
+_SHAPES = [Shape(lanes, abreast) for abreast in (1, 4, 8) for lanes in (8, 32, 64, 128, 256)]
+_OPS_PER_TRIP = 8  # of a plain loop, in which `LoopLaunch.warp_trips` counts what it costs to share one
+_EXCHANGE_OPS, _BARRIER_OPS = 8, 24
+_STEP_TRIPS = 5  # a step of a wavefront, with its meeting and its stamps, costs about so many plain iterations
+
+
+class Nest(NamedTuple):
+    """One request's iterations, and the iterations of all the loops in one of them, and of the longest of those."""
+
+    iterations: int
+    work: int
+    longest: int
+
+    @staticmethod
+    def of(count: int, findings: Findings) -> Nest:
+        return Nest(count, findings.totals["work"], max(findings.totals["longest"], 1))
+
+    @property
+    def loops(self) -> int:
+        """How often an iteration enters a loop."""
+        return max(round(self.work / self.longest), 1)
+
+
+class Chooser:
+    """For one loop."""
+
+    def __init__(self, gpu: Gpu, launch: LoopLaunch) -> None:
+        self._gpu, self._launch, self._workload = gpu, launch, launch.workload
+        self.best_shape = lru_cache(maxsize=64)(self._best_shape)  # a time loop asks again and again
+
+    def shapes(self) -> list[Shape]:
+        """Those that its kernel can run, if the test allows teams."""
+        workload = self._workload
+        if not self._launch.warp_trips or not workload.fewest_lanes:
+            return [ALONE, WHOLE_WARP] if self._launch.warp_trips else [ALONE]
+        fitting = (shape for shape in _SHAPES if WARP <= shape.threads <= abi.GRID_THREADS)
+        fitting = (shape for shape in fitting if workload.may_interleave or shape.abreast == 1 or shape.threads == WARP)
+        return [ALONE, *(shape for shape in fitting if shape.lanes >= workload.fewest_lanes)]
+
+    def _best_shape(self, nest: Nest, allows_teams: bool) -> Shape | None:
+        """None if the inner loops should be launched instead."""
+        seconds = {shape: self._launch_seconds(nest, shape) for shape in (self.shapes() if allows_teams else [ALONE])}
+        best = min(seconds, key=seconds.__getitem__)
+        return best if seconds[best] <= self._inner_seconds(nest) else None
+
+    def block_size(self, threads: int, shape: Shape, is_full: bool) -> int:
+        """Small enough that every multiprocessor gets some blocks, unless each `is_full` to share its bins."""
+        if shape.threads > WARP:
+            return shape.threads  # its barriers should hold up no other team
+        size = abi.GRID_THREADS
+        while (
+            self._launch.fits_any_block
+            and not is_full
+            and size > WARP
+            and threads < 2 * self._gpu.multiprocessors * size
+        ):
+            size //= 2
+        return size
+
+    def wavefront_pays(self, nest: Nest, skew: int) -> bool:
+        """The length of the rows is 0 if it is not known."""
+        steps = _STEP_TRIPS * (nest.work + skew * nest.iterations)
+        seconds = self._gpu.serial_seconds(steps * self._workload.trip_ops, loads=steps)
+        return not nest.work or seconds <= min(self._serial_seconds(nest), self._inner_seconds(nest))
+
+    def stages_pay(self, nest: Nest) -> bool:
+        """Against running in order. A stage is taken to cost only its launches."""
+        launches = sum(STAGE_LAUNCHES[stage.kind] for stage in self._launch.stages) + len(self._launch.parts)
+        return not nest.work or self._gpu.host_seconds(launches, waits=1) <= self._serial_seconds(nest)
+
+    def _serial_seconds(self, nest: Nest) -> float:
+        ops = self._workload.ops + nest.work * self._workload.trip_ops
+        return nest.iterations * self._gpu.serial_seconds(ops, loads=nest.work)
+
+    def _inner_seconds(self, nest: Nest) -> float:
+        """Each of those launches comes with one of the serial code, and a wait."""
+        if not self._launch.inner_loops_parallel or self._launch.is_whole:
+            return math.inf
+        return nest.iterations * nest.loops * self._gpu.host_seconds(launches=2, waits=1)
+
+    def _launch_seconds(self, nest: Nest, shape: Shape) -> float:
+        gpu, workload, warps = self._gpu, self._workload, nest.iterations * shape.lanes / WARP
+        ops: float
+        if shape is ALONE:
+            trips, chain, latency = nest.work, 0, gpu.l2_cycles
+            ops, requests = workload.ops + trips * workload.trip_ops, float(trips)
+        else:
+            trips = nest.loops * math.ceil(nest.longest * workload.unroll_factor / shape.lanes)
+            requests = trips / workload.unroll_factor
+            chain, latency = nest.work * workload.chain_ops, gpu.memory_cycles
+            meetings = _BARRIER_OPS * (shape.threads > WARP) * (nest.loops + trips * bool(chain))
+            sharing = self._launch.warp_trips * _OPS_PER_TRIP + _EXCHANGE_OPS * shape.lanes.bit_length()
+            per_trip = workload.trip_ops / workload.unroll_factor + _OPS_PER_TRIP
+            ops = workload.ops + nest.loops * sharing + meetings + trips * per_trip
+        waves = max(warps / (gpu.multiprocessors * _RESIDENT_WARPS), 1)
+        slowest = waves * ((ops + chain) * gpu.step_cycles + trips * latency)
+        issued = (warps * ops + nest.iterations / shape.abreast * chain) / SCHEDULERS
+        adjacent = WARP // shape.abreast
+        sectors = sum(_sectors(a, shape.abreast) * _sectors(b, adjacent) * count for a, b, count in workload.strides)
+        return (slowest + (issued + warps * requests * sectors) / gpu.multiprocessors) / gpu.hertz
+
+
+def _sectors(stride: int, lanes: int) -> int:
+    return max(math.ceil(lanes * stride / FAR), 1)

@@ -1,0 +1,167 @@
+"""Teams of every shape, chains, tiles and bins leave wasmtime's bits, and ask for few more sectors than they need.
+
+The loops are in `src/patterns.c`.
+"""
+
+import functools
+from typing import NamedTuple
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import tensorwasm as tw
+from tensorwasm.abi.costs import A100
+from tensorwasm.abi.loop_launch import ALONE
+from tensorwasm.loops.teams import Team
+from tensorwasm.runtime.loops.choice import Chooser
+
+from ..workloads.check import assert_same_bits
+from .check import FOLDER, compiled
+
+pytestmark = pytest.mark.filterwarnings("error:the simulator saw a race")
+
+A, B, C, END = 0x1000, 0x60000, 0x80000, 0x100000
+NAN = np.float32(np.nan).tobytes()
+
+
+class Call(NamedTuple):
+    n: int
+    m: int
+    a: int = A
+    b: int = B
+    c: int = C
+
+
+@functools.cache
+def start():
+    return np.random.default_rng(0).uniform(-1, 1, END // 4).astype(np.float32).tobytes()
+
+
+@functools.cache
+def reference():
+    return tw.instantiate(FOLDER / "patterns.wasm", "wasmtime")
+
+
+def check(instance, name, call, data=()):
+    """Gives the launches that had more than one thread."""
+    states = []
+    for side in (instance, reference()):
+        for address, content in ((0, start()), *data):
+            side.memory.write(address, content)
+        try:
+            outcome = side.exports[name](*call)
+        except tw.Trap as trap:
+            outcome = trap.kind
+        states.append((outcome, bytearray(side.memory.read(0, END))))
+    assert states[0][0] == states[1][0]
+    assert_same_bits(f"memory after {call}", states[0][1], states[1][1])
+    events = instance.timeline.events if instance.timeline else []
+    return [event.launch for event in events if event.launch and event.launch.block[0] > 1]
+
+
+def shapes_of(program):
+    """Those of its outermost nest."""
+    return max((Chooser(A100, request.loop_launch).shapes() for request in program.manifest.requests), key=len)
+
+
+NESTS = "row_products sums_in_place standardise normalise smooth_and_peak gathered_sums positive_rows sums_until_nan"
+NESTS += " transpose relax best_of_rows blur mark_rows"
+
+
+@pytest.mark.parametrize("name", NESTS.split())
+def test_a_team_may_have_any_shape_that_its_kernel_allows(name):
+    program = compiled("patterns", name)
+    shapes = shapes_of(program)
+    assert len(shapes) >= 5
+    for order, shape in enumerate(shapes):
+        with mock.patch.object(Chooser, "_best_shape", return_value=shape) as chosen:
+            instance = program.instantiate("sim", seed=order)
+            for call in (Call(13, 37), Call(9, 1100 + order)):
+                check(instance, name, call, [(A + 4 * 500, NAN)])
+            instance.close()
+        assert chosen.call_count >= 2
+
+
+@pytest.mark.parametrize("name", ["running_sums", "column_sums"])
+def test_a_row_keeps_one_thread_if_its_stores_need_the_sum_or_it_goes_down_a_column(name):
+    assert shapes_of(compiled("patterns", name)) == [ALONE]
+
+
+@pytest.mark.filterwarnings("ignore:the loop at")
+@pytest.mark.parametrize(
+    ("name", "calls"),
+    [
+        ("normalise", [Call(9, 300, c=A), Call(9, 300, c=A + 4), Call(9, 300, c=END - 5000)]),
+        ("sums_in_place", [Call(9, 300, c=A + 800), Call(9, 300, c=B + 8)]),
+        ("sums_until_nan", [Call(9, 300, a=END - 4 * 300 * 8 - 400)]),
+        ("grey", [Call(5, 999, c=A), Call(5, 999, c=A + 7), Call(5, 999, a=END - 9000)]),
+        ("add_bytes", [Call(5, 999, a=A + 1, c=A + 1), Call(5, 999, a=A + 3, c=A + 4)]),
+        ("count_bytes", [Call(5, 999, c=A + 400), Call(5, 999, c=C + 2), Call(5, 999, c=END - 400)]),
+    ],
+)
+def test_arrays_may_overlap_or_leave_memory(name, calls):
+    with compiled("patterns", name).instantiate("sim") as instance:
+        for call in calls:
+            check(instance, name, call, [(END - 200, NAN)])
+
+
+@pytest.mark.parametrize("name", ["grey", "colour", "total_green", "add_bytes", "mono", "blur"])
+def test_a_tile_may_start_at_any_byte_and_end_with_memory(name):
+    with compiled("patterns", name).instantiate("sim") as instance:
+        for skew in range(0, 18, 2 if name == "mono" else 1):
+            check(instance, name, Call(5, 411 + 7 * skew, A + skew, B + 3, C + skew * 5 % 16))
+        check(instance, name, Call(16, 128, a=END - 16 * 128 * {"grey": 3, "total_green": 4, "mono": 3}.get(name, 1)))
+
+
+@pytest.mark.parametrize("name", ["count_bytes", "count_shorts", "mark_rows", "count_and_sum"])
+def test_a_histogram_has_bins_if_they_fit(name):
+    """Those of `count_shorts` take 64 KiB."""
+    with compiled("patterns", name).instantiate("sim", profile=True) as instance:
+        check(instance, name, Call(5, 77))
+        *_, launch = check(instance, name, Call(60, 1001))
+    assert (launch.work.shared_passes > 1000) == (name != "count_shorts")
+
+
+# An export, its call, and the bytes of its arrays.
+COALESCED = [
+    ("row_products", Call(64, 768), 4 * 64 * 768),
+    ("standardise", Call(64, 768), 8 * 64 * 768),
+    ("transpose", Call(256, 256), 8 * 256 * 256),
+    ("grey", Call(64, 1024), 4 * 64 * 1024),
+    ("colour", Call(64, 1024), 4 * 64 * 1024),
+    ("add_bytes", Call(64, 1024, A + 1, B + 2, C + 3), 3 * 64 * 1024),
+    ("blur", Call(64, 1280), 2 * 64 * 1280),
+    ("count_bytes", Call(256, 1024), 256 * 1024),
+]
+
+
+@pytest.mark.parametrize(("name", "call", "size"), COALESCED)
+def test_it_asks_for_few_more_sectors_than_its_arrays_have(name, call, size):
+    with compiled("patterns", name).instantiate("sim", profile=True) as instance:
+        assert len(check(instance, name, call)) == 1  # and so no inspector
+        assert instance.stats.global_sectors <= 3.5 * size / 32
+
+
+@pytest.mark.parametrize(("name", "call"), [("relax", Call(40, 2000)), ("normalise", Call(8, 9000))])
+def test_a_few_long_rows_get_more_than_a_warp_each(name, call):
+    with compiled("patterns", name).instantiate("sim", profile=True) as instance:
+        (launch,) = check(instance, name, call)
+    assert launch.grid[0] * launch.block[0] >= 128 * (call.n - 2)
+
+
+def test_a_thread_for_each_column_comes_in_blocks_that_fill_the_card():
+    with compiled("patterns", "column_sums").instantiate("sim", profile=True) as instance:
+        (launch,) = check(instance, "column_sums", Call(16, 4096))
+    assert launch.grid[0] >= A100.multiprocessors
+
+
+def test_a_team_that_did_not_meet_would_race(monkeypatch):
+    monkeypatch.setattr(Team, "meet", lambda *_: None)
+    program = tw.compile(FOLDER / "patterns.wasm", exports=["grey"])
+    with program.instantiate("sim") as instance, pytest.raises(tw.TensorWasmWarning, match="race"):
+        check(instance, "grey", Call(5, 999))
+
+
+def test_only_a_kernel_that_stores_nothing_there_loads_through_the_read_only_cache():
+    assert ["ld.global.nc" in compiled("patterns", name).ptx for name in ("positive_rows", "relax")] == [True, False]
