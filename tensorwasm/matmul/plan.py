@@ -27,17 +27,17 @@ _WIDER = {
     ElemType.BF16: ElemType.F32,
     ElemType.TF32: ElemType.F32,
 }
-# From large to small, by the bytes of an input.
+# From large to small, by the bytes of an input. A side of 96 or 192 fills the last wave where the others cannot.
 _TILES = {
     "wgmma": {
-        1: "128x256x128:8x1 128x128x128:8x1 64x128x128:4x1 64x64x128:4x1",
-        2: "128x256x64:8x1 128x128x64:8x1 64x128x64:4x1 64x64x64:4x1",
-        4: "128x256x32:8x1 128x128x32:8x1 64x128x32:4x1 64x64x32:4x1",
+        1: "128x256x128:8x1 128x192x128:8x1 128x128x128:8x1 64x128x128:4x1 64x64x128:4x1",
+        2: "128x256x64:8x1 128x192x64:8x1 128x128x64:8x1 64x128x64:4x1 64x64x64:4x1",
+        4: "128x256x32:8x1 128x192x32:8x1 128x128x32:8x1 64x128x32:4x1 64x64x32:4x1",
     },
     "mma": {
-        1: "128x256x128:2x4:3 128x128x64:2x2 64x64x64:2x2",
-        2: "128x256x64:2x4:3 128x128x32:2x2 64x64x32:2x2",
-        4: "128x128x16:2x2 64x64x16:2x2",
+        1: "128x256x128:2x4:3 128x192x128:2x4:3 128x128x64:2x2 64x64x64:2x2",
+        2: "128x256x64:2x4:3 128x192x64:2x4:3 128x128x32:2x2 64x64x32:2x2",
+        4: "128x128x16:2x2 96x96x16:2x2 64x64x16:2x2",
         8: "64x64x16:2x2",
     },
     "wmma": {
@@ -46,7 +46,7 @@ _TILES = {
         4: "128x128x16:2x4 64x64x16:2x2",
         8: "64x64x16:2x2",
     },
-    "fma": {4: "128x128x16:2x4 64x64x16:2x4", 8: "64x64x16:2x2"},
+    "fma": {4: "128x128x16:2x4 96x96x16:2x3 64x64x16:2x4", 8: "64x64x16:2x2"},
 }
 # Without asynchronous copies, a step's tiles pass through registers, which then hold fewer sums.
 _TURING_TILES = {1: "128x128x64:2x4 64x64x64:2x2", 2: "128x128x32:2x4 64x64x32:2x2"}

@@ -66,7 +66,7 @@ class PtxMachine:
         self._mover = Mover(device)
         self._context = Context(manifest, device, linkage, lent)
         self._launcher = Launcher(ptx, manifest, device, self._context)
-        self._multiplier = Multiplier(self._launcher, device)
+        self._multiplier = Multiplier(self._launcher, device, manifest.arch)
         self._loops = LoopRunner(manifest, device, self._context, self._launcher, self._multiplier)
 
     @property

@@ -61,8 +61,8 @@ def test_fast_math_leaves_the_whole_sum_to_the_tensor_cores(arch):
 
 
 def test_the_largest_tile_that_promotes_is_exact_on_whole_numbers():
-    program = tw.compile(source("e5m2.f32.nn"), arch="sm_89")
-    assert multiplier.schedule(kernels_of(program), 250, 200, 300).kernel.tile == (128, 128, 128)
+    assert kernels_of(tw.compile(source("e5m2.f32.nn"), arch="sm_89")).kernels[0].tile == (128, 128, 128)
+    program = tw.compile(source("e5m2.f32.nn"), arch="sm_89", tile="128x128x128:2x4:3")
     check(program.instantiate("sim"), "e5m2.f32.nn", 250, 200, 300, accumulate=1)
 
 

@@ -109,6 +109,7 @@ def test_empty_and_thin_matrices(build, name, size):
         ("u8.i32.nn", "64x128x16:4x8"),
         ("f16.f32.nn", "128x128x32:2x2"),
         ("f16.f32.nn", "128x256x64:2x4:3"),
+        ("f16.f32.nn", "128x192x64:2x4:3"),
         ("f32.f32.tn", "128x128x16:2x4"),
         ("f64.f64.tt", None),
     ],
@@ -203,7 +204,7 @@ def test_compare_finds_random_products_within_its_bound(types, arch):
 @pytest.mark.parametrize("name", ["f16.f16.nt", "f32.f32.nt"])
 def test_a_long_k_is_split_and_gives_the_same_bits_in_any_thread_order(name):
     program, results = compiled(name, tile=SMALL_TILE), []
-    assert schedule(kernels_of(program), 5, 7, 1501).splits == 5
+    assert schedule(kernels_of(program), 5, 7, 1501, 108).splits == 5
     a, b = np.random.default_rng(0).normal(size=(2, 7, 1501)).astype(DTYPES[name[:3]])
     for seed in range(2):
         instance = program.instantiate("sim", seed=seed)
@@ -217,17 +218,26 @@ def test_the_tile_is_chosen_by_shape():
     kernels = kernels_of(compiled("f16.f32.nn"))
     chosen = {
         (4096, 4096, 4096): ((128, 256, 64), 1),
-        (1536, 1536, 512): ((128, 128, 32), 1),
+        (1536, 1536, 512): ((128, 192, 64), 1),
+        (1280, 1280, 512): ((128, 128, 32), 1),
         (65536, 64, 512): ((64, 64, 32), 1),
         (64, 64, 64): ((64, 64, 32), 1),
         (128, 128, 65536): ((64, 64, 32), 32),
     }
-    schedules = {size: schedule(kernels, *size) for size in chosen}
+    schedules = {size: schedule(kernels, *size, 108) for size in chosen}
     assert {size: (each.kernel.tile, each.splits) for size, each in schedules.items()} == chosen
 
 
+@pytest.mark.no_assemble
+@pytest.mark.parametrize(("name", "arch", "least"), [("f16.f32.nn", "sm_90a", 0.72), ("f32.f32.nn", "sm_90", 0.96)])
+def test_tiles_fill_their_last_wave(name, arch, least):
+    tiles = schedule(kernels_of(compiled(name, arch=arch)), 1536, 1536, 1536, 132).tiles
+    assert tiles / (132 * -(-tiles // 132)) > least
+
+
 @pytest.mark.parametrize(
-    ("name", "tile"), [("f32.f32.nn", None), ("f32.f32.tt", "64x16x16:2x1"), ("f64.f64.nt", SMALL_TILE)]
+    ("name", "tile"),
+    [("f32.f32.nn", None), ("f32.f32.nn", "96x96x16:2x3"), ("f32.f32.tt", "64x16x16:2x1"), ("f64.f64.nt", SMALL_TILE)],
 )
 def test_an_ordered_product_has_the_bits_of_the_plain_loop(device, monkeypatch, name, tile):
     monkeypatch.setattr(matmul, "add_matmul", functools.partial(matmul.add_matmul, ordered=True))

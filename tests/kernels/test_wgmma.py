@@ -82,6 +82,7 @@ def test_empty_and_thin_matrices(build, size):
     ("name", "tile"),
     [
         ("f16.f16.nn", "128x256xK:8x1"),
+        ("f16.f32.nn", "128x192xK:8x1"),
         ("bf16.f32.tn", "128x64xK:2x2"),  # one consumer, with two slabs
         ("f16.f32.tt", "64x128xK:2x4"),  # two consumers, side by side
         ("e4m3.f32.nt", TWO_CONSUMERS),
@@ -93,7 +94,7 @@ def test_the_tile_does_not_change_the_result(build, name, tile):
 
 
 def test_a_long_k_is_split(build):
-    assert multiplier.schedule(kernels_of(compiled("f16.f16.tt")), 5, 8, 1601).splits == 3
+    assert multiplier.schedule(kernels_of(compiled("f16.f16.tt")), 5, 8, 1601, 132).splits == 3
     check(build("f16.f16.tt"), "f16.f16.tt", 5, 8, 1601, accumulate=1)
 
 

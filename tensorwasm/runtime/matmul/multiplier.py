@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ... import abi
 from ...abi import traps
+from ...abi.costs import Gpu
 from ...abi.manifest import MatmulKernels, TiledKernel
 from ...abi.regions import Region, overlap
 from ...errors import DeviceError, OutOfMemory, warn
@@ -20,6 +21,7 @@ from .tensor_maps import CHUNK, Boxed, MatmulMaps
 
 # Blocks that keep a large GPU busy. It is not the device's own count, so that every device adds in the same order.
 _ENOUGH_BLOCKS = 128
+_OPERAND_COST = 128  # of bringing an element of A or B to a block, in multiply-adds; a fit to the cost model
 _LEAST_SPLIT_STEPS = 8  # along K; fewer would not pay for filling the pipeline and adding up afterwards
 _LONGEST_MAPPED_SIDE = 1 << 30  # TMA's coordinates are i32s, and those of a box at the edge lie beyond it
 _C_BOX_ROWS = 16  # a warp's
@@ -67,13 +69,21 @@ class Schedule(NamedTuple):
     span: int  # of K, for each split
 
 
-def schedule(matmul: MatmulKernels, m: int, n: int, k: int) -> Schedule:
-    """The largest tile that fills the GPU and is not mostly outside C, or else the smallest, with K split."""
-    for kernel in matmul.kernels:
-        rows, columns, step = kernel.tile
-        tiles = _parts(m, rows) * _parts(n, columns)
-        if tiles >= _ENOUGH_BLOCKS and 2 * m * n > tiles * rows * columns:
-            break
+def schedule(matmul: MatmulKernels, m: int, n: int, k: int, multiprocessors: int) -> Schedule:
+    """The tile with which the busiest multiprocessor ends soonest. If that leaves most of them idle, K is split.
+
+    Tiles run in waves, and a last wave that is nearly empty takes as long as a full one.
+    """
+
+    def count(kernel: TiledKernel) -> int:
+        return _parts(m, kernel.tile[0]) * _parts(n, kernel.tile[1])
+
+    def cost(kernel: TiledKernel) -> int:
+        rows, columns, _ = kernel.tile
+        return _parts(count(kernel), multiprocessors) * (rows * columns + _OPERAND_COST * (rows + columns))
+
+    kernel = min(matmul.kernels, key=cost)
+    tiles, step = count(kernel), kernel.tile[2]
     wanted = min(_ENOUGH_BLOCKS // tiles, k // (step * _LEAST_SPLIT_STEPS)) if matmul.reduce else 1
     if wanted <= 1:
         return Schedule(kernel, tiles, 1, k)
@@ -119,7 +129,9 @@ class _Job(NamedTuple):
 class Multiplier:
     """Runs matmuls. It keeps the buffers for repacked operands and partial sums from one to the next."""
 
-    def __init__(self, launcher: Launcher, device: Device, persistent_blocks: int | None = None) -> None:
+    def __init__(self, launcher: Launcher, device: Device, arch: str, persistent_blocks: int | None = None) -> None:
+        """Tiles are chosen for the card that `arch` stands for, so that every device adds in the same order."""
+        self._arch = arch
         self._launcher = launcher
         self._device = device
         self._buffers: dict[str, Buffer] = {}
@@ -132,7 +144,7 @@ class Multiplier:
         if not (matmul.fallback and self._device.model):
             return matmul
         if matmul.name not in self._checked:
-            multiply = Multiplier(self._launcher, self._device, _CHECKING_BLOCKS)._run
+            multiply = Multiplier(self._launcher, self._device, self._arch, _CHECKING_BLOCKS)._run
             if fault := find_fault(matmul, self._device, multiply):
                 problem = f"{matmul.name}: the wgmma engine failed its check on the {self._device.model} ({fault})"
                 matmul = _on_mma(matmul)
@@ -159,7 +171,7 @@ class Multiplier:
             return
         a = self._operand(matmul, 0, (base + call.a) % 2**64, (m, k), call.lda)
         b = self._operand(matmul, 1, (base + call.b) % 2**64, (k, n), call.ldb)
-        kernel, _, splits, span = schedule(matmul, m, n, k)
+        kernel, _, splits, span = schedule(matmul, m, n, k, Gpu.nearest(self._arch).multiprocessors)
         job = _Job(matmul, (m, n, k), a, b, c, accumulate, splits, span)
         if splits == 1:
             self._launch(self._tuned(kernel, job), job)
@@ -188,7 +200,7 @@ class Multiplier:
 
         if not tuning.is_wanted(job.matmul, *job.sizes):
             return default
-        key, (m, n, _) = tuning.key_of(model, job.matmul, *job.sizes), job.sizes
+        key, (m, n, _) = tuning.key_of(model, job.matmul, default, *job.sizes), job.sizes
         if (known := tuning.recall(key, job.matmul)) or self._launcher.has_deadline:
             return known or default
         try:

@@ -29,10 +29,10 @@ def is_wanted(matmul: MatmulKernels, m: int, n: int, k: int) -> bool:
     return setting == "on"
 
 
-def key_of(model: str, matmul: MatmulKernels, m: int, n: int, k: int) -> str:
-    """Shapes are in one class if each side rounds up to the same power of two."""
+def key_of(model: str, matmul: MatmulKernels, default: TiledKernel, m: int, n: int, k: int) -> str:
+    """Shapes are in one class if each side rounds up to the same power of two, and their waves favour one tile."""
     sides = [(side - 1).bit_length() for side in (m, n, k)]
-    return repr((model, sides, [(kernel.entry.name, kernel.stages) for kernel in matmul.kernels]))
+    return repr((model, sides, default.tile, [(kernel.entry.name, kernel.stages) for kernel in matmul.kernels]))
 
 
 def recall(key: str, matmul: MatmulKernels) -> TiledKernel | None:
