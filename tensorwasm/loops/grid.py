@@ -140,7 +140,7 @@ class GridRun:
     def _add_kernels(self, name: str) -> tuple[list[str], LoopLaunch]:
         """The entries are the versions, the inspector, a matmul's kernels, any others, and the shadow-array test."""
         plan, kernel, shadow_name = self.plan, self.kernel, f"{name}$shadow_test"
-        entries, warp_trips = kernel.build_versions(name), kernel.warps.worthwhile_trips if kernel.warps else 0
+        entries, warp_trips = kernel.build_versions(name), kernel.warps.sharing_trips if kernel.warps else 0
         launch = LoopLaunch(
             kernel.batch,
             warp_trips,

@@ -43,8 +43,9 @@ from .teams import WORD, Room, Team
 from .tiles import find_tiles
 
 _FEWEST_TRIPS = 2  # to be worth a test
+_PLAIN_TRIPS = 6  # that it costs to share a loop
 _SHORT = 8  # iterations; a loop that never has as many is left to every lane
-_ARGMAX_TRIPS = 128  # to outweigh the shuffles that find the best element
+_ARGMAX_TRIPS = 12  # with the shuffles that find the best element
 _LONGEST_STEP = 128  # bytes, of an unrolled loop along a row
 _MOST_TRIPS = 1 << 24  # so that the bytes of all of them, re-rolled, can be counted in 32 bits
 
@@ -56,7 +57,7 @@ class WarpMapping(Record):
     distant_loads: frozenset[int | None]  # if they do not, the guards need not test them
     coalesces: bool
     has_tiles: bool  # for misaligned data
-    worthwhile_trips: int  # of an inner loop, where the GPU would be full without warps
+    sharing_trips: int  # see `LoopLaunch.warp_trips`
     room: Room
     chain_ops: int  # see `Workload`, as for the next
     unroll_factor: int
@@ -95,7 +96,9 @@ def share_inner_loops(module: Module, body: Function, fast_math: bool) -> WarpMa
         frozenset(access.inst.offset for own in loops.values() for access in own.distant),
         any(own.coalescing for own in loops.values()),
         any(own.tiles and not own.tiles.are_always_wanted for own in loops.values()),
-        _ARGMAX_TRIPS if any(isinstance(r, Argmax) for own in loops.values() for r in own.plan.reductions) else _SHORT,
+        _ARGMAX_TRIPS
+        if any(isinstance(r, Argmax) for own in loops.values() for r in own.plan.reductions)
+        else _PLAIN_TRIPS,
         reduce(operator.or_, (own.room for own in loops.values())),
         sum(own.chained.chain.ordered.size() for own in loops.values() if own.chained) // len(loops),
         max(own.unroll_factor for own in loops.values()),

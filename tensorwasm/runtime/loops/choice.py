@@ -19,6 +19,7 @@ _RESIDENT_WARPS = 64  # on a multiprocessor
 _SHAPES = [Shape(lanes, abreast) for abreast in (1, 4, 8) for lanes in (8, 32, 64, 128, 256)]
 _OPS_PER_TRIP = 8  # of a plain loop, in which `LoopLaunch.warp_trips` counts what it costs to share one
 _EXCHANGE_OPS, _BARRIER_OPS = 8, 24
+_UNKNOWN_WORK = 128  # for loops that the test could not count
 _STEP_TRIPS = 5  # a step of a wavefront, with its meeting and its stamps, costs about so many plain iterations
 
 
@@ -57,6 +58,7 @@ class Chooser:
 
     def _best_shape(self, nest: Nest, allows_teams: bool) -> Shape | None:
         """None if the inner loops should be launched instead."""
+        nest = nest if nest.work else nest._replace(work=_UNKNOWN_WORK, longest=_UNKNOWN_WORK)
         seconds = {shape: self._launch_seconds(nest, shape) for shape in (self.shapes() if allows_teams else [ALONE])}
         best = min(seconds, key=seconds.__getitem__)
         return best if seconds[best] <= self._inner_seconds(nest) else None

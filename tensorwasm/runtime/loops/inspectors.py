@@ -24,6 +24,11 @@ _MARK_BYTES = 4
 _MOST_REMEMBERED = 256
 
 
+def in_batches(count: int, batch: int) -> int:
+    """The threads for so many iterations."""
+    return max(-(-count // batch), min(count, _FEWEST_THREADS))
+
+
 class InspectorRunner:
     def __init__(self, context: Context, launcher: Launcher, workspace: Workspace) -> None:
         self._workspace = workspace
@@ -63,7 +68,7 @@ class InspectorRunner:
         count = math.prod(counts)
         table = bytearray(abi.inspector_field(len(how.groups), abi.INSPECTOR_FIELDS[0]) - abi.INSPECTOR)
         lanes = _WARP if how.uses_warps and count < FEW_ITERATIONS else 1
-        threads = min(max(-(-count // how.batch), min(count, _FEWEST_THREADS)) * lanes, MOST_STRIDING_THREADS)
+        threads = min(in_batches(count, how.batch) * lanes, MOST_STRIDING_THREADS)
         self._context.record.write(abi.INSPECTOR, bytes(len(table)))
         frame = bytearray(abi.frame_table_bytes(how.grains))
         if how.grains:

@@ -17,7 +17,7 @@ from ..launcher import Launcher
 from ..matmul.multiplier import Multiplier
 from .choice import Chooser, Nest
 from .findings import Findings
-from .inspectors import MOST_STRIDING_THREADS, InspectorRunner
+from .inspectors import MOST_STRIDING_THREADS, InspectorRunner, in_batches
 from .matmul import SMALLEST_SIDE, MatmulRunner, is_regular
 from .stages import StageRunner
 from .verdicts import Counts, LoopTest, Verdict, makes_up_for_it
@@ -166,7 +166,7 @@ class LoopRunner:
         count = len(iterations) * launch.unroll_factor
         threads = -(-count * shape.lanes // launch.coarsening)
         if launch.batch:
-            threads = min(-(-threads // launch.batch), MOST_STRIDING_THREADS, launch.most_threads or threads)
+            threads = min(in_batches(threads, launch.batch), MOST_STRIDING_THREADS, launch.most_threads or threads)
         if per_block:
             threads = min(threads, -(-count // per_block) * abi.GRID_THREADS, MOST_STRIDING_THREADS)
         size = self._choosers[id(launch)].block_size(threads, shape, is_full=bool(per_block))
