@@ -17,7 +17,7 @@ from .matmul.tile import ENGINES, WmmaTile
 _SIZE = re.compile(r"\s*(\d{1,30}(?:\.\d+)?)\s*(?:([kmgt])i?)?b?\s*", re.IGNORECASE)
 _MAX_STACK_SIZE = 16 << 20
 _LONGEST = sys.float_info.max
-_SWITCHES = ("fast_math", "unchecked", "serial", "require_parallel", "tf32")
+_SWITCHES = ("fast_math", "unchecked", "serial", "require_parallel", "no_maps", "tf32")
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Options:
     unchecked: bool = False
     serial: bool = False
     require_parallel: bool = False
+    no_maps: bool = False
     tf32: bool = False
     timeout: float | None = None
     memory: str | None = None

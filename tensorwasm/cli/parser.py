@@ -18,6 +18,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "unchecked": {"action": "store_true", "help": "drop the bounds checks, and with them the sandbox"},
     "serial": {"action": "store_true", "help": "keep every loop of a call on one thread"},
     "require_parallel": {"action": "store_true", "help": "refuse an export whose main work would be serial"},
+    "no_maps": {"action": "store_true", "help": "compile each export only to be called, which is quicker"},
     "tf32": {"action": "store_true", "help": "run loops that multiply f32 matrices on tensor cores, in tf32"},
     "timeout": {"metavar": "SECONDS", "type": float, "help": "end a longer run with a trap"},
     "memory": {"choices": ["managed", "device"], "help": "where a GPU keeps linear memory (default: managed)"},

@@ -122,8 +122,9 @@ def program_for(request: Namespace) -> Program:
     content = read_input(request.input)
     if (ptx := ptx_in(content)) is None:
         device = resolve_device(request.device)
+        options = {"no_maps": not request.map} | request.options
         with show_progress("compiling"):
-            return compile_for_export(wasm.load(content), request.export, device, request.options)
+            return compile_for_export(wasm.load(content), request.export, device, options)
     if request.command != "run":
         raise UsageError(f"{request.command} needs the Wasm module, for wasmtime to run; this is PTX")
     return load_saved(ptx, request.options)

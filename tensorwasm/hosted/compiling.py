@@ -99,7 +99,7 @@ def _cached(outline: Outline, key: object, make: Callable[[], str]) -> str:
 
 
 def _for_nest(outline: Outline, options: Options) -> Options:
-    return replace(options, stack_pointer=outline.stack_pointer, exports=None, require_parallel=False)
+    return replace(options, stack_pointer=outline.stack_pointer, exports=None, require_parallel=False, no_maps=True)
 
 
 def _lower(outline: Outline) -> ir.Module:

@@ -56,7 +56,8 @@ class Threads:
             if self._offloader.device == "wasmtime":
                 raise Unsupported(f"a launch or map of {printable(export)} needs a device: give device='cuda' or 'sim'")
             module = wasm.load(self._process.module.binary)
-            program = compile_module(module, replace(self._offloader.options, exports=(export,), serial=True))
+            options = replace(self._offloader.options, exports=(export,), serial=True, no_maps=False)
+            program = compile_module(module, options)
             if len(module.declarations.memories) > 1 or _changes_tables(module):
                 raise Unsupported(
                     f"a hosted instance cannot launch or map {printable(export)}, since the module has several "

@@ -210,13 +210,13 @@ def _summary(places: Places, work: _Work, loops: tuple[LoopRemark, ...]) -> Func
 
 def serial_exports(c: Compilation) -> Iterator[str]:
     """A warning for each. A function of numbers alone that can be mapped is most likely meant to be."""
-    graph = CallGraph(c.module, c.entries("map"))
+    graph = CallGraph(c.module, c.mappable)
     with_arrays = graph.reaching_op(
         lambda inst: (
             isinstance(inst.op, ops.StoreUnified | ops.LoadUnified) and not inst.op.proven and inst.op.space == "linear"
         )
     )
-    meant_for_map = {entry.traits.index for entry in c.entries("map") if entry not in with_arrays}
+    meant_for_map = {entry.traits.index for entry in c.mappable if entry not in with_arrays}
     for export in c.module.declarations.exports:
         remark = c.remarks.get(export.index) if export.kind == "function" else None
         is_excused = (

@@ -41,11 +41,14 @@ def make_entries(c: Compilation) -> None:
         assert index is not None
         name = declarations.functions[index].name
         if function not in kernels:
-            _call_entry(c, function)
+            call = _call_entry(c, function)
             if reason := _why_no_map(c, index, function, function in multiplying):
                 c.no_map_reasons[index] = reason
+            elif c.options.no_maps:
+                c.no_map_reasons[index] = "it was compiled with no_maps (--no-maps)"
+                c.mappable.append(call)
             else:
-                _map_entry(c, function)
+                c.mappable.append(_map_entry(c, function))
         elif index == declarations.start:
             raise Unsupported("the start function reaches a per-thread import, which only a launch can run", name)
         elif function in multiplying:
@@ -92,15 +95,15 @@ def _new_entry(c: Compilation, function: Function, traits: Traits, params: list[
     return Builder(c.module, c.module.add(Function(f"{function.name}${traits.role}", types, (), traits)))
 
 
-def _call_entry(c: Compilation, function: Function) -> None:
+def _call_entry(c: Compilation, function: Function) -> Function:
     b = _new_entry(c, function, Traits(function.traits.index, "call", threads=1))
     for slot, result in enumerate(b.emit_all(ops.Call(function.name), *b.function.params)):
         b.store(result, b.ambient(abi.CONTEXT), abi.MAILBOX + slot * abi.SLOT)
     b.return_()
-    b.finish()
+    return b.finish()
 
 
-def _map_entry(c: Compilation, function: Function) -> None:
+def _map_entry(c: Compilation, function: Function) -> Function:
     """Parameters: the count, a pointer and a stride in bytes for each argument, and a pointer for each result."""
     traits = Traits(function.traits.index, "map", threaded=True, threads=abi.GRID_THREADS)
     b = _new_entry(
@@ -112,7 +115,7 @@ def _map_entry(c: Compilation, function: Function) -> None:
     for result in b.emit_all(ops.Call(function.name), *args):
         b.store(result, b.add(next(params), b.mul(index, LANES[result.type][0].bytes)))
     b.return_()
-    b.finish()
+    return b.finish()
 
 
 def grid_index(b: Builder, count: Value) -> Value:

@@ -38,6 +38,7 @@ class Compilation:
     stack_pointer: int | None = None
     has_windows: bool = False  # some thread may have shared memory or a C stack
     private_globals: dict[int, int] = field(default_factory=dict)  # each with its offset from `abi.PRIVATE`
+    mappable: list[Function] = field(default_factory=list)  # an entry of each export that a map would suit
     no_map_reasons: dict[int, str] = field(default_factory=dict)
     requests: list[tuple[ops.HostRequest, int | None]] = field(default_factory=list)  # each with its offset
     matmuls: list[MatmulKernels] = field(default_factory=list)

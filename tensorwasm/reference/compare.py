@@ -63,7 +63,7 @@ def compare(
     shape = LaunchShape.if_given(grid, block, map)
     device = choose_device(device)
     if not isinstance(source, Program):
-        program = compile_for_export(wasm.load(source), export, device, options, passes)
+        program = compile_for_export(wasm.load(source), export, device, {"no_maps": not map} | options, passes)
     elif options or passes:
         raise UsageError("this program is already compiled, so it takes no options or passes")
     else:

@@ -96,3 +96,16 @@ def test_memory_does_not_grow_in_a_map(instance):
 def test_what_cannot_be_mapped_says_why(instance, name, reason):
     with pytest.raises(tw.Unsupported, match=f"cannot be mapped.*{reason}"):
         instance.exports[name].map([1])
+
+
+def test_no_maps_leaves_out_the_copy_for_threads_and_a_map_says_why(device, recwarn):
+    text = """(module (func $steps (export "steps") (param i32) (result i32)
+      (if (result i32) (local.get 0)
+        (then (i32.add (call $steps (i32.shr_u (local.get 0) (i32.const 1))) (i32.const 1))) (else (i32.const 0)))))"""
+    whole, lean = tw.compile(text), tw.compile(text, no_maps=True)
+    assert "$threaded" in whole.ptx and "$threaded" not in lean.ptx and not recwarn
+    steps = tw.load(lean.ptx).instantiate(device).exports.steps
+    assert steps(8) == 4
+    with pytest.raises(tw.Unsupported, match="cannot be mapped: it was compiled with no_maps"):
+        steps.map([8])
+    assert tw.compare(text, "steps", np.int32([8, 9]), map=True, device=device).match
