@@ -34,6 +34,7 @@ GROUPS = {
     "probes": ("simulator against GPU", 3),
     "workloads": ("workloads", 6),
     "edges": ("edge cases", 40),
+    "time_loops": ("time loops as graphs", 1),
     "hosted": ("hosted programs", 2),
     "libraries": ("PyTorch and CuPy", 5),
     "tests": ("test files", 1),

@@ -105,6 +105,7 @@ TOTALS_BYTES = 1024
 INSPECTOR = TOTALS + TOTALS_BYTES  # its totals, then the fields of each access group
 FIRST_CONFLICT = INSPECTOR  # after a shadow-array test: the complement, in 32 bits, of that iteration's number
 PARTIAL_MARK = 1 << 32  # in its place, if the latest marks are to be kept and they do not tell all
+CHAIN, CHAIN_BYTES = INSPECTOR, 24  # of a time loop that the device runs alone, and so with no inspector
 INSPECTOR_GROUPS = 96
 INSPECTOR_TOTALS = (
     *("side_exit", "misaligned", "misaligned_words", "longest", "work"),  # an inspector counts the first from the end

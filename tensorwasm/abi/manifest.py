@@ -155,6 +155,7 @@ class Manifest(Record):
     no_arrays_reason: str | None = None  # why arrays cannot be hidden from its allocator
     forbids_unrolling: bool = False
     trapping_imports: tuple[int, ...] = ()  # functions whose calls were compiled as traps, even in serial code
+    leaves_requests: bool = False  # its serial code neither clears a request that was served nor starts accumulators
     lines: SourceLines = SourceLines()
 
     @property
@@ -243,6 +244,7 @@ def _migrated(plain: dict[str, Any]) -> Manifest:
         reads_memory_size=False,  # it has no slot for the hidden bytes
         traps=tuple(INSPECTOR_GAVE_UP if kind == "survey given up" else kind for kind in manifest.traps),
         forbids_unrolling=True,
+        leaves_requests=True,
         trapping_imports=tuple(i for i, function in enumerate(manifest.declarations.functions) if function.imported),
         protocol=PROTOCOL,
     )

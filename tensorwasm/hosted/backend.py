@@ -42,7 +42,8 @@ class Backend:
 
     def load(self, ptx: str, manifest: Manifest, linkage: Linkage | None = None) -> PtxMachine:
         lent = self.mirror.memory if manifest.declarations.memories else None
-        return PtxMachine(ptx, manifest, self.device, linkage or Linkage(), lent, self._recorder)
+        # A nest is assembled now, by the thread that has compiled it, so that the program does not wait for that.
+        return PtxMachine(ptx, manifest, self.device, linkage or Linkage(), lent, self._recorder, is_lazy=False)
 
     @contextmanager
     def counting(self, machine: PtxMachine) -> Iterator[None]:
@@ -71,12 +72,12 @@ class Backend:
 
     def _pacemaker(self, machine: PtxMachine, allowed: int, pace: float) -> Callable[[], None]:
         """One run may make any number of launches, so it is not left to end before it is judged."""
-        start, (launches, waits) = time.perf_counter(), machine.launches_and_waits
+        start, (launches, waits) = time.perf_counter() - machine.linking_seconds, machine.launches_and_waits
         limit = _GRACE_SECONDS + pace
 
         def elapsed() -> float:
             if not (stats := self.device.stats):
-                return time.perf_counter() - start
+                return time.perf_counter() - machine.linking_seconds - start
             launched, waited = machine.launches_and_waits
             host = self._gpu.host_seconds(launched - launches, waited - waits)
             return host + self._gpu.rough_kernel_seconds(stats.instructions, stats.span)

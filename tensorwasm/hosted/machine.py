@@ -30,6 +30,7 @@ class HostedMachine:
 
     def __init__(self, process: Process, offloader: Offloader, linkage: Linkage) -> None:
         self.device = offloader.device
+        self.is_blocking = True
         self.after_matmul: Callable[[MatmulCall], None] | None = None
         self._process, self._offloader = process, offloader
         self._declarations = declarations = process.module.declarations
@@ -171,6 +172,9 @@ class HostedMachine:
         self._begin()
         with self._threads.running(self._names[function]) as machine:
             return machine.map(function, count, [on_host(column) for column in columns])
+
+    def synchronize(self) -> None:
+        """Every run has ended when it returns."""
 
     def close(self) -> None:
         """wasmtime's store goes when it is collected, which a view may put off."""

@@ -234,6 +234,7 @@ class Offloader:
         assert backend
         backend.deadline, pace = self._deadline, self.policy.pace(arrival.site)
         real, estimated, sent = time.perf_counter(), self.counts.rough_seconds, self.counts.bytes_to_device
+        linking = machine.linking_seconds
 
         def attempt(allowed: int) -> Attempt:
             with self._noted(compiled, site.offset):
@@ -257,6 +258,8 @@ class Offloader:
             if backend.device.stats:
                 self._time_saved += seconds - (self.counts.rough_seconds - estimated)
                 seconds = self.counts.rough_seconds - estimated
+            else:
+                seconds -= machine.linking_seconds - linking  # the next offload will not pay for that
         if arrival.cold_bytes:
             seconds = max(seconds - (self.counts.bytes_to_device - sent) / self._gpu.copy_bytes_per_second, 0)
         return self._conclude(nest, values, arrival, last, seconds, compiled.remark)

@@ -45,6 +45,7 @@ class WasmtimeMachine:
     one_run = nullcontext()
 
     def __init__(self, module: Module, manifest: Manifest, linkage: Linkage) -> None:
+        self.is_blocking = True
         self.after_matmul: Callable[[MatmulCall], None] | None = None
         self.settle_matmul: Callable[[matmul.Product], NDArray] = matmul.Product.rounded  # what to store in C
         self.graph = CallGraph(module)
@@ -228,6 +229,9 @@ class WasmtimeMachine:
         snapshot = Snapshot(memories, self.memory_size(0), self.hidden, globals_, tables)
         keep_tables = self._guest.set_tables if writes_tables else None
         return Grid(self._threaded[threading], threading, snapshot, keep_tables, self.linkage.timeout)
+
+    def synchronize(self) -> None:
+        """Every run has ended when it returns."""
 
     def close(self) -> None:
         if not self._pins:  # or else it is collected with the last of them

@@ -87,6 +87,23 @@ class Buffer(Protocol):
     def free(self) -> None: ...
 
 
+class Launch(NamedTuple):
+    entry: str
+    grid: Shape
+    block: Shape
+    params: bytes
+    shared_bytes: int
+    offset: int | None = None  # in the Wasm, for a timeline
+
+
+class LoopGraph(Protocol):
+    """Launches that run in order, and then again for as long as the graph's condition is set. It starts out set."""
+
+    def queue(self) -> None: ...
+
+    def free(self) -> None: ...
+
+
 class LoadedModule(Protocol):
     def launch(self, entry: str, grid: Shape, block: Shape, params: bytes, shared_bytes: int) -> None:
         """Runs an entry to its end. `params` is its whole parameter buffer, each value at its natural alignment."""
@@ -96,6 +113,12 @@ class LoadedModule(Protocol):
 
     def wait(self, source: Buffer | None = None, into: memoryview | None = None) -> None:
         """Returns when all launches have ended. It may bring back the first bytes of a buffer, as they left them."""
+
+    def loop_graph(self, launches: Sequence[Launch]) -> LoopGraph:
+        """The first 8 bytes of each launch's parameters are replaced by the handle for `cudaGraphSetConditional`."""
+
+    def registers(self, entry: str) -> int:
+        """Of each thread, or 0 if the device has no limit on them."""
 
     def free(self) -> None: ...
 
@@ -108,8 +131,21 @@ class Device(Protocol):
     multiprocessors: int
     stats: Stats | None  # launches add to it, on the simulator
     timeline: Timeline | None  # launches, copies and waits add to it, when profiling
+    has_loop_graphs: bool
 
-    def load(self, ptx: str) -> LoadedModule: ...
+    @property
+    def transfers(self) -> int:
+        """How many times it has been asked to copy or clear memory."""
+
+    @property
+    def is_measuring(self) -> bool:
+        """Whether it times each kernel for its timeline, which it cannot do inside a graph."""
+
+    def use_stream(self, handle: int) -> None:
+        """Later work goes to that CUDA stream, and still comes after all earlier work. 0 is the default stream."""
+
+    def load(self, ptx: str, lazily: bool = False) -> LoadedModule:
+        """The compiler's own PTX can be loaded `lazily`: each entry is assembled when it is first used."""
 
     def allocate(self, size: int, linear: bool = False) -> Buffer:
         """Zeroed memory. A Wasm memory is `linear`, which a GPU keeps in managed memory unless told otherwise."""

@@ -57,7 +57,7 @@ class Function:
 
     def _call(self, bits: list[int]) -> list[int]:
         try:
-            return self._store.ready().call(self.index, bits)
+            return self._store.machine.call(self.index, bits)
         except Exit as exit_:
             if exit_.status or self.name != _COMMAND_ENTRY or self.signature.results:
                 raise
@@ -73,7 +73,7 @@ class Function:
             self.run(args, shape)
             return
         with self._store.lock:
-            self._store.ready().launch(self.index, shape.grid, shape.block, bits)
+            self._store.machine.launch(self.index, shape.grid, shape.block, bits)
 
     def _usual_bits(self, args: Sequence[Any]) -> list[int] | None:
         """The quick way, for plain numbers and resident arrays. All else, and every mistake, is left to `run`."""
@@ -127,6 +127,7 @@ class Function:
             with self._store.lock, self._store.machine.one_run, staged as (staging, run_for_bits):
                 try:
                     results = run_for_bits()
+                    self._store.machine.synchronize()
                 except DeviceError:
                     raise
                 except Exception as error:
@@ -214,7 +215,7 @@ class Function:
             shape = LaunchShape.hinted(bits[0], *self._launch_hint)
         if shape is None:
             return self._call(bits)
-        self._store.ready().launch(self.index, shape.grid, shape.block, bits)
+        self._store.machine.launch(self.index, shape.grid, shape.block, bits)
         return []
 
     def map(self, *args: Any) -> Any:

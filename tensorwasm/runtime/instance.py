@@ -48,14 +48,34 @@ class Instance:
 
     @property
     def stream(self) -> Any:
-        """A CUDA stream, or None. Every run and copy comes after the work that is queued on it."""
+        """A CUDA stream, or None. Kernels and copies are queued on it, behind the work that is there."""
         stream = self._store.stream
         return stream[0] if stream else None
 
     @stream.setter
     def stream(self, stream: Any) -> None:
         with self._store.lock:
-            self._store.stream = None if stream is None else (stream, stream_handle(stream))
+            handle = 0 if stream is None else stream_handle(stream)
+            if self._store.gpu and (device := self.machine.backend):
+                device.use_stream(handle)
+            self._store.stream = None if stream is None else (stream, handle)
+
+    @property
+    def blocking(self) -> bool:
+        """If false, a launch on resident arrays returns once it is queued. Its trap is raised by the next wait."""
+        return self.machine.is_blocking
+
+    @blocking.setter
+    def blocking(self, blocking: bool) -> None:
+        if not isinstance(blocking, bool):
+            raise UsageError(f"blocking is True or False, not {blocking!r:.60}")
+        with self._store.lock:
+            self.machine.is_blocking = blocking
+
+    def synchronize(self) -> None:
+        """Waits for the runs that have not waited, and raises the first of their traps."""
+        with self._store.lock:
+            self.machine.synchronize()
 
     @property
     def machine(self) -> Machine:

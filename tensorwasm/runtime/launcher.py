@@ -6,6 +6,8 @@ import math
 import struct
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
 
 from .. import abi
 from ..abi import traps
@@ -13,7 +15,7 @@ from ..abi.declarations import VALUE_BYTES
 from ..abi.manifest import Entry, Manifest
 from ..errors import DeviceError, Trap
 from .context import Context
-from .device import Buffer, Device, Shape
+from .device import Buffer, Device, LoopGraph, Shape
 
 _TRAP_RECORD = struct.Struct("<8I")  # the code, the offset, the block and the thread
 _MOST_SCRATCH_BYTES = 1 << 30
@@ -41,12 +43,23 @@ def packer(entry: Entry) -> Packer:
     return with_vectors if 16 in sizes else lambda ambients, args: pack(*map(ambients.__getitem__, names), *args)
 
 
+class Queued(NamedTuple):
+    """A launch, with the `ambients` that its caller gave."""
+
+    entry: Entry
+    grid: Shape
+    block: Shape
+    args: Sequence[int]
+    ambients: Mapping[str, int]
+    shared_bytes: int
+
+
 class Launcher:
-    def __init__(self, ptx: str, manifest: Manifest, device: Device, context: Context) -> None:
+    def __init__(self, ptx: str, manifest: Manifest, device: Device, context: Context, lazily: bool = True) -> None:
         self._manifest = manifest
         self._device = device
         self._context = context
-        self._module = device.load(ptx)
+        self._module = device.load(ptx, lazily)
         self._scratch: Buffer | None = None
         self._deadline: float | None = None
         self._packers: dict[str, Packer] = {}
@@ -54,14 +67,21 @@ class Launcher:
         self._is_waiting = False  # for a launch that is queued
         self._head_is_stale = False  # such a launch may write to the record
         self._head_is_clean = True
+        self._head_is_known = True  # `head` is as the device has it
+        self._is_deferred = False  # an earlier run has returned without waiting
+        self._recorded: list[Queued] | None = None
+        self.is_serving = False  # a request is pending, and the serial code will clear it when it carries on
         self.temporaries: dict[str, int] = {}  # the ambients of the distributed loop that is running
-        self.launches = self.waits = 0
-        self.head = bytearray(context.layout.mailbox_end)  # of the context record, as the last launch left it
+        self.launches = self.waits = self._timed_waits = 0
+        self._uploads = 0  # that only prepare the record for a launch
+        # The start of the context record, as the last launch left it.
+        self.head = bytearray(max(context.layout.mailbox_end, abi.CHAIN + abi.CHAIN_BYTES))
         self._head_view = memoryview(self.head)
 
     def start_run(self, timeout: float | None) -> None:
         self._deadline = None if timeout is None else time.monotonic() + timeout
-        self._is_waiting = self._head_is_stale = False  # Ctrl-C may have ended the last run
+        if not self._is_deferred:
+            self._is_waiting = self._head_is_stale = False  # Ctrl-C may have ended the last run
 
     @property
     def has_deadline(self) -> bool:
@@ -73,6 +93,10 @@ class Launcher:
         """A trap names the block and thread of this launch."""
         self._queue(entry, grid, block, args, ambients)
         self.finish()
+
+    def queue(self, entry: Entry, grid: Shape, block: Shape, args: Sequence[int]) -> None:
+        """Like `launch`, but a trap comes from `finish`."""
+        self._queue(entry, grid, block, args, None)
 
     def queue_threads(
         self,
@@ -86,13 +110,14 @@ class Launcher:
         self._queue(entry, (-(-threads // block), 1, 1), (block, 1, 1), args, ambients)
         if self._deadline is not None:  # the next launch must be told what time is left
             self.finish()
+            self._timed_waits += 1
 
     def _queue(
         self, entry: Entry, grid: Shape, block: Shape, args: Sequence[int], ambients: Mapping[str, int] | None
     ) -> None:
         if not (pack := self._packers.get(entry.name)):
             pack = self._packers[entry.name] = packer(entry)
-        known = self._ambients(entry)
+        known = self.ambients(entry)
         if ambients:
             known.update(ambients)
         shared_bytes = entry.shared_bytes
@@ -100,27 +125,81 @@ class Launcher:
             warps = -(-math.prod(block) // _WARP)
             shared_bytes = abi.round_up(shared_bytes, abi.SHARED_ALIGNMENT) + warps * entry.warp_shared_bytes
 
-        if not self._head_is_clean and not self._head_is_stale:
-            self._context.record.write(0, _CLEAN_HEAD)
-            self.head[: abi.MAILBOX] = _CLEAN_HEAD
-            self._head_is_clean = True
-        if abi.CONTEXT in entry.ambients:  # or else it can neither trap nor answer, and nothing need be read back
-            self._head_is_clean, self._head_is_stale = False, True
-        self._is_waiting = True
+        if self._recorded is not None:
+            self._recorded.append(Queued(entry, grid, block, list(args), dict(ambients or {}), shared_bytes))
+        # Without the record it can neither trap nor answer, and nothing need be read back.
+        self._prepare(has_record=abi.CONTEXT in entry.ambients)
         self.launches += 1
         self._module.queue(entry.name, grid, block, pack(known, args), shared_bytes)
+
+    def queue_graph(self, graph: LoopGraph, state: bytes) -> None:
+        """The graph starts with that `state` in the chain's words. The caller counts its launches."""
+        self._upload(abi.CHAIN, state)
+        self._prepare(has_record=True)
+        graph.queue()
+
+    def _prepare(self, has_record: bool) -> None:
+        if not self._head_is_clean and not self._head_is_stale and not self._holds_only_the_request():
+            self._upload(0, _CLEAN_HEAD)
+            self._head_is_clean = True
+        if has_record:
+            self._head_is_clean, self._head_is_stale, self._head_is_known = False, True, False
+        self._is_waiting = True
+
+    def _holds_only_the_request(self) -> bool:
+        others = self.head[: abi.REQUEST] + self.head[abi.FALLBACK : abi.MAILBOX]
+        return self.is_serving and self._head_is_known and not any(others)
+
+    def start_totals(self, totals: bytes) -> None:
+        """Sets the accumulators of a loop's reductions, unless serial code has left them so."""
+        if not (self._head_is_known and self.head.startswith(totals, abi.TOTALS)):
+            self._upload(abi.TOTALS, totals)
+
+    def _upload(self, offset: int, data: bytes) -> None:
+        self._context.record.write(offset, data)
+        self.head[offset : offset + len(data)] = data
+        self._uploads += 1
+
+    @contextmanager
+    def recording(self) -> Iterator[list[Queued]]:
+        """Gives a list of the launches that are queued meanwhile."""
+        self._recorded = []
+        try:
+            yield self._recorded
+        finally:
+            self._recorded = None
+
+    @property
+    def round_trips(self) -> int:
+        """The waits and transfers so far, but for those that a launch needs only when the host makes it."""
+        return self.waits - self._timed_waits + self._device.transfers - self._uploads
+
+    def has_launched(self, entry: Entry) -> bool:
+        return entry.name in self._packers
+
+    def registers(self, entry: Entry) -> int:
+        return self._module.registers(entry.name)
+
+    def defer(self) -> None:
+        """Ends a run without waiting for what it has queued. A trap then comes from a later `finish`."""
+        self._is_deferred = self._is_waiting
+
+    def finish_deferred(self) -> None:
+        if self._is_deferred:
+            self.finish()
 
     def finish(self) -> None:
         """Waits for what is queued."""
         if not self._is_waiting:
             return
-        self._is_waiting = False
+        self._is_waiting = self._is_deferred = False
         self.waits += 1
         if not self._head_is_stale:
             self._module.wait()
             return
         self._head_is_stale = False
         self._module.wait(self._context.record, self._head_view)
+        self._head_is_known = True
         self._head_is_clean = self.head.startswith(_CLEAN_HEAD)
         if self._head_is_clean:
             return
@@ -162,7 +241,7 @@ class Launcher:
         self._scratch = self._device.allocate(size)
         return True
 
-    def _ambients(self, entry: Entry) -> dict[str, int]:
+    def ambients(self, entry: Entry) -> dict[str, int]:
         ambients = {abi.CONTEXT: self._context.record.address, abi.TIMEOUT: _NO_TIMEOUT, **self.temporaries}
         for base, size, memory in self._memory_names:
             ambients[base], ambients[size] = memory.buffer.address, memory.size
@@ -173,10 +252,15 @@ class Launcher:
         if abi.WINDOWS in entry.ambients:
             ambients[abi.WINDOWS] = self.windows()
         if self._deadline is not None:
-            ambients[abi.TIMEOUT] = int(min((self._deadline - time.monotonic()) * 1e9, _NO_TIMEOUT))
-            if ambients[abi.TIMEOUT] <= 0:
-                raise Trap(traps.TIMEOUT)
+            ambients[abi.TIMEOUT] = self.nanoseconds_left()
         return ambients
+
+    def nanoseconds_left(self) -> int:
+        """Traps if there are none."""
+        left = _NO_TIMEOUT if self._deadline is None else (self._deadline - time.monotonic()) * 1e9
+        if left < 1:
+            raise Trap(traps.TIMEOUT)
+        return int(min(left, _NO_TIMEOUT))
 
     def windows(self) -> int:
         memories = self._manifest.declarations.memories

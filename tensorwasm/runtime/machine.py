@@ -86,6 +86,7 @@ class Machine(Protocol):
     device: str  # "sim", "cuda:N" or "wasmtime"
     linkage: Linkage
     after_matmul: Callable[[MatmulCall], None] | None  # called when a product has been stored
+    is_blocking: bool  # if not, a run that has nothing to give may return before it has ended
 
     @property
     def backend(self) -> Device | None:
@@ -137,6 +138,9 @@ class Machine(Protocol):
 
         A column on a GPU is on this machine's own. Gives a column of `count` for each result.
         """
+
+    def synchronize(self) -> None:
+        """Waits for the runs that have returned early, and raises the first of their traps."""
 
     def close(self) -> None: ...
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ from .loops.runner import LoopRunner
 from .machine import Column, Linkage, MatmulCall
 from .matmul.multiplier import Multiplier, output_bytes, trap_of
 from .mover import Mover
+from .time_loops.replayer import Replayer
 
 _ONE = (1, 1, 1)
 _COLUMN_ALIGNMENT = 256
@@ -48,13 +50,16 @@ class PtxMachine:
         linkage: Linkage,
         lent: Growable | None = None,
         recorder: Recorder | None = None,
+        is_lazy: bool = True,
     ) -> None:
+        """Unless it `is_lazy`, every entry is assembled now."""
         self.device = device.name
         self.backend: Device | None = device
         self.linkage = linkage
         self.after_matmul: Callable[[MatmulCall], None] | None = None
         self.before_request: Callable[[], None] | None = None  # which may end the call with a trap
         self.ran_in_parallel = False  # whether the last call did any work on more than one thread
+        self.is_blocking = True  # or else a run that has nothing to give need not wait for its kernels
         self.one_run = recorder or Recorder(device)
         self.bytes_to_device = self.bytes_to_host = 0  # of the columns of its maps
         self._manifest = manifest
@@ -65,9 +70,10 @@ class PtxMachine:
         self._device = device
         self._mover = Mover(device)
         self._context = Context(manifest, device, linkage, lent)
-        self._launcher = Launcher(ptx, manifest, device, self._context)
+        self._launcher = Launcher(ptx, manifest, device, self._context, is_lazy)
         self._multiplier = Multiplier(self._launcher, device, manifest.arch)
         self._loops = LoopRunner(manifest, device, self._context, self._launcher, self._multiplier)
+        self._replayer = Replayer(ptx, manifest, device, self._context, self._launcher)
 
     @property
     def stats(self) -> Stats | None:
@@ -81,6 +87,15 @@ class PtxMachine:
     def launches_and_waits(self) -> tuple[int, int]:
         """Since it was made, on any device."""
         return self._launcher.launches, self._launcher.waits
+
+    @property
+    def linking_seconds(self) -> float:
+        """That it has spent on preparing time loops, which their later runs will not."""
+        return self._replayer.linking_seconds
+
+    def synchronize(self) -> None:
+        """Waits for the runs that have not waited, and raises the first of their traps."""
+        self._launcher.finish_deferred()
 
     def report_fallbacks_to(self, listener: Callable[[int | None, str], None]) -> None:
         """It gets the offset of each loop that fails its test, and what happened, and then there is no warning."""
@@ -126,13 +141,17 @@ class PtxMachine:
         self._context.set_global(index, bits)
 
     def close(self) -> None:
+        self._replayer.close()
         self._launcher.close()
         self._device.close()
 
     def _begin(self, entry: Entry | None) -> Entry:
         assert entry, "the caller has checked the kind of the function"
+        if self.is_blocking:
+            self._launcher.finish_deferred()
         for memory in self._context.memories:
             memory.buffer.prefetch()
+        self._launcher.is_serving = False
         if self._waiting:  # it is a part of the outer call, with that one's counts and deadline
             self._waiting[-1] = self._waiting[-1] or self._suspend()
             return entry
@@ -140,6 +159,11 @@ class PtxMachine:
         self._loops.start_call()
         self.ran_in_parallel = False
         return entry
+
+    @property
+    def _may_return_early(self) -> bool:
+        """With a timeout, the record holds a deadline that must be cleared before the next launch."""
+        return not (self.is_blocking or self._waiting or self._launcher.has_deadline)
 
     def call(self, function: int, args: Sequence[int]) -> list[int]:
         compiled = self._functions[function]
@@ -159,24 +183,33 @@ class PtxMachine:
         try:
             has_ended, reply = (False, None) if is_resuming else self._run_prologue(compiled, args)
             if has_ended and reply is not None:
-                launcher.finish()
+                if self._may_return_early:
+                    launcher.defer()
+                else:
+                    launcher.finish()
                 return None
+            launcher.finish_deferred()
+            if not is_resuming:
+                self._replayer.start_call()
             if entry.scratch_bytes:
                 launcher.reserve_scratch(entry.scratch_bytes)
             resume = abi.CARRY_ON if is_resuming else abi.START if reply is None else abi.CATCH_UP
             ambients = {abi.RESUME: resume, abi.REPLY: reply or 0}
+            launcher.launch(entry, _ONE, _ONE, args, ambients)
             while True:
-                launcher.launch(entry, _ONE, _ONE, args, ambients)
                 number, fallback = _REQUEST_AND_FALLBACK.unpack_from(launcher.head, abi.REQUEST)
                 if fallback:
                     self._loops.tell(*divmod(fallback, abi.FALLBACK_REASONS))
+                launcher.is_serving = number > 0 and not self._manifest.leaves_requests
                 request = self._manifest.requests[number - 1] if number else None
                 if request is None or request.kind == "import":
                     return request
                 if self.before_request:
                     self.before_request()
-                reply = self._serve(number, self._mailbox(request.params))
-                ambients = {abi.RESUME: abi.CARRY_ON, abi.REPLY: reply % 2**64}
+                inputs = self._mailbox(request.params)
+                if not self._replayer.replay(entry, number, inputs, fallback, bool(self.before_request)):
+                    reply = self._replayer.record(number, inputs, fallback, partial(self._serve, number, inputs))
+                    launcher.launch(entry, _ONE, _ONE, args, {abi.RESUME: abi.CARRY_ON, abi.REPLY: reply % 2**64})
         except Trap as trap:
             trap.block = trap.thread = None
             raise
@@ -187,6 +220,7 @@ class PtxMachine:
             source = self._manifest.declarations.functions[request.index].imported
             assert source
             raise self._launcher.trap(traps.unresolved_import(source.module, source.name), request.offset)
+        self._replayer.note_host_function()
         self._waiting.append(None)
         try:
             results = function(self, self._mailbox(request.params))
@@ -215,11 +249,16 @@ class PtxMachine:
             nonlocal reply
             if reply is not None:  # an entry can only catch up past one request
                 return None
+            if not self.is_blocking and not self._only_queues(number, args):
+                self._launcher.finish_deferred()  # a run-time test would take an earlier trap for its own
             reply = self._serve(number, args)
             return reply
 
         results = run([*args, *[memory.size for memory in self._context.memories]], serve_first)
         return results is not None, reply
+
+    def _only_queues(self, number: int, args: Sequence[int]) -> bool:
+        return self._manifest.requests[number - 1].kind == "loop" and args[0] != abi.INSPECT_FIRST
 
     def _mailbox(self, types: Sequence[str]) -> list[int]:
         if not types:
@@ -292,6 +331,11 @@ class PtxMachine:
             self._begin(self._functions[function].launch)
             return
         entry = self._begin(self.entry_for(self._functions[function], grid, block, args))
+        if self._may_return_early and not entry.scratch_bytes:
+            self._launcher.queue(entry, grid, block, args)
+            self._launcher.defer()
+            return
+        self._launcher.finish_deferred()
         if not entry.scratch_bytes:
             self._launcher.launch(entry, grid, block, args)
             return
@@ -317,6 +361,7 @@ class PtxMachine:
             stats.bytes_to_host += to_host
 
     def _map(self, compiled: CompiledFunction, count: int, columns: Sequence[Column | GpuArray]) -> list[Column]:
+        self._launcher.finish_deferred()
         entry = self._begin(compiled.map)
         results = [np.empty(count, f"u{VALUE_BYTES[type]}") for type in compiled.signature.results]
         layouts = [layout_of(column) for column in columns]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -14,7 +14,7 @@ from ..options import Options
 from ..sim import Allocation, LaunchStats, Module, SimError, Simulator, tensor_map
 from .costs.cost_model import Limit, estimate, estimate_streaming
 from .costs.timeline import COMPARE, COPY, ZERO, Kind, Timeline
-from .device import LINE_BYTES, Buffer, Pin, Shape, Stats, TiledTensor, host_memory_bytes
+from .device import LINE_BYTES, Buffer, Launch, Pin, Shape, Stats, TiledTensor, host_memory_bytes
 from .values import NDArray, clear
 
 
@@ -22,16 +22,23 @@ class SimDevice:
     name = "sim"
     model: str | None = None
     multiprocessors = 132  # an H100's
+    has_loop_graphs = True
+    is_measuring = False
 
     def __init__(self, seed: int = 0, profile: bool = False, arch: str = Options.arch) -> None:
         self.stats: Stats | None = Stats()
         self.timeline = Timeline(is_estimated=True) if profile else None
+        self.transfers = 0
         self._gpu = costs.Gpu.of(arch)
         self._buffers: weakref.WeakSet[SimBuffer] = weakref.WeakSet()
         with _as_device_error():
             self._simulator = Simulator(seed=seed, profile=profile)
 
-    def load(self, ptx: str) -> SimModule:
+    def use_stream(self, handle: int) -> None:
+        """It has no streams, since all its work has ended when it is queued."""
+
+    def load(self, ptx: str, lazily: bool = False) -> SimModule:
+        """The simulator compiles each function when it is first used, in any case."""
         with _as_device_error():
             return SimModule(self, self._simulator.load(ptx))
 
@@ -68,6 +75,8 @@ class SimDevice:
             buffer.free()
 
     def note_launch(self, entry: str, run: LaunchStats) -> None:
+        for race in run.races:
+            warn(f"the simulator saw a race: {race}")
         if self.timeline:
             seconds, limit, _ = estimate(run, self._gpu)
             self._note("kernel", seconds, entry, limit=limit, launch=run)
@@ -87,6 +96,7 @@ class SimDevice:
         self._note("wait", self._gpu.wait_seconds)
 
     def note_copy(self, kind: Kind, size: int, is_linear: bool) -> None:
+        self.transfers += 1
         if self.stats and is_linear:
             self.stats.bytes_to_device += size if kind == "upload" else 0
             self.stats.bytes_to_host += size if kind == "download" else 0
@@ -94,6 +104,7 @@ class SimDevice:
 
     def note_fill(self, name: str, size: int) -> None:
         """A copy, a comparison or a clearing within the device."""
+        self.transfers += 1
         if self.timeline:
             seconds, limit, _ = estimate_streaming(size if name == ZERO else 2 * size, self._gpu)
             self._note("kernel", seconds, name, size, limit)
@@ -177,13 +188,20 @@ class SimModule:
         self.wait()
 
     def queue(self, entry: str, grid: Shape, block: Shape, params: bytes, shared_bytes: int) -> None:
+        with _as_device_error():
+            run = self._loaded().launch(entry, grid, block, params, shared=shared_bytes)
+        self._device.note_launch(entry, run)
+
+    def loop_graph(self, launches: Sequence[Launch]) -> SimGraph:
+        return SimGraph(self._device, self._loaded(), launches)
+
+    def registers(self, entry: str) -> int:
+        return 0
+
+    def _loaded(self) -> Module:
         if self._module is None:
             raise DeviceError("this module has been unloaded")
-        with _as_device_error():
-            run = self._module.launch(entry, grid, block, params, shared=shared_bytes)
-        self._device.note_launch(entry, run)
-        for race in run.races:
-            warn(f"the simulator saw a race: {race}")
+        return self._module
 
     def wait(self, source: Buffer | None = None, into: memoryview | None = None) -> None:
         if source and into:
@@ -193,6 +211,30 @@ class SimModule:
 
     def free(self) -> None:
         self._module = None
+
+
+class SimGraph:
+    def __init__(self, device: SimDevice, module: Module, launches: Sequence[Launch]) -> None:
+        self._device, self._module, self._launches = device, module, launches
+
+    def queue(self) -> None:
+        timeline = self._device.timeline or Timeline(is_estimated=True)
+        outer, condition = timeline.offset, self._module.simulator.condition()
+        handle = condition.handle.to_bytes(8, "little")
+        condition.start()
+        try:
+            with _as_device_error():
+                while condition.is_set:
+                    for entry, grid, block, params, shared_bytes, offset in self._launches:
+                        timeline.offset = offset
+                        run = self._module.launch(entry, grid, block, handle + params[8:], shared_bytes)
+                        self._device.note_launch(entry, run)
+        finally:
+            condition.end()
+            timeline.offset = outer
+
+    def free(self) -> None:
+        """It holds nothing of the device's."""
 
 
 @contextmanager

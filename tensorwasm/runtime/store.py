@@ -56,8 +56,9 @@ class Store:
         return self._machine is not None
 
     def ready(self) -> Machine:
-        """The machine, once what was queued on the user's stream has ended."""
+        """The machine, once its own work and all else that was queued on the user's stream has ended."""
         machine, stream = self.machine, self.stream
+        machine.synchronize()
         if stream and self.gpu:
             self.gpu.wait(stream[1])
         return machine
@@ -87,4 +88,7 @@ class Store:
                 raise UsageError("a host function cannot close the instance that is waiting for it")
             machine, self._machine = self._machine, None
             if machine is not None:
-                machine.close()
+                try:
+                    machine.synchronize()
+                finally:
+                    machine.close()

@@ -44,6 +44,15 @@ _STATEMENT = re.compile(
 _OPERAND = re.compile(r"\s*(\{[^}]*\}|\[[^\]]*\]|\([^)]*\)|[^,]*[^,\s])\s*(?:,(?!\s*\Z)|\Z)")
 _NUMBERED = re.compile(r"(.*?)(0|[1-9]\d*)")
 
+# The one function of the driver's that a module may declare. Its handle is an address in disguise.
+HANDLE_MASK = 0x5A5A << 48
+_SET_CONDITIONAL = "cudaGraphSetConditional"
+_SET_CONDITIONAL_HEADER = f".func {_SET_CONDITIONAL}(.param .b64 handle, .param .b32 value)"
+_SET_CONDITIONAL_BODY = (
+    f".reg .b64 %at; .reg .b32 %v; ld.param.b64 %at, [handle]; xor.b64 %at, %at, {HANDLE_MASK}; "
+    "ld.param.b32 %v, [value]; st.volatile.global.b32 [%at], %v; ret;"
+)
+
 
 @dataclass(eq=False)
 class Variable:
@@ -256,7 +265,9 @@ def index_module(text: str) -> Index:
 
 def _module_item(index: Index, text: str, body: str | None, line: int) -> None:
     if header := _HEADER.fullmatch(text):
-        if body is not None:  # else a prototype, which says nothing that the definition does not
+        if body is None and header["name"] == _SET_CONDITIONAL and text.startswith(".extern"):
+            _module_item(index, _SET_CONDITIONAL_HEADER, _SET_CONDITIONAL_BODY, line)
+        elif body is not None:  # else a prototype, which says nothing that the definition does not
             name = header["name"]
             definition = Definition(name, header["kind"] == "entry", line, header, body, line + text.count("\n"))
             if index.definitions.setdefault(name, definition) is not definition:

@@ -38,7 +38,7 @@ def test_its_proven_entries_are_never_used(monkeypatch):
 
 def test_the_assembler_is_kept_from_unrolling_its_loops(monkeypatch, sass):
     program, loaded, load = tw.load(FOLDER / "nest.ptx"), [], SimDevice.load
-    monkeypatch.setattr(SimDevice, "load", lambda device, ptx: loaded.append(ptx) or load(device, ptx))
+    monkeypatch.setattr(SimDevice, "load", lambda *args: loaded.append(args[1]) or load(*args))
     program.instantiate("sim").exports.fill(100, 5, 6, out := np.zeros(100, np.int32))
     assert (out == np.arange(100) * 31 ^ 5).all()
     multiplications = [len(re.findall(r"IMAD \S+ \S+ 0x1f,", sass(ptx))) for ptx in (loaded[0], program.ptx)]

@@ -16,6 +16,7 @@
 
 enum { OK, INVALID_VALUE, OUT_OF_MEMORY, NOT_INITIALIZED, NO_DEVICE = 100, INVALID_DEVICE, INVALID_CONTEXT = 201,
        INVALID_HANDLE = 400, NOT_FOUND = 500, NOT_READY = 600, OUT_OF_RESOURCES = 701, NOT_SUPPORTED = 801 };
+enum { NEW_CONDITION, START_CONDITION, TEST_CONDITION, END_CONDITION };
 enum { SLOTS = 4096, PAGE = 4096, DEFAULT_SHARED = 48 << 10 };
 #define DRIVER_VERSION setting("STAND_IN_DRIVER", 13000)
 #define MOST_SHARED ((setting("STAND_IN_CAPABILITY", 86) == 90 ? 227 : 99) << 10)
@@ -24,12 +25,17 @@ typedef struct { char *base; size_t size, managed, resident; } Allocation;
 typedef struct { int registers, static_shared, param_bytes; } Needs;
 typedef struct Function { struct Function *next; int module, dynamic_shared; Needs needs; char name[]; } Function;
 typedef struct { int loaded; Function *functions; } Module;
-typedef struct { int exists; double milliseconds; } Event;
+typedef struct { int exists, is_timed; double milliseconds; void *stream; long work; } Event;
 typedef struct { int type, id; } Location;
-typedef struct { Function *function; unsigned shape[7]; char params[4096]; } Launch;
+typedef struct Launch { Function *function; unsigned shape[7]; char params[4096]; struct Launch *next; } Launch;
+// A graph has one WHILE node at most, whose body is a row of kernels. An executable graph is a copy of it.
+typedef struct Graph { enum { UNUSED, TOP, BODY, EXECUTABLE } kind; uint64_t condition; struct Graph *body; Launch *first, *last; } Graph;
+typedef struct { int type, reserved[3]; uint64_t condition; int loop_type; unsigned size; Graph **bodies; void *context; uint64_t unused[26]; } NodeParams;
+typedef struct { Function *function; unsigned shape[7]; void **params, **extra, *kernel, *context; } KernelParams;
 
 static struct {
-    int (*load)(int module, const char *ptx, char *log, size_t log_size);
+    int (*load)(int module, const char *ptx, char *log, size_t log_size, int level);
+    int (*condition)(int action, uint64_t *handle);
     int (*describe)(int module, const char *entry, Needs *needs);
     int (*run)(int module, const char *entry, unsigned *shape, char *params, int size, Allocation *all, int count);
     int (*encode)(char *map, char *address, int bytes, int rank, uint64_t *sizes, uint64_t *strides, unsigned *box, int swizzle);
@@ -40,13 +46,15 @@ static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static Allocation allocations[SLOTS];
 static Module modules[SLOTS];
 static Event events[SLOTS];
-static int process, retained, ruined, running, held, primary_context;
+static Graph graphs[SLOTS];
+static struct { void *stream; long count; int is_pending; } work;  // the stream of the latest; whether anything has waited for it
+static int process, retained, ruined, running, held, primary_context, kernels_run;
 static __thread int bound, is_card;  // how many times this thread has pushed the context; whether it runs a kernel
-static size_t prefetched;  // bytes, in all
+static size_t prefetched, pinned_bytes;  // bytes, in all
 static int copying;  // a copy to the card has returned, and nothing has waited for it to land
 static struct { char *address; size_t size; int byte, polls; } side_stream;  // it does not block on the default stream
 static struct { char *base; size_t size; } pinned[SLOTS];
-static struct { char *to, *from; size_t size; } queued_copy;  // it lands when a query finds the stream idle
+static struct { char *to, *from; size_t size; int is_upload; } queued_copy;  // it lands when a query finds the stream idle
 static struct { const char *name; int calls, fail_with; } counters[64];
 
 static long setting(const char *name, long otherwise) { return getenv(name) ? atol(getenv(name)) : otherwise; }
@@ -83,6 +91,21 @@ static void unlock(int *unused) { pthread_mutex_unlock(&lock); }
 #define ENTER(needs) LOCKED; int refusal = admit(__func__, needs); if (refusal) return refusal
 #define REQUIRE(condition, code) if (!(condition)) return complain(code, __func__, "needs " #condition)
 #define UNLOCKED(statement) pthread_mutex_unlock(&lock); statement; pthread_mutex_lock(&lock)
+
+// Streams. There are two, which do not wait for each other. Work on one must be ordered after all that is on the other.
+
+static int poll_side_stream(void), land_copy(void);
+
+static int submit(const char *function, void *stream) {
+    if (stream && stream != &side_stream) return complain(INVALID_HANDLE, function, "no such stream");
+    if (work.is_pending && work.stream != stream) complain(OK, function, "it is not ordered after the other stream's work");
+    while (stream && poll_side_stream()) continue;
+    if (!running) land_copy();
+    work = (typeof(work)){stream, work.count + 1, 1};
+    return OK;
+}
+
+#define SUBMIT(stream) if (submit(__func__, stream)) return INVALID_HANDLE
 
 // The card
 
@@ -233,14 +256,20 @@ static int copy(char *to, char *from, size_t size, int to_card, int from_card) {
     return OK;
 }
 
-static int cuMemcpyHtoD(char *to, char *from, size_t size) { ENTER(IDLE_CONTEXT); return copy(to, from, size, 1, 0); }
-static int cuMemcpyDtoH(char *to, char *from, size_t size) { ENTER(IDLE_CONTEXT); return copy(to, from, size, 0, 1); }
-static int cuMemcpyDtoD(char *to, char *from, size_t size) { ENTER(IDLE_CONTEXT); return copy(to, from, size, 1, 1); }
+static int cuMemcpyHtoD(char *to, char *from, size_t size) { ENTER(IDLE_CONTEXT); SUBMIT(NULL); return copy(to, from, size, 1, 0); }
+static int cuMemcpyDtoH(char *to, char *from, size_t size) { ENTER(IDLE_CONTEXT); SUBMIT(NULL); work.is_pending = 0; return copy(to, from, size, 0, 1); }
+static int cuMemcpyDtoD(char *to, char *from, size_t size) { ENTER(IDLE_CONTEXT); SUBMIT(NULL); return copy(to, from, size, 1, 1); }
 
 static int pinned_slot(char *base) {
     int slot = 0;
     while (slot < SLOTS && pinned[slot].base != base) slot++;
     return slot;
+}
+
+static int is_pinned(char *address, size_t size) {
+    for (int slot = 0; slot < SLOTS; slot++)
+        if (pinned[slot].base && address >= pinned[slot].base && address + size <= pinned[slot].base + pinned[slot].size) return 1;
+    return 0;
 }
 
 static int cuMemAllocHost(char **address, size_t size) {
@@ -255,7 +284,7 @@ static int cuMemFreeHost(char *address) {
     ENTER(IDLE_CONTEXT);
     int slot = pinned_slot(address);
     REQUIRE(address && slot < SLOTS, INVALID_VALUE);
-    if (queued_copy.to == address) queued_copy.size = 0;
+    if (is_pinned(queued_copy.is_upload ? queued_copy.from : queued_copy.to, 1)) land_copy();
     free(address);
     pinned[slot].base = NULL;
     return OK;
@@ -263,19 +292,26 @@ static int cuMemFreeHost(char *address) {
 
 static int land_copy(void) {
     size_t size = queued_copy.size;
+    int up = queued_copy.is_upload;
     queued_copy.size = 0;
-    return size && holder(queued_copy.from, size) ? copy(queued_copy.to, queued_copy.from, size, 0, 1) : OK;
+    return size && holder(up ? queued_copy.to : queued_copy.from, size) ? copy(queued_copy.to, queued_copy.from, size, up, !up) : OK;
 }
 
-static int cuMemcpyDtoHAsync(char *to, char *from, size_t size, void *stream) {
-    ENTER(CONTEXT);
-    int slot = pinned_slot(to);
-    REQUIRE(!stream && to && slot < SLOTS && size > 0 && size <= pinned[slot].size && holder(from, size), INVALID_VALUE);
-    while (queued_copy.size && running) pthread_cond_wait(&changed, &lock);  // there is room for one
+// A copy from or to pinned memory happens as late as it may. With pageable memory, the call blocks.
+static int queue_copy(char *to, char *from, size_t size, int is_upload) {
+    int is_late = is_pinned(is_upload ? from : to, size);
+    REQUIRE(size > 0 && holder(is_upload ? to : from, size), INVALID_VALUE);
+    while (running && (queued_copy.size || !is_late)) pthread_cond_wait(&changed, &lock);  // there is room for one
     land_copy();
-    queued_copy = (typeof(queued_copy)){to, from, size};
+    if (!is_late) return copy(to, from, size, is_upload, !is_upload);
+    queued_copy = (typeof(queued_copy)){to, from, size, is_upload};
+    pinned_bytes += size;
     return OK;
 }
+
+static int cuMemcpyDtoHAsync(char *to, char *from, size_t size, void *stream) { ENTER(CONTEXT); SUBMIT(stream); return queue_copy(to, from, size, 0); }
+static int cuMemcpyHtoDAsync(char *to, char *from, size_t size, void *stream) { ENTER(CONTEXT); SUBMIT(stream); return queue_copy(to, from, size, 1); }
+static int cuMemcpyDtoDAsync(char *to, char *from, size_t size, void *stream) { ENTER(IDLE_CONTEXT); SUBMIT(stream); return copy(to, from, size, 1, 1); }
 
 static int cuPointerGetAttribute(int *value, int attribute, char *address) {
     ENTER(CONTEXT);
@@ -284,8 +320,9 @@ static int cuPointerGetAttribute(int *value, int attribute, char *address) {
     return holder(address, 1) ? OK : INVALID_VALUE;
 }
 
-static int cuMemsetD8(char *address, unsigned char value, size_t size) {
+static int cuMemsetD8Async(char *address, unsigned char value, size_t size, void *stream) {
     ENTER(IDLE_CONTEXT);
+    SUBMIT(stream);
     Allocation *a = holder(address, size);
     REQUIRE(a && size > 0, INVALID_VALUE);
     size_t dropped = value == 0 && address == a->base ? size / PAGE * PAGE : 0;  // these pages come back as zeros
@@ -296,10 +333,13 @@ static int cuMemsetD8(char *address, unsigned char value, size_t size) {
     return OK;
 }
 
+static int cuMemsetD8(char *address, unsigned char value, size_t size) { return cuMemsetD8Async(address, value, size, NULL); }
+
 static int cuMemPrefetchAsync(char *address, size_t size, Location place, unsigned flags, void *stream) {
     ENTER(CONTEXT);
     Allocation *a = holder(address, size);
-    REQUIRE(a && a->managed && size > 0 && flags == 0 && !stream, INVALID_VALUE);
+    REQUIRE(a && a->managed && size > 0 && flags == 0, INVALID_VALUE);
+    SUBMIT(stream);
     REQUIRE(place.type == 1 && place.id == 0 && setting("STAND_IN_CONCURRENT", 1), INVALID_DEVICE);
     a->resident |= size == a->size;
     prefetched += size;
@@ -324,12 +364,13 @@ static int cuTensorMapEncodeTiled(char *map, int type, unsigned rank, char *addr
 
 static int cuModuleLoadDataEx(Module **module, const char *ptx, unsigned count, int *options, void **values) {
     ENTER(CONTEXT);
-    REQUIRE(count == 2 && options[0] == 5 && options[1] == 6, INVALID_VALUE);  // the error log, and its size
+    REQUIRE(count >= 2 && options[0] == 5 && options[1] == 6, INVALID_VALUE);  // the error log, and its size
+    REQUIRE(count == 2 || (count == 3 && options[2] == 7 && (size_t)values[2] <= 4), INVALID_VALUE);  // the level
     int slot = 0;
     while (slot < SLOTS && modules[slot].loaded) slot++;
     REQUIRE(slot < SLOTS, OUT_OF_MEMORY);
     *(*module = modules + slot) = (Module){.loaded = 1};
-    UNLOCKED(int status = backend.load(slot, ptx, values[0], (size_t)values[1]));
+    UNLOCKED(int status = backend.load(slot, ptx, values[0], (size_t)values[1], count == 3 ? (size_t)values[2] : 4));
     modules[slot].loaded = status == OK;
     return status;
 }
@@ -391,30 +432,54 @@ static int cuFuncSetAttribute(Function *f, int attribute, int value) {
 
 // Launches
 
-static void *run_on_card(void *argument) {
+static int run_launch(Launch *launch) {
     static Allocation reachable[SLOTS];
-    Launch *launch = argument;
     Function *f = launch->function;
     int count = 0;
-    LOCKED;
-    is_card = 1;
-    while (held) pthread_cond_wait(&changed, &lock);
+    REQUIRE(is_function(f), INVALID_HANDLE);
     for (Allocation *a = allocations; a < allocations + SLOTS; a++)
         if (a->base) { show(a); a->resident = 1; reachable[count++] = *a; }
     UNLOCKED(int status = backend.run(f->module, f->name, launch->shape, launch->params, f->needs.param_bytes, reachable, count));
     for (Allocation *a = allocations; a < allocations + SLOTS; a++)
         if (a->base) hide(a);
-    free(launch);
+    kernels_run++;
+    return status;
+}
+
+static int ask_condition(int action, uint64_t *handle) {
+    UNLOCKED(int answer = backend.condition(action, handle));
+    return answer;
+}
+
+// It takes one launch, or an executable graph.
+static void *run_on_card(void *argument) {
+    Graph *job = argument;
+    int status = OK;
+    LOCKED;
+    is_card = 1;
+    while (held) pthread_cond_wait(&changed, &lock);
+    if (job->condition) ask_condition(START_CONDITION, &job->condition);
+    do for (Launch *launch = job->first; launch && !status; launch = launch->next) status = run_launch(launch);
+    while (!status && job->condition && ask_condition(TEST_CONDITION, &job->condition) == 1);
+    if (job->condition) ask_condition(END_CONDITION, &job->condition);
+    else free(job->first);
+    free(job);
     ruined = status;
     running = 0;
     pthread_cond_broadcast(&changed);
     return NULL;
 }
 
-static int cuLaunchKernel(Function *f, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
-                          unsigned shared, void *stream, void **params, void **extra) {
-    ENTER(IDLE_CONTEXT);
-    REQUIRE(is_function(f) && !stream, INVALID_HANDLE);
+static int start_card(Graph job) {
+    pthread_t card;
+    running = 1;
+    pthread_create(&card, NULL, run_on_card, memcpy(malloc(sizeof job), &job, sizeof job));
+    return pthread_detach(card);
+}
+
+static int describe_launch(Launch **launch, Function *f, unsigned *shape, void **params, void **extra) {
+    unsigned gx = shape[0], gy = shape[1], gz = shape[2], bx = shape[3], by = shape[4], bz = shape[5], shared = shape[6];
+    REQUIRE(is_function(f), INVALID_HANDLE);
     REQUIRE(gx && gy && gz && gx < 1u << 31 && gy < 65536 && gz < 65536, INVALID_VALUE);
     REQUIRE(bx && by && bz && bx <= 1024 && by <= 1024 && bz <= 64 && bx * by * bz <= 1024, INVALID_VALUE);
     REQUIRE(shared <= (unsigned)f->dynamic_shared, INVALID_VALUE);
@@ -422,14 +487,99 @@ static int cuLaunchKernel(Function *f, unsigned gx, unsigned gy, unsigned gz, un
     REQUIRE(!params && (!extra || (extra[0] == (void *)1 && extra[2] == (void *)2 && !extra[4])), INVALID_VALUE);
     size_t size = extra ? *(size_t *)extra[3] : 0;
     REQUIRE(size == (size_t)f->needs.param_bytes && size <= 4096, OUT_OF_RESOURCES);  // even tail padding is refused
-    Launch *launch = malloc(sizeof *launch);
-    *launch = (Launch){f, {gx, gy, gz, bx, by, bz, shared}};
-    if (size) memcpy(launch->params, extra[1], size);
-    pthread_t card;
-    running = 1;
-    pthread_create(&card, NULL, run_on_card, launch);
-    return pthread_detach(card);
+    *(*launch = malloc(sizeof **launch)) = (Launch){f, {gx, gy, gz, bx, by, bz, shared}};
+    if (size) memcpy((*launch)->params, extra[1], size);
+    return OK;
 }
+
+static int cuLaunchKernel(Function *f, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
+                          unsigned shared, void *stream, void **params, void **extra) {
+    ENTER(IDLE_CONTEXT);
+    SUBMIT(stream);
+    Launch *launch;
+    int status = describe_launch(&launch, f, (unsigned[]){gx, gy, gz, bx, by, bz, shared}, params, extra);
+    return status ? status : start_card((Graph){.first = launch});
+}
+
+// Graphs
+
+static int is_graph(Graph *g, int kind) { return g >= graphs && g < graphs + SLOTS && g->kind == kind; }
+
+static Graph *new_graph(Graph content) {
+    Graph *g = graphs;
+    while (g->kind) g++;
+    *g = content;
+    return g;
+}
+
+static int cuGraphCreate(Graph **graph, unsigned flags) {
+    ENTER(CONTEXT);
+    REQUIRE(flags == 0, INVALID_VALUE);
+    *graph = new_graph((Graph){TOP});
+    return OK;
+}
+
+static int cuGraphConditionalHandleCreate(uint64_t *handle, Graph *graph, void *context, unsigned initial, unsigned flags) {
+    ENTER(CONTEXT);
+    REQUIRE(is_graph(graph, TOP) && !graph->condition && context == &primary_context, INVALID_VALUE);
+    REQUIRE(initial == 1 && flags == 1, INVALID_VALUE);  // or else its value at a launch is undefined
+    ask_condition(NEW_CONDITION, &graph->condition);
+    *handle = graph->condition;
+    return OK;
+}
+
+static int cuGraphAddNode(void **node, Graph *graph, void **before, void *edges, size_t count, NodeParams *p) {
+    static const NodeParams blank;
+    ENTER(CONTEXT);
+    REQUIRE(DRIVER_VERSION >= 12040, NOT_SUPPORTED);
+    REQUIRE(node && is_graph(graph, TOP) && !graph->body && !before && !edges && !count, INVALID_VALUE);
+    REQUIRE(p->type == 13 && p->loop_type == 1 && p->size == 1 && p->context == &primary_context, INVALID_VALUE);
+    REQUIRE(p->condition && p->condition == graph->condition, INVALID_VALUE);
+    REQUIRE(!memcmp(p->reserved, blank.reserved, sizeof p->reserved) && !memcmp(p->unused, blank.unused, sizeof p->unused), INVALID_VALUE);
+    *node = graph->body = new_graph((Graph){BODY});
+    p->bodies = &graph->body;
+    return OK;
+}
+
+static int cuGraphAddKernelNode(Launch **node, Graph *body, Launch **before, size_t count, KernelParams *p) {
+    ENTER(CONTEXT);
+    REQUIRE(is_graph(body, BODY), INVALID_VALUE);
+    REQUIRE(body->last ? count == 1 && before[0] == body->last : count == 0, INVALID_VALUE);  // or they run side by side
+    int status = describe_launch(node, p->function, p->shape, p->params, p->extra);
+    if (!status) body->last = *(body->last ? &body->last->next : &body->first) = *node;
+    return status;
+}
+
+static int cuGraphInstantiateWithFlags(Graph **executable, Graph *graph, unsigned long long flags) {
+    ENTER(CONTEXT);
+    REQUIRE(is_graph(graph, TOP) && graph->body && graph->body->first && flags == 0, INVALID_VALUE);
+    *executable = new_graph((Graph){EXECUTABLE, graph->condition, .first = graph->body->first});
+    return OK;
+}
+
+static int cuGraphLaunch(Graph *executable, void *stream) {
+    ENTER(IDLE_CONTEXT);
+    REQUIRE(is_graph(executable, EXECUTABLE), INVALID_VALUE);
+    SUBMIT(stream);
+    return start_card(*executable);
+}
+
+static int cuGraphDestroy(Graph *graph) {
+    ENTER(CONTEXT);
+    REQUIRE(is_graph(graph, TOP), INVALID_VALUE);
+    if (graph->body) graph->body->kind = UNUSED;  // its launches stay allocated, for the executable graph
+    graph->kind = UNUSED;
+    return OK;
+}
+
+static int cuGraphExecDestroy(Graph *executable) {
+    ENTER(CONTEXT);
+    REQUIRE(is_graph(executable, EXECUTABLE), INVALID_VALUE);
+    executable->kind = UNUSED;
+    return OK;
+}
+
+// Waits
 
 static int poll_side_stream(void) {
     if (side_stream.polls && !--side_stream.polls) {
@@ -443,10 +593,15 @@ static int poll_side_stream(void) {
 
 static int cuStreamQuery(void *stream) {
     ENTER(CONTEXT);
-    if (stream == &side_stream) return poll_side_stream();
-    REQUIRE(!stream, INVALID_HANDLE);
+    REQUIRE(!stream || stream == &side_stream, INVALID_HANDLE);
+    if (stream && poll_side_stream()) return NOT_READY;
+    if (stream != work.stream) return OK;
     copying &= running;
-    return running ? NOT_READY : land_copy();
+    work.is_pending &= running;
+    if (running) return NOT_READY;
+    int status = land_copy();
+    copying = 0;
+    return status;
 }
 
 // Events
@@ -457,23 +612,32 @@ static int cuEventCreate(Event **event, unsigned flags) {
     ENTER(CONTEXT);
     Event *e = events;
     while (e < events + SLOTS && e->exists) e++;
-    REQUIRE(flags == 0 && e < events + SLOTS, INVALID_VALUE);
-    *(*event = e) = (Event){.exists = 1};
+    REQUIRE((flags == 0 || flags == 2) && e < events + SLOTS, INVALID_VALUE);
+    *(*event = e) = (Event){.exists = 1, .is_timed = !flags};
     return OK;
 }
 
 static int cuEventRecord(Event *event, void *stream) {
-    ENTER(IDLE_CONTEXT);
-    REQUIRE(is_event(event) && !stream, INVALID_HANDLE);
+    ENTER(CONTEXT);
+    REQUIRE(is_event(event) && (!stream || stream == &side_stream), INVALID_HANDLE);
+    while (event->is_timed && running) pthread_cond_wait(&changed, &lock);
+    event->stream = stream, event->work = work.count;
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     event->milliseconds = now.tv_sec * 1e3 + now.tv_nsec / 1e6;
     return OK;
 }
 
+static int cuStreamWaitEvent(void *stream, Event *event, unsigned flags) {
+    ENTER(CONTEXT);
+    REQUIRE(is_event(event) && (!stream || stream == &side_stream) && flags == 0, INVALID_HANDLE);
+    if (event->stream == work.stream && event->work == work.count) work.stream = stream;
+    return OK;
+}
+
 static int cuEventElapsedTime(float *milliseconds, Event *start, Event *end) {
     ENTER(CONTEXT);
-    REQUIRE(is_event(start) && is_event(end) && start->milliseconds && end->milliseconds, INVALID_HANDLE);
+    REQUIRE(is_event(start) && is_event(end) && start->is_timed && start->milliseconds && end->milliseconds, INVALID_HANDLE);
     *milliseconds = end->milliseconds - start->milliseconds;
     return OK;
 }
@@ -495,13 +659,16 @@ static const struct { const char *name; void *function; int version; } api[] = {
     API(cuDeviceGetName, 2000), API(cuDeviceGetAttribute, 2000), API(cuDevicePrimaryCtxRetain, 7000),
     API(cuDevicePrimaryCtxRelease, 11000), API(cuCtxPushCurrent, 4000), API(cuCtxPopCurrent, 4000),
     API(cuMemAlloc, 3020), API(cuMemAllocManaged, 6000), API(cuMemFree, 3020), API(cuMemGetInfo, 3020),
-    API(cuMemcpyHtoD, 3020), API(cuMemcpyDtoH, 3020), API(cuMemcpyDtoD, 3020), API(cuMemsetD8, 3020),
+    API(cuMemcpyHtoD, 3020), API(cuMemcpyDtoH, 3020), API(cuMemcpyDtoD, 3020), API(cuMemsetD8Async, 3020),
     API(cuMemPrefetchAsync, 12020), API(cuModuleLoadDataEx, 2010), API(cuModuleUnload, 2000),
     API(cuModuleGetFunction, 2000), API(cuFuncGetAttribute, 2020), API(cuFuncSetAttribute, 9000),
     API(cuLaunchKernel, 4000), API(cuStreamQuery, 2000), API(cuPointerGetAttribute, 4000),
     API(cuEventCreate, 2000), API(cuEventRecord, 2000), API(cuEventElapsedTime, 2000), API(cuEventDestroy, 4000),
     API(cuTensorMapEncodeTiled, 12000), {"cuGetProcAddress", cuGetProcAddress_v2, 12000},
-    API(cuMemAllocHost, 3020), API(cuMemFreeHost, 2000), API(cuMemcpyDtoHAsync, 3020),
+    API(cuMemAllocHost, 3020), API(cuMemFreeHost, 2000), API(cuMemcpyDtoHAsync, 3020), API(cuMemcpyHtoDAsync, 3020),
+    API(cuMemcpyDtoDAsync, 3020), API(cuMemsetD8, 3020), API(cuStreamWaitEvent, 3020), API(cuGraphCreate, 10000), API(cuGraphDestroy, 10000),
+    API(cuGraphConditionalHandleCreate, 12030), API(cuGraphAddNode, 12030), API(cuGraphAddKernelNode, 12000),
+    API(cuGraphInstantiateWithFlags, 11040), API(cuGraphLaunch, 10000), API(cuGraphExecDestroy, 10000),
 };
 
 int cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t flags, int *status) {
@@ -518,12 +685,17 @@ int cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t
 
 void stand_in_attach(void *load, void *describe, void *run) { backend.load = load, backend.describe = describe, backend.run = run; }
 void stand_in_attach_encoder(void *encode) { backend.encode = encode; }
+void stand_in_attach_condition(void *condition) { backend.condition = condition; }
 void stand_in_fail_next(const char *function, int code) { LOCKED; counters[counter(function)].fail_with = code; }
 int stand_in_calls(const char *function) { LOCKED; return counters[counter(function)].calls; }
 int stand_in_bound(void) { return bound; }
 void stand_in_hold_launches(int hold) { LOCKED; held = hold; pthread_cond_broadcast(&changed); }
 
 size_t stand_in_prefetched(void) { return prefetched; }
+size_t stand_in_pinned_bytes(void) { return pinned_bytes; }
+int stand_in_kernels_run(void) { LOCKED; return kernels_run; }
+void *stand_in_side_stream(void) { return &side_stream; }
+void *stand_in_last_stream(void) { LOCKED; return work.stream; }
 int stand_in_copying(void) { return copying; }
 
 void *stand_in_queue_fill(char *address, int byte, size_t size) {
@@ -534,7 +706,7 @@ void *stand_in_queue_fill(char *address, int byte, size_t size) {
 
 int stand_in_holdings(void) {
     int count = 0;
-    for (int i = 0; i < SLOTS; i++) count += !!allocations[i].base + modules[i].loaded + !!pinned[i].base + events[i].exists;
+    for (int i = 0; i < SLOTS; i++) count += !!allocations[i].base + modules[i].loaded + !!pinned[i].base + events[i].exists + !!graphs[i].kind;
     return count;
 }
 

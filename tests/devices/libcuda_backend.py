@@ -6,21 +6,26 @@ to make in all PTX.
 """
 
 import functools
+import hashlib
 import json
 import os
+import pickle
 import re
 import sys
 import traceback
 from ctypes import CDLL, CFUNCTYPE, POINTER, Structure, c_char_p, c_int, c_size_t, c_uint, c_void_p, memmove, string_at
+from pathlib import Path
 
 from tensorwasm.ptx.assembler import AssemblyError, assemble
 from tensorwasm.sim import SimError, Simulator, tensor_map
 
 INVALID_VALUE = 1
+NEW_CONDITION, START_CONDITION, TEST_CONDITION, END_CONDITION = range(4)
 INVALID_PTX, UNSUPPORTED_PTX_VERSION, NOT_FOUND, ILLEGAL_ADDRESS, UNKNOWN = 218, 222, 500, 700, 999
 
 simulator = Simulator(seed=1)
 modules = {}
+conditions = {}  # by their handles
 
 
 class Allocation(Structure):
@@ -45,14 +50,24 @@ def callback(*parameters):
     return decorate
 
 
-@callback(c_int, c_char_p, c_void_p, c_size_t)
-def load(slot, image, log, log_size):
+def assemble_or_recall(ptx, arch, level):
+    """As the driver does, it keeps machine code in a cache on disk, by the text and the options."""
+    if "CUDA_CACHE_PATH" not in os.environ:
+        return assemble(ptx, arch, level=level)
+    path = Path(os.environ["CUDA_CACHE_PATH"], hashlib.sha256(f"{arch} {level} {ptx}".encode()).hexdigest())
+    if not path.exists():
+        path.write_bytes(pickle.dumps(assemble(ptx, arch, level=level)))
+    return pickle.loads(path.read_bytes())
+
+
+@callback(c_int, c_char_p, c_void_p, c_size_t, c_int)
+def load(slot, image, log, log_size, level):
     ptx = image.decode()
     for old, new in json.loads(os.environ.get("STAND_IN_REWRITE", "{}")).items():
         ptx = ptx.replace(old, new)
     specific = "a" if re.search(r"^\.target sm_\d+a", ptx, re.MULTILINE) else ""
     try:
-        cubin = assemble(ptx, f"sm_{os.environ.get('STAND_IN_CAPABILITY', 86)}{specific}")
+        cubin = assemble_or_recall(ptx, f"sm_{os.environ.get('STAND_IN_CAPABILITY', 86)}{specific}", min(level, 3))
     except AssemblyError as error:
         text = str(error).partition("\n")[2].encode()[: log_size - 1] + b"\0"
         memmove(log, text, len(text))
@@ -92,5 +107,17 @@ def encode(into, address, element_bytes, rank, sizes, strides, box, swizzle):
         return INVALID_VALUE
 
 
+@callback(c_int, POINTER(c_size_t))
+def condition(action, handle):
+    if action == NEW_CONDITION:
+        new = simulator.condition()
+        conditions[new.handle], handle[0] = new, new.handle
+    elif action == TEST_CONDITION:
+        return conditions[handle[0]].is_set
+    else:
+        (conditions[handle[0]].start if action == START_CONDITION else conditions[handle[0]].end)()
+
+
+CDLL("libcuda.so.1").stand_in_attach_condition(condition)
 CDLL("libcuda.so.1").stand_in_attach_encoder(encode)
 CDLL("libcuda.so.1").stand_in_attach(load, describe, run)

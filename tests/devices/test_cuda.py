@@ -60,6 +60,12 @@ class StandIn:
         work()
         return self.library.stand_in_prefetched() - before
 
+    def stream(self, which):
+        """The handle of the "side" stream, or of the one that was used "last"."""
+        function = getattr(self.library, f"stand_in_{which}_stream")
+        function.restype = ctypes.c_void_p
+        return function() or 0
+
     def fail_next(self, function, code):
         self.library.stand_in_fail_next(function.encode(), code)
 
@@ -97,12 +103,12 @@ SPINNING = '(module (func (export "spin") (loop (br 0))))'
 @in_child(STAND_IN_CAPABILITY=89)
 def test_ptx_that_reads_the_clock_is_loaded_for_the_card_s_own_target(driver):
     loaded, load = [], cuda_module._load
-    with mock.patch.object(cuda_module, "_load", lambda context, ptx: loaded.append(ptx) or load(context, ptx)):
-        tw.compile(SPINNING, "sm_75").instantiate("cuda")
+    with mock.patch.object(cuda_module, "_load", lambda *args: loaded.append(args[1]) or load(*args)):
+        tw.compile('(module (func (export "f")))', "sm_75").instantiate("cuda").exports.f()
         timed = tw.load(tw.compile(SPINNING, "sm_75", timeout=0.2).ptx.replace("\n", "\r\n")).instantiate("cuda")
+        with pytest.raises(tw.Trap, match="timeout"):
+            timed.exports.spin()
     assert ".target sm_75" in loaded[0] and ".version 7.8\n.target sm_89" in loaded[1]
-    with pytest.raises(tw.Trap, match="timeout"):
-        timed.exports.spin()
 
 
 @in_child(STAND_IN_CAPABILITY=130)
@@ -206,9 +212,9 @@ def test_each_failure_is_reported_and_nothing_leaks(driver):
 
     functions = (
         "cuInit cuDeviceGetCount cuDeviceGet cuDeviceGetName cuDeviceGetAttribute cuDriverGetVersion "
-        "cuDevicePrimaryCtxRetain cuCtxPushCurrent cuMemGetInfo cuMemAllocManaged cuMemPrefetchAsync cuMemsetD8 "
-        "cuMemAlloc cuModuleLoadDataEx cuMemcpyHtoD cuMemcpyDtoD cuModuleGetFunction cuFuncGetAttribute "
-        "cuFuncSetAttribute cuLaunchKernel cuStreamQuery cuMemcpyDtoH cuMemAllocHost cuMemcpyDtoHAsync"
+        "cuDevicePrimaryCtxRetain cuCtxPushCurrent cuMemGetInfo cuMemAllocManaged cuMemPrefetchAsync cuMemsetD8Async "
+        "cuMemAlloc cuModuleLoadDataEx cuMemcpyHtoDAsync cuMemcpyDtoDAsync cuModuleGetFunction cuFuncGetAttribute "
+        "cuFuncSetAttribute cuLaunchKernel cuStreamQuery cuMemAllocHost cuMemcpyDtoHAsync"
     )
     for function in functions.split():
         driver.fail_next(function, 999)
@@ -335,7 +341,7 @@ def test_a_short_launch_does_not_sleep(driver):
 def test_a_warm_call_asks_little_of_the_driver(driver):
     instance = compiled(CASES["saxpy"]).instantiate(device="cuda")
     x, y = instance.array(np.ones(1024, np.float32)), instance.array(np.zeros(1024, np.float32))
-    names = ("cuLaunchKernel", "cuMemcpyDtoHAsync", "cuMemcpyDtoH", "cuMemcpyHtoD", "cuMemPrefetchAsync")
+    names = ("cuLaunchKernel", "cuMemcpyDtoHAsync", "cuMemcpyDtoH", "cuMemcpyHtoDAsync", "cuMemPrefetchAsync")
     instance.exports.saxpy(1023, 1.0, x, y)
     for n, expected in ((1024, [1, 0, 0, 0, 0]), (1023, [2, 1, 0, 0, 0])):
         before = np.array([driver.calls(name) for name in names])
@@ -344,6 +350,71 @@ def test_a_warm_call_asks_little_of_the_driver(driver):
     assert y.numpy().tolist() == [3] * 1023 + [1]
     with pytest.raises(Trap, match="out of bounds"):
         instance.exports.saxpy(4, 1.0, x, 1 << 31)
+
+
+@in_child()
+def test_a_large_copy_goes_through_pinned_memory(driver):
+    buffer = open_device("cuda:0").allocate(6 * MIB)
+    sent = np.random.default_rng(0).integers(0, 256, 5 * MIB + 3, np.uint8)
+    back = np.zeros_like(sent)
+    buffer.write(5, sent.data)
+    buffer.read(5, back.data)
+    assert (back == sent).all()
+    assert (driver.library.stand_in_pinned_bytes(), driver.calls("cuMemAllocHost")) == (2 * sent.size, 1)
+
+
+KERNEL_AND_CALL = """(module
+  (import "tensorwasm" "thread_id.x" (func $thread (result i32)))
+  (memory 1)
+  (func (export "count") (param $at i32)
+    (local.set $at (i32.add (local.get $at) (i32.shl (call $thread) (i32.const 2))))
+    (i32.store (local.get $at) (i32.add (i32.load (local.get $at)) (i32.const 1))))
+  (func (export "seven") (result i32) (i32.const 7)))"""
+
+
+@in_child()
+def test_an_entry_is_assembled_when_it_is_first_used(driver):
+    instance = tw.compile(KERNEL_AND_CALL).instantiate("cuda")
+    assert driver.calls("cuModuleLoadDataEx") == 0
+    loaded, load = [], cuda_module._load
+    with mock.patch.object(cuda_module, "_load", lambda *args: loaded.append(args[1]) or load(*args)):
+        assert instance.exports.seven() == instance.exports.seven() == 7
+    assert [ptx.count(".entry") for ptx in loaded] == [1]
+
+
+@in_child()
+def test_a_launch_goes_to_the_caller_s_stream_and_need_not_wait(driver):
+    instance = tw.compile(KERNEL_AND_CALL).instantiate("cuda")
+    count, counters = instance.exports.count[1, 4], instance.array(np.zeros(4, np.int32))
+    instance.stream = driver.stream("side")
+    count(counters)
+    assert driver.stream("last") == driver.stream("side")
+
+    instance.blocking = False
+    driver.library.stand_in_hold_launches(1)
+    count(counters)
+    instance.stream = None  # the default stream is made to wait for the other, and the host is not
+    assert driver.library.stand_in_kernels_run() == 1
+    driver.library.stand_in_hold_launches(0)
+    count(counters)
+    assert driver.stream("last") == 0
+    assert counters.numpy().tolist() == [3] * 4
+
+
+@pytest.mark.parametrize("wait", ["synchronize", "read", "call", "staged", "close"])
+def test_the_trap_of_a_launch_that_did_not_wait_comes_from_the_next_wait(wait, device):
+    instance = tw.compile(KERNEL_AND_CALL).instantiate(device)
+    count, counters = instance.exports.count[1, 4], instance.array(np.zeros(4, np.int32))
+    instance.blocking = False
+    count(1 << 30)
+    count(counters)
+    assert instance.machine.launches_and_waits == (2, 0)
+    waits = {"read": counters.numpy, "call": instance.exports.seven, "staged": lambda: count(np.zeros(4, np.int32))}
+    with pytest.raises(Trap, match="out of bounds"):
+        (waits.get(wait) or getattr(instance, wait))()
+    if wait != "close":
+        count(counters)
+        instance.synchronize()
 
 
 # The stand-in's own checks can fail.
@@ -366,3 +437,10 @@ def test_the_stand_in_notices_a_missing_context(driver):
 def test_the_stand_in_notices_a_leak(driver):
     buffer = open_device("cuda:0").allocate(4)
     buffer._release.detach()
+
+
+@in_child(complaint="not ordered after the other stream's work")
+def test_the_stand_in_notices_a_race_between_streams(driver):
+    device = open_device("cuda:0")
+    buffer = device.allocate(4)
+    device._context.call("cuMemsetD8Async", buffer.address, 0, 4, driver.stream("side"))

@@ -34,17 +34,20 @@ def queue_fill(driver, array, byte):
 
 
 def a_gpu_array_is_copied_on_the_card(driver):
+    def all_uploads():
+        return driver.calls("cuMemcpyHtoD") + driver.calls("cuMemcpyHtoDAsync")
+
     ours, theirs = instances("managed", "device")
     ours.exports.ramp(12, numbers(), numbers())
     for producer in (Tensor, LegacyTensor, CudaArray):
         source, target = theirs.array(numbers()), theirs.array(0 * numbers())
         arguments = producer(source), producer(target)
-        uploads = driver.calls("cuMemcpyHtoD") + 3 + 2  # of the guard zones around two arrays, and then around one
+        uploads = all_uploads() + 3 + 2  # of the guard zones around two arrays, and then around one
         ours.exports.ramp(12, *arguments)
         assert not driver.library.stand_in_copying()
         placed, mapped = ours.array(arguments[1]), ours.exports.distance.map(*arguments)
         assert ours.exports.distance(arguments[0], producer(source)) == 0
-        assert driver.calls("cuMemcpyHtoD") == uploads
+        assert all_uploads() == uploads
         assert target.numpy().ravel().tolist() == placed.numpy().ravel().tolist() == RAMPED
         assert mapped.ravel().tolist() == list(range(12))
     ours.array(tensor := Tensor(source))

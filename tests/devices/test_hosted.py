@@ -23,7 +23,7 @@ with library("cuda") as instance:
     add(WORDS, DATA, DATA)
     assert device_runs(instance) == 3
 
-    fail_next("cuMemcpyDtoH", 999)
+    fail_next("cuMemcpyDtoHAsync", 999)
     with warnings.catch_warnings(record=True) as caught:
         add(WORDS, DATA, DATA)
     assert (words(instance) == counting(5)).all() and "the rest runs on the CPU" in str(caught[0].message)

@@ -19,7 +19,7 @@ from tensorwasm.runtime.devices import describe_device, open_device, resolve_dev
 
 from ..edges import check as edges
 from ..workloads import check as workloads
-from . import hosted, libraries, probes, speed, wgmma
+from . import hosted, libraries, probes, speed, time_loops, wgmma
 from .skipped import Skipped
 
 TESTS = Path(__file__).parent.parent
@@ -69,6 +69,7 @@ GROUPS = {
     "probes": (lambda: list(probes.GROUPS), probes.check),
     "workloads": (lambda: list(workloads.CASES), check_workload),
     "edges": (lambda: list(edges.CASES), check_edge),
+    "time_loops": (lambda: list(time_loops.CASES), time_loops.check),
     "hosted": (lambda: list(hosted.PROGRAMS), hosted.check),
     "libraries": (lambda: list(libraries.CHECKS), libraries.check),
     "tests": (files_with_device_tests, run_test_file),

@@ -6,6 +6,9 @@ gone by now, so every function has one fixed frame there.
 
 Where the host runs a call's prologue and serves its first request, the entry catches up: it starts afresh, and passes
 that request.
+
+Serial code also spares the host its copies to the device. It clears a request once that is served, and sets a loop's
+accumulators before it asks for the loop. An entry sets those of its prologue's loop as it ends, for the next call.
 """
 
 from __future__ import annotations
@@ -15,9 +18,9 @@ from collections.abc import Sequence
 from ... import abi
 from ...analysis.calls import CallGraph
 from ...ir import ops
-from ...ir.builder import Builder
+from ...ir.builder import Builder, rewrite
 from ...ir.core import Block, Edge, Function, Inst, Value, constant
-from ...ir.types import I32, PRED
+from ...ir.types import I32, I64, PRED
 from ..host_calls import request_host_calls
 from ..host_programs import find_prologue
 from ..state import Compilation
@@ -55,6 +58,16 @@ class _Resumable:
         if self.is_entry and function.traits.index is not None:
             c.prologues[function.traits.index], self.in_prologue = find_prologue(c.module, function, self.numbers)
 
+    def totals(self, inst: Inst) -> bytes:
+        op = inst.op
+        return self.c.loop_launches[op.index].totals if isinstance(op, ops.HostRequest) and op.kind == "loop" else b""
+
+    def prepare_next_call(self) -> None:
+        """Of several loops that the prologue may ask for, the first is mostly the vectorised one."""
+        totals = next(filter(None, (self.totals(inst) for inst in self.numbers if inst in self.in_prologue)), b"")
+        if totals and self.c.layout.mailbox_end <= abi.TOTALS:
+            rewrite(self.c.module, self.function, ops.Return, lambda b, _: _start_totals(b, totals))
+
     def stops(self, inst: Inst) -> bool:
         return isinstance(inst.op, ops.HostRequest) or (
             isinstance(inst.op, ops.Call) and inst.op.callee in self.stopping
@@ -62,6 +75,7 @@ class _Resumable:
 
     def build(self) -> None:
         b, function = self.b, self.function
+        self.prepare_next_call()
         rewrite_with_frames(b, function, self.stops, self.lower)
         body = function.entry
         types = [param.type for param in body.params]
@@ -74,6 +88,8 @@ class _Resumable:
             resume, *args = function.params
             function.results = (I32, *function.results)
         b.leave_if(b.apply("ne", resume, abi.CARRY_ON), body, args)
+        if self.is_entry:
+            b.store(_NO, b.ambient(abi.CONTEXT), abi.REQUEST)
         b.end(ops.Switch(), [b.load(I32, b.ambient(abi.CONTEXT), self.point)], [Edge(at) for at in self.resumptions])
         b.finish()
         self.c.frame_bytes += abi.SLOT + self.frame_bytes
@@ -95,6 +111,7 @@ class _Resumable:
         b.store(constant(I32, self.numbers[inst]), context, abi.REQUEST)
         for slot, arg in enumerate(inst.args):
             b.store(arg, context, abi.MAILBOX + slot * abi.SLOT)
+        _start_totals(b, self.totals(inst))
         self.stop(frame)
         self.resume(frame)
         b.fall_into(served)
@@ -133,3 +150,9 @@ class _Resumable:
         b.block = b.new_block()
         self.resumptions.append(b.block)
         frame.restore(b.ambient(abi.CONTEXT), self.point + abi.SLOT, "global")
+
+
+def _start_totals(b: Builder, totals: bytes) -> None:
+    for start in range(0, len(totals), 8):
+        bits = constant(I64, int.from_bytes(totals[start : start + 8], "little"))
+        b.store(bits, b.ambient(abi.CONTEXT), abi.TOTALS + start)

@@ -1,4 +1,4 @@
-"""Memory on a card, and the host memory that the driver reads for a launch or fills after one.
+"""Memory on a card, and the host memory that the driver reads for a launch.
 
 The runtime reaches even managed memory only through the driver's copies. Touching it directly would crash on a card
 without concurrent managed access whenever any library's kernel is running.
@@ -14,48 +14,48 @@ from ...abi.limits import PARAMETER_BYTES
 from ...errors import DeviceError
 from ..costs.timeline import COPY, ZERO
 from ..device import Buffer, Pin
-from .context import MANAGED_PAGE, CudaContext
-from .events import Profiler
+from .context import MANAGED_PAGE
+from .stream import Stream
 
 _PARAM_END, _PARAM_BUFFER_POINTER, _PARAM_BUFFER_SIZE = 0, 1, 2  # CU_LAUNCH_PARAM_*
 
 
 class CudaBuffer:
-    def __init__(self, context: CudaContext, size: int, managed: bool) -> None:
+    def __init__(self, stream: Stream, size: int, managed: bool) -> None:
+        context = stream.context
         self.size = size
         self.address = context.allocate(max(size, 1), managed)  # the driver refuses an empty allocation
-        self.profiler = Profiler(context)
-        self._context = context
+        self._stream = stream
         self._prefetches = managed and context.card.can_prefetch
         self._touched: set[int] = set()  # the managed pages that may have left the card since the last prefetch
         self._touch(0, max(size, 1))
         self._pins: weakref.WeakSet[Pin] = weakref.WeakSet()
         self._host_views: list[tuple[weakref.ref[Pin], list[range]]] = []  # of each pin alive since the last prefetch
-        self._release = context.release_with(self, functools.partial(context.free, self.address))
+        self._release = stream.release_with(self, functools.partial(context.free, self.address))
 
     def read(self, offset: int, into: memoryview) -> None:
         if self._has_bytes(offset, into.nbytes):
-            with self.profiler.step("download", size=into.nbytes):
-                self._context.call("cuMemcpyDtoH", into.cast("B"), self.address + offset, into.nbytes)
+            with self._stream.step("download", size=into.nbytes):
+                self._stream.download(self.address + offset, into.cast("B"))
 
     def write(self, offset: int, data: bytes | memoryview) -> None:
         view = memoryview(data)
         if self._has_bytes(offset, view.nbytes):
-            with self.profiler.step("upload", size=view.nbytes):
-                self._context.call("cuMemcpyHtoD", self.address + offset, view.cast("B"), view.nbytes)
+            with self._stream.step("upload", size=view.nbytes):
+                self._stream.upload(self.address + offset, view.cast("B"))
             self._touch(offset, view.nbytes)
 
     def copy_from(self, source: Buffer, size: int, start: int = 0, to: int = 0) -> None:
         assert isinstance(source, CudaBuffer)
         if self._has_bytes(to, size) and source._has_bytes(start, size):
-            with self.profiler.step("kernel", COPY, size):
-                self._context.call("cuMemcpyDtoD", self.address + to, source.address + start, size)
+            with self._stream.step("kernel", COPY, size):
+                self._stream.transfer("cuMemcpyDtoDAsync", self.address + to, source.address + start, size)
 
     def zero(self, offset: int = 0, size: int | None = None) -> None:
         size = self.size - offset if size is None else size
         if self._has_bytes(offset, size):
-            with self.profiler.step("kernel", ZERO, size):
-                self._context.call("cuMemsetD8", self.address + offset, 0, size)
+            with self._stream.step("kernel", ZERO, size):
+                self._stream.transfer("cuMemsetD8Async", self.address + offset, 0, size)
 
     def prefetch(self) -> None:
         for _, views in self._host_views:  # using one moves pages without a word to us
@@ -66,7 +66,7 @@ class CudaBuffer:
             return
         for pages in _consecutive(self._touched):
             start, end = pages.start * MANAGED_PAGE, min(pages.stop * MANAGED_PAGE, max(self.size, 1))
-            self._context.prefetch(self.address + start, end - start)
+            self._stream.prefetch(self.address + start, end - start)
         self._touched.clear()
 
     def _touch(self, offset: int, size: int) -> None:
@@ -117,13 +117,3 @@ class ParameterBuffer:
         self._bytes.raw = params
         self._size.value = len(params)
         return self._address if params else 0
-
-
-class PinnedBuffer:
-    """A copy to this can be queued behind a launch. One to pageable memory would block, and be a second wait."""
-
-    def __init__(self, context: CudaContext, size: int) -> None:
-        self.size = size
-        self.address = int(context.call("cuMemAllocHost", size))
-        self.free = context.release_with(self, functools.partial(context.call, "cuMemFreeHost", self.address))
-        self.view = memoryview((ctypes.c_char * size).from_address(self.address)).cast("B")

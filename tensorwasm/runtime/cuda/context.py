@@ -18,7 +18,7 @@ from ...errors import OutOfMemory
 from ..device import Shape
 from .driver import Card, ContextRuined, bindings, call, error_of, find_card
 
-STREAM = 0  # all work goes to the default stream, so it runs in order
+DEFAULT_STREAM = 0
 MANAGED_PAGE = 2 << 20  # managed memory moves to the card in pieces of this size
 
 _NOT_READY = 600  # CUDA_ERROR_NOT_READY
@@ -48,61 +48,72 @@ class CudaContext:
 
     def __init__(self, card: Card) -> None:
         self.card = card
-        self._handle = call("cuDevicePrimaryCtxRetain", card.handle)
+        self.handle = call("cuDevicePrimaryCtxRetain", card.handle)
         self._driver = bindings()
-        self.launch_kernel: Callable[..., Any] = self._driver.cuLaunchKernel  # a stopwatch wraps it
-        self._stream = self._driver.CUstream(STREAM)  # made once, or the bindings would at each call
+        self.launch_kernel: Callable[..., Any] = self._driver.cuLaunchKernel  # a stopwatch wraps it, and the next
+        self.launch_graph: Callable[[Any, Any], None] = self._launch_graph
+        self.default_stream = self.stream(DEFAULT_STREAM)
         self._process = os.getpid()
         self._not_resident: dict[int, int] = {}  # the size of each managed allocation that is not yet on the card
-        self._interrupted = False  # Ctrl-C ended a wait, and the kernel may still be running
+        self._interrupted: Any = None  # the stream whose wait Ctrl-C ended, where a kernel may still be running
+        self._has_launched = False  # since the last wait
         self._postponed: deque[Callable[[], object]] = deque()
         self.release_with(self, lambda: call("cuDevicePrimaryCtxRelease", card.handle))
 
+    def stream(self, handle: int) -> Any:
+        """Made once, or the bindings would at each call."""
+        return self._driver.CUstream(handle)
+
+    def _launch_graph(self, graph: Any, stream: Any) -> None:
+        self.call("cuGraphLaunch", graph, stream)
+
     def call(self, function: str, *args: Any) -> Any:
-        if self._interrupted:
-            self.wait()  # here, where Ctrl-C works, rather than inside the driver
+        if self._interrupted is not None:
+            self.wait(self._interrupted)  # here, where Ctrl-C works, rather than inside the driver
         with self.current():
             return call(function, *args)
 
     # Every call of an export comes through the next two, so they use the bindings directly.
 
-    def launch(self, kernel: Any, grid: Shape, block: Shape, shared_bytes: int, extra: int) -> None:
+    def launch(self, kernel: Any, grid: Shape, block: Shape, shared_bytes: int, stream: Any, extra: int) -> None:
         """Only queues it."""
-        if self._interrupted:
-            self.wait()
+        if self._interrupted is not None:
+            self.wait(self._interrupted)
         driver = self._driver
-        if status := driver.cuCtxPushCurrent(self._handle)[0]:
+        if status := driver.cuCtxPushCurrent(self.handle)[0]:
             raise error_of("cuCtxPushCurrent", status)
         try:
-            (status,) = self.launch_kernel(kernel, *grid, *block, shared_bytes, self._stream, None, extra)
+            (status,) = self.launch_kernel(kernel, *grid, *block, shared_bytes, stream, None, extra)
         except KeyboardInterrupt:
-            self._interrupted = True
+            self._interrupted = stream
             raise
         finally:
             driver.cuCtxPopCurrent()
         if status:
             raise error_of("cuLaunchKernel", status)
+        self._has_launched = True
 
-    def finish(self, copy: tuple[int, int, int] | None = None) -> None:
+    def finish(self, stream: Any, copy: tuple[int, int, int] | None) -> None:
         """Waits for the launches. A `copy` (to pinned memory, from the card's, a size) is queued behind them first."""
         driver = self._driver
-        if status := driver.cuCtxPushCurrent(self._handle)[0]:
+        if status := driver.cuCtxPushCurrent(self.handle)[0]:
             raise error_of("cuCtxPushCurrent", status)
         try:
-            if copy and (status := driver.cuMemcpyDtoHAsync(*copy, self._stream)[0]):
+            if copy and (status := driver.cuMemcpyDtoHAsync(*copy, stream)[0]):
                 raise error_of("cuMemcpyDtoHAsync", status)
-            self._poll(self._stream)
+            self._poll(stream)
         except KeyboardInterrupt:
-            self._interrupted = True
+            self._interrupted = stream
             raise
         finally:
             driver.cuCtxPopCurrent()
-        if not self.card.can_prefetch:
+        if self._has_launched and not self.card.can_prefetch:
             self._not_resident.clear()  # such a card takes all managed memory at each launch
+        self._has_launched = False
 
-    def wait(self, stream: int = STREAM) -> None:
+    def wait(self, stream: Any = DEFAULT_STREAM) -> None:
         with self.current():
-            self._poll(self._stream if stream == STREAM else stream)
+            self._poll(stream)
 
     def _poll(self, stream: Any) -> None:
         """Polls until the stream is idle, since Ctrl-C cannot interrupt cuStreamSynchronize.
@@ -113,8 +124,8 @@ class CudaContext:
         while self._is_busy(stream):
             if (waited := time.monotonic() - start) > _SPIN_SECONDS:
                 time.sleep(min(waited / 50, _LONGEST_NAP_SECONDS))
-        if stream is self._stream:
-            self._interrupted = False
+        if self._interrupted is not None and int(stream) == int(self._interrupted):
+            self._interrupted = None
             while self._postponed:
                 self._release(self._postponed.popleft())
 
@@ -146,15 +157,15 @@ class CudaContext:
         self._not_resident.pop(address, None)
         self.call("cuMemFree", address)
 
-    def prefetch(self, address: int, size: int) -> None:
+    def prefetch(self, address: int, size: int, stream: Any) -> None:
         """Starts to move managed memory to the card. The first move of an allocation is of all of it."""
         driver = bindings()
         place = driver.CUmemLocation()
         place.type = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
         place.id = self.card.ordinal
-        self.call("cuMemPrefetchAsync", address, size, place, 0, STREAM)
+        self.call("cuMemPrefetchAsync", address, size, place, 0, stream)
         if address in self._not_resident:
-            self.wait()
+            self.wait(stream)
             self._not_resident.pop(address, None)
 
     def release_with(self, owner: object, release: Callable[[], object]) -> weakref.finalize[..., object]:
@@ -165,9 +176,9 @@ class CudaContext:
         if os.getpid() != self._process:  # a forked child does not own what it inherited
             return
         with suppress(ContextRuined):  # everything went with the context
-            if self._interrupted:
+            if self._interrupted is not None:
                 with self.current():
-                    if self._is_busy(self._stream):  # freeing would block until the kernel ends, which may be never
+                    if self._is_busy(self._interrupted):  # freeing would block until the kernel ends, if ever
                         self._postponed.append(release)
                         return
             release()
@@ -175,7 +186,7 @@ class CudaContext:
     @contextmanager
     def current(self) -> Iterator[None]:
         """Makes the context current on this thread, then restores whichever was, as other libraries expect."""
-        call("cuCtxPushCurrent", self._handle)
+        call("cuCtxPushCurrent", self.handle)
         try:
             yield
         finally:

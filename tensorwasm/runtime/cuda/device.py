@@ -12,8 +12,9 @@ from .buffers import CudaBuffer
 from .comparer import Comparer
 from .context import CudaContext
 from .driver import Card
-from .events import Profiler
+from .graph import FIRST_DRIVER
 from .module import CudaModule
+from .stream import Stream
 from .tensor_maps import encode_tiled
 
 # Room to grow. Unlike the host's, a card's is taken whether it is used or not.
@@ -28,35 +29,49 @@ class CudaDevice:
         self.model: str | None = str(card)
         self.multiprocessors = card.multiprocessors
         self.stats: Stats | None = None
+        self.has_loop_graphs = card.driver_version >= FIRST_DRIVER
         self._managed = managed
         self._comparer: Comparer | None = None
         self._context = CudaContext.of(card)
         self._owned: weakref.WeakSet[CudaBuffer | CudaModule] = weakref.WeakSet()
-        self._profiler = Profiler(self._context, Timeline(is_estimated=False) if profile else None)
+        self._stream = Stream(self._context, Timeline(is_estimated=False) if profile else None)
 
     @property
     def timeline(self) -> Timeline | None:
-        return self._profiler.timeline
+        return self._stream.timeline
 
     @timeline.setter
     def timeline(self, timeline: Timeline | None) -> None:
-        self._profiler.timeline = timeline
+        self._stream.timeline = timeline
 
-    def load(self, ptx: str) -> CudaModule:
-        module = CudaModule(self._context, ptx, self._profiler)
+    @property
+    def is_measuring(self) -> bool:
+        return self.timeline is not None
+
+    @property
+    def transfers(self) -> int:
+        return self._stream.transfers
+
+    def use_stream(self, handle: int) -> None:
+        self._stream.switch(handle)
+
+    def load(self, ptx: str, lazily: bool = False) -> CudaModule:
+        module = CudaModule(self._stream, ptx, lazily)
         self._owned.add(module)
         return module
 
     def allocate(self, size: int, linear: bool = False) -> CudaBuffer:
-        buffer = CudaBuffer(self._context, size, managed=linear and self._managed)
+        buffer = CudaBuffer(self._stream, size, managed=linear and self._managed)
         self._owned.add(buffer)
+        timeline, self.timeline = self.timeline, None  # allocating is no part of it
         try:
             buffer.prefetch()  # first, so that zeroing takes no page faults
             buffer.zero()
         except BaseException:
             buffer.free()
             raise
-        buffer.profiler = self._profiler  # only now, since allocating is no part of a timeline
+        finally:
+            self.timeline = timeline
         return buffer
 
     def compare(self, now: Buffer, start: int, before: Buffer, size: int) -> NDArray:
@@ -80,3 +95,4 @@ class CudaDevice:
     def close(self) -> None:
         for resource in list(self._owned):
             resource.free()
+        self._stream.close()

@@ -106,6 +106,14 @@ def call(function: str, *args: Any) -> Any:
     return values[0] if len(values) == 1 else tuple(values)
 
 
+def function_address(function: str, version: int) -> int:
+    """For a call through ctypes, with the signature that it had in that version of CUDA."""
+    address, _ = call("cuGetProcAddress", function.encode(), version, 0)
+    if not address:
+        raise DeviceError(f"the NVIDIA driver lacks {function}")
+    return int(address)
+
+
 def _why_missing(function: str, error: RuntimeError) -> str:
     if function != "cuInit":
         return f"the NVIDIA driver lacks {function}; update it, or run `pip install 'cuda-bindings<13'`"

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 
-from ..costs.timeline import Kind, Timeline
-from .context import STREAM, CudaContext
-
-_UNTIMED = nullcontext()
+from .context import DEFAULT_STREAM, CudaContext
 
 
 class Stopwatch:
@@ -20,20 +17,22 @@ class Stopwatch:
         self.spans = 0
         self._context = context
         self._times_launches = times_launches
-        self._plain_launch = context.launch_kernel
+        self._plain_launch, self._plain_graph_launch = context.launch_kernel, context.launch_graph
+        self._streams: dict[int, Any] = {}  # that have a span
         self._events: list[Any] = []  # starts and ends, in turn
 
     def __enter__(self) -> Stopwatch:
         if self._times_launches:
-            self._context.launch_kernel = self._timed_launch
+            self._context.launch_kernel, self._context.launch_graph = self._timed_launch, self._timed_graph_launch
         return self
 
     def __exit__(self, error: object, *_: object) -> None:
         if self._times_launches:
-            self._context.launch_kernel = self._plain_launch
+            self._context.launch_kernel, self._context.launch_graph = self._plain_launch, self._plain_graph_launch
         try:
             if error is None:
-                self._context.wait()
+                for stream in self._streams.values():
+                    self._context.wait(stream)
                 pairs = list(zip(self._events[::2], self._events[1::2], strict=True))
                 self.seconds = sum(self._context.call("cuEventElapsedTime", *pair) for pair in pairs) / 1e3
                 self.spans = len(pairs)
@@ -41,36 +40,25 @@ class Stopwatch:
             self._context.release_with(self, self._destroy_events)()
 
     @contextmanager
-    def span(self) -> Iterator[None]:
-        """Times what is queued on the default stream meanwhile."""
+    def span(self, stream: Any = DEFAULT_STREAM) -> Iterator[None]:
+        """Times what is queued on the stream meanwhile."""
+        self._streams[int(stream)] = stream
         for _ in range(2):
             self._events.append(self._context.call("cuEventCreate", 0))
         start, end = self._events[-2:]
-        self._context.call("cuEventRecord", start, STREAM)
+        self._context.call("cuEventRecord", start, stream)
         yield
-        self._context.call("cuEventRecord", end, STREAM)
+        self._context.call("cuEventRecord", end, stream)
 
     def _timed_launch(self, *args: Any) -> Any:
-        with self.span():
+        *_, stream, _, _ = args
+        with self.span(stream):
             return self._plain_launch(*args)
+
+    def _timed_graph_launch(self, graph: Any, stream: Any) -> None:
+        with self.span(stream):
+            self._plain_graph_launch(graph, stream)
 
     def _destroy_events(self) -> None:
         while self._events:
             self._context.call("cuEventDestroy", self._events.pop())
-
-
-class Profiler:
-    """Times each step of a device for its timeline, while it has one. A step then ends before the next is queued."""
-
-    def __init__(self, context: CudaContext, timeline: Timeline | None = None) -> None:
-        self.timeline = timeline
-        self._context = context
-
-    def step(self, kind: Kind, name: str = "", size: int = 0) -> AbstractContextManager[None]:
-        return self._timed(self.timeline, kind, name, size) if self.timeline else _UNTIMED
-
-    @contextmanager
-    def _timed(self, timeline: Timeline, kind: Kind, name: str, size: int) -> Iterator[None]:
-        with Stopwatch(self._context, times_launches=False) as stopwatch, stopwatch.span():
-            yield
-        timeline.add(kind, stopwatch.seconds, name, size)

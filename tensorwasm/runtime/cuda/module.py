@@ -6,16 +6,19 @@ import functools
 import math
 import re
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ...abi.targets import TARGETS
 from ...errors import DeviceError, printable, warn
-from ..device import Buffer, Shape
-from .buffers import CudaBuffer, ParameterBuffer, PinnedBuffer
+from ..device import Buffer, Launch, Shape
+from ..ptx_text import FULL_LEVEL, PtxText, optimisation_level
+from .buffers import CudaBuffer, ParameterBuffer
 from .context import CudaContext
 from .driver import Card, ContextRuined, CudaError, bindings
-from .events import Profiler
+from .graph import CudaGraph
+from .stream import PinnedBuffer, Stream
 
 _TARGET = re.compile(r"^\s*\.target\s+(sm_(\d+)(a?))", re.MULTILINE)
 _PLAIN_HEADER = re.compile(r"^\.version (\d+)\.(\d+)\s+\.target sm_(\d+)\b", re.MULTILINE)
@@ -35,50 +38,74 @@ class _Kernel:
 
 
 class CudaModule:
-    def __init__(self, context: CudaContext, ptx: str, profiler: Profiler | None = None) -> None:
+    """Loaded `lazily`, each entry becomes a module of the driver's when it is first used.
+
+    The driver caches machine code on disk by the text that it is given. So an entry is assembled once on a machine.
+    """
+
+    def __init__(self, stream: Stream, ptx: str, lazily: bool = False) -> None:
+        self._stream = stream
+        self._context = context = stream.context
         _check_target(ptx, context.card)
-        self._context = context
-        self._profiler = profiler or Profiler(context)
-        self._ptx = ptx = _for_own_clock(ptx, context.card)
-        self._handle = _load(context, ptx)
+        self._ptx = _for_own_clock(ptx, context.card)
         self._kernels: dict[str, _Kernel] = {}
         self._refitted: dict[tuple[str, int], CudaModule] = {}
         self._lock = threading.Lock()  # for the two buffers
         self._parameters = ParameterBuffer()
         self._pinned: PinnedBuffer | None = None
-        self._release = context.release_with(self, functools.partial(context.call, "cuModuleUnload", self._handle))
+        self._handles: list[Any] = []  # of the driver's modules
+        self._release = stream.release_with(self, functools.partial(_unload, context, self._handles))
+        self._is_lazy = lazily
+        if not lazily:
+            self._handles.append(_load(context, self._ptx))
+
+    @functools.cached_property
+    def _text(self) -> PtxText:
+        return PtxText(self._ptx)
+
+    def _ptx_for(self, entry: str) -> str:
+        return self._text.for_entry(entry) if self._is_lazy else self._ptx
 
     def launch(self, entry: str, grid: Shape, block: Shape, params: bytes, shared_bytes: int) -> None:
         self.queue(entry, grid, block, params, shared_bytes)
         self.wait()
 
     def queue(self, entry: str, grid: Shape, block: Shape, params: bytes, shared_bytes: int) -> None:
-        if not (kernel := self._kernels.get(entry)):
-            if not self._release.alive:
-                raise DeviceError("this module has been unloaded")
-            kernel = self._kernels[entry] = self._find(entry)
+        kernel = self._kernels.get(entry) or self._find(entry)
         if (threads := math.prod(block)) > kernel.max_threads:
             return self._refit(entry, kernel, threads).queue(entry, grid, block, params, shared_bytes)
         if shared_bytes > kernel.allowed_shared_bytes:
             self._allow_shared(entry, kernel, shared_bytes)
-        with self._lock, self._profiler.step("kernel", entry):
-            self._context.launch(kernel.handle, grid, block, shared_bytes, self._parameters.holding(params))
+        with self._lock, self._stream.step("kernel", entry):
+            self._stream.launch(kernel.handle, grid, block, shared_bytes, self._parameters.holding(params))
+
+    def loop_graph(self, launches: Sequence[Launch]) -> CudaGraph:
+        kernels = []
+        for launch in launches:
+            kernel = self._kernels.get(launch.entry) or self._find(launch.entry)
+            if launch.shared_bytes > kernel.allowed_shared_bytes:
+                self._allow_shared(launch.entry, kernel, launch.shared_bytes)
+            kernels.append(kernel.handle)
+        return CudaGraph(self._stream, kernels, launches)
+
+    def registers(self, entry: str) -> int:
+        return (self._kernels.get(entry) or self._find(entry)).registers
 
     def wait(self, source: Buffer | None = None, into: memoryview | None = None) -> None:
-        with self._profiler.step("wait"):
+        with self._stream.step("wait"):
             if source and into:
                 self._finish_and_read(source, into)
             else:
-                self._context.finish()
+                self._stream.finish()
 
     def _finish_and_read(self, source: Buffer, into: memoryview) -> None:
         assert isinstance(source, CudaBuffer)
         source.check(0, size := into.nbytes)
         with self._lock:
             if not self._pinned or self._pinned.size != size:
-                self._context.finish()  # allocating may block, where Ctrl-C does not work
+                self._stream.finish()  # allocating may block, where Ctrl-C does not work
                 self._pinned = PinnedBuffer(self._context, size)
-            self._context.finish((self._pinned.address, source.address, size))
+            self._stream.finish((self._pinned.address, source.address, size))
             into[:] = self._pinned.view
 
     def free(self) -> None:
@@ -98,22 +125,28 @@ class CudaModule:
                 f"in a block on the {self._context.card.name}, not {threads}"
             )
             unbounded = rf"(\.entry\s+{re.escape(entry)}\s*\([^)]*\))(?=\s*\{{)"
-            ptx, found = re.subn(unbounded, rf"\1 .maxntid {threads}, 1, 1", self._ptx)
+            ptx, found = re.subn(unbounded, rf"\1 .maxntid {threads}, 1, 1", self._ptx_for(entry))
             if not found:
                 raise DeviceError(f"{problem}; use a smaller block")
-            self._refitted[entry, threads] = CudaModule(self._context, ptx, self._profiler)
+            self._refitted[entry, threads] = CudaModule(self._stream, ptx)
             warn(f"{problem}, so it was assembled again with fewer registers; a smaller block may be faster")
         return self._refitted[entry, threads]
 
     def _find(self, entry: str) -> _Kernel:
+        if not self._release.alive:
+            raise DeviceError("this module has been unloaded")
+        if self._is_lazy:
+            ptx = self._ptx_for(entry)
+            self._handles.append(_load(self._context, ptx, optimisation_level(entry, ptx)))
         try:
-            handle = self._context.call("cuModuleGetFunction", self._handle, entry.encode())
+            handle = self._context.call("cuModuleGetFunction", self._handles[-1], entry.encode())
         except CudaError as error:
             if error.status != "NOT_FOUND":
                 raise
             raise DeviceError(f"this PTX has no entry named {printable(entry)}") from None
         names = ("NUM_REGS", "MAX_THREADS_PER_BLOCK", "SHARED_SIZE_BYTES", "MAX_DYNAMIC_SHARED_SIZE_BYTES")
-        return _Kernel(handle, *(self._context.call("cuFuncGetAttribute", _attribute(name), handle) for name in names))
+        needs = (self._context.call("cuFuncGetAttribute", _attribute(name), handle) for name in names)
+        return self._kernels.setdefault(entry, _Kernel(handle, *needs))
 
     def _allow_shared(self, entry: str, kernel: _Kernel, shared_bytes: int) -> None:
         card = self._context.card
@@ -152,11 +185,20 @@ def _for_own_clock(ptx: str, card: Card) -> str:
     return f"{ptx[: header.start()]}.version {major}.{minor}\n.target sm_{card.capability}{ptx[header.end() :]}"
 
 
-def _load(context: CudaContext, ptx: str) -> Any:
+def _unload(context: CudaContext, handles: list[Any]) -> None:
+    while handles:
+        context.call("cuModuleUnload", handles.pop())
+
+
+def _load(context: CudaContext, ptx: str, level: int = FULL_LEVEL) -> Any:
     option, log = bindings().CUjit_option, bytearray(_JIT_LOG_BYTES)
-    options = [option.CU_JIT_ERROR_LOG_BUFFER, option.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]
+    options = [
+        option.CU_JIT_ERROR_LOG_BUFFER,
+        option.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+        option.CU_JIT_OPTIMIZATION_LEVEL,
+    ]
     try:
-        return context.call("cuModuleLoadDataEx", ptx.encode() + b"\0", len(options), options, [log, len(log)])
+        return context.call("cuModuleLoadDataEx", ptx.encode() + b"\0", len(options), options, [log, len(log), level])
     except ContextRuined:
         raise
     except CudaError as error:

@@ -16,7 +16,7 @@ from ...abi import TENSOR_MAP_BYTES, round_up
 from ...errors import DeviceError
 from ..device import TiledTensor
 from .context import CudaContext
-from .driver import bindings, call, error_of
+from .driver import bindings, error_of, function_address
 
 _FUNCTION = "cuTensorMapEncodeTiled"
 _CUDA_VERSION = 12000  # whose signature this is
@@ -56,10 +56,7 @@ def encode_tiled(context: CudaContext, tensor: TiledTensor) -> bytes:
 
 @functools.cache
 def _encoder() -> Any:
-    address, _ = call("cuGetProcAddress", _FUNCTION.encode(), _CUDA_VERSION, 0)
-    if not address:
-        raise DeviceError(f"the NVIDIA driver lacks {_FUNCTION}")
-    return _Signature(int(address))
+    return _Signature(function_address(_FUNCTION, _CUDA_VERSION))
 
 
 def _array(element: Any, numbers: Sequence[int]) -> Any:

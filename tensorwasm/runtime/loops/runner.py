@@ -87,7 +87,7 @@ class LoopRunner:
         if id(launch) not in self._choosers:
             self._choosers[id(launch)] = Chooser(self._gpu, launch)
         if launch.totals:
-            self._context.record.write(abi.TOTALS, launch.totals)
+            self._launcher.start_totals(launch.totals)
         if version != abi.INSPECT_FIRST:
             self._queue(request.entries[version], launch, range(rows * math.prod(widths)), inputs)
             return rows

@@ -1,0 +1,215 @@
+"""Records how the host serves a call's requests, and leaves those that repeat to the device.
+
+A request can be replayed if serving it only queued the loop's own kernels: the host did not wait, copy or clear. What
+the host did then depends only on the request's *key*: its number, and the arguments that the host has looked at. Those
+are the version and the counts, and any inputs that a test on the host has read. The other inputs, such as a step's
+number or a coefficient, only pass through to the kernel, and may change from one sweep to the next.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+
+from ... import abi
+from ...abi.declarations import VALUE_BYTES
+from ...abi.manifest import Entry, Manifest, Request
+from ...errors import DeviceError, warn
+from ..context import Context
+from ..device import Device, Launch, LoadedModule, LoopGraph
+from ..launcher import Launcher, Queued
+from ..ptx_text import PtxText
+from .chaining import FIRST_INPUT, NOBODY, STATE, Chain, Key, Step
+from .periods import LONGEST_PERIOD, coming_period
+
+_FIRST_REQUESTS = 4  # that the host serves in any case
+# Long serial code takes seconds to assemble again, which only many sweeps repay: one for each so many bytes of its PTX.
+_SHORT_SERIAL_BYTES, _BYTES_FOR_A_REQUEST = 2 << 20, 100
+_GRAPH_SECONDS = 0.5  # nothing can stop a graph, so it ends about this often, and Ctrl-C takes effect
+_MOST_STEPS = 1 << 30
+_GROWTH = 32  # a watched call's graph may serve so many times the requests that have been served before it
+_MOST_KNOWN, _MOST_GRAPHS = 1024, 16
+_REGISTERS, _REGISTERS_OF_A_BLOCK = 64, 1 << 16
+_WORD = 2**64 - 1
+
+
+class Replayer:
+    def __init__(self, ptx: str, manifest: Manifest, device: Device, context: Context, launcher: Launcher) -> None:
+        self._ptx, self._manifest, self._device, self._context = ptx, manifest, device, context
+        self._launcher = launcher
+        # Arguments or results that overflow the mailbox would cover the chain's words.
+        has_room = context.layout.mailbox_end <= abi.TOTALS
+        self._is_enabled = device.has_loop_graphs and has_room and not manifest.leaves_requests
+        self.linking_seconds = 0.0  # in all, with assembling
+        self._text: PtxText | None = None
+        self._first_requests: dict[str, int] = {}  # by the serial entry
+        self._closed_form_inputs: dict[int, set[int]] = {}  # by the request's number
+        self._modules: dict[object, LoadedModule] = {}  # by a chain's layout
+        self._graphs: dict[tuple[object, ...], LoopGraph] = {}  # the least recently used comes first
+        memories = range(len(context.memories))
+        self._lasting_ambients = {abi.CONTEXT, abi.TIMEOUT, abi.STORED_PAGES, abi.WINDOWS}
+        self._lasting_ambients |= {name(index) for name in (abi.memory_base, abi.memory_size) for index in memories}
+        self._known: dict[Key, Step] = {}
+        self._history: deque[Step | None] = deque(maxlen=3 * LONGEST_PERIOD)
+        self._memory_sizes: list[int] = []
+        self._served = self._resume_at = self._pause = 0
+        self._seconds: dict[Step, float] = {}  # the least that each has taken with the host's help
+        self._last: tuple[Step, float] | None = None  # and when it was served
+
+    def start_call(self) -> None:
+        if self._served:
+            self._forget()
+            self._served = self._resume_at = self._pause = 0
+
+    def note_host_function(self) -> None:
+        self._history.append(None)
+
+    def record(self, number: int, args: Sequence[int], fallback: int, serve: Callable[[], int]) -> int:
+        """Has the host serve a request, and gives the reply."""
+        request, launcher = self._manifest.requests[number - 1], self._launcher
+        self._served += 1
+        if not self._is_enabled or request.kind != "loop":
+            self._history.append(None)
+            return serve()
+        key, before = self._key(number, args, fallback), launcher.round_trips
+        with launcher.recording() as launches:
+            reply = serve()
+        inputs, step = args[FIRST_INPUT:], None
+        is_quiet = before == launcher.round_trips
+        if is_quiet and launches and all(self._can_chain(launch, request, inputs) for launch in launches):
+            if len(self._known) >= _MOST_KNOWN:
+                self._forget()
+            step = self._known.setdefault(key, Step(key, launches, len(inputs), reply, request.offset or None))
+            self._last = step, time.perf_counter()
+        self._history.append(step)
+        return reply
+
+    def replay(self, serial: Entry, number: int, args: Sequence[int], fallback: int, is_watched: bool) -> bool:
+        """If this request starts a period, the device serves it, and all that follow as foreseen.
+
+        Says if it did. Then the context record is as after a launch of the serial entry.
+        """
+        if self._last:
+            step, start = self._last
+            self._seconds[step] = min(self._seconds.get(step, math.inf), time.perf_counter() - start)
+            self._last = None
+        if (sizes := [memory.size for memory in self._context.memories]) != self._memory_sizes:
+            self._forget()  # the host's tests have gone by the sizes
+            self._memory_sizes = sizes
+        if self._served < max(_FIRST_REQUESTS, self._resume_at) or not self._known or not self._is_enabled:
+            return False
+        if self._manifest.requests[number - 1].kind != "loop" or self._device.is_measuring:
+            return False
+        first = self._known.get(self._key(number, args, fallback))
+        steps = coming_period([*self._history, first]) if first else []
+        if not steps or not self._is_worth_linking(serial) or not (graph := self._graph(serial, steps)):
+            return False
+        served = self._run(graph, steps, is_watched)
+        self._served += served
+        self._history.extend(steps[place % len(steps)] for place in range(served)[-3 * LONGEST_PERIOD :])
+        self._pause = 2 * self._pause + 1 if served < 2 else 0  # a graph that serves one step gains nothing
+        self._resume_at = self._served + self._pause
+        return True
+
+    def _forget(self) -> None:
+        self._known.clear()
+        self._history.clear()
+        self._seconds.clear()
+        self._last = None
+
+    def _key(self, number: int, args: Sequence[int], fallback: int) -> Key:
+        """A fallback that comes before the request is part of it, since the user has been told of that one."""
+        request = self._manifest.requests[number - 1]
+        words = [(abi.REQUEST, _WORD, number | fallback << 32)]
+        for place in self._deciding_arguments(number, request, args):
+            mask = 256 ** VALUE_BYTES[request.params[place]] - 1
+            for shift in range(0, mask.bit_length(), 64):
+                offset = abi.MAILBOX + place * abi.SLOT + shift // 8
+                words.append((offset, mask >> shift & _WORD, args[place] >> shift & _WORD))
+        return tuple(words)
+
+    def _deciding_arguments(self, number: int, request: Request, args: Sequence[int]) -> Sequence[int]:
+        if args[0] != abi.INSPECT_FIRST:
+            return range(FIRST_INPUT)
+        launch = request.loop_launch
+        assert launch
+        # What an inspector has found is remembered by all the arguments.
+        is_inspected = launch.inspector and self._launcher.has_launched(request.entries[abi.INSPECT_FIRST])
+        if is_inspected or launch.matmul or not launch.closed_form:
+            return range(len(args))
+        if number not in self._closed_form_inputs:  # its variables are numbered as the arguments are
+            text = " ".join(step for block in launch.closed_form.program.blocks for step in block)
+            self._closed_form_inputs[number] = set(map(int, re.findall(r"\bv(\d+)", text)))
+        read = self._closed_form_inputs[number]
+        return [place for place in range(len(args)) if place < FIRST_INPUT or place in read]
+
+    def _can_chain(self, launch: Queued, request: Request, inputs: Sequence[int]) -> bool:
+        """It must end with the inputs as they are, have one dimension, and use no buffer that may be gone next time."""
+        entry, first = launch.entry, len(launch.args) - len(inputs)
+        return (
+            any(entry is own for own in request.entries)
+            and (entry.params[first:], launch.args[first:]) == (request.params[FIRST_INPUT:], inputs)
+            and "v128" not in entry.params[:first]
+            and launch.grid[1:] == launch.block[1:] == (1, 1)
+            and all(name in self._lasting_ambients or name in launch.ambients for name in entry.ambients)
+        )
+
+    def _is_worth_linking(self, serial: Entry) -> bool:
+        if serial.name not in self._first_requests:
+            self._text = self._text or PtxText(self._ptx)
+            size = len(self._text.for_entry(serial.name))
+            self._first_requests[serial.name] = max(size - _SHORT_SERIAL_BYTES, 0) // _BYTES_FOR_A_REQUEST
+        return self._served >= self._first_requests[serial.name] and not serial.shared_bytes
+
+    def _graph(self, serial: Entry, steps: Sequence[Step]) -> LoopGraph | None:
+        chain = Chain(serial, steps)
+        launches = chain.launches(self._launcher.ambients)
+        identity = chain.layout, *launches
+        start = time.perf_counter()
+        try:
+            graph = self._graphs.pop(identity, None) or self._new_graph(chain, steps, launches)
+        except DeviceError as error:
+            self._is_enabled = False
+            warn(f"time loops will wait for the host after each sweep, since the device refused their graph: {error}")
+            return None
+        finally:
+            self.linking_seconds += time.perf_counter() - start
+        self._graphs[identity] = graph
+        if len(self._graphs) > _MOST_GRAPHS:
+            self._graphs.pop(next(iter(self._graphs))).free()
+        return graph
+
+    def _new_graph(self, chain: Chain, steps: Sequence[Step], launches: Sequence[Launch]) -> LoopGraph:
+        if chain.layout not in self._modules:
+            # Serial code may spill, but must not cost the loops their occupancy.
+            needed = (self._launcher.registers(launch.entry) for step in steps for launch in step.launches)
+            most = _REGISTERS_OF_A_BLOCK // abi.round_up(max(launch.block[0] for launch in launches), 128) // 8 * 8
+            assert self._text
+            ptx = chain.link(self._text, min(max(_REGISTERS, *needed), most))
+            self._modules[chain.layout] = self._device.load(ptx)
+        return self._modules[chain.layout].loop_graph(launches)
+
+    def _run(self, graph: LoopGraph, steps: Sequence[Step], is_watched: bool) -> int:
+        """Gives the number of steps that were served."""
+        launcher, most = self._launcher, _GROWTH * self._served if is_watched else _MOST_STEPS
+        if not self._device.stats:  # the simulator can be stopped at any time
+            seconds = sum(self._seconds[step] for step in steps)
+            most = min(most, max(int(_GRAPH_SECONDS / seconds), 1) * len(steps))
+        most = min(abi.round_up(most, len(steps)), _MOST_STEPS)
+        launcher.queue_graph(graph, STATE.pack(0, 0, most, 0, launcher.nanoseconds_left()))
+        try:
+            launcher.finish()
+        finally:
+            turn, served, *_ = STATE.unpack_from(launcher.head, abi.CHAIN)
+            rounds = -(-(served + (turn != NOBODY)) // len(steps))  # a step whose kernel has trapped keeps the turn
+            launcher.launches += rounds * sum(len(step.launches) for step in steps)
+        return int(served)
+
+    def close(self) -> None:
+        for graph in self._graphs.values():
+            graph.free()
+        for module in self._modules.values():
+            module.free()
