@@ -51,7 +51,7 @@ def temporary(number: int) -> str:
 
 
 def watched(number: int) -> tuple[str, str, str]:
-    """For a range that a wavefront may store to: its address, its size, and a pointer to its stamps."""
+    """For a range that a speculation may store to: its address, its size, and a pointer to a wavefront's stamps."""
     return f"watched{number}", f"watched{number}_size", f"watched{number}_stamps"
 
 

@@ -149,6 +149,17 @@ class WavefrontLaunch(Record):
     is_repeatable: bool  # the same arguments give the same accesses, so once is enough to check them
 
 
+class GatherLaunch(Record):
+    """A kernel that makes the inspector's checks itself. The closed form is of all but its gathered loads."""
+
+    entry: int
+    closed_form: ClosedForm
+    ranges: int  # that it stores to, and keeps those loads out of
+    batch: int  # as in `LoopLaunch`, like the next two
+    unroll_factor: int
+    coarsening: int
+
+
 class LoopLaunch(Record):
     """How to launch a parallel loop. If its guard leaves the test to the host, the closed form is tried first."""
 
@@ -171,6 +182,7 @@ class LoopLaunch(Record):
     is_whole: bool = False  # its iterations are in no serial order, so all must run and be independent, or none may run
     has_heap_scratch: bool = False  # an access beyond the private copy is a side exit
     wavefront: WavefrontLaunch | None = None
+    gather: GatherLaunch | None = None
     workload: Workload = Workload()
     fits_any_block: bool = False  # of whole warps, up to GRID_THREADS
     has_bins: bool = False  # its threads stride, and each block keeps the counters of its histogram

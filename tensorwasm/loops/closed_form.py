@@ -29,7 +29,7 @@ from __future__ import annotations
 
 import functools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from .. import abi
@@ -83,12 +83,16 @@ class Summary(Record):
 
 
 def summarise(
-    plan: Plan, arrays: Sequence[ArrayGroup], warps: WarpMapping | None, side_exits: Iterable[Inst]
+    plan: Plan,
+    arrays: Sequence[ArrayGroup],
+    warps: WarpMapping | None,
+    side_exits: Iterable[Inst],
+    left_out: Container[Inst] = (),
 ) -> Summary | None:
-    """It tests only the given `side_exits`, so the loop's count must keep clear of any others."""
+    """It tests only the given `side_exits`, and no access that is `left_out`. The caller must see to the others."""
     if plan.iteration.frame or any(loop.height > _MOST_DEPTH for loop in plan.inner_loops):
         return None
-    return _Summariser(plan, arrays, set(side_exits)).summarise(warps)
+    return _Summariser(plan, arrays, set(side_exits), left_out).summarise(warps)
 
 
 class _Linear(NamedTuple):
@@ -107,8 +111,10 @@ class _Path(NamedTuple):
 
 
 class _Summariser:
-    def __init__(self, plan: Plan, arrays: Sequence[ArrayGroup], side_exits: set[Inst]) -> None:
-        self._plan, self._evolution = plan, plan.evolution
+    def __init__(
+        self, plan: Plan, arrays: Sequence[ArrayGroup], side_exits: set[Inst], left_out: Container[Inst]
+    ) -> None:
+        self._plan, self._evolution, self._left_out = plan, plan.evolution, left_out
         self._flow = _ControlFlow(plan, arrays, side_exits)
         types = [I32, *[I64] * abi.GRID_LEVELS, *(value.type for value in plan.inputs)]
         self._b = b = Builder(plan.iteration.module, Function("closed_form", types, ()))
@@ -319,7 +325,8 @@ class _Summariser:
                     return False
                 so_far = self._totals.get(inst.op.name, _ZERO)
                 self._totals[inst.op.name] = b.apply("max_u", b.select(path.is_reached, value, 0), so_far)
-        groups = find_runs(self._evolution, accesses_of(block.insts), joins=not self._plan.is_distributed)
+        accesses = accesses_of(inst for inst in block.insts if inst not in self._left_out)
+        groups = find_runs(self._evolution, accesses, joins=not self._plan.is_distributed)
         return groups is not None and all(self._add_region(group, path, lasts) for group in groups)
 
     def _add_side_exit(self, inst: Inst, path: _Path, lasts: Lasts) -> bool:

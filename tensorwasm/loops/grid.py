@@ -29,6 +29,7 @@ from .closed_form import summarise
 from .collapse import keep_to_its_row
 from .distribution import earlier_parts
 from .footprints import build_tests
+from .gathers import add_gather
 from .guards import GiveUpIf, tell
 from .inspector import Inspector, find_inspector
 from .kernels import Kernel
@@ -163,6 +164,9 @@ class GridRun:
         stages = [StageLaunch(each.kind, add(*each.build(f"{name}$stage{n}"))) for n, each in enumerate(plan.stages)]
         earlier = (Kernel(self._c, part, per_warp=False, is_aligned=False) for part in earlier_parts(plan))
         parts = [add(part.build(f"{name}$part{n}")) for n, part in enumerate(earlier)]
+        gather = None
+        if inspection and not inspection.is_repeatable and not matmul:
+            gather = add_gather(self._c, self._inspector, kernel, f"{name}$gather", entries)
         if inspection and inspection.shadow_test:
             if self._inspector.may_have_last_writers:
                 reshape = partial(keep_last_writes, plan, inspection.shadow_test.grain)
@@ -175,6 +179,7 @@ class GridRun:
             closed_form=closed_form,
             inspector=inspection,
             matmul=matmul,
+            gather=gather,
             temporaries=tuple(each.size for each in plan.temporaries),
             stages=tuple(stages),
             parts=tuple(parts),

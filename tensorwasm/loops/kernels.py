@@ -61,6 +61,7 @@ class Kernel:
     """With `per_warp`, a warp shares the loops inside an iteration, if it can.
 
     Without `is_aligned`, no run-time test has seen the addresses, so every access keeps its check.
+    If it `keeps_side_exits`, those that the count does not keep clear of are traps.
     `reshape` may change the body of a kernel that has a thread for each iteration.
     """
 
@@ -71,6 +72,7 @@ class Kernel:
         per_warp: bool,
         is_aligned: bool = True,
         reshape: Callable[[Function], None] | None = None,
+        keeps_side_exits: bool = False,
     ) -> None:
         self._c = c
         self._plan = plan
@@ -79,10 +81,12 @@ class Kernel:
         self._proven = _proven_accesses(plan, is_aligned)
         # A vector is work enough for a thread, and a reduction has its batch.
         is_light = [access.alignment < VECTOR and not plan.reductions for access in plan.accesses]
-        self._rerolled = rerolled = reroll(plan, may_be_whole=any(is_light)) if is_aligned else None
+        self._exits = plan.trips.unsettled if keeps_side_exits else []
+        may_reshape = is_aligned and not self._exits
+        self._rerolled = rerolled = reroll(plan, may_be_whole=any(is_light)) if may_reshape else None
         self.unroll_factor = rerolled.factor if rerolled else 1
         self._tiles = None
-        if is_aligned and self.unroll_factor == 1 and not self._may_be_split:
+        if may_reshape and self.unroll_factor == 1 and not self._may_be_split:
             self._tiles = find_tiles(plan, self._proven)
         self.bins = find_bins(plan) if is_aligned else None
         self.coarsening = 1
@@ -100,7 +104,7 @@ class Kernel:
     def _new_body(self) -> Function:
         if self._rerolled:
             return build_rerolled(self._plan, self._rerolled, self._proven)
-        return self._plan.without_side_exits("body", self._proven)
+        return self._plan.without_side_exits("body", self._proven, self._exits)
 
     @property
     def batch(self) -> int:

@@ -172,7 +172,7 @@ MUTATIONS = {
     ),
     "a wavefront is undone": (
         wavefronts.WavefrontRunner.run,
-        "memory.buffer.copy_from(saved, len(span), start=start, to=span.start)",
+        "backup.restore()",
         "pass",
         declined("a row comes to a cell before the row above"),
     ),

@@ -123,6 +123,38 @@ def test_a_histogram_has_bins_if_they_fit(name):
     assert (launch.work.shared_passes > 1000) == (name != "count_shorts")
 
 
+def kernels_of(instance, name, indices):
+    """Whether a call with these words in `a` ran a kernel that checks its own gathers, and an inspector."""
+    check(instance, name, Call(70, 10), [(A, np.array(indices, np.int32).tobytes())])
+    names = [event.name for event in instance.timeline.events]
+    return [any(kind in each for each in names) for kind in ("$gather", "$inspector")]
+
+
+INDICES = np.arange(700) * 7 % 1000
+ROWS = np.concatenate([np.arange(71) * 9, INDICES])
+INSPECTED, SPECULATED, UNDONE = [False, True], [True, False], [True, True]
+
+
+@pytest.mark.filterwarnings("ignore:the loop at")
+@pytest.mark.parametrize(
+    ("name", "good", "bad"),
+    [
+        ("gather", INDICES, (C - B) // 4 + 5),  # what an earlier iteration stores
+        ("gather", INDICES, END),
+        ("gather_until", INDICES, -1),
+        ("gathered_total", INDICES, (C - B) // 4 + 699),
+        ("sparse_rows", ROWS, (C - B) // 4),
+        ("sparse_rows", ROWS, END),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_gather_that_has_passed_checks_itself_and_is_undone_if_it_fails(name, good, bad):
+    spoilt = np.where(np.arange(len(good)) == 600, bad, good)
+    with compiled("patterns", name).instantiate("sim", profile=True) as instance:
+        found = [kernels_of(instance, name, indices) for indices in (good, good, spoilt, good, good, good)]
+    assert found == [INSPECTED, SPECULATED, UNDONE, INSPECTED, INSPECTED, SPECULATED]
+
+
 # An export, its call, and the bytes of its arrays.
 COALESCED = [
     ("row_products", Call(64, 768), 4 * 64 * 768),

@@ -64,7 +64,7 @@ class Chooser:
         return best if seconds[best] <= self._inner_seconds(nest) else None
 
     def block_size(self, threads: int, shape: Shape, is_full: bool) -> int:
-        """Small enough that every multiprocessor gets some blocks, unless each `is_full` to share its bins."""
+        """Small enough that every multiprocessor gets some blocks, unless its kernel needs one that `is_full`."""
         if shape.threads > WARP:
             return shape.threads  # its barriers should hold up no other team
         size = abi.GRID_THREADS

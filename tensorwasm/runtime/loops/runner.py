@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from ... import abi
-from ...abi.costs import WARP, Gpu
-from ...abi.loop_launch import ALONE, LoopLaunch, NestMatmul, Shape
-from ...abi.manifest import Entry, Manifest, Request
+from ...abi.costs import Gpu
+from ...abi.loop_launch import LoopLaunch, NestMatmul
+from ...abi.manifest import Manifest, Request
 from ...errors import OutOfMemory, Trap, printable, warn
 from ..context import Context
 from ..device import Device
@@ -17,7 +17,9 @@ from ..launcher import Launcher
 from ..matmul.multiplier import Multiplier
 from .choice import Chooser, Nest
 from .findings import Findings
-from .inspectors import MOST_STRIDING_THREADS, InspectorRunner, in_batches
+from .gathers import GatherRunner
+from .grids import Layout, queue_iterations
+from .inspectors import InspectorRunner
 from .matmul import SMALLEST_SIDE, MatmulRunner, is_regular
 from .stages import StageRunner
 from .verdicts import Counts, LoopTest, Verdict, makes_up_for_it
@@ -26,7 +28,7 @@ from .workspace import Workspace
 
 LEAST_TRIANGLE = 1 << 21  # iterations of a triangular product that pay for its check and its copies
 
-_UPDATES_PER_BYTE = 2  # that a block should make to its bins, to pay for clearing them and adding them up
+_PLAIN = Layout()
 _EXPLANATIONS = {
     abi.CARRIED: "ran in order, because an iteration needs a value from the one before",
     abi.OUT_OF_BOUNDS: "ran in order, because it may leave memory",
@@ -54,6 +56,7 @@ class LoopRunner:
         self.on_fallback: Callable[[int | None, str], None] | None = None  # in place of a warning
         self._gpu = Gpu.of(manifest.arch)
         self._choosers: dict[int, Chooser] = {}  # by the identity of a launch, which the manifest keeps alive
+        self._gathers: dict[int, GatherRunner] = {}
         self._told: set[tuple[int | None, int]] = set()
 
     def start_call(self) -> None:
@@ -85,20 +88,30 @@ class LoopRunner:
         inputs, launch = args[1 + abi.GRID_LEVELS :], request.loop_launch
         assert launch
         if id(launch) not in self._choosers:
-            self._choosers[id(launch)] = Chooser(self._gpu, launch)
+            self._choosers[id(launch)] = chooser = Chooser(self._gpu, launch)
+            if launch.gather:
+                self._gathers[id(launch)] = GatherRunner(
+                    request, self._context, self._launcher, self._workspace, chooser
+                )
         if launch.totals:
             self._launcher.start_totals(launch.totals)
         if version != abi.INSPECT_FIRST:
-            self._queue(request.entries[version], launch, range(rows * math.prod(widths)), inputs)
+            entry, iterations = request.entries[version], range(rows * math.prod(widths))
+            queue_iterations(self._launcher, self._choosers[id(launch)], entry, launch, iterations, inputs, _PLAIN, {})
             return rows
         if launch.matmul and self._multiply_untested(request, launch.matmul, (rows, *widths), inputs):
             return rows
         if launch.stages and not self._stages_pay(launch, (rows, *widths), inputs):
             return 0
         stages = StageRunner(self._launcher, self._workspace, request, inputs)
+        test = LoopTest(request, (rows, *widths), inputs, self._inspectors, stages, partial(self.tell, request.offset))
         try:
-            tell = partial(self.tell, request.offset)
-            verdict = LoopTest(request, (rows, *widths), inputs, self._inspectors, stages, tell).verdict()
+            gather = self._gathers[id(launch)] if launch.gather and not test.passes_in_closed_form() else None
+            if gather and gather.run(self._inspectors, (rows, *widths), inputs):
+                return rows
+            verdict = test.verdict()
+            if gather and verdict and verdict.runs == [range(rows)] and not verdict.findings.objection:
+                gather.note_pass(verdict.findings)
             if not verdict or (launch.is_whole and verdict.runs[-1].stop < rows):
                 return 0
             if launch.wavefront:
@@ -140,38 +153,12 @@ class LoopRunner:
             self._launcher.queue_threads(request.entries[part], rows, [rows, 1, *inputs])
         shadow_test = launch.inspector and launch.inspector.shadow_test
         entry = request.entries[(verdict.marks and shadow_test and shadow_test.last_writer) or findings.version]
-        bins = _bins(launch, findings, rows * columns)
-        ambients = {abi.BINS_LOW: bins.start, abi.BINS_BYTES: len(bins), **(verdict.marks or {})}
-        lanes = 1 if shape is ALONE else WARP + abi.APART * findings.is_apart
-        # With bins, each block takes enough iterations to pay for its own.
-        per_block = -(-_UPDATES_PER_BYTE * len(bins) // max(findings.totals["work"], 1))
+        layout, chooser = Layout.of(launch, shape, findings, rows * columns), self._choosers[id(launch)]
         for run in verdict.runs:
+            ambients = {abi.FIRST_ROW: run.start, **(verdict.marks or {})}
             iterations = range(run.start * columns, run.stop * columns)
-            self._queue(
-                entry, launch, iterations, inputs, shape, lanes, per_block, ambients | {abi.FIRST_ROW: run.start}
-            )
+            queue_iterations(self._launcher, chooser, entry, launch, iterations, inputs, layout, ambients)
         return rows
-
-    def _queue(
-        self,
-        entry: Entry,
-        launch: LoopLaunch,
-        iterations: range,
-        inputs: Sequence[int],
-        shape: Shape = ALONE,
-        lanes: int = 1,
-        per_block: int = 0,
-        ambients: Mapping[str, int] | None = None,
-    ) -> None:
-        count = len(iterations) * launch.unroll_factor
-        threads = -(-count * shape.lanes // launch.coarsening)
-        if launch.batch:
-            threads = min(in_batches(threads, launch.batch), MOST_STRIDING_THREADS, launch.most_threads or threads)
-        if per_block:
-            threads = min(threads, -(-count // per_block) * abi.GRID_THREADS, MOST_STRIDING_THREADS)
-        size = self._choosers[id(launch)].block_size(threads, shape, is_full=bool(per_block))
-        args = [iterations.stop * launch.unroll_factor, lanes, *inputs]
-        self._launcher.queue_threads(entry, threads, args, {abi.SHAPE: shape.bits, **(ambients or {})}, size)
 
     def _multiply_untested(self, request: Request, nest: NestMatmul, counts: Counts, inputs: Sequence[int]) -> bool:
         """Where the nest touches nothing but its terms, the matmul's own tests of bounds and overlap are enough."""
@@ -200,16 +187,3 @@ class LoopRunner:
             return findings
         measured = self._inspectors.measure(request.entries[abi.MATMUL_CHECK], nest.check, counts, inputs)
         return None if isinstance(measured, Trap) else measured
-
-
-def _bins(launch: LoopLaunch, findings: Findings, count: int) -> range:
-    """The counters of a histogram, if each block can have a copy, and has enough iterations to pay for it."""
-    counters = [one for one in findings.footprints if one.group.histogram and launch.has_bins]
-    low, high = min((one.low for one in counters), default=0), max((one.high for one in counters), default=0)
-    updates = count * launch.unroll_factor * max(findings.totals["work"], 1)
-    low -= low % abi.SLOT  # a range may start at an iteration that is not aligned, and has taken a side exit
-    return (
-        range(low, abi.round_up(high, abi.SLOT))
-        if abi.round_up(high, abi.SLOT) - low <= min(abi.MOST_BINS_BYTES, updates)
-        else range(0)
-    )

@@ -59,6 +59,10 @@ class LoopTest:
         verdict = self._test()
         return verdict if verdict and self._run_stages(verdict.runs[-1].stop) else None
 
+    def passes_in_closed_form(self) -> bool:
+        findings = self._evaluate(self._rows)
+        return findings is not None and not findings.totals["side_exit"] and not findings.objection
+
     def _run_stages(self, rows: int) -> bool:
         if not (has_run := self._stages.cover(rows)):
             self._tell(abi.UNMEASURED)

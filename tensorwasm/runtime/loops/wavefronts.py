@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import accumulate
 
 from ... import abi
 from ...abi import traps
@@ -11,12 +10,12 @@ from ...abi.manifest import Request
 from ...errors import Trap
 from ..context import Context
 from ..launcher import Launcher
+from .backup import Backup, stored_ranges
 from .findings import Findings
 from .workspace import Workspace
 
 SKEWS = (2, 4, 16)  # to try in turn. Two rows reach one cell at most so many steps apart
 _WARP = 32
-_ALIGNMENT = 16  # of a range
 _MOST_REMEMBERED = 256
 
 
@@ -37,25 +36,20 @@ class WavefrontRunner:
             self._launch(request, rows, skew, inputs, ambients | {abi.IS_CHECKED: False})
             return None
 
-        ranges = _stored_ranges(findings, how.ranges, memory.size)
+        ranges = stored_ranges(findings, how.ranges, memory.size)
         promoted = (one for one in findings.footprints if one.group.is_promoted)
         if any(one.low < span.stop and span.start < one.high for one in promoted for span in ranges):
             return abi.OVERLAP
-        *starts, size = accumulate(map(len, ranges), initial=0)
-        saved = self._workspace.reserve("saved", size)
-        for span, start in zip(ranges, starts, strict=True):
-            saved.copy_from(memory.buffer, len(span), start=span.start, to=start)
-
+        backup = Backup(memory, self._workspace, ranges)
         for skew in (skew for skew in SKEWS if skew >= self._skews.get(entry.name, 0)):
-            stamps = self._workspace.reserve("stamps", size // how.grain * abi.STAMP_BYTES, zeroed=True)
-            for number, (span, start) in enumerate(zip(ranges, starts, strict=True)):
+            stamps = self._workspace.reserve("stamps", backup.size // how.grain * abi.STAMP_BYTES, zeroed=True)
+            for number, (span, start) in enumerate(zip(ranges, backup.starts, strict=True)):
                 values = span.start, len(span), stamps.address + start // how.grain * abi.STAMP_BYTES
                 ambients.update(zip(abi.watched(number), values, strict=True))
             try:
                 self._launch(request, rows, skew, inputs, ambients | {abi.IS_CHECKED: True})
             except Trap as trap:
-                for span, start in zip(ranges, starts, strict=True):
-                    memory.buffer.copy_from(saved, len(span), start=start, to=span.start)
+                backup.restore()
                 if trap.kind == traps.TIMEOUT:
                     raise
                 if trap.kind != traps.OUT_OF_ORDER:
@@ -79,16 +73,3 @@ class WavefrontRunner:
             self._checked[key] = skew
         if len(self._checked) > _MOST_REMEMBERED:
             del self._checked[next(iter(self._checked))]
-
-
-def _stored_ranges(findings: Findings, most: int, memory_size: int) -> list[range]:
-    """No two overlap. If there are too many, the nearest are joined."""
-    stores = sorted((max(one.low, 0), min(one.high, memory_size)) for one in findings.footprints if one.group.writes)
-    ranges: list[range] = []
-    for low, high in ((low - low % _ALIGNMENT, abi.round_up(high, _ALIGNMENT)) for low, high in stores if low < high):
-        joined = ranges.pop() if ranges and low <= ranges[-1].stop else range(low, high)
-        ranges.append(range(joined.start, max(joined.stop, high)))
-    while len(ranges) > most:
-        at = min(range(1, len(ranges)), key=lambda at: ranges[at].start - ranges[at - 1].stop)
-        ranges[at - 1 : at + 1] = [range(ranges[at - 1].start, ranges[at].stop)]
-    return ranges

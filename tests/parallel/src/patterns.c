@@ -82,6 +82,18 @@ BYTES(blur) {
     return 0;
 }
 
+// Gathers
+
+#define INTS(name) OF(int, int, name)
+INTS(gather) { FOR(i, 0, n * m) c[i] += b[a[i]]; return 0; }
+INTS(gather_until) { FOR(i, 0, n * m) { if (a[i] < 0) return i; c[i] += b[a[i]]; } return -1; }
+INTS(gathered_total) { int x = 0; FOR(i, 0, n * m) x += c[i] = b[a[i]]; return x; }
+FLOATS(sparse_rows) {
+    int *starts = (int *)a, *columns = starts + n + 1;
+    FOR(i, 0, n) { float x = 0; FOR(k, starts[i], starts[i + 1]) x += b[columns[k]]; c[i] = x; }
+    return 0;
+}
+
 // Bins
 
 OF(uint8_t, unsigned, count_bytes) { FOR(i, 0, n * m) c[a[i]]++; return 0; }

@@ -1,0 +1,63 @@
+"""A kernel that makes the inspector's checks itself, for a loop whose only unknown addresses are those of loads.
+
+In `out[i] = table[index[i]]`, the stores and the loads of `index` have a closed form, which the host tests as usual.
+What is left for an inspector is that no iteration takes a side exit, and that each *gathered* load is in bounds and
+reads nothing that the loop stores. This kernel tests those as it goes, and traps if one fails. The host has saved the
+ranges that the loop stores to, so it then puts them back, and asks the inspector after all.
+"""
+
+from __future__ import annotations
+
+from .. import abi
+from ..abi import traps
+from ..abi.loop_launch import GatherLaunch
+from ..analysis.loops import find_loops
+from ..ir import ops
+from ..ir.builder import Builder, rewrite
+from ..ir.core import Inst
+from ..ir.types import I64
+from ..passes.state import Compilation
+from .closed_form import summarise
+from .footprints import MAX_ADDRESS
+from .inspector import Inspector
+from .kernels import Kernel
+from .traversal import limit_iterations
+
+_MOST_RANGES = 3
+
+
+def add_gather(
+    c: Compilation, inspector: Inspector, usual: Kernel, name: str, entries: list[str]
+) -> GatherLaunch | None:
+    """Appends its kernel to the entries, if the loop suits."""
+    plan = inspector.plan
+    gathered = {access.inst for access in plan.accesses if access.address in inspector.from_memory}
+    if not all(isinstance(access.inst.op, ops.MemoryAccess) and not access.memory for access in plan.accesses):
+        return None
+    if plan.is_distributed or plan.is_split or not all(inst.results for inst in gathered):
+        return None
+    if not (summary := summarise(plan, inspector.measured, usual.warps, (), left_out=gathered)):
+        return None
+    kernel = Kernel(c, plan, per_warp=bool(usual.warps), keeps_side_exits=True)
+    if kernel.warps != usual.warps:  # the host would go by what it knows of the usual teams
+        return None
+    ranges = min(len({group.pointer for group in inspector.measured if group.writes}), _MOST_RANGES)
+    ranges += any(promoted.writes for promoted in plan.promoted)
+
+    def test(b: Builder, load: Inst) -> None:
+        """Only a gathered load still has its bounds check."""
+        op = load.op
+        assert isinstance(op, ops.LoadUnified)
+        for number in range(0 if op.proven else ranges):
+            low, size, _ = abi.watched(number)
+            last = b.add(b.resize(load.args[0], I64), min(op.offset, MAX_ADDRESS) + op.size - 1)
+            meets = b.apply("lt_u", b.sub(last, b.ambient(low)), b.add(b.ambient(size), op.size - 1))
+            b.trap_if(b.all(meets, b.apply("ne", b.ambient(size), 0)), traps.SPECULATION_FAILED)
+
+    function = kernel.build(name)
+    rewrite(c.module, function, ops.LoadUnified, test)
+    if plan.inner_loops:  # after a side exit, an iteration's bounds may be nonsense
+        limit_iterations(c.module, function, find_loops(function))
+    entries.append(name)
+    sizes = kernel.batch, kernel.unroll_factor, kernel.coarsening
+    return GatherLaunch(len(entries) - 1, summary.closed_form, ranges, *sizes)

@@ -1,0 +1,40 @@
+"""A copy of all that a speculative launch may store to, so that the launch can be undone."""
+
+from __future__ import annotations
+
+from itertools import accumulate
+
+from ... import abi
+from ..growable import Growable
+from .findings import Findings
+from .workspace import Workspace
+
+_ALIGNMENT = 16  # of a range
+
+
+class Backup:
+    """Its `ranges` of memory lie one after another in the copy, from the `starts` on. Raises OutOfMemory."""
+
+    def __init__(self, memory: Growable, workspace: Workspace, ranges: list[range]) -> None:
+        self._buffer, self.ranges = memory.buffer, ranges
+        *self.starts, self.size = accumulate(map(len, ranges), initial=0)
+        self._saved = workspace.reserve("saved", self.size)
+        for span, start in zip(ranges, self.starts, strict=True):
+            self._saved.copy_from(self._buffer, len(span), start=span.start, to=start)
+
+    def restore(self) -> None:
+        for span, start in zip(self.ranges, self.starts, strict=True):
+            self._buffer.copy_from(self._saved, len(span), start=start, to=span.start)
+
+
+def stored_ranges(findings: Findings, most: int, memory_size: int) -> list[range]:
+    """No two overlap. If there are too many, the nearest are joined."""
+    stores = sorted((max(one.low, 0), min(one.high, memory_size)) for one in findings.footprints if one.group.writes)
+    ranges: list[range] = []
+    for low, high in ((low - low % _ALIGNMENT, abi.round_up(high, _ALIGNMENT)) for low, high in stores if low < high):
+        joined = ranges.pop() if ranges and low <= ranges[-1].stop else range(low, high)
+        ranges.append(range(joined.start, max(joined.stop, high)))
+    while len(ranges) > most:
+        at = min(range(1, len(ranges)), key=lambda at: ranges[at].start - ranges[at - 1].stop)
+        ranges[at - 1 : at + 1] = [range(ranges[at - 1].start, ranges[at].stop)]
+    return ranges

@@ -1,0 +1,77 @@
+"""Runs a loop that gathers with no inspector, and undoes it if that fails. `loops/gathers.py` has its kernel.
+
+A loop is tried in this way only once its inspector has passed it whole, so a search that always ends early never is.
+After each failure, the inspector must pass it twice as often as before.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from ... import abi
+from ...abi import traps
+from ...abi.manifest import Request
+from ...errors import Trap
+from ...support.records import changed
+from ..context import Context
+from ..launcher import Launcher
+from .backup import Backup, stored_ranges
+from .choice import Chooser, Nest
+from .findings import Findings
+from .grids import Layout, queue_iterations
+from .inspectors import InspectorRunner
+from .workspace import Workspace
+
+
+class GatherRunner:
+    """For one loop."""
+
+    def __init__(
+        self, request: Request, context: Context, launcher: Launcher, workspace: Workspace, chooser: Chooser
+    ) -> None:
+        assert request.loop_launch and request.loop_launch.gather
+        self._context, self._launcher, self._workspace, self._chooser = context, launcher, workspace, chooser
+        self._how = how = request.loop_launch.gather
+        self._entry = request.entries[how.entry]
+        self._launch = changed(
+            request.loop_launch,
+            batch=how.batch,
+            unroll_factor=how.unroll_factor,
+            coarsening=how.coarsening,
+            fits_any_block=how.coarsening == 1,
+        )
+        self._passes, self._passes_needed = 0, 1
+        self._inspected: Findings | None = None  # only the inspector can count loops whose bounds are loaded
+
+    def note_pass(self, findings: Findings) -> None:
+        self._passes, self._inspected = self._passes + 1, findings
+
+    def run(self, inspectors: InspectorRunner, counts: Sequence[int], inputs: Sequence[int]) -> bool:
+        """Says if it has run all the iterations. If not, memory is as it was."""
+        if not self._inspected or self._passes < self._passes_needed:
+            return False
+        findings, count = inspectors.evaluate(self._how.closed_form, counts, inputs), math.prod(counts)
+        if not findings or findings.objection or findings.version != abi.ALIGNED:
+            return False
+        if not (shape := self._chooser.best_shape(Nest.of(count, self._inspected), findings.allows_warps)):
+            return False
+        memory = self._context.memories[0]
+        backup = Backup(memory, self._workspace, stored_ranges(findings, self._how.ranges, memory.size))
+        ambients = {name: 0 for number in range(self._how.ranges) for name in abi.watched(number)}
+        for number, span in enumerate(backup.ranges):
+            ambients.update(zip(abi.watched(number), (span.start, len(span)), strict=False))
+        layout = Layout.of(self._launch, shape, findings, count)
+        try:
+            where = self._launcher, self._chooser, self._entry, self._launch
+            queue_iterations(*where, range(count), inputs, layout, ambients | {abi.FIRST_ROW: 0})
+            self._launcher.finish()
+        except Trap as trap:
+            backup.restore()
+            if trap.kind == traps.TIMEOUT:
+                raise
+            if self._launch.totals:
+                self._context.record.write(abi.TOTALS, self._launch.totals)
+            self._passes, self._passes_needed = 0, 2 * self._passes_needed
+            return False
+        return True

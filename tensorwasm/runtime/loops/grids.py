@@ -1,0 +1,58 @@
+"""Lays out the grid of a parallel loop's kernel, and queues it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from ... import abi
+from ...abi.costs import WARP
+from ...abi.loop_launch import ALONE, LoopLaunch, Shape
+from ...abi.manifest import Entry
+from ..launcher import Launcher
+from .choice import Chooser
+from .findings import Findings
+from .inspectors import MOST_STRIDING_THREADS, in_batches
+
+_UPDATES_PER_BYTE = 2  # that a block should make to its bins, to pay for clearing them and adding them up
+
+
+class Layout(NamedTuple):
+    """What the run-time test has settled about a launch. The defaults are for a loop that its guard has tested."""
+
+    shape: Shape = ALONE
+    is_apart: bool = False
+    bins: range = range(0)  # the counters of a histogram that each block has a copy of
+    work: int = 1  # the iterations of the loops inside one of its own
+
+    @staticmethod
+    def of(launch: LoopLaunch, shape: Shape, findings: Findings, iterations: int) -> Layout:
+        work = max(findings.totals["work"], 1)
+        counters = [one for one in findings.footprints if one.group.histogram and launch.has_bins]
+        low, high = min((one.low for one in counters), default=0), max((one.high for one in counters), default=0)
+        bins = range(low - low % abi.SLOT, abi.round_up(high, abi.SLOT))  # aligned for a counter of any size
+        are_worth_it = len(bins) <= min(abi.MOST_BINS_BYTES, iterations * launch.unroll_factor * work)
+        return Layout(shape, shape != ALONE and findings.is_apart, bins if are_worth_it else range(0), work)
+
+
+def queue_iterations(
+    launcher: Launcher,
+    chooser: Chooser,
+    entry: Entry,
+    launch: LoopLaunch,
+    iterations: range,
+    inputs: Sequence[int],
+    layout: Layout,
+    ambients: Mapping[str, int],
+) -> None:
+    shape, bins, count = layout.shape, layout.bins, len(iterations) * launch.unroll_factor
+    threads = -(-count * shape.lanes // launch.coarsening)
+    if launch.batch:
+        threads = min(in_batches(threads, launch.batch), MOST_STRIDING_THREADS, launch.most_threads or threads)
+    if bins:
+        blocks = -(-count * layout.work // (_UPDATES_PER_BYTE * len(bins)))
+        threads = min(threads, blocks * abi.GRID_THREADS, MOST_STRIDING_THREADS)
+    lanes = 1 if shape == ALONE else WARP + abi.APART * layout.is_apart
+    known = {abi.SHAPE: shape.bits, abi.BINS_LOW: bins.start, abi.BINS_BYTES: len(bins), **ambients}
+    block = chooser.block_size(threads, shape, is_full=bool(bins) or not launch.fits_any_block)
+    launcher.queue_threads(entry, threads, [iterations.stop * launch.unroll_factor, lanes, *inputs], known, block)
