@@ -68,12 +68,7 @@ class Chooser:
         if shape.threads > WARP:
             return shape.threads  # its barriers should hold up no other team
         size = abi.GRID_THREADS
-        while (
-            self._launch.fits_any_block
-            and not is_full
-            and size > WARP
-            and threads < 2 * self._gpu.multiprocessors * size
-        ):
+        while not is_full and size > WARP and threads < 2 * self._gpu.multiprocessors * size:
             size //= 2
         return size
 
