@@ -36,6 +36,7 @@ from .passes.lower.globals import lower_globals, privatise_globals
 from .passes.lower.handles import resolve_handles
 from .passes.lower.manual import resolve_manual_queries
 from .passes.lower.matmul import lower_matmuls
+from .passes.lower.panic_entry import make_panic_entry
 from .passes.lower.recursion import remove_recursion
 from .passes.lower.resumable import make_resumable
 from .passes.lower.shared import place_shared_areas
@@ -98,6 +99,7 @@ PASSES = (
     add_polls,
     check_whole_warps,
     # Reshape control flow: no recursion, and serial code that can stop for the host.
+    make_panic_entry,
     remove_recursion,
     make_resumable,
     set_up_threads,
@@ -298,7 +300,8 @@ def _describe(c: Compilation, emitted: emitter.Emitted, parameters: Mapping[int,
 
     by_index: dict[int, list[ir.Function]] = {}
     for function in c.entries("call", "launch", "map"):
-        by_index.setdefault(cast(int, function.traits.index), []).append(function)
+        if function.traits.index is not None:  # the panic entry belongs to a request
+            by_index.setdefault(function.traits.index, []).append(function)
     return Manifest(
         c.options.arch,
         declarations,

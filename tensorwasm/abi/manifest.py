@@ -124,11 +124,12 @@ class MatmulKernels(Record):
 class Request(Record):
     """Work that serial code stops to ask of the host. Its arguments are in the mailbox."""
 
-    kind: Literal["grow_memory", "grow_table", "loop", "matmul", "move", "import"]
+    kind: Literal["grow_memory", "grow_table", "loop", "matmul", "move", "import", "panic"]
     params: tuple[ValueType, ...]
     offset: int | None = None
     index: int = 0  # of the memory, table, matmul or imported function
     # A loop's kernel for each alignment, then its inspector, those of its matmul, and its shadow-array test.
+    # Or the entry that goes on with a panic.
     entries: tuple[Entry, ...] = ()
     loop_launch: LoopLaunch | None = None
 

@@ -11,7 +11,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -58,11 +58,11 @@ def why_no_assembler() -> str | None:
     return None if find_tool("ptxas") else f"NVIDIA's assembler (ptxas) is missing; {_HOW_TO_INSTALL}"
 
 
-def assemble(ptx: str, arch: str, line_info: bool = False, level: int = 3) -> Cubin:
+def assemble(ptx: str, arch: str, line_info: bool = False, flags: Sequence[str] = ()) -> Cubin:
     """With `line_info`, `nvdisasm -gp` tells which line of the PTX each instruction came from."""
     if not (ptxas := find_tool("ptxas")):
         raise AssemblerMissing(str(why_no_assembler()))
-    command = [ptxas, f"-arch={arch}", f"-O{level}", "-v", "module.ptx", "-o", "module.cubin"]
+    command = [ptxas, f"-arch={arch}", *flags, "-v", "module.ptx", "-o", "module.cubin"]
     if line_info:
         command.append("-lineinfo")
     try:

@@ -14,6 +14,7 @@ from .. import abi
 from ..abi import traps
 from ..abi.declarations import VALUE_BYTES
 from ..abi.host_programs import Evaluator, evaluator
+from ..abi.limits import SERIAL_CALL_DEPTH
 from ..abi.manifest import CompiledFunction, Entry, Manifest, Request
 from ..errors import Trap
 from .arrays.gpu_array import GpuArray, layout_of
@@ -169,40 +170,51 @@ class PtxMachine:
         compiled = self._functions[function]
         with self.one_run:
             entry = self._begin(compiled.call)
-            request = self._run_serial_code(compiled, entry, args, is_resuming=False)
+            start = self._start(compiled, args)
+            request, panics = self._run_serial_code(entry, args, *start) if start else None, 0
             while request:
-                self._call_host(request)
-                request = self._run_serial_code(compiled, entry, args, is_resuming=True)
+                if request.kind == "import":
+                    self._call_host(request)
+                    request = self._run_serial_code(entry, args, abi.CARRY_ON)
+                    continue
+                if (panics := panics + 1) > SERIAL_CALL_DEPTH:  # each one is called by the one before
+                    raise self._launcher.trap(traps.STACK_EXHAUSTED, None)
+                (entry,), args, self._launcher.is_serving = request.entries, (), False
+                request = self._run_serial_code(entry, args, abi.START)
         return self._mailbox(compiled.signature.results)
 
-    def _run_serial_code(
-        self, compiled: CompiledFunction, entry: Entry, args: Sequence[int], is_resuming: bool
-    ) -> Request | None:
-        """Until it ends, or asks for a host function."""
+    def _start(self, compiled: CompiledFunction, args: Sequence[int]) -> tuple[int, int] | None:
+        """Runs the prologue. Gives how the entry is to resume and its reply, or None if the call needs no entry."""
         launcher = self._launcher
         try:
-            has_ended, reply = (False, None) if is_resuming else self._run_prologue(compiled, args)
-            if has_ended and reply is not None:
-                if self._may_return_early:
-                    launcher.defer()
-                else:
-                    launcher.finish()
-                return None
-            launcher.finish_deferred()
-            if not is_resuming:
+            has_ended, reply = self._run_prologue(compiled, args)
+            if not has_ended or reply is None:
+                launcher.finish_deferred()
                 self._replayer.start_call()
-            if entry.scratch_bytes:
-                launcher.reserve_scratch(entry.scratch_bytes)
-            resume = abi.CARRY_ON if is_resuming else abi.START if reply is None else abi.CATCH_UP
-            ambients = {abi.RESUME: resume, abi.REPLY: reply or 0}
-            launcher.launch(entry, _ONE, _ONE, args, ambients)
+                return (abi.START, 0) if reply is None else (abi.CATCH_UP, reply)
+            if self._may_return_early:
+                launcher.defer()
+            else:
+                launcher.finish()
+        except Trap as trap:
+            trap.block = trap.thread = None
+            raise
+        return None
+
+    def _run_serial_code(self, entry: Entry, args: Sequence[int], resume: int, reply: int = 0) -> Request | None:
+        """Until it ends, asks for a host function, or panics."""
+        launcher = self._launcher
+        if entry.scratch_bytes:
+            launcher.reserve_scratch(entry.scratch_bytes)
+        try:
+            launcher.launch(entry, _ONE, _ONE, args, {abi.RESUME: resume, abi.REPLY: reply})
             while True:
                 number, fallback = _REQUEST_AND_FALLBACK.unpack_from(launcher.head, abi.REQUEST)
                 if fallback:
                     self._loops.tell(*divmod(fallback, abi.FALLBACK_REASONS))
                 launcher.is_serving = number > 0 and not self._manifest.leaves_requests
                 request = self._manifest.requests[number - 1] if number else None
-                if request is None or request.kind == "import":
+                if request is None or request.kind in ("import", "panic"):
                     return request
                 if self.before_request:
                     self.before_request()

@@ -12,9 +12,6 @@ from itertools import pairwise
 
 from ..errors import DeviceError, printable
 
-FULL_LEVEL = 4  # of the driver's optimisation
-_LONG_SERIAL_CODE = 10_000  # instructions
-
 _START = re.compile(r"^\.(?:visible \.entry|func(?: \([^)]*\))?) ([^\s(]+)\(", re.MULTILINE)
 _CALL = re.compile(r"\bcall (?:\([^)]*\), )?([^\s,;]+)[,;]")
 _COMMENT = re.compile(r"^\s*//.*\n", re.MULTILINE)
@@ -56,8 +53,3 @@ class PtxText:
         if name not in self._definitions:
             raise DeviceError(f"this PTX has no entry named {printable(name)}")
         return self._definitions[name]
-
-
-def optimisation_level(entry: str, ptx: str) -> int:
-    """For the assembler. Long serial code would take it longer to optimise than that could save."""
-    return 1 if entry.endswith("$call") and ptx.count(";") > _LONG_SERIAL_CODE else FULL_LEVEL

@@ -34,7 +34,8 @@ typedef struct { int type, reserved[3]; uint64_t condition; int loop_type; unsig
 typedef struct { Function *function; unsigned shape[7]; void **params, **extra, *kernel, *context; } KernelParams;
 
 static struct {
-    int (*load)(int module, const char *ptx, char *log, size_t log_size, int level);
+    int (*load)(int module, const char *ptx, char *log, size_t log_size);
+    int (*link)(const char *ptx, int level, char *log, size_t log_size, char **image);
     int (*condition)(int action, uint64_t *handle);
     int (*describe)(int module, const char *entry, Needs *needs);
     int (*run)(int module, const char *entry, unsigned *shape, char *params, int size, Allocation *all, int count);
@@ -364,15 +365,48 @@ static int cuTensorMapEncodeTiled(char *map, int type, unsigned rank, char *addr
 
 static int cuModuleLoadDataEx(Module **module, const char *ptx, unsigned count, int *options, void **values) {
     ENTER(CONTEXT);
-    REQUIRE(count >= 2 && options[0] == 5 && options[1] == 6, INVALID_VALUE);  // the error log, and its size
-    REQUIRE(count == 2 || (count == 3 && options[2] == 7 && (size_t)values[2] <= 4), INVALID_VALUE);  // the level
+    REQUIRE(count == 2 && options[0] == 5 && options[1] == 6, INVALID_VALUE);  // the error log, and its size
     int slot = 0;
     while (slot < SLOTS && modules[slot].loaded) slot++;
     REQUIRE(slot < SLOTS, OUT_OF_MEMORY);
     *(*module = modules + slot) = (Module){.loaded = 1};
-    UNLOCKED(int status = backend.load(slot, ptx, values[0], (size_t)values[1], count == 3 ? (size_t)values[2] : 4));
+    UNLOCKED(int status = backend.load(slot, ptx, values[0], (size_t)values[1]));
     modules[slot].loaded = status == OK;
     return status;
+}
+
+static struct { int exists, level; char *log, *image; size_t log_size; } linker;  // one at a time, of one file of PTX
+
+static int cuLinkCreate(unsigned count, int *options, void **values, void **state) {
+    ENTER(CONTEXT);
+    REQUIRE(count == 3 && options[0] == 5 && options[1] == 6 && options[2] == 7 && (size_t)values[2] <= 4, INVALID_VALUE);
+    REQUIRE(!linker.exists, OUT_OF_MEMORY);
+    linker = (typeof(linker)){1, (size_t)values[2], values[0], NULL, (size_t)values[1]};
+    *state = &linker;
+    return OK;
+}
+
+static int cuLinkAddData(void *state, int type, char *data, size_t size, char *name, unsigned count, int *options, void **values) {
+    ENTER(CONTEXT);
+    REQUIRE(state == &linker && linker.exists && !linker.image, INVALID_HANDLE);
+    REQUIRE(type == 1 && size && !data[size - 1] && !count, INVALID_VALUE);  // PTX must end in a NUL
+    UNLOCKED(int status = backend.link(data, linker.level, linker.log, linker.log_size, &linker.image));
+    return status;
+}
+
+static int cuLinkComplete(void *state, char **image, size_t *size) {
+    ENTER(CONTEXT);
+    REQUIRE(state == &linker && linker.exists && linker.image, INVALID_HANDLE);
+    *size = strlen(*image = linker.image) + 1;
+    return OK;
+}
+
+static int cuLinkDestroy(void *state) {
+    ENTER(CONTEXT);
+    REQUIRE(state == &linker && linker.exists, INVALID_HANDLE);
+    if (linker.image) memset(linker.image, 0xA5, strlen(linker.image));  // it belongs to the linker
+    linker.exists = 0;
+    return OK;
 }
 
 static int is_module(Module *m) { return m >= modules && m < modules + SLOTS && m->loaded; }
@@ -669,6 +703,7 @@ static const struct { const char *name; void *function; int version; } api[] = {
     API(cuMemcpyDtoDAsync, 3020), API(cuMemsetD8, 3020), API(cuStreamWaitEvent, 3020), API(cuGraphCreate, 10000), API(cuGraphDestroy, 10000),
     API(cuGraphConditionalHandleCreate, 12030), API(cuGraphAddNode, 12030), API(cuGraphAddKernelNode, 12000),
     API(cuGraphInstantiateWithFlags, 11040), API(cuGraphLaunch, 10000), API(cuGraphExecDestroy, 10000),
+    API(cuLinkCreate, 6050), API(cuLinkAddData, 6050), API(cuLinkComplete, 5050), API(cuLinkDestroy, 5050),
 };
 
 int cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t flags, int *status) {
@@ -685,7 +720,7 @@ int cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t
 
 void stand_in_attach(void *load, void *describe, void *run) { backend.load = load, backend.describe = describe, backend.run = run; }
 void stand_in_attach_encoder(void *encode) { backend.encode = encode; }
-void stand_in_attach_condition(void *condition) { backend.condition = condition; }
+void stand_in_attach_more(void *condition, void *link) { backend.condition = condition, backend.link = link; }
 void stand_in_fail_next(const char *function, int code) { LOCKED; counters[counter(function)].fail_with = code; }
 int stand_in_calls(const char *function) { LOCKED; return counters[counter(function)].calls; }
 int stand_in_bound(void) { return bound; }
@@ -705,7 +740,7 @@ void *stand_in_queue_fill(char *address, int byte, size_t size) {
 }
 
 int stand_in_holdings(void) {
-    int count = 0;
+    int count = linker.exists;
     for (int i = 0; i < SLOTS; i++) count += !!allocations[i].base + modules[i].loaded + !!pinned[i].base + events[i].exists + !!graphs[i].kind;
     return count;
 }

@@ -5,26 +5,40 @@ To see that a check can fail, a test may have the card miscompile: STAND_IN_REWR
 to make in all PTX.
 """
 
+import base64
 import functools
-import hashlib
 import json
 import os
 import pickle
 import re
 import sys
 import traceback
-from ctypes import CDLL, CFUNCTYPE, POINTER, Structure, c_char_p, c_int, c_size_t, c_uint, c_void_p, memmove, string_at
-from pathlib import Path
+from ctypes import (
+    CDLL,
+    CFUNCTYPE,
+    POINTER,
+    Structure,
+    addressof,
+    c_char_p,
+    c_int,
+    c_size_t,
+    c_uint,
+    c_void_p,
+    create_string_buffer,
+    memmove,
+    string_at,
+)
 
 from tensorwasm.ptx.assembler import AssemblyError, assemble
 from tensorwasm.sim import SimError, Simulator, tensor_map
 
 INVALID_VALUE = 1
+LINKED = b"\x7fELF"
 NEW_CONDITION, START_CONDITION, TEST_CONDITION, END_CONDITION = range(4)
 INVALID_PTX, UNSUPPORTED_PTX_VERSION, NOT_FOUND, ILLEGAL_ADDRESS, UNKNOWN = 218, 222, 500, 700, 999
 
 simulator = Simulator(seed=1)
-modules = {}
+modules, images = {}, []
 conditions = {}  # by their handles
 
 
@@ -50,29 +64,35 @@ def callback(*parameters):
     return decorate
 
 
-def assemble_or_recall(ptx, arch, level):
-    """As the driver does, it keeps machine code in a cache on disk, by the text and the options."""
-    if "CUDA_CACHE_PATH" not in os.environ:
-        return assemble(ptx, arch, level=level)
-    path = Path(os.environ["CUDA_CACHE_PATH"], hashlib.sha256(f"{arch} {level} {ptx}".encode()).hexdigest())
-    if not path.exists():
-        path.write_bytes(pickle.dumps(assemble(ptx, arch, level=level)))
-    return pickle.loads(path.read_bytes())
-
-
-@callback(c_int, c_char_p, c_void_p, c_size_t, c_int)
-def load(slot, image, log, log_size, level):
-    ptx = image.decode()
+def assemble_for_card(ptx, log, log_size, flags=()):
+    """Gives the PTX and its cubin, or else the driver's error."""
     for old, new in json.loads(os.environ.get("STAND_IN_REWRITE", "{}")).items():
         ptx = ptx.replace(old, new)
     specific = "a" if re.search(r"^\.target sm_\d+a", ptx, re.MULTILINE) else ""
     try:
-        cubin = assemble_or_recall(ptx, f"sm_{os.environ.get('STAND_IN_CAPABILITY', 86)}{specific}", min(level, 3))
+        return ptx, assemble(ptx, f"sm_{os.environ.get('STAND_IN_CAPABILITY', 86)}{specific}", flags=flags)
     except AssemblyError as error:
         text = str(error).partition("\n")[2].encode()[: log_size - 1] + b"\0"
         memmove(log, text, len(text))
         return UNSUPPORTED_PTX_VERSION if b"Unsupported .version" in text else INVALID_PTX
-    modules[slot] = cubin, simulator.load(ptx)
+
+
+@callback(c_int, c_char_p, c_void_p, c_size_t)
+def load(slot, image, log, log_size):
+    if image.startswith(LINKED):
+        assembled = pickle.loads(base64.b64decode(image.removeprefix(LINKED)))
+    elif isinstance(assembled := assemble_for_card(image.decode(), log, log_size), int):
+        return assembled
+    modules[slot] = assembled[1], simulator.load(assembled[0])
+
+
+@callback(c_char_p, c_int, c_void_p, c_size_t, POINTER(c_void_p))
+def link(ptx, level, log, log_size, image):
+    """The image is the stand-in's own kind of cubin, since the simulator needs the PTX."""
+    if isinstance(assembled := assemble_for_card(ptx.decode(), log, log_size, ["-c", f"-O{min(level, 3)}"]), int):
+        return assembled
+    images.append(create_string_buffer(LINKED + base64.b64encode(pickle.dumps(assembled))))
+    image[0] = addressof(images[-1])
 
 
 @callback(c_int, c_char_p, POINTER(c_int))
@@ -118,6 +138,6 @@ def condition(action, handle):
         (conditions[handle[0]].start if action == START_CONDITION else conditions[handle[0]].end)()
 
 
-CDLL("libcuda.so.1").stand_in_attach_condition(condition)
+CDLL("libcuda.so.1").stand_in_attach_more(condition, link)
 CDLL("libcuda.so.1").stand_in_attach_encoder(encode)
 CDLL("libcuda.so.1").stand_in_attach(load, describe, run)

@@ -7,6 +7,7 @@ import gc
 import os
 import signal
 import struct
+import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -17,8 +18,8 @@ import pytest
 
 import tensorwasm as tw
 from tensorwasm.errors import DeviceError, OutOfMemory, TensorWasmWarning, Trap
+from tensorwasm.runtime.cuda import assembling
 from tensorwasm.runtime.cuda import driver as cuda_driver
-from tensorwasm.runtime.cuda import module as cuda_module
 from tensorwasm.runtime.devices import describe_device, native_arch, open_device, resolve_device, why_no_gpu
 
 from ..workloads.check import CASES, compiled
@@ -102,8 +103,8 @@ SPINNING = '(module (func (export "spin") (loop (br 0))))'
 
 @in_child(STAND_IN_CAPABILITY=89)
 def test_ptx_that_reads_the_clock_is_loaded_for_the_card_s_own_target(driver):
-    loaded, load = [], cuda_module._load
-    with mock.patch.object(cuda_module, "_load", lambda *args: loaded.append(args[1]) or load(*args)):
+    loaded, load = [], assembling.load
+    with mock.patch.object(assembling, "load", lambda *args: loaded.append(args[1]) or load(*args)):
         tw.compile('(module (func (export "f")))', "sm_75").instantiate("cuda").exports.f()
         timed = tw.load(tw.compile(SPINNING, "sm_75", timeout=0.2).ptx.replace("\n", "\r\n")).instantiate("cuda")
         with pytest.raises(tw.Trap, match="timeout"):
@@ -376,10 +377,23 @@ KERNEL_AND_CALL = """(module
 def test_an_entry_is_assembled_when_it_is_first_used(driver):
     instance = tw.compile(KERNEL_AND_CALL).instantiate("cuda")
     assert driver.calls("cuModuleLoadDataEx") == 0
-    loaded, load = [], cuda_module._load
-    with mock.patch.object(cuda_module, "_load", lambda *args: loaded.append(args[1]) or load(*args)):
+    loaded, load = [], assembling.load
+    with mock.patch.object(assembling, "load", lambda *args: loaded.append(args[1]) or load(*args)):
         assert instance.exports.seven() == instance.exports.seven() == 7
     assert [ptx.count(".entry") for ptx in loaded] == [1]
+
+
+@in_child()
+def test_long_serial_code_is_linked_once_and_then_comes_from_the_cache(driver):
+    program = tw.compile(KERNEL_AND_CALL)
+    with tempfile.TemporaryDirectory() as folder, mock.patch.object(assembling, "_LONG_SERIAL_CODE", 1):
+        os.environ["TENSORWASM_CACHE"] = folder
+        for _ in range(2):
+            with program.instantiate("cuda") as instance:
+                assert instance.exports.seven() == 7
+        assert (driver.calls("cuLinkComplete"), driver.calls("cuModuleLoadDataEx")) == (1, 2)
+        with pytest.raises(DeviceError, match=r"(?s)INVALID_PTX.*frobnicate"):
+            tw.load(program.ptx.replace("st.global", "frobnicate")).instantiate("cuda").exports.seven()
 
 
 @in_child()

@@ -58,8 +58,9 @@ def set_up_threads(c: Compilation) -> None:
             rewrite(c.module, entry, (), _keep, lambda b: _define(b, abi.CALL_STACK, b.ambient(abi.SCRATCH)))
     if c.options.timeout is not None:
         # The compiler's own kernels always end, and those of a product take no ambients.
-        for entry in (entry for entry in c.module.entries() if entry.traits.index is not None):
-            rewrite(c.module, entry, (), _keep, _define_deadline)
+        for entry in c.module.entries():
+            if entry.traits.index is not None or entry.traits.role == "call":
+                rewrite(c.module, entry, (), _keep, _define_deadline)
 
 
 def _define_deadline(b: Builder) -> None:

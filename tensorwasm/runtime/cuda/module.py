@@ -13,10 +13,11 @@ from typing import Any
 from ...abi.targets import TARGETS
 from ...errors import DeviceError, printable, warn
 from ..device import Buffer, Launch, Shape
-from ..ptx_text import FULL_LEVEL, PtxText, optimisation_level
+from ..ptx_text import PtxText
+from . import assembling
 from .buffers import CudaBuffer, ParameterBuffer
 from .context import CudaContext
-from .driver import Card, ContextRuined, CudaError, bindings
+from .driver import Card, CudaError, bindings
 from .graph import CudaGraph
 from .stream import PinnedBuffer, Stream
 
@@ -25,7 +26,7 @@ _PLAIN_HEADER = re.compile(r"^\.version (\d+)\.(\d+)\s+\.target sm_(\d+)\b", re.
 # The first PTX version that knows each card's own target.
 _FIRST_VERSIONS = {target.capability: target.ptx_version for target in TARGETS.values() if target.name[-1] != "a"}
 _FIRST_VERSIONS |= {87: (7, 4), 88: (7, 3), 103: (8, 8), 110: (9, 0), 121: (8, 8)}
-_JIT_LOG_BYTES = 16 << 10
+_SERIAL_SUFFIX = "$call"  # of an entry that runs on one thread
 
 
 @dataclass(slots=True)
@@ -38,10 +39,7 @@ class _Kernel:
 
 
 class CudaModule:
-    """Loaded `lazily`, each entry becomes a module of the driver's when it is first used.
-
-    The driver caches machine code on disk by the text that it is given. So an entry is assembled once on a machine.
-    """
+    """Loaded `lazily`, each entry becomes a module of the driver's when it is first used."""
 
     def __init__(self, stream: Stream, ptx: str, lazily: bool = False) -> None:
         self._stream = stream
@@ -57,7 +55,7 @@ class CudaModule:
         self._release = stream.release_with(self, functools.partial(_unload, context, self._handles))
         self._is_lazy = lazily
         if not lazily:
-            self._handles.append(_load(context, self._ptx))
+            self._handles.append(assembling.load(context, self._ptx))
 
     @functools.cached_property
     def _text(self) -> PtxText:
@@ -136,8 +134,7 @@ class CudaModule:
         if not self._release.alive:
             raise DeviceError("this module has been unloaded")
         if self._is_lazy:
-            ptx = self._ptx_for(entry)
-            self._handles.append(_load(self._context, ptx, optimisation_level(entry, ptx)))
+            self._handles.append(assembling.load(self._context, self._ptx_for(entry), entry.endswith(_SERIAL_SUFFIX)))
         try:
             handle = self._context.call("cuModuleGetFunction", self._handles[-1], entry.encode())
         except CudaError as error:
@@ -188,23 +185,6 @@ def _for_own_clock(ptx: str, card: Card) -> str:
 def _unload(context: CudaContext, handles: list[Any]) -> None:
     while handles:
         context.call("cuModuleUnload", handles.pop())
-
-
-def _load(context: CudaContext, ptx: str, level: int = FULL_LEVEL) -> Any:
-    option, log = bindings().CUjit_option, bytearray(_JIT_LOG_BYTES)
-    options = [
-        option.CU_JIT_ERROR_LOG_BUFFER,
-        option.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
-        option.CU_JIT_OPTIMIZATION_LEVEL,
-    ]
-    try:
-        return context.call("cuModuleLoadDataEx", ptx.encode() + b"\0", len(options), options, [log, len(log), level])
-    except ContextRuined:
-        raise
-    except CudaError as error:
-        lines = log.partition(b"\0")[0].decode(errors="replace").splitlines()
-        heading = f"the driver did not load the PTX on the {context.card}: {error}"
-        raise CudaError("\n".join([heading, *map(printable, lines)]), error.status) from None
 
 
 def _attribute(name: str) -> Any:

@@ -27,7 +27,7 @@ from .periods import LONGEST_PERIOD, coming_period
 
 _FIRST_REQUESTS = 4  # that the host serves in any case
 # Long serial code takes seconds to assemble again, which only many sweeps repay: one for each so many bytes of its PTX.
-_SHORT_SERIAL_BYTES, _BYTES_FOR_A_REQUEST = 2 << 20, 100
+_SHORT_SERIAL_BYTES, _BYTES_FOR_A_REQUEST = 1 << 20, 4
 _GRAPH_SECONDS = 0.5  # nothing can stop a graph, so it ends about this often, and Ctrl-C takes effect
 _MOST_STEPS = 1 << 30
 _GROWTH = 32  # a watched call's graph may serve so many times the requests that have been served before it
