@@ -1,16 +1,13 @@
-"""Ends a thread of a launch or map where it starts to panic.
+"""Finds panics, and ends a thread of a launch or map where it starts one. `lower/panic_entry.py` has those of calls.
 
 Rust's `std` formats a panic's message on the heap, drops it, and executes `unreachable`. That code is large, and it
 recurses, since formatting can panic in turn. Each kernel with an index check would carry it along, and with it 150
-registers for every thread and a stack too deep for local memory.
+registers for every thread and a stack too deep for local memory. A stripped module has no names, so a panic is known
+by its shape: a function that never returns, and that reaches much code, some of it recursive.
 
-None of its work can be seen. The thread never comes back from the call, it cannot reach the host, and memory after a
+If it leads to no import, none of its work can be seen. The thread never comes back from the call, and memory after a
 trap in a launch or map is left open. So the call becomes the trap itself. The one difference is that a fault on the
 way, such as a message that points out of bounds, is reported as `unreachable` too.
-
-A stripped module has no names, so a panic is known by its shape: a function that never returns, in a cycle of calls
-that is large and leads to no import. So is one that never returns and calls nothing but panics, unless it is the export
-itself. Smaller cycles cost little, and are left as they are.
 """
 
 from __future__ import annotations
@@ -24,13 +21,13 @@ from ..ir.types import PRED
 from .simplify import simplify
 from .state import Compilation
 
-_LEAST_OPS = 1000  # of a cycle with all that it calls
+_LEAST_OPS = 1000  # of a panic, with all that it calls
 
 
 def trap_at_panics(c: Compilation) -> None:
     """Threads have their own copies by now, and their calls of the host are still calls."""
     graph = CallGraph(c.module, c.entries("launch", "map"))
-    panics = {function.name for function in _find_panics(graph, c.entries("launch", "map"))}
+    panics = {function.name for function in _silent_panics(graph, c.entries("launch", "map"))}
     if not panics:
         return
 
@@ -47,14 +44,26 @@ def trap_at_panics(c: Compilation) -> None:
             simplify(function)
 
 
-def _find_panics(graph: CallGraph, entries: list[Function]) -> set[Function]:
-    exports = {callee for entry in entries for callee in graph.callees[entry]}
-    panics: set[Function] = set()
-    for component in graph.components:
-        callees = graph.callees[component[0]]
-        if component[0] in graph.recursive or (callees and panics.issuperset(callees)):
-            never_return = [function for function in component if not function.has(ops.Return)]
-            reached = graph.reachable(never_return)
-            if sum(f.size() for f in reached) >= _LEAST_OPS and not any(f.has(ops.HostCall) for f in reached):
-                panics.update(function for function in never_return if function not in exports)
-    return panics
+def find_panics(graph: CallGraph, entries: list[Function]) -> list[Function]:
+    """Callees first. An export that never returns is a whole program, and no panic."""
+    exports = {entry.traits.index for entry in entries}
+    recursing = graph.reaching(lambda function: function in graph.recursive)
+    sizes = {function: function.size() for function in graph.functions}
+    return [
+        function
+        for function in graph.functions
+        if function in recursing
+        and not function.has(ops.Return)
+        and function.traits.index not in exports
+        and sum(sizes[reached] for reached in graph.reachable([function])) >= _LEAST_OPS
+    ]
+
+
+def _silent_panics(graph: CallGraph, entries: list[Function]) -> set[Function]:
+    """Those that lead to no import, and are in the cycle or call nothing but other panics on their way to it."""
+    silent: set[Function] = set()
+    for function in find_panics(graph, entries):
+        only_panics = function in graph.recursive or silent.issuperset(graph.callees[function])
+        if only_panics and not any(reached.has(ops.HostCall) for reached in graph.reachable([function])):
+            silent.add(function)
+    return silent

@@ -1,6 +1,7 @@
 """Every entry of a vector loop or a kernel fits 64 registers, so that a multiprocessor holds 1,024 threads of it."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 
 import tensorwasm as tw
 from tensorwasm.ptx.assembler import assemble, why_no_assembler
+from tensorwasm.runtime.ptx_text import PtxText
 
 from ..kernels.conftest import either_entry  # noqa: F401 - a fixture
 from ..tools import require
@@ -20,8 +22,11 @@ pytestmark = pytest.mark.no_assemble
 
 
 def check_registers(program):
+    """A panic's entry runs only on the way to a trap."""
     require(why_no_assembler())
-    entries = assemble(program.ptx, program.manifest.arch).entries
+    text = PtxText(program.ptx)
+    names = [name for name in re.findall(r"\.entry (\S+)\(", program.ptx) if name != "$panic$call"]
+    entries = {name: assemble(text.for_entry(name), program.manifest.arch).entries[name] for name in names}
     assert entries and not {name: used for name, used in entries.items() if used.registers > 64 or used.spill_stores}
 
 
@@ -36,7 +41,8 @@ def from_c(clang, tmp_path_factory):
 @pytest.fixture(scope="module")
 def from_rust(rustc, tmp_path_factory):
     out = tmp_path_factory.mktemp("rust") / "tiles.wasm"
-    flags = ["--edition=2021", "--target=wasm32-unknown-unknown", "--crate-type=cdylib", "-O", "-Cstrip=symbols"]
+    flags = ["--edition=2021", "--target=wasm32-unknown-unknown", "--crate-type=cdylib", "-Copt-level=3"]
+    flags += ["-Cstrip=symbols", "-Ctarget-feature=+simd128"]
     environment = os.environ | {"TENSORWASM_INCLUDE": str(INCLUDE)}
     subprocess.run([rustc, *flags, HERE / "tiles.rs", "-o", out], check=True, env=environment)
     return tw.compile(out, "sm_90")
@@ -72,3 +78,8 @@ def test_the_rust_kernel_is_right_and_a_panic_is_a_trap_in_its_own_code(from_rus
     with pytest.raises(tw.Trap) as caught:
         matmul[(2, 2), (17, 16)](32, a, a, out)
     assert (caught.value.kind, caught.value.function, caught.value.thread[0]) == ("unreachable", "matmul", 16)
+
+
+def test_a_call_s_panic_leaves_wasmtime_s_memory(from_rust):
+    report = tw.compare(from_rust, "square", 1001, 1000, whole_numbers(1000, "f4"), np.zeros(1000, "f4"), device="sim")
+    assert report.match and report.trap.kind == "unreachable"

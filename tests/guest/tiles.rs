@@ -1,4 +1,4 @@
-// A kernel with tiles in shared memory, in which every index is checked and can panic.
+// A kernel with tiles in shared memory, and a vector loop. In both, every index is checked and can panic.
 mod tw {
     include!(concat!(env!("TENSORWASM_INCLUDE"), "/tensorwasm.rs"));
 }
@@ -28,4 +28,12 @@ pub unsafe extern "C" fn matmul(n: usize, a: *const f32, b: *const f32, c: *mut 
         tw::barrier();
     }
     c[row * n + column] = sum;
+}
+
+#[no_mangle]
+pub unsafe extern "C" fn square(count: usize, n: usize, x: *const f32, out: *mut f32) {
+    let (x, out) = (from_raw_parts(x, n), from_raw_parts_mut(out, n));
+    for i in 0..count {
+        out[i] = x[i] * x[i];
+    }
 }

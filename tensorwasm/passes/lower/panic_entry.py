@@ -5,9 +5,8 @@ what a typical export reaches. A call must run it, since its stores and its outp
 nothing of the caller needs to be kept. So serial code leaves the callee's number and arguments in the mailbox, and
 ends. The host then launches the module's one panic entry, which makes the call.
 
-A stripped module has no names, so a panic is known by its shape: a function that never returns, and that reaches much
-code, some of it recursive. Only its calls from functions that may return are moved. That leaves a panic's own chain of
-calls whole, and breaks the cycles that lead back to it, as through the allocator.
+`passes/panics.py` says what counts as a panic. Only its calls from functions that may return are moved. That leaves a
+panic's own chain of calls whole, and breaks the cycles that lead back to it, as through the allocator.
 """
 
 from __future__ import annotations
@@ -18,16 +17,16 @@ from ...ir import ops
 from ...ir.builder import Builder, rewrite
 from ...ir.core import Function, Inst, Traits, Value, constant
 from ...ir.types import I32, PRED
+from ..panics import find_panics
 from ..simplify import simplify
 from ..state import Compilation
 
 _ENTRY = "$panic$call"
-_LEAST_OPS = 1000  # of a panic, with all that it calls
 
 
 def make_panic_entry(c: Compilation) -> None:
     graph = CallGraph(c.module, c.entries("call"))
-    panics = _find_panics(graph, exports={entry.traits.index for entry in c.entries("call")})
+    panics = {f.name for f in find_panics(graph, c.entries("call")) if len(f.params) < abi.MIN_MAILBOX_SLOTS}
     if not panics:
         return
     in_threads = set(CallGraph(c.module, c.entries("launch", "map", "grid")).functions)
@@ -54,21 +53,6 @@ def make_panic_entry(c: Compilation) -> None:
     if numbers:
         _add_entry(c, numbers)
         c.requests.append((ops.HostRequest("panic", (), entries=(_ENTRY,)), None))
-
-
-def _find_panics(graph: CallGraph, exports: set[int | None]) -> set[str]:
-    """An export that never returns is a whole program."""
-    recursing = graph.reaching(lambda function: function in graph.recursive)
-    sizes = {function: function.size() for function in graph.functions}
-    return {
-        function.name
-        for function in graph.functions
-        if function in recursing
-        and not function.has(ops.Return)
-        and function.traits.index not in exports
-        and len(function.params) < abi.MIN_MAILBOX_SLOTS
-        and sum(sizes[reached] for reached in graph.reachable([function])) >= _LEAST_OPS
-    }
 
 
 def _add_entry(c: Compilation, numbers: dict[str, int]) -> None:
