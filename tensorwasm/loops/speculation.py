@@ -8,6 +8,7 @@ each merge and is tested wherever the result is used. What remains of the carrie
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import dropwhile
 
 from ..analysis.flows import closure, forward_flows
 from ..ir import ops
@@ -72,6 +73,9 @@ def defer_nan_exits(evolution: Evolution, exits: Sequence[Inst]) -> Held | None:
             return None
     if not always.issuperset(exits) or not all(_tests_for_nan(inst.args[0]) for inst in exits):
         return None
+    for inst in dropwhile(lambda inst: inst not in exits, iteration.function.insts()):
+        if isinstance(inst.op, ops.LoadUnified):  # the launch's test may never have got here to see its alignment
+            inst.op = inst.op.but(proven=0)
     flags = [iteration.new_param(zero := constant(I32, 0))]
 
     def note(b: Builder, inst: Inst) -> list[Value] | None:

@@ -104,6 +104,16 @@ class Team(NamedTuple):
         b.block = done
         return state
 
+    def end_if_broken(self, b: Builder) -> None:
+        """After `combined`, where a lane may have trapped by itself.
+
+        The others have then read nonsense from it, each its own. If they branched on that, some could wait at a shuffle
+        for others that wait at a meeting. A trap is recorded before its thread ends, so all such lanes see it here.
+        """
+        code = b.emit(ops.RawLoad(ElemType.I32, offset=abi.TRAP_CODE, volatile=True), b.ambient(abi.CONTEXT))
+        with b.when(b.apply("ne", code, 0)):
+            b.end(ops.Exit())
+
     def _exchange(self, b: Builder, words: list[Value], distance: Value) -> list[Value]:
         in_warp = b.mul(distance, self.abreast)
 

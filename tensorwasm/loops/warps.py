@@ -69,8 +69,11 @@ class _Flags(NamedTuple):
     is_tiled: Value
 
 
-def share_inner_loops(module: Module, body: Function, fast_math: bool) -> WarpMapping | None:
-    """Does so only if that leaves the lanes no long loop to repeat. The body then takes a `Team` and `_Flags` too."""
+def share_inner_loops(module: Module, body: Function, fast_math: bool, may_trap: bool) -> WarpMapping | None:
+    """Does so only if that leaves the lanes no long loop to repeat. The body then takes a `Team` and `_Flags` too.
+
+    If a lane `may_trap` in its share of a loop, the rest of its team ends after that loop.
+    """
     candidates = Candidates(module, body)
     team, flags = Team.of_parameters(), _Flags(Value(PRED), Value(PRED), Value(PRED))
     loops: dict[Loop, _SharedLoop] = {}
@@ -87,7 +90,8 @@ def share_inner_loops(module: Module, body: Function, fast_math: bool) -> WarpMa
     if not loops:
         return None
     body.params.extend([*team, *flags])
-    add_guards(module, body, [Job(loop, own.plan, own.share, _MOST_TRIPS) for loop, own in loops.items()])
+    jobs = [Job(loop, own.plan, partial(own.share, may_trap), _MOST_TRIPS) for loop, own in loops.items()]
+    add_guards(module, body, jobs)
     shared = {inst for own in loops.values() for inst in own.insts}
     writers = ops.StoreUnified, ops.MemoryOp, ops.Atomic
     rewrite(module, body, writers, lambda b, inst: None if inst in shared else _repeat(b, inst, team))
@@ -184,7 +188,7 @@ class _SharedLoop:
             room |= user.room
         return room | Room(fewest_lanes=WARP) if self.coalescing else room
 
-    def share(self, scope: Scope, count: Value, give_up_if: GiveUpIf) -> tuple[Value, Sequence[Value]]:
+    def share(self, may_trap: bool, scope: Scope, count: Value, give_up_if: GiveUpIf) -> tuple[Value, Sequence[Value]]:
         b, plan, team = scope.b, self.plan, self._team
         trips = b.resize(count, I32)
         is_empty = b.apply("eq", trips, 0) if plan.trips.exits else constant(PRED, 0)
@@ -207,6 +211,8 @@ class _SharedLoop:
         team.meet(b)
         if state:
             state = plan.settled(b, team.combined(b, state, plan.combine))
+            if may_trap:
+                team.end_if_broken(b)
         if self._has_failed is not None:
             give_up_if(b.apply("ne", plan.outputs(scope, count, state, [self._has_failed])[self._has_failed], 0))
         return count, state

@@ -12,7 +12,7 @@ import pytest
 
 import tensorwasm as tw
 from tensorwasm.abi.costs import A100
-from tensorwasm.abi.loop_launch import ALONE
+from tensorwasm.abi.loop_launch import ALONE, WHOLE_WARP, Shape
 from tensorwasm.loops.teams import Team
 from tensorwasm.runtime.loops.choice import Chooser
 
@@ -153,6 +153,26 @@ def test_a_gather_that_has_passed_checks_itself_and_is_undone_if_it_fails(name, 
     with compiled("patterns", name).instantiate("sim", profile=True) as instance:
         found = [kernels_of(instance, name, indices) for indices in (good, good, spoilt, good, good, good)]
     assert found == [INSPECTED, SPECULATED, UNDONE, INSPECTED, INSPECTED, SPECULATED]
+
+
+@pytest.mark.filterwarnings("ignore:the loop at")
+@pytest.mark.parametrize("shape", [Shape(8, 4), Shape(128, 1)])
+def test_a_lane_whose_gather_fails_leaves_no_team_waiting(shape):
+    good = np.arange(1600, dtype=np.int32) % 977
+    spoilt = np.where(np.arange(1600) % 100 == 3, END, good).astype(np.int32)
+    instance = compiled("patterns", "branch_on_gathered").instantiate("sim", profile=True)
+    with instance, mock.patch.object(Chooser, "_best_shape", lambda _, nest, in_teams: shape if in_teams else ALONE):
+        for indices in (good, spoilt):
+            check(instance, "branch_on_gathered", Call(16, 100), [(A, indices.tobytes())])
+        assert any("$gather" in event.name for event in instance.timeline.events)
+
+
+def test_a_team_that_runs_past_a_nan_may_reach_misaligned_data():
+    """Each row ends at once, so the launch's test never sees `b`."""
+    instance = compiled("patterns", "products_until_nan").instantiate("sim", profile=True)
+    with instance, mock.patch.object(Chooser, "_best_shape", return_value=WHOLE_WARP):
+        launches = check(instance, "products_until_nan", Call(16, 100, b=B + 1), [(A, NAN * 1600)])
+    assert launches[-1].grid[0] * launches[-1].block[0] == 16 * WHOLE_WARP.lanes
 
 
 # An export, its call, and the bytes of its arrays.

@@ -47,6 +47,10 @@ FLOATS(sums_until_nan) {
     FOR(i, 0, n) { float x = 0; FOR(j, 0, m) { float y = AT(a, i, j); if (y != y) break; x += y; } c[i] = x; }
     return 0;
 }
+FLOATS(products_until_nan) {
+    FOR(i, 0, n) { float x = 0; FOR(j, 0, m) { float y = AT(a, i, j); if (y != y) break; x += y * b[j]; } c[i] = x; }
+    return 0;
+}
 FLOATS(running_sums) { FOR(i, 0, n) { float x = 0; FOR(j, 0, m) AT(c, i, j) = x += AT(a, i, j); } return 0; }
 FLOATS(column_sums) { FOR(j, 0, m) { float x = 0; FOR(i, 0, n) x += AT(a, i, j); c[j] = x; } return 0; }
 
@@ -88,6 +92,19 @@ BYTES(blur) {
 INTS(gather) { FOR(i, 0, n * m) c[i] += b[a[i]]; return 0; }
 INTS(gather_until) { FOR(i, 0, n * m) { if (a[i] < 0) return i; c[i] += b[a[i]]; } return -1; }
 INTS(gathered_total) { int x = 0; FOR(i, 0, n * m) x += c[i] = b[a[i]]; return x; }
+INTS(branch_on_gathered) {
+    FOR(i, 0, n) {
+        int x = 0, y = 0;
+        FOR(j, 0, m) x += b[AT(a, i, j)];
+        if (x & 1) {
+            FOR(j, 0, m) y += AT(a, i, j) ^ x;
+            c[4 * i] = y;
+        } else {
+            FOR(k, 0, 4) ((volatile int *)c)[4 * i + k] = k;
+        }
+    }
+    return 0;
+}
 FLOATS(sparse_rows) {
     int *starts = (int *)a, *columns = starts + n + 1;
     FOR(i, 0, n) { float x = 0; FOR(k, starts[i], starts[i + 1]) x += b[columns[k]]; c[i] = x; }
