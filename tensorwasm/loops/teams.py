@@ -28,6 +28,7 @@ from ..ir.words import from_words, to_words
 
 Combine = Callable[[Builder, Sequence[Value], Sequence[Value]], list[Value]]
 WORD = 4  # bytes
+MOST_EXCHANGED = 16  # words that pass through shared memory at once, so that any state fits
 
 
 class Room(NamedTuple):
@@ -120,17 +121,21 @@ class Team(NamedTuple):
         def by_shuffles() -> list[Value]:
             return [b.emit(ops.WarpRead(I32, "xor"), word, in_warp, self.mask) for word in words]
 
-        def through_memory() -> list[Value]:
+        def in_parts() -> list[Value]:
+            parts = (words[at : at + MOST_EXCHANGED] for at in range(0, len(words), MOST_EXCHANGED))
+            return [word for part in parts for word in through_memory(part)]
+
+        def through_memory(part: list[Value]) -> list[Value]:
             lanes = self.lane, b.apply("xor", self.lane, distance)
-            own, partner = (self.pointer(b, b.mul(lane, WORD * len(words))) for lane in lanes)
-            for number, word in enumerate(words):
+            own, partner = (self.pointer(b, b.mul(lane, WORD * len(part))) for lane in lanes)
+            for number, word in enumerate(part):
                 b.store(word, own, WORD * number, "shared")
             b.do(ops.Barrier())
-            others = [b.load(I32, partner, WORD * number, "shared") for number in range(len(words))]
+            others = [b.load(I32, partner, WORD * number, "shared") for number in range(len(part))]
             b.do(ops.Barrier())
             return others
 
-        return b.either(b.apply("lt_u", in_warp, WARP), by_shuffles, through_memory)
+        return b.either(b.apply("lt_u", in_warp, WARP), by_shuffles, in_parts)
 
 
 def log2(b: Builder, power: Value) -> Value:

@@ -39,7 +39,7 @@ from .reasons import TOO_SHORT, Serial
 from .reductions import Argmax
 from .rerolling import build_rerolled, reroll
 from .speculation import defer_nan_exits
-from .teams import WORD, Room, Team
+from .teams import MOST_EXCHANGED, WORD, Room, Team
 from .tiles import find_tiles
 
 _FEWEST_TRIPS = 2  # to be worth a test
@@ -183,7 +183,7 @@ class _SharedLoop:
 
     @property
     def room(self) -> Room:
-        room = Room(WORD * sum(word_count(identity.type) for identity in self.plan.identities))
+        room = Room(WORD * min(sum(word_count(identity.type) for identity in self.plan.identities), MOST_EXCHANGED))
         if user := self.chained or self.tiles:
             room |= user.room
         return room | Room(fewest_lanes=WARP) if self.coalescing else room

@@ -66,7 +66,7 @@ def shapes_of(program):
 
 
 NESTS = "row_products sums_in_place standardise normalise smooth_and_peak gathered_sums positive_rows sums_until_nan"
-NESTS += " transpose relax best_of_rows blur mark_rows"
+NESTS += " transpose relax best_of_rows many_sums blur mark_rows"
 
 
 @pytest.mark.parametrize("name", NESTS.split())
@@ -81,6 +81,12 @@ def test_a_team_may_have_any_shape_that_its_kernel_allows(name):
                 check(instance, name, call, [(A + 4 * 500, NAN)])
             instance.close()
         assert chosen.call_count >= 2
+
+
+def test_the_shared_memory_of_a_team_does_not_grow_with_its_sums():
+    """Ten vectors of sums would take 160 bytes a lane, and fifty would not fit a block."""
+    requests = compiled("patterns", "many_sums").manifest.requests
+    assert max(entry.warp_shared_bytes for request in requests for entry in request.entries) == 32 * 64
 
 
 @pytest.mark.parametrize("name", ["running_sums", "column_sums"])

@@ -69,6 +69,15 @@ OF(int, int, best_of_rows) {
     }
     return 0;
 }
+#define UNROLLED _Pragma("clang loop unroll(full)")
+OF(int, int, many_sums) {
+    FOR(i, 0, n) {
+        int sums[10] = {0};
+        FOR(j, 0, m) UNROLLED FOR(k, 0, 10) sums[k] += AT(a, i, j) >> k;
+        UNROLLED FOR(k, 0, 10) c[10 * i + k] = sums[k];
+    }
+    return 0;
+}
 
 // Tiles
 
