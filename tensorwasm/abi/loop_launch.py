@@ -182,6 +182,7 @@ class LoopLaunch(Record):
     is_whole: bool = False  # its iterations are in no serial order, so all must run and be independent, or none may run
     has_heap_scratch: bool = False  # an access beyond the private copy is a side exit
     wavefront: WavefrontLaunch | None = None
+    is_batch: bool = False  # one of the loops directly inside it is a matmul
     gather: GatherLaunch | None = None
     workload: Workload = Workload()
     fits_any_block: bool = False  # of whole warps, up to GRID_THREADS

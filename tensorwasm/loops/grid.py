@@ -88,7 +88,14 @@ class GridRun:
         return 1 + len(self.plan.levels) + self.uses_warps
 
     def build_launch(
-        self, name: str, fewest: int, inner_loops_parallel: bool, scope: Scope, count: Value, give_up_if: GiveUpIf
+        self,
+        name: str,
+        fewest: int,
+        inner_loops_parallel: bool,
+        is_batch: bool,
+        scope: Scope,
+        count: Value,
+        give_up_if: GiveUpIf,
     ) -> tuple[Value, Sequence[Value]]:
         b, plan, whole = scope.b, self.plan, count
         for limit in plan.iteration.limits:
@@ -113,6 +120,7 @@ class GridRun:
             changed(
                 launch,
                 inner_loops_parallel=inner_loops_parallel,
+                is_batch=is_batch,
                 has_rare_paths=plan.iteration.has_rare_paths,
                 totals=accumulators.identities(b),
                 most_threads=accumulators.most_threads,

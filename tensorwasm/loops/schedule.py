@@ -123,3 +123,8 @@ def are_all_parallel(schedules: Iterable[Schedule]) -> bool:
     """Of those that matter, if there are any."""
     remarks = [remark for schedule in schedules if (remark := schedule.remark)]
     return bool(remarks) and all(remark.parallel for remark in remarks)
+
+
+def is_batch(children: Iterable[Schedule]) -> bool:
+    """Whether a loop with these inside it makes a matrix product in each iteration."""
+    return any(isinstance(child.decision, Parallel) and child.decision.run.matmul for child in children)

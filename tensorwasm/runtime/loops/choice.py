@@ -7,6 +7,7 @@ charged for its slowest thread, for the instructions that all its warps issue, a
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -19,20 +20,22 @@ _RESIDENT_WARPS = 64  # on a multiprocessor
 _SHAPES = [Shape(lanes, abreast) for abreast in (1, 4, 8) for lanes in (8, 32, 64, 128, 256)]
 _OPS_PER_TRIP = 8  # of a plain loop, in which `LoopLaunch.warp_trips` counts what it costs to share one
 _EXCHANGE_OPS, _BARRIER_OPS = 8, 24
+_TILED_SHARE = 0.3  # of a plain product's time that the tiled kernels take, as estimated for f32
 _UNKNOWN_WORK = 128  # for loops that the test could not count
 _STEP_TRIPS = 5  # a step of a wavefront, with its meeting and its stamps, costs about so many plain iterations
 
 
 class Nest(NamedTuple):
-    """One request's iterations, and the iterations of all the loops in one of them, and of the longest of those."""
+    """The counts of one request."""
 
-    iterations: int
-    work: int
-    longest: int
+    rows: int  # of its outermost loop
+    iterations: int  # of all the levels of its grid
+    work: int  # the iterations of all the loops in one of those
+    longest: int  # and of the longest such loop
 
     @staticmethod
-    def of(count: int, findings: Findings) -> Nest:
-        return Nest(count, findings.totals["work"], max(findings.totals["longest"], 1))
+    def of(counts: Sequence[int], findings: Findings) -> Nest:
+        return Nest(counts[0], math.prod(counts), findings.totals["work"], max(findings.totals["longest"], 1))
 
     @property
     def loops(self) -> int:
@@ -61,7 +64,9 @@ class Chooser:
         nest = nest if nest.work else nest._replace(work=_UNKNOWN_WORK, longest=_UNKNOWN_WORK)
         seconds = {shape: self._launch_seconds(nest, shape) for shape in (self.shapes() if allows_teams else [ALONE])}
         best = min(seconds, key=seconds.__getitem__)
-        return best if seconds[best] <= self._inner_seconds(nest) else None
+        return (
+            best if seconds[best] <= min(self._inner_seconds(nest), self._tiled_seconds(nest, seconds[best])) else None
+        )
 
     def block_size(self, threads: int, shape: Shape, is_full: bool) -> int:
         """Small enough that every multiprocessor gets some blocks, unless its kernel needs one that `is_full`."""
@@ -92,6 +97,12 @@ class Chooser:
         if not self._launch.inner_loops_parallel or self._launch.is_whole:
             return math.inf
         return nest.iterations * nest.loops * self._gpu.host_seconds(launches=2, waits=1)
+
+    def _tiled_seconds(self, nest: Nest, untiled: float) -> float:
+        """Of a batch whose products run one by one. Each is launched between two parts of the serial code."""
+        if not self._launch.is_batch or not self._launch.inner_loops_parallel or self._launch.is_whole:
+            return math.inf
+        return nest.rows * self._gpu.host_seconds(launches=3, waits=2) + untiled * _TILED_SHARE
 
     def _launch_seconds(self, nest: Nest, shape: Shape) -> float:
         gpu, workload, warps = self._gpu, self._workload, nest.iterations * shape.lanes / WARP

@@ -54,7 +54,7 @@ class GatherRunner:
         findings, count = inspectors.evaluate(self._how.closed_form, counts, inputs), math.prod(counts)
         if not findings or findings.objection or findings.version != abi.ALIGNED:
             return False
-        if not (shape := self._chooser.best_shape(Nest.of(count, self._inspected), findings.allows_warps)):
+        if not (shape := self._chooser.best_shape(Nest.of(counts, self._inspected), findings.allows_warps)):
             return False
         memory = self._context.memories[0]
         backup = Backup(memory, self._workspace, stored_ranges(findings, self._how.ranges, memory.size))

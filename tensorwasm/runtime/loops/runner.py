@@ -123,11 +123,11 @@ class LoopRunner:
 
     def _stages_pay(self, launch: LoopLaunch, counts: Counts, inputs: Sequence[int]) -> bool:
         findings = self._inspectors.evaluate(launch.closed_form, counts, inputs) if launch.closed_form else None
-        return not findings or self._choosers[id(launch)].stages_pay(Nest.of(math.prod(counts), findings))
+        return not findings or self._choosers[id(launch)].stages_pay(Nest.of(counts, findings))
 
     def _run_wavefront(self, request: Request, launch: LoopLaunch, verdict: Verdict, inputs: Sequence[int]) -> int:
         rows, findings = verdict.runs[-1].stop, verdict.findings
-        if not self._choosers[id(launch)].wavefront_pays(Nest.of(rows, findings), SKEWS[0]):
+        if not self._choosers[id(launch)].wavefront_pays(Nest.of([rows], findings), SKEWS[0]):
             return 0
         reason = self._wavefronts.run(request, findings, rows, inputs)
         if reason is not None and not makes_up_for_it(launch, findings):
@@ -145,7 +145,7 @@ class LoopRunner:
         if nest and self._multiply(request, nest, (rows, *widths), inputs):
             return rows
         allows_teams = findings.allows_warps and not verdict.marks
-        if not (shape := self._choosers[id(launch)].best_shape(Nest.of(rows * columns, findings), allows_teams)):
+        if not (shape := self._choosers[id(launch)].best_shape(Nest.of([rows, *widths], findings), allows_teams)):
             return 0
         if findings.frame:
             self._context.record.write(abi.FRAME_TABLE, findings.frame.for_kernel)

@@ -1,0 +1,37 @@
+"""What the cost model chooses for a nest, at sizes that are too large to simulate."""
+
+import pytest
+
+from tensorwasm.abi.costs import A100
+from tensorwasm.abi.loop_launch import ALONE
+from tensorwasm.runtime.loops.choice import Chooser, Nest
+
+from .check import compiled
+from .test_restructuring import compile_export
+
+
+def chooser(program, is_wanted):
+    return Chooser(
+        A100, next(request.loop_launch for request in program.manifest.requests if is_wanted(request.loop_launch))
+    )
+
+
+@pytest.mark.parametrize(("side", "shape"), [(32, ALONE), (1024, None)])
+def test_a_long_batch_is_one_launch_only_if_its_products_are_small(side, shape):
+    batch = chooser(compiled("shapes", "batched_product"), lambda launch: launch.is_batch)
+    assert batch.best_shape(Nest(100, 100 * side * side, side // 2, side // 2), True) == shape
+
+
+def test_a_few_huge_rows_leave_it_to_their_inner_loops():
+    rows = chooser(compiled("patterns", "relax"), lambda launch: launch.inner_loops_parallel)
+    assert [rows.best_shape(Nest(4, 4, length, length), True) is None for length in (10**3, 10**7)] == [False, True]
+
+
+def test_a_wavefront_needs_rows_that_are_long_beside_its_skew():
+    table = chooser(compile_export("alignment"), lambda launch: launch.wavefront)
+    assert [table.wavefront_pays(Nest(1000, 1000, length, length), 2) for length in (4, 100)] == [False, True]
+
+
+def test_the_stages_of_a_nest_need_enough_work_to_pay_for_their_launches():
+    sums = chooser(compile_export("ordered_rows"), lambda launch: launch.stages)
+    assert [sums.stages_pay(Nest(8, 8, length, length)) for length in (4, 1000)] == [False, True]
