@@ -27,7 +27,9 @@ FIRST_BLOCK = "first_block"  # where a kernel with scratch runs in waves: this w
 GRID_DIMS = ("grid_dim_x", "grid_dim_y", "grid_dim_z")  # and the whole grid
 
 # A call entry starts afresh, carries on after its last request, or starts afresh and finds its first one served.
+# CATCH_UP + 1 says that two have been served, and so on.
 START, CARRY_ON, CATCH_UP = range(3)
+ROWS = 1  # among the arguments of a loop's request, after the version: the reply if all its iterations have run
 
 # Ambients that an entry defines for its callees.
 PRIVATE = "private"  # pointer to the thread's C stack; its globals lie before it

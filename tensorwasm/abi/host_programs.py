@@ -1,7 +1,8 @@
 """Host programs: the one form of all that the compiler leaves for the host to compute at run time.
 
 A call's prologue, a kernel's launch test and the closed-form test of a loop nest are all host programs. Each is
-integer arithmetic with forward jumps, so it ends and touches no memory. This one gives `v0 / v1` unless `v1` is zero:
+integer arithmetic that touches no memory. It can only go back after a request, so it ends if the runtime declines
+those. This one gives `v0 / v1` unless `v1` is zero:
 
     v2 = eq.32 v1 0
     leave_if v2
@@ -14,6 +15,7 @@ integer arithmetic with forward jumps, so it ends and touches no memory. This on
 | `vN = OPERATION a b ...` | arithmetic on unbounded integers, and logic (`_EXACT`, `_VARIADIC`) |
 | `vN = request NUMBER a b ...` | asks the runtime for that request of the manifest, and leaves if it declines |
 | `jump BLOCK`, `jump_if c BLOCK` | goes to a later block |
+| `repeat_if c BLOCK v a w b ...` | goes back, with `v, w = a, b`. It leaves unless it has made a new request |
 | `leave_if c` | gives no results. So does running off the end of a block |
 | `return a b ...` | gives the results |
 
@@ -112,6 +114,7 @@ class _Statement(NamedTuple):
     code: str
     target: int | None = None
     is_request: bool = False
+    goes_back: bool = False
 
 
 def _function(program: HostProgram) -> Iterator[str]:
@@ -121,12 +124,14 @@ def _function(program: HostProgram) -> Iterator[str]:
     _check_flow(set(inputs), blocks)
     uses = Counter(name for block in blocks for statement in block for name in _VARIABLE.findall(statement.code))
     yield "def run(inputs, serve=lambda number, args: None):"
-    yield f" [{', '.join(inputs)}], block = inputs, 0"
+    yield f" [{', '.join(inputs)}], block, again = inputs, 0, True"
+    yield " while again:"
+    yield "  again = has_requested = False"
     for number, block in enumerate(blocks):
         if block:
-            yield f" while block == {number}:"
-            yield from (f"  {line}" for line in _lines(block, uses))
-            yield "  return None"
+            yield f"  while block == {number}:"
+            yield from (f"   {line}" for line in _lines(block, uses))
+            yield "   return None"
 
 
 def _statement(text: str) -> _Statement:
@@ -148,6 +153,14 @@ def _statement(text: str) -> _Statement:
             return _Statement(None, f"block = {int(target)}; break", int(target))
         case None, "jump_if", [condition, target]:
             return _Statement(None, f"if {condition}: block = {int(target)}; break", int(target))
+        case None, "repeat_if", [condition, target, *moves] if all(map(_VARIABLE.fullmatch, moves[::2])):
+            pairs = [
+                *zip(moves[::2], moves[1::2], strict=True),
+                ("block", str(int(target))),
+                ("again", "has_requested"),
+            ]
+            variables, values = (", ".join(side) for side in zip(*pairs, strict=True))
+            return _Statement(None, f"if {condition}: {variables} = {values}; break", int(target), goes_back=True)
         case None, "leave_if", [condition]:
             return _Statement(None, f"if {condition}: return None")
         case None, "return", _:
@@ -156,19 +169,22 @@ def _statement(text: str) -> _Statement:
 
 
 def _check_flow(inputs: set[str], blocks: list[list[_Statement]]) -> None:
-    """Every jump goes forward, and every variable is set on each path to its uses."""
+    """Every jump goes the way that it should, and every variable is set on each path to its uses."""
     set_at = {0: inputs}
     for number, block in enumerate(blocks):
         if number not in set_at:
             continue
-        defined = set_at[number]
+        defined = set_at[number].copy()
         for statement in block:
             used = set(_VARIABLE.findall(statement.code))
             if not used <= defined:
                 raise ValueError(f"{min(used - defined)} has no value")
             if statement.result:
                 defined.add(statement.result)
-            if statement.target is not None:
+            if statement.target is not None and statement.goes_back:
+                if statement.target > number or statement.target not in set_at or set_at[statement.target] - defined:
+                    raise ValueError(f"block {number} does not repeat a loop")
+            elif statement.target is not None:
                 if statement.target <= number:
                     raise ValueError(f"block {number} jumps back")
                 set_at[statement.target] = defined & set_at.get(statement.target, defined)
@@ -187,6 +203,7 @@ def _lines(block: list[_Statement], uses: Counter[str]) -> Iterator[str]:
             yield code
         elif statement.is_request:
             yield f"if ({result} := {code}) is None: return None"
+            yield "has_requested = True"
         elif result in local and uses[result] == 1 and depth < _MOST_NESTED:
             deferred[result], depths[result] = f"({code})", depth + 1
         else:

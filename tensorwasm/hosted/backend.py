@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,6 +14,7 @@ from ..abi.manifest import Manifest
 from ..errors import Trap
 from ..options import Options
 from ..runtime.costs.recorder import Recorder
+from ..runtime.device import Device
 from ..runtime.devices import open_device
 from ..runtime.machine import Linkage
 from ..runtime.ptx_machine import PtxMachine
@@ -70,27 +72,6 @@ class Backend:
         sent = self.mirror.bytes_to_device + machine.bytes_to_device
         return *machine.launches_and_waits, sent, self.mirror.bytes_to_host + machine.bytes_to_host
 
-    def _pacemaker(self, machine: PtxMachine, allowed: int, pace: float) -> Callable[[], None]:
-        """One run may make any number of launches, so it is not left to end before it is judged."""
-        start, (launches, waits) = time.perf_counter() - machine.linking_seconds, machine.launches_and_waits
-        limit = _GRACE_SECONDS + pace
-
-        def elapsed() -> float:
-            if not (stats := self.device.stats):
-                return time.perf_counter() - machine.linking_seconds - start
-            launched, waited = machine.launches_and_waits
-            host = self._gpu.host_seconds(launched - launches, waited - waits)
-            return host + self._gpu.rough_kernel_seconds(stats.instructions, stats.span)
-
-        def check() -> None:
-            nonlocal limit
-            if (seconds := elapsed()) > limit:  # only then is the count of iterations worth a read
-                limit = _GRACE_SECONDS + pace * (allowed - machine.get_global(ALLOWED))
-                if seconds > limit:
-                    raise Trap(traps.TOO_SLOW)
-
-        return check
-
     def run(
         self,
         nest: CompiledNest,
@@ -113,7 +94,7 @@ class Backend:
                 machine.set_global(number, process.get_global(index) + pushed)  # the nest makes its frame again
             machine.set_global(ALLOWED, allowed)
             machine.set_global(STEPS, 0)
-            machine.before_request = self._pacemaker(machine, allowed, pace) if allowed else None
+            machine.watcher = _Pacemaker(machine, self.device, self._gpu, allowed, pace) if allowed else None
             try:
                 results = machine.call(nest.manifest.exported_functions()[EXPORT].index, args)
             except Trap as trap:
@@ -133,6 +114,33 @@ class Backend:
             process.set_global(index, bits)
         attempt.results = results
         return attempt
+
+
+class _Pacemaker:
+    """One run may make any number of launches, so it is not left to end before it is judged."""
+
+    def __init__(self, machine: PtxMachine, device: Device, gpu: costs.Gpu, allowed: int, pace: float) -> None:
+        self._machine, self._device, self._gpu = weakref.proxy(machine), device, gpu  # the machine holds this
+        self._allowed, self._pace = allowed, pace
+        self._start = time.perf_counter() - machine.linking_seconds
+        self._launches, self._waits = machine.launches_and_waits
+        self._limit = _GRACE_SECONDS + pace
+
+    def check(self) -> None:
+        if self._elapsed() > self._limit and self.headroom() < 0:  # only then is the count of iterations worth a read
+            raise Trap(traps.TOO_SLOW)
+
+    def headroom(self) -> float:
+        iterations = self._allowed - self._machine.get_global(ALLOWED)
+        self._limit = _GRACE_SECONDS + self._pace * max(iterations, 1)
+        return self._limit / self._elapsed() - 1
+
+    def _elapsed(self) -> float:
+        if not (stats := self._device.stats):
+            return float(time.perf_counter() - self._machine.linking_seconds - self._start)
+        launches, waits = self._machine.launches_and_waits
+        host = self._gpu.host_seconds(launches - self._launches, waits - self._waits)
+        return host + self._gpu.rough_kernel_seconds(stats.instructions, stats.span)
 
 
 class Attempt:

@@ -5,6 +5,9 @@ integer arithmetic on the arguments and the sizes of memories. A pure value that
 unknown. The walk of a block ends at the first effect that the host cannot perform, and there the program leaves.
 The steps are then written from the end back, which leaves out whatever leads to no request and no return.
 
+A prologue also follows the back edges of a loop that makes a request, such as a time loop. What comes round may be
+unknown, or may be needed by an earlier block, so both the walk and the writing are repeated until nothing changes.
+
 The inputs of such a program are the function's arguments, and then the size in bytes of each memory.
 """
 
@@ -12,9 +15,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 
 from .. import abi
 from ..abi.host_programs import SIZED, HostProgram, Operand, step
+from ..analysis.loops import find_loops
 from ..ir import ops
 from ..ir.cfg import reverse_postorder
 from ..ir.core import Block, Edge, Effect, Function, Inst, Module, Value
@@ -84,7 +89,11 @@ class _Translator:
         self._names = {param: f"v{number}" for number, param in enumerate(function.params)}  # of the values in use
         self._variables = self._inputs
         self._prefixes: dict[Block, _Prefix] = {}
+        self._carried_unknown: set[Value] = set()  # parameters of headers
+        self._repeats: set[Edge] = set()  # the back edges that it follows
         self._explore(function, longest)
+        while self.requests and self._follow_back_edges(function):
+            self._explore(function, longest)
         self._places = {block: place for place, block in enumerate(self._prefixes)}
         self._written: dict[Block, tuple[str, ...]] = {}
 
@@ -92,7 +101,8 @@ class _Translator:
         """`longest` is the most instructions on any path."""
         reached = {function.entry: 0}  # each with the length of the longest path to it
         total = 0
-        unknown: set[Value] = set()
+        self._unknown = unknown = self._carried_unknown.copy()
+        self._prefixes, self.requests = {}, set()
         for block in reverse_postorder(function):
             if block not in reached:
                 continue
@@ -120,6 +130,17 @@ class _Translator:
                     reached[edge.target] = max(reached.get(edge.target, 0), reached[block] + len(block.insts))
                     unknown.update(p for p, arg in zip(edge.target.params, edge.args, strict=True) if arg in unknown)
 
+    def _follow_back_edges(self, function: Function) -> bool:
+        """Says if they bring round values that the walk took for known, and are not."""
+        reached = {edge for prefix in self._prefixes.values() if prefix.end for edge in prefix.end.edges}
+        asking = {block for block, prefix in self._prefixes.items() if not self.requests.isdisjoint(prefix.insts)}
+        loops = (loop for loop in find_loops(function) if not asking.isdisjoint(loop.blocks()))
+        self._repeats = {edge for loop in loops for edge in loop.back_edges if edge in reached}
+        moves = (move for edge in self._repeats for move in zip(edge.target.params, edge.args, strict=True))
+        lost = {param for param, arg in moves if arg in self._unknown and param not in self._unknown}
+        self._carried_unknown |= lost
+        return bool(lost)
+
     def _can_run(self, inst: Inst) -> bool:
         match op := inst.op:
             case ops.Ambient():
@@ -131,15 +152,21 @@ class _Translator:
         return host_operation(inst) is not None
 
     def write(self) -> HostProgram:
+        while True:
+            before = len(self._names), len(self._written)
+            self._write_blocks()
+            if not self._repeats or before == (len(self._names), len(self._written)):
+                return HostProgram(self._inputs, tuple(self._written.get(block, ()) for block in self._prefixes))
+
+    def _write_blocks(self) -> None:
         for block, prefix in reversed(self._prefixes.items()):
-            steps = self._ending(prefix.end) if prefix.end else []
+            steps = self._ending(block, prefix.end) if prefix.end else []
             if not steps and self.requests.isdisjoint(prefix.insts):
                 continue
             for inst in reversed(prefix.insts):
                 if inst.op.effect is Effect.ACTS or inst.result in self._names:
                     steps[:0] = self._steps(inst)
             self._written[block] = tuple(steps)
-        return HostProgram(self._inputs, tuple(self._written.get(block, ()) for block in self._prefixes))
 
     def _steps(self, inst: Inst) -> list[str]:
         operands = [self._operand(arg) for arg in inst.args]
@@ -158,25 +185,30 @@ class _Translator:
             return [step("not", operands[1], result=is_zero), step("leave_if", is_zero), *steps]
         return steps
 
-    def _ending(self, end: Inst) -> list[str]:
+    def _ending(self, block: Block, end: Inst) -> list[str]:
         if not end.edges:
             return [step("return", *map(self._operand, end.args)) if self._gives_results else step("return")]
-        if not any(edge.target in self._written for edge in end.edges):
+
+        def is_followed(edge: Edge) -> bool:
+            to = edge.target
+            return to in self._written and (edge in self._repeats or self._places[to] > self._places[block])
+
+        if not any(map(is_followed, end.edges)):
             return []
         steps: list[str] = []
         if end.args:
             taken, condition = end.edges[0], self._operand(end.args[0])
-            if taken.target in self._written:
-                steps += [*self._moves(taken), step("jump_if", condition, self._places[taken.target])]
-            else:
-                steps.append(step("leave_if", condition))
-        if (last := end.edges[-1]).target in self._written:
-            steps += [*self._moves(last), step("jump", self._places[last.target])]
-        return steps
+            steps += self._jump(taken, condition) if is_followed(taken) else [step("leave_if", condition)]
+        return steps + self._jump(end.edges[-1]) if is_followed(end.edges[-1]) else steps
 
-    def _moves(self, edge: Edge) -> list[str]:
+    def _jump(self, edge: Edge, condition: Operand | None = None) -> list[str]:
         pairs = zip(edge.target.params, edge.args, strict=True)
-        return [step("copy", self._operand(arg), result=self._names[to]) for to, arg in pairs if to in self._names]
+        moves = [(self._names[to], self._operand(arg)) for to, arg in pairs if to in self._names]
+        place = self._places[edge.target]
+        if edge in self._repeats:
+            return [step("repeat_if", 1 if condition is None else condition, place, *chain.from_iterable(moves))]
+        jump = step("jump", place) if condition is None else step("jump_if", condition, place)
+        return [*(step("copy", source, result=to) for to, source in moves), jump]
 
     def _operand(self, value: Value) -> Operand:
         return self._name(value) if value.bits is None else value.bits

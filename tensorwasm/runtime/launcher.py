@@ -87,6 +87,11 @@ class Launcher:
     def has_deadline(self) -> bool:
         return self._deadline is not None
 
+    @property
+    def may_trap(self) -> bool:
+        """Whether what has been queued may, with nothing having looked for that yet."""
+        return self._head_is_stale
+
     def launch(
         self, entry: Entry, grid: Shape, block: Shape, args: Sequence[int], ambients: Mapping[str, int] | None = None
     ) -> None:

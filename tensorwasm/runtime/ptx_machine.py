@@ -28,7 +28,7 @@ from .loops.runner import LoopRunner
 from .machine import Column, Linkage, MatmulCall
 from .matmul.multiplier import Multiplier, output_bytes, trap_of
 from .mover import Mover
-from .time_loops.replayer import Replayer
+from .time_loops.replayer import Replayer, Watcher
 
 _ONE = (1, 1, 1)
 _COLUMN_ALIGNMENT = 256
@@ -58,7 +58,7 @@ class PtxMachine:
         self.backend: Device | None = device
         self.linkage = linkage
         self.after_matmul: Callable[[MatmulCall], None] | None = None
-        self.before_request: Callable[[], None] | None = None  # which may end the call with a trap
+        self.watcher: Watcher | None = None
         self.ran_in_parallel = False  # whether the last call did any work on more than one thread
         self.is_blocking = True  # or else a run that has nothing to give need not wait for its kernels
         self.one_run = recorder or Recorder(device)
@@ -187,17 +187,18 @@ class PtxMachine:
         """Runs the prologue. Gives how the entry is to resume and its reply, or None if the call needs no entry."""
         launcher = self._launcher
         try:
-            has_ended, reply = self._run_prologue(compiled, args)
-            if not has_ended or reply is None:
+            has_ended, served, reply = self._run_prologue(compiled, args)
+            if not has_ended or not served:
                 launcher.finish_deferred()
                 self._replayer.start_call()
-                return (abi.START, 0) if reply is None else (abi.CATCH_UP, reply)
+                return abi.CATCH_UP + served - 1 if served else abi.START, reply
             if self._may_return_early:
                 launcher.defer()
             else:
                 launcher.finish()
         except Trap as trap:
             trap.block = trap.thread = None
+            launcher.finish()  # for the loops before a matmul that traps
             raise
         return None
 
@@ -216,10 +217,10 @@ class PtxMachine:
                 request = self._manifest.requests[number - 1] if number else None
                 if request is None or request.kind in ("import", "panic"):
                     return request
-                if self.before_request:
-                    self.before_request()
+                if self.watcher:
+                    self.watcher.check()
                 inputs = self._mailbox(request.params)
-                if not self._replayer.replay(entry, number, inputs, fallback, bool(self.before_request)):
+                if not self._replayer.replay(entry, number, inputs, fallback, self.watcher):
                     reply = self._replayer.record(number, inputs, fallback, partial(self._serve, number, inputs))
                     launcher.launch(entry, _ONE, _ONE, args, {abi.RESUME: abi.CARRY_ON, abi.REPLY: reply % 2**64})
         except Trap as trap:
@@ -249,25 +250,27 @@ class PtxMachine:
         self._context.record.read(start, memoryview(frames))
         return _Suspended(frames, self._launcher.swap_scratch(None))
 
-    def _run_prologue(self, compiled: CompiledFunction, args: Sequence[int]) -> tuple[bool, int | None]:
-        """Whether the call has ended, and the reply to the request that the host has served, if there was one."""
+    def _run_prologue(self, compiled: CompiledFunction, args: Sequence[int]) -> tuple[bool, int, int]:
+        """Whether the call has ended, how many requests the host has served, and its reply to the last."""
         if not compiled.prologue:
-            return False, None
+            return False, 0, 0
         if not (run := self._prologues.get(compiled.index)):
             run = self._prologues[compiled.index] = evaluator(compiled.prologue)
-        reply = None
+        served, reply, was_whole = 0, 0, True
 
-        def serve_first(number: int, args: Sequence[int]) -> int | None:
-            nonlocal reply
-            if reply is not None:  # an entry can only catch up past one request
+        def serve(number: int, args: Sequence[int]) -> int | None:
+            nonlocal served, reply, was_whole
+            # Only the entry looks for a trap between two loops, and it can only be told the last reply.
+            if served and (not was_whole or self._launcher.may_trap or self._replayer.takes_over(number, args, served)):
                 return None
             if not self.is_blocking and not self._only_queues(number, args):
                 self._launcher.finish_deferred()  # a run-time test would take an earlier trap for its own
-            reply = self._serve(number, args)
+            served, reply = served + 1, self._serve(number, args)
+            was_whole = self._manifest.requests[number - 1].kind != "loop" or reply == args[abi.ROWS]
             return reply
 
-        results = run([*args, *[memory.size for memory in self._context.memories]], serve_first)
-        return results is not None, reply
+        results = run([*args, *[memory.size for memory in self._context.memories]], serve)
+        return results is not None, served, reply
 
     def _only_queues(self, number: int, args: Sequence[int]) -> bool:
         return self._manifest.requests[number - 1].kind == "loop" and args[0] != abi.INSPECT_FIRST

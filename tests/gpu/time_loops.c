@@ -28,6 +28,7 @@ int EXPORT(plane)(int n, int steps, float *u, float *v) {
         for (int i = 1; i < n - 1; i++)
             for (int j = 1; j < n - 1; j++)
                 v[i * n + j] = 0.25f * (u[(i - 1) * n + j] + u[(i + 1) * n + j] + u[i * n + j - 1] + u[i * n + j + 1]) + t;
+        v[0] = u[n + 1];
         float *old = u;
         u = v, v = old;
     }

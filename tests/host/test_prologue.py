@@ -1,4 +1,4 @@
-"""The host runs the arithmetic around a call's first request, so that it needs no launch of its own."""
+"""The host runs the arithmetic around a call's requests, so that it needs no launch of its own."""
 
 import itertools
 
@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tensorwasm as tw
-from tensorwasm.abi.host_programs import evaluator
+from tensorwasm.abi.host_programs import HostProgram, evaluator
 from tensorwasm.runtime.sim_device import SimModule
 
 from ..workloads.check import CASES, compiled
@@ -86,12 +86,39 @@ def test_a_reduction_starts_afresh_in_each_call():
         assert instance.stats.launches == 2
 
 
-def test_an_entry_that_catches_up_passes_only_the_first_request():
-    again = "(br_if $step (local.tee $steps (i32.sub (local.get $steps) (i32.const 1))))"
-    instance = counting(f"(loop $step {COUNT_UP} {again}) {COUNT_UP}", "(param $steps i32)")
-    instance.exports.f(3)
-    assert words(instance, WORDS + 1) == [4] * WORDS + [0]
-    assert instance.stats.launches == 2 * 4
+SWEEP = """(local.set $i (i32.const 0))
+  (loop $next
+    (i32.store (i32.add (local.get $a) (local.get $i))
+      (i32.add (i32.load (i32.add (local.get $b) (local.get $i))) (local.get $steps)))
+    (br_if $next (i32.lt_u (local.tee $i (i32.add (local.get $i) (i32.const 4))) (local.get $size))))"""
+
+
+@pytest.mark.parametrize(
+    ("steps", "shrink", "mark", "launches", "waits"),
+    [(3, 0, 0, 3, 1), (3, 0, 7, 4, 1), (100, 1, 0, 100, 1), (100, 1, 7, 101, 1), (200, 0, 7, 205, 6)],
+)
+def test_a_prologue_goes_round_a_time_loop_and_the_entry_catches_up(steps, shrink, mark, launches, waits):
+    """The sweeps swap their arrays, and may shrink. A long row of equal ones is left to the entry, and so to a graph."""
+    body = f"""(loop $step {SWEEP}
+        (local.get $a) (local.set $a (local.get $b)) (local.set $b)
+        (local.set $size (i32.sub (local.get $size) (i32.const {4 * shrink})))
+        (br_if $step (local.tee $steps (i32.sub (local.get $steps) (i32.const 1)))))
+      (if (i32.const {mark}) (then (i32.store (i32.const {8 * WORDS}) (i32.add (local.get $size) (i32.const {mark})))))"""
+    instance = counting(body, "(param $steps i32) (param $size i32) (param $a i32) (param $b i32)")
+    instance.exports.f(steps, 4 * WORDS, 0, 4 * WORDS)
+    a, b = expected = np.zeros((2, WORDS), np.uint32)
+    for step in range(steps):
+        a[: WORDS - step * shrink] = b[: WORDS - step * shrink] + (steps - step)
+        a, b = b, a
+    last = mark and mark + 4 * (WORDS - steps * shrink)
+    assert words(instance, 2 * WORDS + 1) == [*expected.ravel().tolist(), last]
+    assert (instance.stats.launches, instance.stats.waits) == (launches, waits)
+
+
+def test_a_host_program_that_goes_round_without_a_request_leaves():
+    assert evaluator(HostProgram(0, (("repeat_if 1 0",),)))([]) is None
+    with pytest.raises(tw.InvalidModule, match="does not repeat a loop"):
+        evaluator(HostProgram(0, (("repeat_if 1 1",), ("return",))))
 
 
 def test_long_paths_that_are_not_taken_cost_no_launch():

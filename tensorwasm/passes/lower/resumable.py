@@ -4,8 +4,8 @@ A function that can stop gains a first parameter, which asks it to resume, and a
 stopped. When it stops it saves its live values in the context record, and so does each caller in turn. Recursion is
 gone by now, so every function has one fixed frame there.
 
-Where the host runs a call's prologue and serves its first request, the entry catches up: it starts afresh, and passes
-that request.
+Where the host runs a call's prologue and serves its first requests, the entry catches up: it starts afresh, and passes
+those requests. All but the last of them were served in full, so only that one's reply is passed to it.
 
 Serial code also spares the host its copies to the device. It clears a request once that is served, and sets a loop's
 accumulators before it asks for the loop. An entry sets those of its prologue's loop as it ends, for the next call.
@@ -20,14 +20,14 @@ from ...analysis.calls import CallGraph
 from ...ir import ops
 from ...ir.builder import Builder, rewrite
 from ...ir.core import Block, Edge, Function, Inst, Value, constant
-from ...ir.types import I32, I64, PRED
+from ...ir.types import I32, I64
 from ..host_calls import request_host_calls
 from ..host_programs import find_prologue
 from ..state import Compilation
 from .frames import Frame, rewrite_with_frames
 
 _NO, _YES = constant(I32, 0), constant(I32, 1)
-_IS_BEHIND = "is_behind"  # a variable: the host has served the next request already
+_BEHIND = "behind"  # a variable: how many of the next requests the host has served already
 
 
 def make_resumable(c: Compilation) -> None:
@@ -83,7 +83,8 @@ class _Resumable:
         function.blocks.insert(0, b.block)
         if self.is_entry:
             resume, args = b.ambient(abi.RESUME, I32), function.params
-            b.variables.write(_IS_BEHIND, b.block, b.apply("eq", resume, abi.CATCH_UP))
+            behind = b.sub(b.apply("max_u", resume, abi.CARRY_ON), abi.CARRY_ON)
+            b.variables.write(_BEHIND, b.block, behind)
         else:
             resume, *args = function.params
             function.results = (I32, *function.results)
@@ -104,9 +105,17 @@ class _Resumable:
 
     def request(self, inst: Inst, op: ops.HostRequest, frame: Frame) -> list[Value]:
         b = self.b
-        served = b.new_block()
+        replies = () if op.kind == "import" else op.results
+        served = b.new_block(replies)
         if inst in self.in_prologue:
-            b.leave_if(b.variables.read(_IS_BEHIND, b.block, PRED), served)
+            behind = b.variables.read(_BEHIND, b.block, I32)
+            b.leave_if(b.apply("eq", behind, 0), asking := b.new_block())
+            b.variables.write(_BEHIND, b.block, b.sub(behind, 1))
+            is_last = b.apply("eq", behind, 1)
+            b.jump(
+                served, [b.select(is_last, b.ambient(abi.REPLY, t), b.resize(inst.args[abi.ROWS], t)) for t in replies]
+            )
+            b.block = asking
         context = b.ambient(abi.CONTEXT)
         b.store(constant(I32, self.numbers[inst]), context, abi.REQUEST)
         for slot, arg in enumerate(inst.args):
@@ -114,16 +123,16 @@ class _Resumable:
         _start_totals(b, self.totals(inst))
         self.stop(frame)
         self.resume(frame)
-        b.fall_into(served)
         if inst in self.in_prologue:
-            b.variables.write(_IS_BEHIND, served, constant(PRED, 0))
+            b.variables.write(_BEHIND, b.block, _NO)
+        results = b.fall_into(served, [b.ambient(abi.REPLY, type) for type in replies])
         if op.kind == "loop":  # the host queues this launch behind the loop's, without looking for a trap
             with b.when(b.apply("ne", b.load(I32, b.ambient(abi.CONTEXT), abi.TRAP_CODE), 0)):
                 b.end(ops.Exit())
         if op.kind == "import":  # it may have several results, of any type
             context = b.ambient(abi.CONTEXT)
             return [b.load(type, context, abi.MAILBOX + slot * abi.SLOT) for slot, type in enumerate(op.results)]
-        return [b.ambient(abi.REPLY, type) for type in op.results]
+        return results
 
     def call(self, inst: Inst, frame: Frame) -> list[Value]:
         b = self.b

@@ -13,6 +13,7 @@ import re
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from typing import Protocol
 
 from ... import abi
 from ...abi.declarations import VALUE_BYTES
@@ -25,15 +26,25 @@ from ..ptx_text import PtxText
 from .chaining import FIRST_INPUT, NOBODY, STATE, Chain, Key, Step
 from .periods import LONGEST_PERIOD, coming_period
 
-_FIRST_REQUESTS = 4  # that the host serves in any case
+_FIRST_REQUESTS = 4  # that the host serves for the entry in any case
+_PROLOGUE_REQUESTS = 64  # and for a prologue, before it looks for a period
 # Long serial code takes seconds to assemble again, which only many sweeps repay: one for each so many bytes of its PTX.
 _SHORT_SERIAL_BYTES, _BYTES_FOR_A_REQUEST = 1 << 20, 4
 _GRAPH_SECONDS = 0.5  # nothing can stop a graph, so it ends about this often, and Ctrl-C takes effect
 _MOST_STEPS = 1 << 30
-_GROWTH = 32  # a watched call's graph may serve so many times the requests that have been served before it
 _MOST_KNOWN, _MOST_GRAPHS = 1024, 16
 _REGISTERS, _REGISTERS_OF_A_BLOCK = 64, 1 << 16
 _WORD = 2**64 - 1
+
+
+class Watcher(Protocol):
+    """Judges a call while it runs."""
+
+    def check(self) -> None:
+        """Before each request that the host sees. It may end the call with a trap."""
+
+    def headroom(self) -> float:
+        """How long the call may go on without a check, as a multiple of the time that it has taken so far."""
 
 
 class Replayer:
@@ -44,6 +55,7 @@ class Replayer:
         has_room = context.layout.mailbox_end <= abi.TOTALS
         self._is_enabled = device.has_loop_graphs and has_room and not manifest.leaves_requests
         self.linking_seconds = 0.0  # in all, with assembling
+        self._prologue_keys: deque[Key | None] = deque(maxlen=LONGEST_PERIOD)  # the latest; None for a matmul
         self._text: PtxText | None = None
         self._first_requests: dict[str, int] = {}  # by the serial entry
         self._closed_form_inputs: dict[int, set[int]] = {}  # by the request's number
@@ -63,6 +75,23 @@ class Replayer:
         if self._served:
             self._forget()
             self._served = self._resume_at = self._pause = 0
+
+    def takes_over(self, number: int, args: Sequence[int], served: int) -> bool:
+        """Whether a call's prologue, which has `served` so many requests, should leave this one to the entry.
+
+        A prologue needs no waits either, unless there is a timeout. But a launch costs the host more than it costs a
+        graph, which tells in a long time loop.
+        """
+        if self._launcher.has_deadline or served == _MOST_STEPS:
+            return True
+        if served < _PROLOGUE_REQUESTS or not self._is_enabled or self._device.is_measuring:
+            return False
+        if served == _PROLOGUE_REQUESTS:
+            self._prologue_keys.clear()
+        key = self._key(number, args, 0) if self._manifest.requests[number - 1].kind == "loop" else None
+        is_repeated = key is not None and key in self._prologue_keys and None not in self._prologue_keys
+        self._prologue_keys.append(key)
+        return is_repeated
 
     def note_host_function(self) -> None:
         self._history.append(None)
@@ -87,7 +116,7 @@ class Replayer:
         self._history.append(step)
         return reply
 
-    def replay(self, serial: Entry, number: int, args: Sequence[int], fallback: int, is_watched: bool) -> bool:
+    def replay(self, serial: Entry, number: int, args: Sequence[int], fallback: int, watcher: Watcher | None) -> bool:
         """If this request starts a period, the device serves it, and all that follow as foreseen.
 
         Says if it did. Then the context record is as after a launch of the serial entry.
@@ -107,7 +136,7 @@ class Replayer:
         steps = coming_period([*self._history, first]) if first else []
         if not steps or not self._is_worth_linking(serial) or not (graph := self._graph(serial, steps)):
             return False
-        served = self._run(graph, steps, is_watched)
+        served = self._run(graph, steps, watcher)
         self._served += served
         self._history.extend(steps[place % len(steps)] for place in range(served)[-3 * LONGEST_PERIOD :])
         self._pause = 2 * self._pause + 1 if served < 2 else 0  # a graph that serves one step gains nothing
@@ -192,14 +221,13 @@ class Replayer:
             self._modules[chain.layout] = self._device.load(ptx)
         return self._modules[chain.layout].loop_graph(launches)
 
-    def _run(self, graph: LoopGraph, steps: Sequence[Step], is_watched: bool) -> int:
+    def _run(self, graph: LoopGraph, steps: Sequence[Step], watcher: Watcher | None) -> int:
         """Gives the number of steps that were served."""
-        launcher, most = self._launcher, _GROWTH * self._served if is_watched else _MOST_STEPS
+        launcher, most = self._launcher, watcher.headroom() * self._served if watcher else math.inf
         if not self._device.stats:  # the simulator can be stopped at any time
-            seconds = sum(self._seconds[step] for step in steps)
-            most = min(most, max(int(_GRAPH_SECONDS / seconds), 1) * len(steps))
-        most = min(abi.round_up(most, len(steps)), _MOST_STEPS)
-        launcher.queue_graph(graph, STATE.pack(0, 0, most, 0, launcher.nanoseconds_left()))
+            most = min(most, len(steps) * _GRAPH_SECONDS / sum(self._seconds[step] for step in steps))
+        allowed = abi.round_up(int(min(max(most, 1), _MOST_STEPS)), len(steps))
+        launcher.queue_graph(graph, STATE.pack(0, 0, allowed, 0, launcher.nanoseconds_left()))
         try:
             launcher.finish()
         finally:
