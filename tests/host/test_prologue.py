@@ -98,12 +98,13 @@ SWEEP = """(local.set $i (i32.const 0))
     [(3, 0, 0, 3, 1), (3, 0, 7, 4, 1), (100, 1, 0, 100, 1), (100, 1, 7, 101, 1), (200, 0, 7, 205, 6)],
 )
 def test_a_prologue_goes_round_a_time_loop_and_the_entry_catches_up(steps, shrink, mark, launches, waits):
-    """The sweeps swap their arrays, and may shrink. A long row of equal ones is left to the entry, and so to a graph."""
+    """The sweeps swap their arrays, and may shrink. Many equal ones are left to the entry, and so to a graph."""
     body = f"""(loop $step {SWEEP}
         (local.get $a) (local.set $a (local.get $b)) (local.set $b)
         (local.set $size (i32.sub (local.get $size) (i32.const {4 * shrink})))
         (br_if $step (local.tee $steps (i32.sub (local.get $steps) (i32.const 1)))))
-      (if (i32.const {mark}) (then (i32.store (i32.const {8 * WORDS}) (i32.add (local.get $size) (i32.const {mark})))))"""
+      (if (i32.const {mark})
+        (then (i32.store (i32.const {8 * WORDS}) (i32.add (local.get $size) (i32.const {mark})))))"""
     instance = counting(body, "(param $steps i32) (param $size i32) (param $a i32) (param $b i32)")
     instance.exports.f(steps, 4 * WORDS, 0, 4 * WORDS)
     a, b = expected = np.zeros((2, WORDS), np.uint32)
