@@ -11,6 +11,7 @@ from ..ir import ops
 from ..ir.builder import Builder, Operand, Variable, as_value
 from ..ir.core import Function, Value, constant
 from ..ir.types import I32, I64, INTEGER_OF_BYTES, V128, ElemType
+from .inline import inline_into
 from .state import Compilation
 
 
@@ -131,8 +132,13 @@ def _slow_path(c: Compilation, op: ops.MemoryAccess, windows: tuple[str, ...]) -
 
     place = "_".join((f"{8 * size}_memory{memory}", *windows))
     if isinstance(op, ops.LoadUnified):
-        return c.support(f"load{place}", params, (type,), load, bool(windows)).callee
-    return c.support(f"store{place}", (*params, type), (), store, bool(windows)).callee
+        name = c.support(f"load{place}", params, (type,), load, bool(windows)).callee
+    else:
+        name = c.support(f"store{place}", (*params, type), (), store, bool(windows)).callee
+    if windows:  # each level of calls adds its registers to the kernel's, and with windows there is much to pass down
+        function = c.module.functions[name]
+        inline_into(c.module, function, {inst for inst in function.insts() if isinstance(inst.op, ops.Call)})
+    return name
 
 
 def _pieces(b: Builder, pointer: Value, size: Value) -> Iterator[tuple[ElemType, Value, Value]]:

@@ -94,12 +94,8 @@ def _is_harmless(inst: Inst) -> bool:
 def schedule_loads(c: Compilation) -> None:
     for function in _thread_functions(c):
         for block in function.blocks:
-            if any(map(_is_checked_load, block.insts)):
+            if _loaded(block):
                 _schedule(block)
-
-
-def _is_checked_load(inst: Inst) -> bool:
-    return isinstance(inst.op, ops.LoadUnified) and not inst.op.proven
 
 
 def _can_move(inst: Inst) -> bool:

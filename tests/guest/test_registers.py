@@ -67,6 +67,8 @@ def test_the_c_kernels_are_right(from_c):
     exports.filter[(2, 2), (16, 16)](32, a, weights, out)
     windows = np.lib.stride_tricks.sliding_window_view(np.pad(a, 3), (7, 7))
     assert (out == (windows * weights).sum(axis=(2, 3))).all()
+    exports.coarse_matmul[1, (16, 16)](32, a, a.T, out)
+    assert (out == a @ a.T).all()
 
 
 @pytest.mark.usefixtures("either_entry")
