@@ -18,6 +18,7 @@ from tensorwasm.loops.restructuring import Restructurer
 from tensorwasm.runtime.loops import workspace
 from tensorwasm.runtime.loops.matmul import MatmulRunner
 from tensorwasm.runtime.loops.runner import LoopRunner
+from tensorwasm.runtime.time_loops.replayer import Replayer
 from tensorwasm.runtime.loops.workspace import Workspace
 
 from .check import FOLDER
@@ -95,8 +96,14 @@ def compared(program, name, *calls, order=0):
         launched.append(run_loop(*args))
         return launched[-1]
 
+    def counted_in_a_graph(replayer, graph, steps, watcher, run_graph=Replayer._run):
+        served = run_graph(replayer, graph, steps, watcher)
+        launched.extend(steps[place % len(steps)].reply for place in range(served))
+        return served
+
     with (
         mock.patch.object(LoopRunner, "run", counted),
+        mock.patch.object(Replayer, "_run", counted_in_a_graph),
         warnings.catch_warnings(record=True) as caught,
         program.instantiate("sim", seed=order) as instance,
     ):
