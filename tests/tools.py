@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import subprocess
 import sysconfig
 from pathlib import Path
 
@@ -22,6 +23,14 @@ def require_program(name):
     """The path of a program that came in a wheel or is on PATH."""
     path = shutil.which(name, path=os.pathsep.join([*_WHEEL_FOLDERS, *os.get_exec_path()]))
     require(None if path else f"{name} is not installed")
+    return path
+
+
+def require_rustc():
+    path = require_program("rustc")
+    ask = [path, "--target", "wasm32-unknown-unknown", "--print", "target-libdir"]
+    folder = subprocess.run(ask, capture_output=True, text=True, check=False).stdout.strip()
+    require(None if os.path.isdir(folder) else "rustc lacks the target wasm32-unknown-unknown")
     return path
 
 

@@ -1,15 +1,16 @@
-"""The guest toolchains. They are optional even in CI, since every built example is committed."""
+"""The guest toolchains. A missing one is a skip, and in CI a failure."""
 
 import os
 import shlex
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from tensorwasm.cli import main
+
+from .. import tools
 
 
 def first_program(*names):
@@ -25,18 +26,13 @@ def clang(tmp_path_factory):
     path = first_program("clang", *(f"clang-{version}" for version in range(25, 15, -1)))
     out = tmp_path_factory.mktemp("clang") / "empty.wasm"
     if not path or not builds(path, "--target=wasm32", "-nostdlib", "-Wl,--no-entry", "-xc", "-", "-o", out):
-        pytest.skip("no clang that links for wasm32 is installed")
+        tools.require("no clang that links for wasm32 is installed")
     return path
 
 
 @pytest.fixture(scope="session")
 def rustc():
-    path = first_program("rustc")
-    ask = [path, "--target", "wasm32-unknown-unknown", "--print", "target-libdir"]
-    folder = path and subprocess.run(ask, capture_output=True, text=True, check=False).stdout.strip()
-    if not folder or not Path(folder).is_dir():
-        pytest.skip("no rustc with the target wasm32-unknown-unknown is installed")
-    return path
+    return tools.require_rustc()
 
 
 @pytest.fixture
