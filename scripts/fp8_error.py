@@ -1,6 +1,6 @@
 """Measures how far fp8 products are from the exact ones, on the simulator's model of each tensor core.
 
-docs/matmul.md has its output.
+docs/internals/matmul-kernels.md has its output.
 """
 
 from __future__ import annotations

@@ -1,6 +1,7 @@
 """Rebuilds the C workloads in four ways, and prints how many times shorter each span is than with --serial.
 
-It needs clang with lld and wasi-libc, but no GPU. Each run is checked against wasmtime. docs/loops.md has its output.
+It needs clang with lld and wasi-libc, but no GPU. Each run is checked against wasmtime.
+docs/internals/loop-figures.md has its output.
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
 """Measures the main loop of the f16 matmul kernels in machine code, and their bank conflicts on the simulator.
 
-It needs NVIDIA's assembler and `nvdisasm`, but no GPU. docs/matmul.md has its output.
+It needs NVIDIA's assembler and `nvdisasm`, but no GPU. docs/internals/matmul-kernels.md has its output.
 """
 
 from __future__ import annotations

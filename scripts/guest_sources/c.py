@@ -38,7 +38,7 @@ SHORT_NAMES = {
 
 _FILE = """\
 // TensorWasm's custom ops for C and C++, on wasm32 and wasm64. Written by scripts/guest_files.py.
-// The import "a.b.c" is the function tw_a_b_c. docs/custom-ops.md says what each one does.
+// The import "a.b.c" is the function tw_a_b_c. docs/kernels.md and docs/matmul.md say what each one does.
 #ifndef TENSORWASM_H
 #define TENSORWASM_H
 

@@ -8,7 +8,7 @@ from .prototypes import Prototype, Wrapper, counts, fragment_types, register_gro
 
 _FILE = """\
 // TensorWasm's custom ops for Rust 1.82 or later, with or without std. Written by scripts/guest_files.py.
-// The import "a.b.c" is the function a_b_c. docs/custom-ops.md says what each one does.
+// The import "a.b.c" is the function a_b_c. docs/kernels.md and docs/matmul.md say what each one does.
 // There are no inner attributes here, so that `include!` works as well as `mod`.
 
 macro_rules! transparent {{

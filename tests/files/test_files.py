@@ -1,7 +1,7 @@
 """File tests: each file has a small input, the passes to run on it, and the text that they should leave.
 
 `TENSORWASM_REGENERATE=1 pytest tests/files` rewrites the expected text, for a person to read in the diff.
-docs/testing.md describes the format.
+docs/internals/testing.md describes the format.
 """
 
 import ast

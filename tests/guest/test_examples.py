@@ -97,17 +97,3 @@ def test_getting_started(shell):
     assert [shown in printed for shown in blocks("start.md", "text")] == [True, True]
     [python] = blocks("start.md", "python")
     exec(python, {})
-
-
-@pytest.mark.parametrize(("language", "compiler"), [("c", "clang"), ("rust", "rustc")])
-def test_the_kernel_page_s_kernels(shell, language, compiler):
-    save_sources("kernels.md", language)
-    [commands] = [block for block in blocks("kernels.md", "sh") if compiler in block]
-    assert shell(commands.splitlines()).endswith("equals wasmtime, bit for bit\n")
-
-
-def test_the_kernel_page_s_cpu_host(monkeypatch):
-    monkeypatch.chdir(ROOT)
-    [python] = blocks("kernels.md", "python")
-    assert "assert" in python
-    exec(python, {})

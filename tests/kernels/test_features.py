@@ -147,7 +147,7 @@ def test_a_layout_refuses_what_it_lacks():
 
 
 def test_the_manual_s_examples_run():
-    page = (Path(__file__).parents[2] / "docs" / "tensor-cores.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "matmul.md").read_text("utf-8")
     examples = re.findall(r"^```python\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
     assert len(examples) == 2
     exec("\n".join(examples), {})

@@ -9,7 +9,7 @@ from tensorwasm.cli import main
 
 from .. import tools
 
-PAGE = (Path(__file__).parents[2] / "docs" / "architecture.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs" / "internals" / "architecture.md").read_text(encoding="utf-8")
 
 
 def block(language):
