@@ -18,8 +18,8 @@ from tensorwasm.loops.restructuring import Restructurer
 from tensorwasm.runtime.loops import workspace
 from tensorwasm.runtime.loops.matmul import MatmulRunner
 from tensorwasm.runtime.loops.runner import LoopRunner
-from tensorwasm.runtime.time_loops.replayer import Replayer
 from tensorwasm.runtime.loops.workspace import Workspace
+from tensorwasm.runtime.time_loops.replayer import Replayer
 
 from .check import FOLDER
 
