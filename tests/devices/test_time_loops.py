@@ -22,6 +22,7 @@ N = 1031
         ("AABAA", "ABA"),
         ("XYABCA", "ABC"),
         ("ABCD", ""),
+        ("ABCDEFGHIJKLMNOPQRA", "ABCDEFGHIJKLMNOPQR"),
         ("B" * 20 + "CAB", ""),
         ("ABACA", "ABAC"),
         ("ABBBCA", "ABBBC"),

@@ -13,12 +13,14 @@ import pytest
 from fuzzing.differential import compare
 
 import tensorwasm as tw
+from tensorwasm.abi import CHAIN
 from tensorwasm.errors import OutOfMemory
 from tensorwasm.loops.restructuring import Restructurer
 from tensorwasm.runtime.loops import workspace
 from tensorwasm.runtime.loops.matmul import MatmulRunner
 from tensorwasm.runtime.loops.runner import LoopRunner
 from tensorwasm.runtime.loops.workspace import Workspace
+from tensorwasm.runtime.time_loops.chaining import STATE
 from tensorwasm.runtime.time_loops.replayer import Replayer
 
 from .check import FOLDER
@@ -97,9 +99,11 @@ def compared(program, name, *calls, order=0):
         return launched[-1]
 
     def counted_in_a_graph(replayer, graph, steps, watcher, run_graph=Replayer._run):
-        served = run_graph(replayer, graph, steps, watcher)
-        launched.extend(steps[place % len(steps)].reply for place in range(served))
-        return served
+        try:
+            return run_graph(replayer, graph, steps, watcher)
+        finally:  # it may trap
+            _, served, *_ = STATE.unpack_from(replayer._launcher.head, CHAIN)
+            launched.extend(steps[place % len(steps)].reply for place in range(served))
 
     with (
         mock.patch.object(LoopRunner, "run", counted),

@@ -1,8 +1,8 @@
 """Predicts a sequence from its past: with what period does it repeat now?
 
 The best period is the one by which the longest end of the sequence repeats. In `A A B A A`, that is 3 and not 1. It is
-believed once it has come round twice. A short one is believed sooner, if what came before it is unrelated: `X A B C A`
-has the period 3.
+believed once it has come round twice. One that is short, or has no item twice, is believed sooner, if what came before
+it is unrelated: `X A B C A` has the period 3.
 """
 
 from __future__ import annotations
@@ -28,6 +28,7 @@ def coming_period(history: Sequence[T | None]) -> list[T]:
         while matched <= start and history[start - matched] is history[last - matched]:
             matched += 1
         starts_afresh = matched > start or history[start - matched] not in period
-        if matched >= longest and (matched >= len(period) or (starts_afresh and len(period) <= _SHORT_PERIOD)):
+        is_plain = len(period) <= _SHORT_PERIOD or len(set(period)) == len(period)
+        if matched >= longest and (matched >= len(period) or (starts_afresh and is_plain)):
             best, longest = period.copy(), matched
     return best
