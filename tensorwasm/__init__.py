@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .blueprint import Blueprint
     from .diagnostics.remarks import Remark, advice_for
     from .errors import (
+        BuildError,
         DeviceError,
         Error,
         Exit,
@@ -42,11 +43,13 @@ if TYPE_CHECKING:
     from .runtime.imports.host_functions import caller
     from .runtime.instance import Instance
     from .runtime.machine import ImportedMemory, ImportedTable
+    from .wasm.toolchains import build
 
 __all__ = [
     "Array",
     "Barrier",
     "Blueprint",
+    "BuildError",
     "DeviceError",
     "ElemType",
     "Error",
@@ -76,6 +79,7 @@ __all__ = [
     "WmmaTile",
     "__version__",
     "advice_for",
+    "build",
     "caller",
     "compare",
     "compile",
@@ -91,7 +95,8 @@ __all__ = [
 
 _NAMES_BY_MODULE = {
     "blueprint": "Blueprint",
-    "errors": "DeviceError Error Exit InvalidModule OutOfMemory TensorWasmWarning Trap Unsupported UsageError",
+    "errors": "BuildError DeviceError Error Exit InvalidModule OutOfMemory "
+    "TensorWasmWarning Trap Unsupported UsageError",
     "guest": "get_include",
     "hosted.instance": "instantiate",
     "ir": "Barrier ElemType LoadUnified MatMul StoreUnified TensorWasmOp VecAdd VecFma VecMul parse_ir",
@@ -109,6 +114,7 @@ _NAMES_BY_MODULE = {
     "runtime.instance": "Instance",
     "runtime.machine": "ImportedMemory ImportedTable",
     "abi.wasi": "Wasi",
+    "wasm.toolchains": "build",
 }
 
 if not TYPE_CHECKING:  # or a type checker would accept every misspelt name

@@ -21,6 +21,10 @@ class InvalidModule(Error):
     """The input is not a valid module."""
 
 
+class BuildError(InvalidModule):
+    """A source file could not be built. The message has what its compiler wrote."""
+
+
 class Unsupported(Error):
     """The module is valid, but needs a feature that is missing or passes a stated limit."""
 

@@ -13,7 +13,7 @@ from typing import Any
 from ..errors import Error, TensorWasmWarning, Trap
 from ..guest import get_include
 from .parser import parse
-from .progress import say, show_progress
+from .progress import say
 
 FAILED, BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141  # the last two as a shell reports SIGINT and SIGPIPE
 
@@ -49,6 +49,11 @@ def _dispatch(argv: Sequence[str], owns_process: bool) -> int:
     if request.command == "include":
         print(get_include())
         return 0
+    if request.command == "samples":
+        from .samples import samples_command
+
+        samples_command(request)
+        return 0
     with warnings.catch_warnings():
         warnings.simplefilter("default", TensorWasmWarning)
         warnings.showwarning = _show_warning
@@ -57,10 +62,7 @@ def _dispatch(argv: Sequence[str], owns_process: bool) -> int:
             with _uncollected() if owns_process else nullcontext():
                 from .compile import compile_command
 
-            # The line would run into what is typed at the terminal, or printed on it.
-            shared = (request.input == "-" and sys.stdin.isatty()) or (request.output == "-" and sys.stdout.isatty())
-            with nullcontext() if shared else show_progress("compiling"):
-                compile_command(request)
+            compile_command(request)
             return 0
         if request.command == "exec":
             with _uncollected() if owns_process else nullcontext():

@@ -12,25 +12,32 @@ from ..errors import UsageError
 from ..options import Options
 from ..program import compile_module
 from .files import STANDARD_STREAM, ptx_in, read_input, refuse_to_overwrite, write_file
+from .progress import show_progress
 
 _ALL = "all"
+_BINARY = {"cubin": "a cubin", "wasm": "a Wasm module"}
 
 
 def compile_command(request: Namespace) -> None:
     atexit.register(gc.freeze)  # or Python spends as long on tidying up as a small module takes to compile
     options = Options.of(exports=request.export, **request.options)
-    if request.emit == "cubin" and request.output == STANDARD_STREAM and sys.stdout.isatty():
-        raise UsageError("a cubin is not text; name a file for it with -o")
+    if request.emit in _BINARY and request.output == STANDARD_STREAM and sys.stdout.isatty():
+        raise UsageError(f"{_BINARY[request.emit]} is not text; name a file for it with -o")
     if request.emit == "ir" and request.export and not request.dump_after:
         raise UsageError("the IR is of the whole module, so --emit ir takes no --export")
+    if request.emit == "wasm" and request.export:
+        raise UsageError("--emit wasm writes the whole module, so it takes no --export")
     if request.dump_after:
         _check_dump(request.dump_after, request.emit)
-    content = read_input(request.input)
+    content = read_input(request)
     if ptx_in(content):
         raise UsageError("this is already PTX; `tensorwasm run` takes it as it is")
     refuse_to_overwrite(request.output, request.input)
-    module = wasm.load(content)
-    output = _dump(module, options, request.dump_after) if request.dump_after else _emit(module, options, request.emit)
+    with show_progress("compiling"):
+        if request.dump_after:
+            output = _dump(wasm.load(content), options, request.dump_after)
+        else:
+            output = _emit(content, options, request.emit)
     if request.output == STANDARD_STREAM:
         sys.stdout.buffer.write(output)
     else:
@@ -38,8 +45,8 @@ def compile_command(request: Namespace) -> None:
 
 
 def _check_dump(wanted: str, form: str) -> None:
-    if form == "cubin":
-        raise UsageError("--dump-after writes IR, so it takes no --emit cubin")
+    if form in _BINARY:
+        raise UsageError(f"--dump-after writes IR, so it takes no --emit {form}")
     if wanted not in (names := [*pipeline.pass_names(), _ALL]):
         raise UsageError(f"there is no pass {wanted!r}; --dump-after takes one of these, in order: {', '.join(names)}")
 
@@ -55,7 +62,10 @@ def _dump(module: wasm.Module, options: Options, wanted: str) -> bytes:
     return "\n".join(dumps).encode()
 
 
-def _emit(module: wasm.Module, options: Options, form: str) -> bytes:
+def _emit(content: bytes, options: Options, form: str) -> bytes:
+    if form == "wasm":
+        return wasm.read_binary(content)
+    module = wasm.load(content)
     if form == "ir":
         return str(pipeline.lower_module(module)).encode()
     ptx = compile_module(module, options).ptx

@@ -34,13 +34,15 @@ _TRIAL_ELEMENTS = 1000
 
 
 def doctor_command() -> bool:
-    """Says if modules can be run. A GPU, the assembler and the cache are not needed for that."""
+    """Says if modules can be run. A GPU, other compilers and the cache are not needed for that."""
     checks: list[tuple[str, Callable[[], str], bool]] = [
         ("tensorwasm", _installation, True),
         *((name, functools.partial(_package, name, module), True) for name, module in _PACKAGES.items()),
         ("cuda-bindings", functools.partial(_package, "cuda-bindings", "cuda.bindings.driver"), False),
         ("GPU", _gpus, False),
         ("assembler", _assembler, False),
+        ("C, C++, Zig", _zig, False),
+        ("Rust", _rust, False),
         ("cache", _cache, False),
         ("device", _device, True),
         ("trial run", _trial_run, True),
@@ -90,6 +92,23 @@ def _assembler() -> str:
     if reason := why_no_assembler():
         raise Error(f"{reason}. Only `--emit cubin` and the registers in `inspect` need it")
     return "ptxas"
+
+
+def _zig() -> str:
+    from ..wasm.toolchains import zig
+
+    zig.identify()
+    return f"ziglang {importlib.metadata.version('ziglang')}"
+
+
+def _rust() -> str:
+    from ..wasm.toolchains import rust
+
+    if not rust.has_target(rust.LIBRARY_TARGET):
+        raise Error(f"rustc cannot build Wasm; run `rustup target add {rust.LIBRARY_TARGET}`")
+    if not rust.has_target(rust.PROGRAM_TARGET):
+        return f"{rust.version()}; a file with a main needs `rustup target add {rust.PROGRAM_TARGET}`"
+    return rust.version()
 
 
 def _cache() -> str:

@@ -48,7 +48,7 @@ def wasi_of(request: Namespace) -> Wasi:
 
 
 def read_program(request: Namespace) -> bytes:
-    content = read_input(request.input)
+    content = read_input(request)
     if ptx_in(content) is not None:
         raise UsageError(f"{printable(request.input)} is PTX; a hosted program needs its Wasm module")
     return wasm.read_binary(content)

@@ -7,12 +7,14 @@ import os
 import re
 import shutil
 import sys
+from argparse import Namespace
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..errors import UsageError, printable
-from ..wasm.source import read_source
+from ..wasm.source import language_of, read_source
+from .progress import show_progress
 
 if TYPE_CHECKING:
     from ..program import Program
@@ -22,7 +24,16 @@ STANDARD_STREAM = "-"
 _PTX_START = re.compile(rb"(\xef\xbb\xbf)?\s*(//|\.version)")
 
 
-def read_input(name: str) -> bytes:
+def read_input(request: Namespace) -> bytes:
+    """A source file is built, and gives its module."""
+    name = request.input
+    if language_of(Path(name)):
+        from ..wasm.toolchains import build
+
+        with show_progress("building; a library's first use is slow"):
+            return build(Path(name), " ".join(request.cflags))
+    if request.cflags:
+        raise UsageError(f"--cflags is for a source file, and {printable(name)} is not named as one")
     return sys.stdin.buffer.read() if name == STANDARD_STREAM else read_source(Path(name))
 
 

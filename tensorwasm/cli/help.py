@@ -5,8 +5,9 @@ from __future__ import annotations
 OVERVIEW = """\
 to start:
   tensorwasm doctor
-  tensorwasm inspect vector_add.wat
-  tensorwasm compare vector_add.wat add 1000 f32:1000 f32:1000 f32:1000:zeros
+  tensorwasm samples .
+  tensorwasm inspect saxpy.c
+  tensorwasm compare saxpy.c saxpy 1000 2.5 f32:1000 f32:1000
 Each command has a --help of its own, with examples.
 
 environment:
@@ -30,6 +31,7 @@ EXAMPLES = {
     "compile": (
         "vector_add.wat -o add.ptx",
         "vector_add.wat --export add --arch sm_90 --emit cubin -o add.cubin",
+        "saxpy.c --cflags '-O2 -Wall' --emit wasm -o saxpy.wasm",
     ),
     "run": (
         "vector_add.wat add 1000 f32:1000:iota f32:1000:ones f32:1000:zeros --save out",
@@ -52,4 +54,4 @@ EXAMPLES = {
 
 def examples(command: str) -> str:
     lines = [f"  tensorwasm {command} {line}" for line in EXAMPLES[command]]
-    return "\n".join(["examples, with the modules in wat_samples/:", *lines])
+    return "\n".join(["examples, in the folder that `tensorwasm samples` writes:", *lines])

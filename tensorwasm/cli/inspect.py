@@ -37,7 +37,7 @@ _TEXT_COLUMNS = ("name", "role")
 
 def inspect_command(request: Namespace) -> None:
     options = Options.of(**request.options)
-    content = read_input(request.input)
+    content = read_input(request)
     if request.schedule:
         _print_schedules(content, options, request.json)
         return

@@ -30,6 +30,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "stack_pointer": {"metavar": "GLOBAL", "help": "the name or index of the C stack pointer, if it is not found"},
 }
 
+_INPUT = "a .wasm or .wat module, or a .c, .cpp, .zig or .rs file"
 _NEGATIVE_NUMBER = re.compile(r"-(\.?\d|inf|nan)", re.IGNORECASE)
 
 
@@ -54,7 +55,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         epilog = "\n\n".join([*notes, examples(name)])
         parser: argparse.ArgumentParser = commands.add_parser(name, help=summary, description=summary, epilog=epilog)
         parser.set_defaults(command=name)
-        parser.add_argument("input", metavar="IN", help="a .wasm or .wat file, or - for standard input")
+        parser.add_argument("input", metavar="IN", help=f"{_INPUT}, or - for standard input")
         _add_options(parser)
         return parser
 
@@ -88,6 +89,10 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     commands.add_parser("doctor", help=summary, description=summary).set_defaults(command="doctor")
     summary = "print the folder that holds tensorwasm.h and tensorwasm.rs"
     commands.add_parser("include", help=summary, description=summary).set_defaults(command="include")
+    summary = "copy the samples that the examples use into a folder"
+    samples = commands.add_parser("samples", help=summary, description=summary)
+    samples.set_defaults(command="samples")
+    samples.add_argument("folder", metavar="DIR", nargs="?", default="wat_samples", help="by default, wat_samples")
 
     # Only a command's own parser can take flags between its arguments.
     if argv[:1] == ["exec"]:
@@ -104,13 +109,21 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         _add_profile_flags(profiled)
         request = _parse_program(profiled, [*argv[1:at], *argv[at + 1 :]])
     elif argv and argv[0] in commands.choices:
-        request = commands.choices[argv[0]].parse_intermixed_args(argv[1:])
+        request = commands.choices[argv[0]].parse_intermixed_args(_with_cflags_joined(argv[1:]))
     else:
         request = top.parse_args(argv)
     request.options = {name: value for name in _OPTIONS if (value := getattr(request, name, None)) is not None}
     if request.options.get("stack_pointer", "").isdecimal():
         request.options["stack_pointer"] = int(request.stack_pointer)
     return request
+
+
+def _with_cflags_joined(argv: Sequence[str]) -> list[str]:
+    """argparse would take the value in `--cflags -O2` for a flag of ours."""
+    joined: list[str] = []
+    for word in argv:
+        joined.append(f"{joined.pop()}={word}" if joined[-1:] == ["--cflags"] else word)
+    return joined
 
 
 def _place_of_exec(argv: Sequence[str]) -> int | None:
@@ -124,20 +137,23 @@ def _parse_program(parser: argparse.ArgumentParser, argv: Sequence[str]) -> argp
     while end < len(argv) and argv[end].startswith("-") and argv[end] not in ("-", "--"):
         end += 2 if argv[end] in takes_value else 1
     end += 2 if argv[end : end + 1] == ["--"] else 1
-    request = parser.parse_args(argv[:end])
+    request = parser.parse_args(_with_cflags_joined(argv[:end]))
     request.args = list(argv[end:])
     return request
 
 
 def _add_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("compiler options")
+    group.add_argument(
+        "--cflags", metavar="FLAGS", action="append", default=[], help="more flags for the compiler of a source file"
+    )
     for option, settings in _OPTIONS.items():
         group.add_argument(f"--{option.replace('_', '-')}", default=None, **settings)
 
 
 def _add_exec_flags(parser: argparse.ArgumentParser, command: str) -> None:
     parser.set_defaults(command=command)
-    parser.add_argument("input", metavar="APP", help="a .wasm or .wat file")
+    parser.add_argument("input", metavar="APP", help=_INPUT)
     parser.add_argument("args", metavar="ARG", nargs="*", default=[], help="its arguments: all that follows APP")
     parser.add_argument("--dir", metavar="HOST[::GUEST]", action="append", default=[], help="give it this folder")
     parser.add_argument("--env", metavar="NAME[=VALUE]", action="append", default=[], help="give it this variable")
@@ -157,7 +173,9 @@ def _add_exec_flags(parser: argparse.ArgumentParser, command: str) -> None:
 def _add_compile_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="OUT", default="-", help="by default, standard output")
     parser.add_argument("--export", metavar="NAME", action="append", help="compile only this export; may be repeated")
-    parser.add_argument("--emit", choices=["ptx", "ir", "cubin"], default="ptx", help="what to write (default: ptx)")
+    parser.add_argument(
+        "--emit", choices=["ptx", "ir", "cubin", "wasm"], default="ptx", help="what to write (default: ptx)"
+    )
     parser.add_argument("--dump-after", metavar="PASS", help="write the IR after this pass instead, or after each: all")
 
 

@@ -119,7 +119,7 @@ def prepare(request: Namespace, program: Program) -> tuple[str, list[Any]]:
 def program_for(request: Namespace) -> Program:
     LaunchShape.if_given(request.grid, request.block, request.map)
     Options.of(**request.options)  # so that a wrong shape or option is refused before the input is waited for
-    content = read_input(request.input)
+    content = read_input(request)
     if (ptx := ptx_in(content)) is None:
         device = resolve_device(request.device)
         options = {"no_maps": not request.map} | request.options

@@ -11,7 +11,7 @@ _FOLDERS = (
     r"libc-(top|bottom)-half|wasi-libc|dlmalloc/(src|include)|compiler[-_](rt|builtins)|libcxx(abi)?|libunwind",
     r"system/lib|emscripten/system",
     r"^/rustc|^/rust/deps|rustlib/src|\.cargo/registry|library/(core|alloc|std|panic_abort|backtrace)/src",
-    r"lib/(zig/)?(std|compiler_rt|libc)|lib/zig|~lib",  # Zig and AssemblyScript
+    r"lib/(zig/)?(std|compiler_rt|libc)|lib/zig|ziglang/lib|~lib",  # Zig and AssemblyScript
 )
 _FILE = rf"(^|/)(({'|'.join(_FOLDERS)})/|tensorwasm\.(h|rs)$|lib/(c|compiler_rt|ubsan_rt)\.zig$)"
 

@@ -41,13 +41,18 @@ def decode(binary: bytes) -> Module:
     return _Decoder(binary).module(range(DATA + 1))
 
 
+def decode_sections(binary: bytes, wanted: Container[int]) -> Module:
+    """Lists every section, but decodes only those that are wanted."""
+    return _Decoder(binary).module(wanted)
+
+
 def first_foreign_instruction(binary: bytes) -> tuple[str, str, str, int] | None:
     """The name, proposal, function and offset of the first instruction from an unsupported proposal, if any.
 
     Such a module's types are not ours to read, so this skips every section that could mention one.
     """
     with contextlib.suppress(LookupError):
-        for function in _Decoder(binary).module((CUSTOM, IMPORT, FUNCTION, EXPORT, CODE)).declarations.functions:
+        for function in decode_sections(binary, (CUSTOM, IMPORT, FUNCTION, EXPORT, CODE)).declarations.functions:
             for offset, opcode, _ in instructions_of(binary, function):
                 if opcode.proposal:
                     return opcode.name, opcode.proposal, function.name, offset

@@ -23,12 +23,22 @@ class WritesWat(Protocol):
 Source = str | bytes | bytearray | memoryview | os.PathLike[str] | WritesWat
 
 MAGIC = b"\0asm"
+LANGUAGES = {".c": "C", ".cpp": "C++", ".cc": "C++", ".cxx": "C++", ".zig": "Zig", ".rs": "Rust"}
 
 
 def read_binary(source: Source) -> bytes:
-    """`source` is a path, the bytes of a file, or WAT text. Binary and text are told apart by content."""
+    """`source` is a path, the bytes of a file, or WAT text. Only a source file is known by its name."""
+    if isinstance(source, str | os.PathLike) and language_of(source):
+        from .toolchains import build  # which a module is spared
+
+        return build(source)
     content = read_source(source)
     return content if content.startswith(MAGIC) else _assemble(content)
+
+
+def language_of(source: str | os.PathLike[str]) -> str | None:
+    """Of a path that names a source file."""
+    return None if isinstance(source, str) and _is_text(source) else LANGUAGES.get(os.path.splitext(source)[1])
 
 
 def read_source(source: Source) -> bytes:

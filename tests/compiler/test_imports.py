@@ -20,7 +20,7 @@ MAY_IMPORT = {
     "options": {*COMMON, "matmul"},
     "sim": set(),  # two copies of one mistake would agree
     "guest": set(),
-    "wasm": COMMON,
+    "wasm": {*COMMON, "guest"},
     "source_map": {*COMMON, "wasm"},
     "ir": {"abi", "errors", "support"},
     "analysis": COMPILER,
