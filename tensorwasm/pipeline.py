@@ -132,6 +132,8 @@ def lower_module(source: wasm.Module, exports: Sequence[str] | None = None) -> i
 
 def parameters_of(source: wasm.Module, export: str) -> tuple[Parameter, ...]:
     """For an export that is not compiled. It lowers only the functions that the parameters reach."""
+    from .source_map import SourceMap
+
     module = frontend.declare_module(source)
     functions = list(module.functions.values())
 
@@ -139,7 +141,7 @@ def parameters_of(source: wasm.Module, export: str) -> tuple[Parameter, ...]:
         frontend.lower_function(source, module, functions, function)
         simplify(function)
 
-    return next(iter(describe_parameters(module, [export], lower_one).values()), ())
+    return next(iter(describe_parameters(module, [export], SourceMap(source), lower_one).values()), ())
 
 
 def emit(
@@ -229,9 +231,10 @@ def build(
 ) -> Compiled:
     """Uses the module up. With `verify`, the IR is checked after each pass."""
     module = run_user_passes(module, passes)
-    parameters = describe_parameters(module, options.exports)
     is_same = source_map and source_map.declarations.functions == module.declarations.functions  # after those passes
-    c = Compilation(module, options, source_map if is_same else None)
+    places = source_map if is_same else None
+    parameters = describe_parameters(module, options.exports, places)
+    c = Compilation(module, options, places)
     code = {inst.offset for inst in module.insts() if inst.offset is not None}
     for _ in _run_passes(c, verify):
         pass

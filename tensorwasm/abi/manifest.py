@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import json
 import zlib
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from ..diagnostics.places import Places, SourceLines
-from ..errors import InvalidModule, Unsupported
+from ..errors import InvalidModule, Unsupported, printable
 from ..support import records
 from ..support.records import Record
 from .declarations import Declarations, Signature, ValueType
@@ -67,12 +68,30 @@ class Access(Record):
 
 
 class Parameter(Record):
-    """What an export does with a parameter that has the type of an address. See `passes/pointees.py`."""
+    """What an export does with a parameter, and what its source says of it. See `passes/pointees.py`."""
 
     position: int
     role: Literal["number", "address", "either"] = "number"
     may_be_stored_through: bool = False
     accesses: tuple[Access, ...] = ()
+    name: str = ""
+    declared: str = ""  # its type in the source, as in "i32" or "*f32". A pointer to anything but numbers is "*"
+
+
+def signature_text(signature: Signature, parameters: Iterable[Parameter]) -> str:
+    """With the names and types of the source where they are known: `(n: i32, x: *f32) -> ()`."""
+    params: list[str] = list(signature.params)
+    for parameter in parameters:
+        if parameter.name:
+            type_ = "pointer" if parameter.declared == "*" else parameter.declared or params[parameter.position]
+            params[parameter.position] = printable(f"{parameter.name}: {type_}")
+    return f"({', '.join(params)}) -> ({', '.join(signature.results)})"
+
+
+def argument_text(position: int, parameters: Iterable[Parameter]) -> str:
+    """As in `argument 2 (x)`."""
+    name = next((parameter.name for parameter in parameters if parameter.position == position), "")
+    return f"argument {position} ({printable(name)})" if name else f"argument {position}"
 
 
 class CompiledFunction(Record):
@@ -91,6 +110,10 @@ class CompiledFunction(Record):
     launch_test: HostProgram | None = None  # its inputs: block, grid, `abi.WINDOWS`, memory sizes and arguments
     prologue: HostProgram | None = None  # the start of a call, which the host runs to spare a launch
     parameters: tuple[Parameter, ...] = ()  # nothing is known of one that is left out
+
+    @property
+    def shown_signature(self) -> str:
+        return signature_text(self.signature, self.parameters)
 
 
 class TiledKernel(Record):

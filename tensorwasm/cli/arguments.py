@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..abi.declarations import Declarations, Signature
+from ..abi.manifest import Parameter, argument_text
 from ..errors import UsageError, printable
 from ..runtime.arrays.array import AddressOf
 from ..runtime.values import DTYPES, NDArray, float_limits, is_float, to_bits
@@ -20,7 +21,9 @@ _ARRAY = re.compile(r"(\w+):([^:/\\]*)(?::([^:]*))?")
 _SHAPE = re.compile(r"\d{1,19}(x\d{1,19})*")
 
 
-def parse_arguments(texts: Sequence[str], signature: Signature, seed: int, mapped: bool) -> list[Any]:
+def parse_arguments(
+    texts: Sequence[str], signature: Signature, seed: int, mapped: bool, parameters: Sequence[Parameter] = ()
+) -> list[Any]:
     """Each array has its own draw, which depends only on the seed and its position."""
     args = []
     for position, (text, type_) in enumerate(zip(texts, signature.params, strict=True)):
@@ -29,7 +32,8 @@ def parse_arguments(texts: Sequence[str], signature: Signature, seed: int, mappe
             if isinstance(args[-1], np.ndarray) and not mapped and type_ not in ("i32", "i64"):
                 raise UsageError(f"an {type_} is no address; to apply the export to each element, use --map")
         except UsageError as error:
-            raise UsageError(f"argument {position}, '{printable(text):.80}': {error}") from None
+            which = argument_text(position, parameters)
+            raise UsageError(f"{which}, '{printable(text):.80}': {error}") from None
     return args
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from .. import pipeline, wasm
-from ..abi.declarations import Export, Signature
+from ..abi.declarations import Export
 from ..abi.manifest import CompiledFunction, Entry, Manifest
 from ..diagnostics.places import brief
 from ..diagnostics.remarks import Remark, remarks_of
@@ -90,6 +90,7 @@ def _export(manifest: Manifest, export: Export, function: CompiledFunction | Non
     return {
         "name": export.name,
         "kind": "kernel" if function.launch else "function",
+        "signature": function.shown_signature,
         "params": function.signature.params,
         "results": function.signature.results,
         "entries": {role: entry.name for role, entry in _entries_of(function)},
@@ -135,8 +136,7 @@ def _lines(report: Plain) -> Iterator[str]:
 
 
 def _function_lines(export: Plain) -> Iterator[str]:
-    signature = Signature(export["params"], export["results"])
-    yield f"{export['name']}{signature}: {export['kind']}, to {' or '.join(export['entries'])}"
+    yield f"{export['name']}{export['signature']}: {export['kind']}, to {' or '.join(export['entries'])}"
     yield f"  {export['verdict']}"
     for loop in export["loops"]:
         place = loop["source"] if loop["line"] else hex(loop["offset"])

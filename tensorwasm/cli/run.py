@@ -106,7 +106,7 @@ def prepare(request: Namespace, program: Program) -> tuple[str, list[Any]]:
     function = functions[request.export]
     hinted = function.launch is not None and bool(program.manifest.declarations.functions[function.index].launch_hint)
     check_use(request.export, function, len(request.args), launching=shape is not None or hinted)
-    args = parse_arguments(request.args, function.signature, request.seed, request.map)
+    args = parse_arguments(request.args, function.signature, request.seed, request.map, function.parameters)
     request.imports = parse_globals(request.globals, program.manifest.declarations)
     link(program.manifest.declarations, request.imports, program.options)
 

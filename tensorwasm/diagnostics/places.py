@@ -26,6 +26,14 @@ class Line(NamedTuple):
     column: int = 0
 
 
+class Declared(NamedTuple):
+    """A parameter as the source has it. `type` is that of the number that it is or points to, as in "f32", or empty."""
+
+    name: str
+    is_pointer: bool
+    type: str
+
+
 class Place(Record):
     """`file` and `line` are None without debug information. `is_users` is false in a language's own library."""
 
@@ -73,6 +81,10 @@ class Places:
     def source_loop(self, offset: int) -> Hashable:
         """The same for all the copies that were made of one loop of the source."""
         return offset
+
+    def parameters(self, function: int) -> tuple[Declared, ...]:
+        """One for each parameter of an exported function, or none if the debug information does not have them."""
+        return ()
 
     def lines_for(self, code: Iterable[int], loops: Iterable[int]) -> SourceLines:
         """What is needed to name these instructions and loops without the module."""

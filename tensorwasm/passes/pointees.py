@@ -7,7 +7,7 @@ Wasm has no pointer types, so a parameter is followed forward through the module
   and then a wrong array is let through.
 - As a *taint*, through any arithmetic. If that reaches no store and does not escape, nothing is stored through it.
 
-Neither finding changes the code.
+Debug information, if there is any, adds the names and types that the source declares. None of this changes the code.
 """
 
 from __future__ import annotations
@@ -19,10 +19,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Literal
 
 from ..abi.manifest import Access, Parameter
+from ..diagnostics.places import Declared, Places
 from ..ir import ops
 from ..ir.core import Effect, Function, Inst, Module, TensorWasmOp, Value
 from ..ir.folding import split_constant
 from ..ir.types import PRED, V128, ElemType
+from ..support.records import changed
 
 _MOST_STEPS = 300_000  # for a module. Parameters that are left over go unchecked
 _MOST_NEIGHBOURS = 200  # of a value, when asking where it comes from or goes
@@ -37,21 +39,29 @@ _ITSELF = _PERIOD  # as an offset: the parameter, with nothing added
 
 
 def describe_parameters(
-    module: Module, names: Sequence[str] | None, lower: Callable[[Function], None] | None = None
+    module: Module, names: Sequence[str] | None, places: Places | None, lower: Callable[[Function], None] | None = None
 ) -> dict[int, tuple[Parameter, ...]]:
     """By the index of each exported function, or of those with these names.
 
     The module is as it was lowered, or else `lower` gives a function its body when that is first needed.
     """
-    if not module.declarations.memories:
-        return {}
     exports = (e for e in module.declarations.exports if e.kind == "function" and (names is None or e.name in names))
     chosen, flow = {export.index for export in exports}, _Flow(module, lower)
-    return {
-        index: tuple(_describe(flow, function))
-        for function in module.functions.values()
-        if (index := function.traits.index) is not None and index in chosen
-    }
+    described = {}
+    for function in module.functions.values():
+        if (index := function.traits.index) is not None and index in chosen:
+            inferred = _describe(flow, function) if module.declarations.memories else ()
+            described[index] = _with_declarations(inferred, places.parameters(index) if places else ())
+    return described
+
+
+def _with_declarations(inferred: Iterable[Parameter], declarations: Sequence[Declared]) -> tuple[Parameter, ...]:
+    parameters = {parameter.position: parameter for parameter in inferred}
+    for position, declared in enumerate(declarations):
+        known = parameters.get(position) or Parameter(position, "either", may_be_stored_through=True)
+        role, type_ = ("address", f"*{declared.type}") if declared.is_pointer else (known.role, declared.type)
+        parameters[position] = changed(known, role=role, name=declared.name, declared=type_)
+    return tuple(parameters[position] for position in sorted(parameters))
 
 
 def _describe(flow: _Flow, function: Function) -> Iterator[Parameter]:

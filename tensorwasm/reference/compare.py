@@ -113,7 +113,7 @@ def compare(
         )
         if tolerance is None and (rtol is not None or atol is not None):
             report.notes.append("rtol and atol were not used: the export reaches nothing that they apply to")
-        differences = Differences(report, tolerance)
+        differences = Differences(report, tolerance, program.manifest.exported_functions()[export].parameters)
         if not _compare_traps(report, got.trap, expected.trap):
             return report
         if not (got.trap and got.trap.kind in _RESOURCE_TRAPS):

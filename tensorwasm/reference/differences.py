@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from ..abi.manifest import Parameter, argument_text
 from ..runtime.arrays.array import Array
 from ..runtime.memory import Memory
 from ..runtime.values import NDArray, bits_of, describe_array, is_float
@@ -18,9 +19,10 @@ _BYTE = np.dtype(np.uint8)
 
 
 class Differences:
-    def __init__(self, report: Report, tolerance: Tolerance | None) -> None:
+    def __init__(self, report: Report, tolerance: Tolerance | None, parameters: Sequence[Parameter]) -> None:
         self._report = report
         self._tolerance = tolerance
+        self._parameters = parameters
 
     def arrays(self, where: str, device: NDArray, reference: NDArray) -> None:
         wrong = differing(device, reference)
@@ -45,7 +47,8 @@ class Differences:
             if distinct.setdefault(array, position) != position:
                 continue
             contents = [memory.read_array(array.ptr, array.dtype, array.shape) for memory in (device, reference)]
-            self.arrays(f"argument {position}, {describe_array(array.dtype, array.shape)}", *contents)
+            which = argument_text(position, self._parameters)
+            self.arrays(f"{which}, {describe_array(array.dtype, array.shape)}", *contents)
 
         first, count = None, 0
         hidden = range(max(device.hidden.start, reference.hidden.start), min(device.hidden.stop, reference.hidden.stop))

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ..abi.declarations import ValueType
-from ..abi.manifest import CompiledFunction, Parameter
+from ..abi.manifest import CompiledFunction, Parameter, argument_text, signature_text
 from ..errors import DeviceError, Exit, Unsupported, UsageError, counted, printable
 from .arguments import address_bits, check_address, number_bits
 from .arrays import maps
@@ -199,7 +199,7 @@ class Function:
     def _staged(
         self, args: Sequence[Any], shape: LaunchShape | None, bits: dict[int, int], originals: dict[int, AnyArray]
     ) -> Iterator[tuple[Staging, Callable[[], list[int]]]]:
-        staging = Staging(self._arena, originals, self._never_stored_to(args))
+        staging = Staging(self._arena, originals, self._never_stored_to(args), self._parameters.values())
         with self._store.lock, contextlib.ExitStack() as afterwards:
             afterwards.callback(staging.release)
             staging.copy_in()
@@ -243,7 +243,9 @@ class Function:
             raise self._blame(position, error) from None
 
     def _blame(self, position: int, error: UsageError) -> UsageError:
-        return UsageError(f"{self!r}, argument {position}: {error}")
+        parameters = self._parameters.values()
+        shown = f"{printable(self.name)}{signature_text(self.signature, parameters)}"
+        return UsageError(f"{shown}, {argument_text(position, parameters)}: {error}")
 
 
 def check_use(name: str, compiled: CompiledFunction, arguments: int, launching: bool) -> None:
@@ -251,7 +253,7 @@ def check_use(name: str, compiled: CompiledFunction, arguments: int, launching: 
     wanted = len(compiled.signature.params)
     if bool(compiled.launch) == launching and arguments == wanted:
         return
-    shown = f"{printable(name)}{compiled.signature}"
+    shown = f"{printable(name)}{compiled.shown_signature}"
     if compiled.launch and not launching:
         raise UsageError(
             f"{shown} is a kernel, as it reaches a per-thread import: "

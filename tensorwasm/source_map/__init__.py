@@ -1,4 +1,4 @@
-"""Source lines, from the DWARF sections of a module. Nothing is read, or imported, until a line is asked for."""
+"""Source lines and parameters, from a module's DWARF sections. Nothing is read, or imported, until one is asked for."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from .. import wasm
 from ..diagnostics.libraries import is_library_file
-from ..diagnostics.places import Line, Places, SourceLines
+from ..diagnostics.places import Declared, Line, Places, SourceLines
 from ..wasm.decoder import CODE, CUSTOM
 from ..wasm.reader import Reader
 from .line_tables import LineTable, line_tables
@@ -43,6 +43,18 @@ class SourceMap(Places):
         while loop := loop.parent:
             level += self._line_of_loop(loop) == line
         return line, level
+
+    def parameters(self, function: int) -> tuple[Declared, ...]:
+        body = self.declarations.functions[function]
+        if not (unit := self._unit_at(body.start)):
+            return ()
+        with self._lock:
+            found = unit.prototype(range(body.start - self._code_start, body.end - self._code_start))
+        if not found or len(found.parameters) != len(body.signature.params):
+            return ()
+        # Compilers merge functions that have the same code, and then the entry may be that of another.
+        exports = [e.name for e in self.declarations.exports if e.kind == "function" and e.index == function]
+        return found.parameters if all(name in found.names for name in exports) else ()
 
     def lines_for(self, code: Iterable[int], loops: Iterable[int]) -> SourceLines:
         files: dict[str, int] = {}

@@ -1,4 +1,4 @@
-"""Reads source lines and inlined calls with pyelftools, one compilation unit at a time.
+"""Reads source lines, inlined calls and prototypes with pyelftools, one compilation unit at a time.
 
 Nothing has validated these sections. Whatever goes wrong in reading one part, the answer is what was read before it.
 """
@@ -21,6 +21,7 @@ from elftools.dwarf.ranges import BaseAddressEntry
 
 from ..diagnostics.places import Line
 from .line_tables import LineTable
+from .prototypes import Prototype, prototype_of
 
 MOST_SECONDS = 10.0  # of reading, for one module
 _DEEPEST_CALL = 100
@@ -126,6 +127,25 @@ class Unit:
                 sites.append(call.site)
             call = call.caller
         return sites
+
+    def prototype(self, addresses: range) -> Prototype | None:
+        """Of the function that starts among these."""
+        at = bisect.bisect_left(self._functions, addresses.start, key=lambda function: function[0])
+        found = None
+        if at < len(self._functions) and self._functions[at][0] in addresses:
+            with self._allowance.reading():
+                found = prototype_of(self._functions[at][1])
+        return found
+
+    @functools.cached_property
+    def _functions(self) -> list[tuple[int, DIE]]:
+        """By where their code starts."""
+        functions = {}
+        with self._allowance.reading():
+            for entry in self._unit.iter_DIEs():
+                if entry.tag == "DW_TAG_subprogram" and "DW_AT_low_pc" in entry.attributes:
+                    functions[_value(entry, "low_pc")] = entry
+        return sorted(functions.items())
 
     @functools.cached_property
     def _rows(self) -> list[tuple[int, Line | None]]:

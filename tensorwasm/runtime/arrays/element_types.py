@@ -1,5 +1,7 @@
 """Refuses an array whose type clearly is not what an export takes its elements for.
 
+Where debug information declares a pointer to numbers, that decides. Otherwise the code is the evidence.
+
 Each way in which the export uses the memory agrees with the array's type, conflicts with it, or says nothing. An array
 is refused if some use conflicts and none agrees. Code that computes with several types takes records, and any array.
 """
@@ -19,9 +21,33 @@ _BITS = {"b8": "u8", "b16": "i16", "b32": "i32", "b64": "i64"}  # bitwise uses, 
 
 def check_element_type(parameter: Parameter | None, dtype: np.dtype[Any], size: int) -> None:
     """`size` counts the array's elements."""
-    if not parameter or not size or dtype.names or dtype.type is np.void:
+    if not parameter:
         return
-    accesses = parameter.accesses
+    # Code may keep an address in an integer, so the declaration alone is not enough.
+    if parameter.declared.startswith("i") and parameter.role == "number":
+        raise UsageError("the source declares it as a number, but this is an array")
+    if not size or dtype.names or dtype.type is np.void:
+        return
+    if parameter.declared.startswith("*") and (element := parameter.declared[1:]) in DTYPES:
+        _check_declared(element, dtype, size)
+    else:
+        _check_accesses(parameter.accesses, dtype, size)
+
+
+def _check_declared(element: str, dtype: np.dtype[Any], size: int) -> None:
+    """Code that wants the bits of floats takes them as unsigned integers, so a signed type means integers."""
+    wanted = DTYPES[element]
+    if is_float(wanted):
+        agrees = _agrees(Access(element, ()), dtype, size)
+    elif is_float(dtype) or dtype.kind == "c":
+        agrees = wanted.kind == "u" and dtype.itemsize == wanted.itemsize
+    else:
+        agrees = dtype.kind not in "SU" and dtype.itemsize in (1, wanted.itemsize)
+    if not agrees:
+        raise _refusal(dtype, "the source declares", element)
+
+
+def _check_accesses(accesses: tuple[Access, ...], dtype: np.dtype[Any], size: int) -> None:
     if dtype.kind != "U" and any(access.type == "b8" for access in accesses):
         # Code for bytes, such as memcpy or a hash, takes them in words where it can.
         accesses = tuple(access for access in accesses if not _is_integer(access))
@@ -32,11 +58,15 @@ def check_element_type(parameter: Parameter | None, dtype: np.dtype[Any], size: 
     if not conflicts or any(agrees for _, agrees in findings):
         return
     clearest = min(conflicts, key=lambda access: (_is_integer(access), access.type in _BITS))
-    type_ = _BITS.get(clearest.type, clearest.type)
+    verb = "writes" if clearest.is_stored else "reads"
+    raise _refusal(dtype, f"the export {verb}", _BITS.get(clearest.type, clearest.type))
+
+
+def _refusal(dtype: np.dtype[Any], evidence: str, type_: str) -> UsageError:
     wanted = DTYPES[type_]
-    raise UsageError(
-        f"the array is {_shown(dtype)}, but the export {'writes' if clearest.is_stored else 'reads'} it as "
-        f"{type_} ({wanted}); convert it with astype({_spelt(wanted)}), or if its bits are meant, pass view(np.uint8)"
+    return UsageError(
+        f"the array is {_shown(dtype)}, but {evidence} it as {type_} ({wanted}); "
+        f"convert it with astype({_spelt(wanted)}), or if its bits are meant, pass view(np.uint8)"
     )
 
 

@@ -6,13 +6,14 @@ that its code has no pointer to store through, has overrun another array. Then n
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Collection, Container, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from ...abi.manifest import Parameter, argument_text
 from ..values import NDArray, describe_array, is_packed, packed_dtype
 from .arena import Arena, rounded
 from .array import Array
@@ -44,11 +45,18 @@ class _Guard:
 class Staging:
     """Takes the arrays by position. The caller holds the store's lock from `copy_in` to `release`."""
 
-    def __init__(self, arena: Arena, originals: Mapping[int, AnyArray], never_stored_to: Container[int]) -> None:
+    def __init__(
+        self,
+        arena: Arena,
+        originals: Mapping[int, AnyArray],
+        never_stored_to: Container[int],
+        parameters: Collection[Parameter],
+    ) -> None:
         self.arrays: dict[int, Array] = {}
         self._arena = arena
         self._originals = originals
         self._never_stored_to = never_stored_to
+        self._parameters = parameters
         self._layouts = {position: layout_of(array) for position, array in originals.items()}  # of those to be copied
         self._block: tuple[int, int] | None = None
         self._baseline: Baseline | None = None
@@ -156,7 +164,8 @@ class Staging:
         return all(position in self._never_stored_to for position in group)
 
     def _named(self, position: int) -> str:
-        return f"argument {position}, {describe_array(self._layouts[position].dtype, self._layouts[position].shape)}"
+        layout = self._layouts[position]
+        return f"{argument_text(position, self._parameters)}, {describe_array(layout.dtype, layout.shape)}"
 
     def _obstacle(self, position: int, group: list[int]) -> str | None:
         layout = self._layouts[position]

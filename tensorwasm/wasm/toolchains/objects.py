@@ -44,7 +44,7 @@ def read_symbols(binary: bytes) -> Symbols:
                 functions.append(name)
         elif kind == _DATA:
             needed.add(name)
-        elif not flags & _EXPLICIT_NAME and imports[index].module == "env":
+        elif not flags & _EXPLICIT_NAME:
             needed.add(imports[index].name)
     return Symbols(functions, defined, needed, marks_exports, _INIT_FUNCTIONS in parts)
 
