@@ -23,13 +23,13 @@ RUST = VENV / "rust"
 RUST_VERSION = "1.96.0"
 RUST_TARGET = "wasm32-unknown-unknown"
 
-SAMPLE = "wat_samples/vector_add.wat"
-SAMPLE_CALL = ["add", "100000", "f32:100000", "f32:100000", "f32:100000:zeros"]
+SAMPLE = "wat_samples/saxpy.c"
+SAMPLE_CALL = ["saxpy", "100000", "2.5", "f32:100000", "f32:100000"]
 
 # The user's arguments go to the last step.
 COMMANDS = {
     "demo": [
-        ["tensorwasm", "compile", SAMPLE, "-o", "build/vector_add.ptx"],
+        ["tensorwasm", "compile", SAMPLE, "-o", "build/saxpy.ptx"],
         ["tensorwasm", "compare", SAMPLE, *SAMPLE_CALL],
     ],
     "test": [["pytest", "-n", "2"]],

@@ -5,6 +5,7 @@ Nothing is downloaded: the build and the example use the dependencies of the env
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -30,9 +31,9 @@ def source(tmp_path):
     git = tools.require_program("git")
     tools.require(None if (ROOT / ".git").exists() else "this is not a git checkout")
     for name in run(git, "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT).split("\0"):
-        if (ROOT / name).is_file():
+        if (ROOT / name).is_file() or (ROOT / name).is_symlink():
             (tmp_path / "source" / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, tmp_path / "source" / name)
+            shutil.copy(ROOT / name, tmp_path / "source" / name, follow_symlinks=False)
     return tmp_path / "source"
 
 
@@ -57,18 +58,21 @@ def test_an_installed_copy_runs_the_readme_example(package, source, tmp_path):
     run(sys.executable, "-m", "pip", "install", *PIP_OPTIONS, "--target", site, package(source))
     assert package_files(site) == package_files(source)
 
-    example = re.search(r"^```python\n(.*?)^```", (ROOT / "README.md").read_text("utf-8"), re.MULTILINE | re.DOTALL)
-    assert example, "the README has no Python example"
-    shutil.copytree(ROOT / "wat_samples", elsewhere / "wat_samples")
+    elsewhere.mkdir()
     search_path = [str(site), *(path for path in os.environ["PYTHONPATH"].split(os.pathsep) if path != str(ROOT))]
     options = {"cwd": elsewhere, "env": {**os.environ, "PYTHONPATH": os.pathsep.join(search_path)}}
-    printed = run(sys.executable, "-c", f"{example[1]}\nimport tensorwasm\nprint(tensorwasm.__file__)", **options)
-    assert Path(printed.splitlines()[-1]).is_relative_to(site)
+    readme = (ROOT / "README.md").read_text("utf-8")
+    commands = [shlex.split(line, comments=True) for line in re.findall(r"^tensorwasm (.*)", readme, re.MULTILINE)]
+    printed = {command[0]: run(site / "bin" / "tensorwasm", *command, **options) for command in commands}
+    assert printed["compare"].startswith("match") and "saxpy.c:5" in printed["profile"]
 
-    call = ["wat_samples/vector_add.wat", "add", "99", "f32:99", "f32:99", "f32:99:zeros"]
-    assert "match" in run(site / "bin" / "tensorwasm", "compare", *call, **options)
+    [example] = re.findall(r"^```python\n(.*?)^```", readme, re.MULTILINE | re.DOTALL)
+    found = run(sys.executable, "-c", f"{example}\nprint(tw.__file__)", **options)
+    assert Path(found.splitlines()[-1]).is_relative_to(site)
 
 
 def package_files(folder):
-    files = (path for path in (folder / "tensorwasm").rglob("*") if path.is_file() and path.suffix != ".pyc")
-    return {path.relative_to(folder) for path in files}
+    files = (
+        Path(parent, name) for parent, _, names in os.walk(folder / "tensorwasm", followlinks=True) for name in names
+    )
+    return {path.relative_to(folder) for path in files if path.suffix != ".pyc"}

@@ -14,7 +14,7 @@ from tensorwasm.ptx.assembler import assemble
 from .modules import assert_same_bits
 
 ROOT = Path(__file__).parent.parent
-SAMPLES = {path.stem: path for path in sorted((ROOT / "wat_samples").glob("*.wat"))}
+SAMPLES = {path.stem: path for path in sorted((ROOT / "wat_samples").iterdir())}
 
 
 def run(name, device):
@@ -82,8 +82,8 @@ def test_dense_layer(device):
 
 @pytest.mark.parametrize("name", SAMPLES)
 def test_the_command_in_the_header_matches_wasmtime(name, device, monkeypatch):
-    (command,) = re.findall(r"^;; +tensorwasm (compare .*)", SAMPLES[name].read_text(), re.MULTILINE)
-    assert f"wat_samples/{name}.wat" in command
+    (command,) = re.findall(r"^(?:;;|//) +tensorwasm (compare .*)", SAMPLES[name].read_text(), re.MULTILINE)
+    assert f"wat_samples/{SAMPLES[name].name}" in command
     monkeypatch.chdir(ROOT)
     verb, *rest = shlex.split(command)
     assert cli.main([verb, "--device", device, *rest]) == 0

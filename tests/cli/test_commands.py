@@ -154,6 +154,21 @@ def test_auto_says_that_it_settles_for_the_simulator_and_cuda_never_does(cli, mo
     assert cli("run m.wat square 3 --device cuda") == (2, "", "tensorwasm: error: cannot use cuda: no driver\n")
 
 
+def test_the_manual_s_examples_run(cli):
+    assert cli("samples").status == 0
+    commands = re.findall(r"^tensorwasm (.*)", MANUAL.read_text("utf-8"), re.MULTILINE)
+    assert len(commands) >= 4 and {command: cli(command).status for command in commands} == dict.fromkeys(commands, 0)
+    [python] = re.findall(r"^```python\n(.*?)^```", MANUAL.read_text("utf-8"), re.MULTILINE | re.DOTALL)
+    exec(python, {})
+
+
+def test_samples_overwrites_nothing(cli):
+    Path("saxpy.c").write_text("mine")
+    done = cli("samples .")
+    assert (done.status, Path("saxpy.c").read_text()) == (0, "mine") and "kept saxpy.c" in done.err
+    assert Path("primes.wat").read_bytes() == (MANUAL.parents[1] / "wat_samples" / "primes.wat").read_bytes()
+
+
 @pytest.mark.parametrize("command", ["compile", "run", "compare"])
 def test_the_manual_has_every_flag(command, capsys):
     with pytest.raises(SystemExit):

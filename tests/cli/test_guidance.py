@@ -31,17 +31,22 @@ def test_doctor_on_a_sound_installation(cli, monkeypatch):
     assert (done.status, done.err) == (0, "")
     assert found["device"] == ("ok", "sim, chosen by TENSORWASM_DEVICE")
     assert found["cache"] == ("ok", "fresh/cache, 0.0 of 256 MiB used")
+    assert found["C, C++, Zig"][0] == "ok" and found["C, C++, Zig"][1].startswith("ziglang 0.")
     assert found["trial run"] == ("ok", "a loop gave the right answer on sim")
 
 
 def test_doctor_names_each_wrong_setting(cli, monkeypatch):
     monkeypatch.setenv("TENSORWASM_CACHE", "m.wat/cache")
     monkeypatch.setenv("TENSORWASM_DEVICE", "gpu")
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setitem(sys.modules, "ziglang", None)
     done = cli("doctor")
     found = rows(done.out)
     assert done.status == 2
     assert found["device"][0] == "FAIL" and "'gpu' (from TENSORWASM_DEVICE); choose" in found["device"][1]
     assert found["cache"][0] == "note" and "set TENSORWASM_CACHE" in found["cache"][1]
+    assert found["C, C++, Zig"][0] == "note" and "tensorwasm[c]" in found["C, C++, Zig"][1]
+    assert found["Rust"][0] == "note" and "rustup target add" in found["Rust"][1]
 
 
 def test_doctor_works_with_no_dependency_installed():

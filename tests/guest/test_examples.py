@@ -94,6 +94,6 @@ def test_getting_started(shell):
     save_sources("start.md", "c")
     _install, *steps = blocks("start.md", "sh")
     printed = shell("".join(steps).splitlines())
-    assert [shown in printed for shown in blocks("start.md", "text")] == [True, True]
+    assert [shown in printed for shown in blocks("start.md", "text")] == [True] * 3
     [python] = blocks("start.md", "python")
     exec(python, {})

@@ -202,6 +202,14 @@ def test_zig_s_imports_are_inputs(builds):
 
 
 @pytest.mark.slow
+def test_zig_s_atomics_are_real():
+    text = "export fn f(x: *u32) void {\n    _ = @atomicRmw(u32, x, .Add, 1, .monotonic);\n}\n"
+    assert b"\xfe\x1e" in tw.build(save("a.zig", text))
+
+
+@pytest.mark.slow
+@pytest.mark.no_assemble
+@pytest.mark.filterwarnings("ignore:answer is serial")
 def test_a_library_can_use_libc_and_constructors():
     text = """#include <assert.h>
         #include <errno.h>

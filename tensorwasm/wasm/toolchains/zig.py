@@ -40,8 +40,7 @@ def _build(job: Job) -> Inputs | None:
         kind = ["--stack", str(PROGRAM_STACK_BYTES)]
     else:
         kind = ["--stack", str(LIBRARY_STACK_BYTES), "-fno-entry"]
-    # Zig writes atomics as plain accesses for a single thread, which is what it takes Wasm to have.
-    flags = [*_FLAGS, "-fno-single-threaded", *kind, "-rdynamic", "--name", job.name, *job.flags]
+    flags = [*_FLAGS, *kind, "-rdynamic", "--name", job.name, *job.flags]
     run(job, "build-exe", *flags, job.source, f"-femit-bin={job.module}")
     names_files = any(flag.startswith(("-M", "-I", "-L", "@")) or os.path.isfile(flag) for flag in job.flags)
     return None if names_files else _inputs(job.source)
