@@ -110,7 +110,7 @@ def test_every_error_pickles_with_its_fields(ptx):
 def test_the_manual_s_examples_run(tmp_path, monkeypatch):
     (tmp_path / "wat_samples").symlink_to(ROOT / "wat_samples")
     monkeypatch.chdir(tmp_path)
-    examples = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs/deploying.md").read_text("utf-8"), re.M | re.S)
+    examples = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs/devices.md").read_text("utf-8"), re.M | re.S)
     assert any("assert" in example for example in examples)
     exec("\n".join(examples), {})
 

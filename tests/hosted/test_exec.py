@@ -300,3 +300,13 @@ def test_stopping_at_a_missing_import_is_no_match(cli):
     program("(call $missing)")
     status, out, _ = cli("compare --exec app.wat")
     assert status == 1 and out.startswith("NO MATCH")
+
+
+def test_the_manual_s_examples_run(cli):
+    root = Path(__file__).parents[2]
+    Path("wat_samples").symlink_to(root / "wat_samples")
+    page = (root / "docs" / "hosted.md").read_text("utf-8")
+    run, compared = map(cli, re.findall(r"^tensorwasm (.*)", page, re.MULTILINE))
+    assert run[:2] == (0, "9592\n") and compared[0] == 0 and compared[1].startswith("match")
+    [python] = re.findall(r"^```python\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
+    exec(python, {})
