@@ -13,7 +13,12 @@ _FOLDERS = (
     r"^/rustc|^/rust/deps|rustlib/src|\.cargo/registry|library/(core|alloc|std|panic_abort|backtrace)/src",
     r"lib/(zig/)?(std|compiler_rt|libc)|lib/zig|ziglang/lib|~lib",  # Zig and AssemblyScript
 )
-_FILE = rf"(^|/)(({'|'.join(_FOLDERS)})/|tensorwasm\.(h|rs)$|lib/(c|compiler_rt|ubsan_rt)\.zig$)"
+_FILES = (
+    r"tensorwasm\.(h|rs)",
+    r"lib/(c|compiler_rt|ubsan_rt)\.zig|[0-9a-f]{32}/builtin\.zig",
+    r"^(std/.*|(c|compiler_rt)(/.*)?)\.zig",  # in Zig's own builds of its libraries. A user's Zig has absolute paths
+)
+_FILE = rf"(^|/)(({'|'.join(_FOLDERS)})/|({'|'.join(_FILES)})$)"
 
 # Names are only needed for functions that have loops, or call others that do.
 _ALLOCATORS = (

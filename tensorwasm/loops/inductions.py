@@ -2,6 +2,7 @@
 
 - LLVM's strength reduction turns `i * i` into a sum of sums. Newton's forward-difference formula gives such a
   polynomial back, exactly, even where it wraps.
+- It also turns `i % 2` into a value that each iteration flips with an xor. That is a choice by the number's last bit.
 - LLVM makes a float counter where an integer one is converted. If the start and the steps are all multiples of a power
   of two, so is every sum, and a sum is exact while it has no more digits than the type. Past that is a side exit.
 - Rust's `chunks` moves by `min(left, size)`, and its `a..=b` by `i < b`. Only the last iteration takes another step
@@ -74,6 +75,29 @@ def _degrees(evolution: Evolution) -> dict[Carried, int]:
             if (degree := 1 + max((sum(map(degree_of, values)) for values in factors), default=0)) <= _MAX_DEGREE:
                 degrees[carried.param] = degree
     return {carried: degrees[carried.param] for carried in evolution.increments if carried.param in degrees}
+
+
+def close_toggles(evolution: Evolution) -> bool:
+    """Says if it changed the iteration."""
+    iteration, masks = evolution.iteration, {}
+    for carried in iteration.carried:
+        value = iteration[carried.next]
+        if isinstance(value.op, ops.Binary) and value.op.kind == "xor" and carried.param.type in (I32, I64):
+            for toggled, mask in (value.args, value.args[::-1]):
+                if toggled is carried.param and evolution.is_invariant(mask):
+                    masks[carried] = mask
+    if not masks:
+        return False
+
+    def prologue(b: Builder) -> None:
+        scope = Scope(b, {param: param for param in iteration.function.params})
+        is_odd = b.apply("and", iteration.new_counter(b, I32), 1)
+        for carried, mask in masks.items():
+            flipped = b.mul(scope(mask), b.resize(is_odd, mask.type))
+            b.replacements[carried.param] = b.apply("xor", scope(iteration[carried.start]), flipped)
+
+    iteration.prepend(prologue)
+    return True
 
 
 def close_float_inductions(evolution: Evolution, takes_any_step: bool) -> bool:

@@ -14,7 +14,7 @@ from ..ir import ops
 from ..ir.core import Inst
 from .evolution import Evolution, invariants
 from .forwarding import forward_last_store
-from .inductions import assume_full_steps, close_float_inductions, close_polynomial_inductions
+from .inductions import assume_full_steps, close_float_inductions, close_polynomial_inductions, close_toggles
 from .iteration import Iteration
 from .plan import Plan
 from .prediction import predict_steps
@@ -62,7 +62,7 @@ def normalise(
     if forwarded := [] if reloads else forward_last_store(evolution):
         promoted, evolution = promoted + forwarded, Evolution(iteration)
     recompute = partial(recompute_recurrences, reloads=reloads)
-    for step in (close_polynomial_inductions, predict_steps, recompute, assume_no_stale_reads):
+    for step in (close_polynomial_inductions, close_toggles, predict_steps, recompute, assume_no_stale_reads):
         if step(evolution):
             evolution = Evolution(iteration)
     may_replay = is_launched and bool(find_loops(iteration.function))

@@ -227,6 +227,7 @@ def test_a_library_can_use_libc_and_constructors():
         }"""
     program, x = tw.compile(save("a.c", text)), np.linspace(-3, 3, 50_000, dtype="f4")
     assert {remark.line for remark in program.remarks("waves") if remark.parallel and remark.is_users} == {11, 12}
+    assert {remark.file for remark in program.remarks() if remark.is_users} == {"a.c"}
     report = tw.compare(program, "waves", x.size, x)
     assert report.exact
     np.testing.assert_allclose(report.outputs["arg1"], (np.exp(x) + np.sin(x))[::-1], atol=1e-5)

@@ -69,7 +69,8 @@ def test_what_a_module_names_is_escaped():
 
 def test_libraries_are_told_from_the_user_s_code():
     files = ["./libc-top-half/musl/src/stdio/vfprintf.c", "/rustc/59807616e/library/core/src/iter/range.rs"]
-    assert all(map(is_library_file, files))
+    assert all(map(is_library_file, [*files, "c/string.zig", "std/mem.zig", "compiler_rt.zig"]))
+    assert not is_library_file("/home/me/c/string.zig")
     assert not any(map(is_library_file, ["src/lib.rs", "/home/me/library/core.c", "include/std/pad.h"]))
     names = ["dlmalloc", "void std::__2::sort<int*>(int*, int*)", "<alloc::vec::Vec<T> as core::ops::Drop>::drop"]
     assert all(is_library_function(name, ()) for name in names)
