@@ -131,15 +131,22 @@ def _start_up(machine: Machine, manifest: Manifest) -> None:
 
 
 def compile(
-    source: wasm.Source | ir.Module, arch: str = Options.arch, *, passes: Sequence[Pass] = (), **options: Any
+    source: wasm.Source | ir.Module,
+    arch: str = Options.arch,
+    *,
+    passes: Sequence[Pass] = (),
+    cflags: wasm.Flags = (),
+    **options: Any,
 ) -> Program:
     """Compiles a path, the bytes of a file, WAT text, a Blueprint or IR. Each of `passes` runs after lowering."""
     if not isinstance(source, str | bytes | os.PathLike):  # these may be in the cache, and need no compiler
         from . import ir
 
         if isinstance(source, ir.Module):
+            if cflags:
+                raise UsageError("cflags are for a source file, and this is IR")
             return _compile_ir(source, Options.of(arch=arch, **options), passes)
-    return compile_module(wasm.load(source), Options.of(arch=arch, **options), passes)
+    return compile_module(wasm.load(source, cflags), Options.of(arch=arch, **options), passes)
 
 
 def _compile_ir(module: ir.Module, options: Options, passes: Sequence[Pass]) -> Program:

@@ -35,11 +35,12 @@ def instantiate(
     exact_nans: bool = False,
     seed: int = 0,
     profile: bool = False,
+    cflags: wasm.Flags = (),
     **options: Any,
 ) -> HostedInstance:
     """Runs the start function, and a reactor's `_initialize`. `options` are those of `compile`."""
     settings = Settings(device, Wasi() if wasi is None else wasi, offload, exact_nans, seed, options, profile=profile)
-    return start(wasm.read_binary(source), settings, {} if imports is None else imports)
+    return start(wasm.read_binary(source, cflags), settings, {} if imports is None else imports)
 
 
 def start(binary: bytes, settings: Settings, imports: Imports) -> HostedInstance:

@@ -53,6 +53,7 @@ def compare(
     seed: int = 0,
     passes: Sequence[Pass] = (),
     wasi: Wasi | None = None,
+    cflags: wasm.Flags = (),
     **options: Any,
 ) -> Report:
     """Checks results, traps, host calls, globals and memory. The arrays among `args` are left as they are.
@@ -63,8 +64,9 @@ def compare(
     shape = LaunchShape.if_given(grid, block, map)
     device = choose_device(device)
     if not isinstance(source, Program):
-        program = compile_for_export(wasm.load(source), export, device, {"no_maps": not map} | options, passes)
-    elif options or passes:
+        module = wasm.load(source, cflags)
+        program = compile_for_export(module, export, device, {"no_maps": not map} | options, passes)
+    elif options or passes or cflags:
         raise UsageError("this program is already compiled, so it takes no options or passes")
     else:
         program = source

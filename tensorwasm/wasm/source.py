@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
@@ -21,17 +22,20 @@ class WritesWat(Protocol):
 
 
 Source = str | bytes | bytearray | memoryview | os.PathLike[str] | WritesWat
+Flags = str | Sequence[str]  # for the compiler of a source file
 
 MAGIC = b"\0asm"
 LANGUAGES = {".c": "C", ".cpp": "C++", ".cc": "C++", ".cxx": "C++", ".zig": "Zig", ".rs": "Rust"}
 
 
-def read_binary(source: Source) -> bytes:
+def read_binary(source: Source, cflags: Flags = ()) -> bytes:
     """`source` is a path, the bytes of a file, or WAT text. Only a source file is known by its name."""
     if isinstance(source, str | os.PathLike) and language_of(source):
         from .toolchains import build  # which a module is spared
 
-        return build(source)
+        return build(source, cflags)
+    if cflags:
+        raise UsageError(f"cflags are for a source file, whose name ends in one of {' '.join(LANGUAGES)}")
     content = read_source(source)
     return content if content.startswith(MAGIC) else _assemble(content)
 

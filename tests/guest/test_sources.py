@@ -87,9 +87,12 @@ def test_each_command_and_function_takes_a_source(builds, capsys):
     assert "--cflags is for a source file" in capsys.readouterr().err
 
     x = np.ones(9, "f4")
-    assert tw.compare(Path(save("-x.c", SCALE_IN["c"])), "scale", 9, x).match
-    tw.instantiate("-x.c").exports.scale(9, x)
-    assert (x == 3).all()
+    assert tw.compare(Path(save("-x.c", SCALE)), "scale", 9, x, cflags="-DFACTOR=3").match
+    tw.instantiate("-x.c", cflags=["-DFACTOR=3"]).exports.scale(9, x)
+    tw.compile("-x.c", cflags="-DFACTOR=2").instantiate().exports.scale(9, x)
+    assert (x == 6).all()
+    with pytest.raises(tw.UsageError, match="cflags are for a source file"):
+        tw.compile("scale.wasm", cflags="-O1")
 
 
 def test_which_functions_are_exported():
@@ -271,6 +274,13 @@ def test_a_source_with_a_main_is_a_wasi_program(language):
     command = [sys.executable, "-m", "tensorwasm", "exec", save(f"app.{language}", PROGRAMS[language]), "word"]
     done = subprocess.run(command, input="x", capture_output=True, text=True, check=False)
     assert (done.returncode, done.stdout, done.stderr) == (3, "word x\n", "")
+
+
+@pytest.mark.slow
+def test_a_program_exports_its_functions_unless_they_may_need_its_constructors():
+    text = "volatile int v; int f(void) { return v; } int main(void) { return f(); }"
+    assert exports_of(save("a.c", text)) == ["_start", "f"]
+    assert exports_of(save("a.c", text + "__attribute__((constructor)) static void c(void) { v = 1; }")) == ["_start"]
 
 
 DECLARED = """#include <tensorwasm.h>

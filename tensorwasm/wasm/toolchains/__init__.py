@@ -12,12 +12,11 @@ import os
 import shlex
 import tempfile
 import time
-from collections.abc import Sequence
 from pathlib import Path
 
 from ...errors import InvalidModule, UsageError, printable, warn
 from ...support import cache
-from ..source import LANGUAGES, language_of
+from ..source import LANGUAGES, Flags, language_of
 from . import c, rust, zig
 from .job import Inputs, Job
 
@@ -25,7 +24,7 @@ _TOOLCHAINS = {"C": c.TOOLCHAIN, "C++": c.TOOLCHAIN, "Zig": zig.TOOLCHAIN, "Rust
 _CLOCK_TICK = 20_000_000  # nanoseconds by which a file's time may lag the clock
 
 
-def build(source: str | os.PathLike[str], flags: str | Sequence[str] = ()) -> bytes:
+def build(source: str | os.PathLike[str], flags: Flags = ()) -> bytes:
     """The module for a source file. `flags` go to its compiler after ours, as a list or as a shell has them."""
     if not isinstance(source, str | os.PathLike) or (language := language_of(source)) is None:
         raise UsageError(f"a source file's name ends in one of {' '.join(LANGUAGES)}; {printable(source):.80} does not")
@@ -55,12 +54,11 @@ def _as_operand(path: str) -> str:
     return os.path.join(os.curdir, path) if path.startswith(("-", "@")) else path
 
 
-def _words(flags: str | Sequence[str]) -> list[str]:
+def _words(flags: Flags) -> list[str]:
     try:
-        words = shlex.split(flags) if isinstance(flags, str) else list(map(os.fsdecode, flags))
+        return shlex.split(flags) if isinstance(flags, str) else list(map(os.fsdecode, flags))
     except (TypeError, ValueError) as error:
         raise UsageError(f"cannot read the compiler's flags, {flags!r:.80}: {error}") from None
-    return words
 
 
 def _recall(entry: Path) -> tuple[bytes, str] | None:

@@ -57,7 +57,9 @@ def _build(job: Job) -> Inputs | None:
         outputs = ["-o", str(object_), "-MD", "-MT", "object", "-MF", str(object_.with_suffix(".d"))]
         zig.run(job, *driver, _TARGET, *_FLAGS, *flags.compiler, "-I", get_include(), "-c", source, *outputs)
     symbols = [read_symbols(job.product(object_)) for object_ in objects]
-    exports = {} if symbols[0].marks_exports else _export_names(symbols[0].functions)
+    # Only `_start` runs a program's constructors, so a function that was called without it could not rely on them.
+    needs_start = _is_program(symbols) and any(found.has_constructors for found in symbols)
+    exports = {} if symbols[0].marks_exports or needs_start else _export_names(symbols[0].functions)
     _link(job, objects, symbols, list(exports), flags.linker)
     job.module.write_bytes(_with_exports_renamed(job.product(job.module), exports))
     return _inputs(flags, [file for object_ in objects for file in prerequisites(object_.with_suffix(".d"))])
@@ -93,10 +95,14 @@ def _export_names(functions: Sequence[str]) -> dict[str, str]:
     return {symbol: name if uses[name] == 1 else symbol for symbol, name in names.items()}
 
 
+def _is_program(symbols: list[Symbols]) -> bool:
+    return any(_MAINS & found.defined for found in symbols)
+
+
 def _link(job: Job, objects: list[Path], symbols: list[Symbols], exports: list[str], flags: list[str]) -> None:
     defined = {name for found in symbols for name in found.defined}
     needed = {name for found in symbols for name in found.needed} - defined
-    is_program = bool(_MAINS & defined)
+    is_program = _is_program(symbols)
     stack = f"stack-size={PROGRAM_STACK_BYTES if is_program else LIBRARY_STACK_BYTES}"
     options = ["-z", stack, *(f"--export={symbol}" for symbol in exports)]
     if is_program or needed or flags or any(found.has_constructors for found in symbols):
