@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from . import ir
     from .abi.wasi import Wasi
     from .blueprint import Blueprint
+    from .blueprint.stack_ops import Constant, Dup
     from .diagnostics.remarks import Remark, advice_for
     from .errors import (
         BuildError,
@@ -50,7 +51,9 @@ __all__ = [
     "Barrier",
     "Blueprint",
     "BuildError",
+    "Constant",
     "DeviceError",
+    "Dup",
     "ElemType",
     "Error",
     "Exit",
@@ -95,6 +98,7 @@ __all__ = [
 
 _NAMES_BY_MODULE = {
     "blueprint": "Blueprint",
+    "blueprint.stack_ops": "Constant Dup",
     "errors": "BuildError DeviceError Error Exit InvalidModule OutOfMemory "
     "TensorWasmWarning Trap Unsupported UsageError",
     "guest": "get_include",

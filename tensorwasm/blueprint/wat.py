@@ -2,6 +2,7 @@
 
 The work is cut into items: one vector for a thread, or one tile for a warp. A grid-stride loop covers them, so any
 launch shape gives the same result. Step i keeps its value in the local $vi, and its array in the parameter $pi.
+A mask is what Wasm's comparisons give: 0 or 1 for a scalar, and a lane of zeros or ones for a vector.
 """
 
 from __future__ import annotations
@@ -12,8 +13,10 @@ from ..ir import ops
 from ..ir.types import WARP, ElemType, FragmentType
 from ..wasm.launch_hints import custom_section
 from .stack import StackProgram
+from .stack_ops import Constant
 
 _EVEN_BYTES = " ".join(map(str, range(0, 32, 2)))
+_ORDERS = {"min_s": "lt_s", "min_u": "lt_u", "max_s": "gt_s", "max_u": "gt_u"}  # when each gives its first operand
 
 
 def write_module(entry: str, program: StackProgram, blocks: int, threads: int) -> str:
@@ -38,11 +41,32 @@ def _string(content: bytes) -> str:
     return '"' + "".join(chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:02x}" for b in content) + '"'
 
 
+def _prefix(elem: ElemType, lanes: int) -> str:
+    return elem if lanes == 1 else f"{elem}x{lanes}"
+
+
+def _constant(elem: ElemType, lanes: int, value: float) -> str:
+    text = value.hex() if elem.is_float else str(value)
+    return f"({elem}.const {text})" if lanes == 1 else f"(v128.const {elem}x{lanes} {' '.join([text] * lanes)})"
+
+
+def _compare(kind: str, elem: ElemType, lanes: int, a: str, b: str) -> str:
+    if lanes == 2 and kind.endswith("_u"):  # Wasm compares an i64x2 only as signed, so flip the sign bits
+        a, b = (f"(v128.xor {operand} {_constant(elem, lanes, -(2**63))})" for operand in (a, b))
+        kind = kind.replace("_u", "_s")
+    return f"({_prefix(elem, lanes)}.{kind} {a} {b})"
+
+
+def _select(lanes: int, mask: str, a: str, b: str) -> str:
+    return f"({'select' if lanes == 1 else 'v128.bitselect'} {a} {b} {mask})"
+
+
 class _Kernel:
     def __init__(self, program: StackProgram) -> None:
         self.program = program
         self.imports: dict[str, str] = {}
         self.locals: dict[int, str] = {}
+        self.mask_type = "i32" if program.lanes == 1 else "v128"
 
     def body(self) -> Iterator[str]:
         """$at counts what `n` does: elements, or tiles. It is 64 bits wide so that no stride wraps it."""
@@ -66,6 +90,7 @@ class _Kernel:
         yield "  (br $items))"
 
     def steps(self, ragged: bool) -> Iterator[str]:
+        is_scalar = self.program.lanes == 1
         for at, (op, operands) in enumerate(self.program.steps):
             args = [f"(local.get $v{source})" for source in operands]
             match op:
@@ -81,6 +106,16 @@ class _Kernel:
                 case ops.StoreUnified():
                     narrow = str(op.elem.bits) if op.size < 4 else ""
                     yield f"({op.type}.store{narrow} {self.address(at, op.elem.bytes)} {args[0]})"
+                case Constant():
+                    yield self.set(at, op.type, _constant(op.elem, op.lanes, op.value))
+                case ops.Compare():
+                    yield self.set(at, self.mask_type, _compare(op.kind, op.elem, op.lanes, *args))
+                case ops.Logic("not"):
+                    yield self.set(at, self.mask_type, f"({'i32.eqz' if is_scalar else 'v128.not'} {args[0]})")
+                case ops.Logic():
+                    yield self.set(at, self.mask_type, f"({self.mask_type}.{op.kind} {' '.join(args)})")
+                case ops.Select():
+                    yield self.set(at, self.locals[operands[1]], _select(self.program.lanes, *args))
                 case ops.Lanewise():
                     yield self.set(at, op.type, self.arithmetic(op.operation, op.elem, op.lanes, args))
                 case ops.MatMul():
@@ -96,7 +131,14 @@ class _Kernel:
             yield f"(if (i64.gt_u (local.get $left) (i64.const {lane})) (then {access}))"
 
     def arithmetic(self, kind: str, elem: ElemType, lanes: int, args: list[str]) -> str:
-        prefix, operands = elem if lanes == 1 else f"{elem}x{lanes}", " ".join(args)
+        prefix, operands = _prefix(elem, lanes), " ".join(args)
+        # Wasm has no abs, neg, min or max of a scalar integer, and no min or max of an i64x2.
+        if kind == "neg" and lanes == 1 and not elem.is_float:
+            return f"({prefix}.sub ({prefix}.const 0) {operands})"
+        if kind == "abs" and lanes == 1 and not elem.is_float:
+            return self.arithmetic("max_s", elem, lanes, [args[0], self.arithmetic("neg", elem, lanes, args)])
+        if kind in _ORDERS and lanes <= 2:
+            return _select(lanes, _compare(_ORDERS[kind], elem, lanes, *args), *args)
         if kind == "fma" and not elem.is_float:
             return self.arithmetic("add", elem, lanes, [self.arithmetic("mul", elem, lanes, args[:2]), args[2]])
         if kind == "fma" and lanes == 1:

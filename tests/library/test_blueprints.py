@@ -1,14 +1,15 @@
 """Blueprints, against NumPy and against wasmtime."""
 
+import operator
 import pickle
 
 import numpy as np
 import pytest
 
 import tensorwasm as tw
-from tensorwasm import Barrier, LoadUnified, MatMul, StoreUnified, VecAdd, VecFma, VecMul
+from tensorwasm import Barrier, Constant, Dup, LoadUnified, MatMul, StoreUnified, VecAdd, VecFma, VecMul
 from tensorwasm.cli import main
-from tensorwasm.ir import VecSub
+from tensorwasm.ir import Binary, Compare, Logic, Select, Unary, VecSub
 
 F16, F32, F64, I8, I32 = (tw.ElemType[name] for name in ("F16", "F32", "F64", "I8", "I32"))
 LOAD, STORE = LoadUnified(F32, 4), StoreUnified(F32, 4)
@@ -71,6 +72,100 @@ def test_all_the_arithmetic_with_operands_in_order(elem, lanes, device):
         out = np.zeros(47, dtype)
         program.instantiate(name).exports.f(47, a, b, c, d, e, out)
         assert (out == ((a - b) * c + d) * e).all()
+
+
+SHAPES = [("f32", 1), ("f32", 4), ("f64", 1), ("f64", 2), ("i8", 16), ("i16", 8)]
+SHAPES += [("i32", 1), ("i32", 4), ("i64", 1), ("i64", 2)]
+
+
+def edge_pairs(elem):
+    dtype = np.dtype(f"{elem[0]}{int(elem[1:]) // 8}")
+    if dtype.kind == "f":
+        edges = [0.0, -0.0, 2.5, -1.5, np.inf, np.nan, np.finfo(dtype).smallest_subnormal]
+    else:
+        edges = [0, 1, -1, np.iinfo(dtype).min, np.iinfo(dtype).max]
+    return (grid.ravel() for grid in np.meshgrid(*[np.array(edges, dtype)] * 2))
+
+
+def with_sign_of(kind, array):
+    return array.view(f"u{array.itemsize}") if kind.endswith("_u") else array
+
+
+def check_each_result(ops, a, b, expected, device):
+    """The ops load a and b once, and store one array for each of `expected`."""
+    program = tw.compile(tw.Blueprint("f", ops, (1, 8)))
+    for name in (device, "wasmtime"):
+        results = {kind: np.full_like(a, 77) for kind in expected}
+        program.instantiate(name).exports.f(a.size, a, b, *results.values())
+        for kind, result in results.items():  # as text, where the zeros differ and the NaNs are alike
+            assert str(result.tolist()) == str(expected[kind].view(a.dtype).tolist()), (name, kind)
+
+
+@pytest.mark.parametrize(("elem", "lanes"), SHAPES)
+def test_unary_and_binary_ops_have_wasm_s_meaning(elem, lanes, device):
+    a, b = edge_pairs(elem)
+    with np.errstate(all="ignore"):
+        unary = {"abs": abs(a), "neg": -a}
+        if elem[0] == "f":
+            unary |= {"sqrt": np.sqrt(a), "ceil": np.ceil(a), "floor": np.floor(a), "trunc": np.trunc(a)}
+            unary["nearest"] = np.rint(a)
+            binary = {  # -0 is less than 0, which NumPy does not promise
+                "min": np.where(a == b, np.where(np.signbit(a), a, b), np.minimum(a, b)),
+                "max": np.where(a == b, np.where(np.signbit(a), b, a), np.maximum(a, b)),
+                "div": a / b,
+            }
+        else:
+            extremes = {"min_s": np.minimum, "min_u": np.minimum, "max_s": np.maximum, "max_u": np.maximum}
+            binary = {kind: f(with_sign_of(kind, a), with_sign_of(kind, b)) for kind, f in extremes.items()}
+    load, store = LoadUnified(elem, lanes), StoreUnified(elem, lanes)
+    ops = [op for kind in unary for op in (Dup(1), Unary(elem, lanes, kind), store)]
+    ops += [op for kind in binary for op in (Dup(1), Dup(1), Binary(elem, lanes, kind), store)]
+    check_each_result([load, load, *ops], a, b, unary | binary, device)
+
+
+@pytest.mark.parametrize(("elem", "lanes"), SHAPES)
+def test_every_comparison_selects(elem, lanes, device):
+    a, b = edge_pairs(elem)
+    load, store, seven = LoadUnified(elem, lanes), StoreUnified(elem, lanes), Constant(elem, lanes, -7)
+    select = Select(elem if lanes == 1 else "v128")
+    kinds = Compare.float_kinds if elem[0] == "f" else Compare.integer_kinds
+    for some in (kinds[:6], kinds[6:]):  # all ten would be more than 64 ops
+        holds = {kind: getattr(operator, kind[:2])(with_sign_of(kind, a), with_sign_of(kind, b)) for kind in some}
+        ops = [op for k in some for op in (Dup(1), Dup(1), Compare(elem, lanes, k), seven, Dup(2), select, store)]
+        if some:
+            expected = {kind: np.where(mask, a.dtype.type(-7), b) for kind, mask in holds.items()}
+            check_each_result([load, load, *ops], a, b, expected, device)
+
+
+@pytest.mark.parametrize("lanes", [1, 4])
+def test_masks_combine(lanes, anywhere):
+    def test(depth, kind, bound):
+        return [Dup(depth), Constant(F32, lanes, bound), Compare(F32, lanes, kind)]
+
+    mask = [*test(0, "gt", 1), *test(1, "lt", 4), Logic("and"), *test(1, "eq", 6), Logic("or"), Logic("not")]
+    choice = [Dup(1), Constant(F32, lanes, -np.inf), Select(F32), VecAdd(F32, lanes)]
+    blueprint = tw.Blueprint("f", [LoadUnified(F32, lanes), *mask, *choice, StoreUnified(F32, lanes)])
+    x = np.arange(7, dtype="f4")
+    tw.compile(blueprint).instantiate(anywhere).exports.f(7, x, x)
+    assert x.tolist() == [0, 2, -np.inf, -np.inf, 8, 10, -np.inf]
+
+
+def test_a_constant_is_the_number_that_a_lane_holds(device):
+    def fill(elem, lanes, value):
+        return tw.Blueprint("f", [Constant(elem, lanes, value), StoreUnified(elem, lanes)])
+
+    assert fill(F32, 4, 0) == fill(F32, 4, np.float32(0)) != fill(F32, 4, -0.0)
+    assert fill(F32, 4, 0).fingerprint != fill(F32, 4, -0.0).fingerprint
+    assert fill(F32, 1, np.nan) == pickle.loads(pickle.dumps(fill(F32, 1, float("nan"))))
+    assert fill(I8, 16, 255) == fill(I8, 16, -1)
+    for elem, lanes, value in [
+        (F32, 4, np.float32(0.1)),
+        (F64, 1, np.float64("nan")),
+        ("i64", 2, np.uint64(2**63 + 1)),
+    ]:
+        out = np.zeros(3, value.dtype)
+        tw.compile(fill(elem, lanes, value.item())).instantiate(device).exports.f(3, out)
+        assert out.tobytes() == value.tobytes() * 3
 
 
 @pytest.mark.parametrize("lanes", [1, 4])
@@ -152,6 +247,19 @@ def test_the_fingerprint_follows_the_meaning():
         ([LoadUnified(F32, 4, offset=4), STORE], "sets only its elem, lanes"),
         ([LoadUnified(F16, 8), LoadUnified(F16, 8), VecAdd(F16, 8)], "no arithmetic on 8 x f16"),
         ([tw.ir.Splat(F32)], "takes only LoadUnified"),
+        ([Constant(I8, 16, 256)], "does not fit in an i8"),
+        ([Constant(I32, 4, 0.5)], "does not fit in an i32"),
+        ([Constant(F32, 4, 1e39)], "does not fit in an f32"),
+        ([Constant(F32, 4, "1")], "does not fit in an f32"),
+        ([LOAD, Constant(F32, 1, 0)], "same number of lanes"),
+        ([LOAD, Dup()], "op 0 .* left on the stack"),
+        ([LOAD, Dup(1)], "no value at that depth"),
+        ([Binary(I32, 4, "max")], "one of min_s, min_u, max_s, max_u"),
+        ([Unary(I32, 4, "sqrt")], "one of abs, neg$"),
+        ([LOAD, LOAD, Compare(F32, 4, "lt"), STORE], r"which is \[4 x mask\]"),
+        ([LOAD, LOAD, LOAD, Select(F32)], r"takes \[4 x mask, 4 x f32, 4 x f32\]"),
+        ([Select("pred")], "its type is"),
+        ([HALVES, Dup(), TILE], "no lane-wise arithmetic"),
         ([MatMul(16, 16, 5)], "no such product"),
         ([LOAD, LOAD, TILE, STORE], r"takes \[256 x f16, 256 x f16\]"),
         ([HALVES, HALVES, TILE, VecAdd(F32, 4)], "no lane-wise arithmetic"),

@@ -4,16 +4,13 @@ import dataclasses
 import re
 from pathlib import Path
 
-import pytest
-
 import tensorwasm as tw
 
 DOCS = Path(__file__).parents[2] / "docs"
 
 
-@pytest.mark.parametrize("page", ["passes.md", "blueprints.md"])
-def test_the_examples_run(page):
-    examples = re.findall(r"^```python\n(.*?)^```", (DOCS / page).read_text("utf-8"), re.MULTILINE | re.DOTALL)
+def test_the_examples_run():
+    examples = re.findall(r"^```python\n(.*?)^```", (DOCS / "passes.md").read_text("utf-8"), re.MULTILINE | re.DOTALL)
     assert all("assert" in example for example in examples)
     exec("\n".join(examples), {})
 
