@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ..abi.declarations import ValueType
@@ -19,6 +19,7 @@ from .arrays.element_types import check_element_type
 from .arrays.foreign import adopt
 from .arrays.gpu_array import AnyArray, layout_of, on_host
 from .arrays.staging import Staging
+from .operands import read_operands
 from .shapes import LaunchShape
 from .store import Store
 from .values import INTEGER_MODULI, NUMBER_TYPES, NDArray, from_bits, usual_float_bits
@@ -234,6 +235,27 @@ class Function:
                 operands.append(maps.operand(self._store, type_, value))
                 self._check_resident(position, value)
         return maps.apply(self._store, self._compiled, operands, shown=repr(self))
+
+    def torch_op(
+        self,
+        name: str,
+        signature: str | None = None,
+        *,
+        outputs: Mapping[str, Any] | None = None,
+        grid: Any = None,
+        block: Any = None,
+    ) -> Any:
+        """Registers it as the PyTorch custom op `name`, which is "namespace::op". Only this imports PyTorch."""
+        from .pytorch import TorchOp
+
+        is_launched = grid is not None or block is not None
+        if is_launched and (grid is None or block is None):
+            raise UsageError("a launch needs both a grid and a block")
+        if self.is_kernel and not (is_launched or self._launches_itself):
+            raise UsageError(f"{self!r} is a kernel, so its op needs a grid= and a block=")
+        check_use(self.name, self._compiled, len(self.signature.params), launching=is_launched or self.is_kernel)
+        operands = read_operands(signature, self.signature.params, self._parameters, self._store)
+        return TorchOp(name, self, self._arena, operands, outputs or {}, grid, block).register()
 
     @contextlib.contextmanager
     def _blaming(self, position: int) -> Iterator[None]:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import numbers
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..abi.manifest import Manifest
 from ..errors import Unsupported, UsageError, missing_export, printable
 from .arrays.arena import Arena
 from .arrays.array import Array
-from .arrays.foreign import adopt, stream_handle
+from .arrays.foreign import adopt, dtype_of
 from .costs.timeline import Timeline
 from .device import Stats
 from .function import Function, decode, encode
@@ -54,11 +55,7 @@ class Instance:
 
     @stream.setter
     def stream(self, stream: Any) -> None:
-        with self._store.lock:
-            handle = 0 if stream is None else stream_handle(stream)
-            if self._store.gpu and (device := self.machine.backend):
-                device.use_stream(handle)
-            self._store.stream = None if stream is None else (stream, handle)
+        self._store.use_stream(stream)
 
     @property
     def blocking(self) -> bool:
@@ -100,6 +97,21 @@ class Instance:
         if source is None:
             source = as_numpy(content)
         return Array.allocate(self._arena, source) if at is None else Array.place(memory, at, source)
+
+    def empty(self, shape: int | Sequence[int], dtype: Any = "float32") -> Array:
+        """An array in linear memory whose elements are not set. It lasts as long as it, or any view of it, is held."""
+        sizes = tuple(shape) if isinstance(shape, Sequence) else (shape,)
+        if not all(isinstance(size, numbers.Integral) and int(size) >= 0 for size in sizes):
+            raise UsageError(f"a shape is an integer from 0 up, or a tuple of them, not {shape!r:.60}")
+        if not self.memories:
+            raise UsageError("the module has no memory")
+        return Array.reserve(self._arena, dtype_of(dtype), tuple(map(int, sizes)))
+
+    def zeros(self, shape: int | Sequence[int], dtype: Any = "float32") -> Array:
+        """Like `empty`, but cleared."""
+        array = self.empty(shape, dtype)
+        self.memory.zero(array.ptr, array.nbytes)
+        return array
 
     def close(self) -> None:
         self._store.close()

@@ -12,7 +12,7 @@ from ..abi.declarations import PAGE_BYTES, ValueType
 from ..errors import UsageError
 from .arrays.gpu_array import AnyArray, GpuArray, on_host
 from .device import Pin
-from .store import Store
+from .store import OnDevice, Store
 from .values import INTEGER_MODULI, NDArray, packed
 
 
@@ -52,6 +52,14 @@ class Memory:
             if len(content):
                 self.store.ready().write(self.index, address, content)
 
+    def zero(self, address: int, size: int) -> None:
+        """A device clears its own memory, with nothing sent to it."""
+        with self.store.lock:
+            if isinstance(machine := self.store.ready(), OnDevice):
+                machine.memory_buffer(self.index).zero(self.checked(address, size), size)
+            else:
+                self.write(address, np.zeros(size, np.uint8))
+
     def read_array(self, address: int, dtype: np.dtype[Any], shape: tuple[int, ...]) -> NDArray:
         """A copy of the row-major array at `address`."""
         array = np.empty(shape, dtype)
@@ -71,8 +79,12 @@ class Memory:
 
     def address_of(self, view: NDArray) -> int | None:
         """Where the lowest byte of a view lies in this memory, if it is a view of it."""
+        return self.address_of_bytes(*byte_bounds(view))
+
+    def address_of_bytes(self, start: int, end: int) -> int | None:
+        """Likewise, for the bytes between two pointers of the process."""
         with self.store.lock:
-            base, (start, end) = self.store.machine.memory_base(self.index), byte_bounds(view)
+            base = self.store.machine.memory_base(self.index)
             return start - base if start < end and self._holds(start - base, end - base) else None
 
     def pin(self) -> Pin:

@@ -8,6 +8,7 @@ from typing import Any, Protocol, runtime_checkable
 
 from ..abi.manifest import CompiledFunction, Manifest, Parameter
 from ..errors import UsageError
+from .arrays.foreign import stream_handle
 from .arrays.merger import Merger
 from .cuda.context import CudaContext
 from .device import Buffer, Device
@@ -62,6 +63,13 @@ class Store:
         if stream and self.gpu:
             self.gpu.wait(stream[1])
         return machine
+
+    def use_stream(self, stream: Any) -> None:
+        with self.lock:
+            handle = 0 if stream is None else stream_handle(stream)
+            if self.gpu and (device := self.machine.backend):
+                device.use_stream(handle)
+            self.stream = None if stream is None else (stream, handle)
 
     def parameters(self, function: CompiledFunction) -> tuple[Parameter, ...]:
         return self._machine.describe(function.index) if isinstance(self._machine, Hosting) else function.parameters

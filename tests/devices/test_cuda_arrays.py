@@ -115,6 +115,22 @@ def views_are_offered_and_streams_waited_for(driver):
         assert far.numpy().ravel().tolist() == list(range(-1, 11))
 
 
+def zeros_are_made_on_the_card_and_a_new_stream_follows_the_old(driver):
+    (instance,) = instances("device")
+    anchor, used = instance.zeros(4), instance.array(numbers())
+    used.free()
+    uploads = driver.calls("cuMemcpyHtoD") + driver.calls("cuMemcpyHtoDAsync")
+    cleared = instance.zeros(12, np.int32)
+    assert driver.calls("cuMemcpyHtoD") + driver.calls("cuMemcpyHtoDAsync") == uploads
+    assert (cleared.ptr, cleared.numpy().tolist()) == (used.ptr, [0] * 12)
+
+    instance.stream = queue_fill(driver, anchor, 255)  # the work of another library, while the instance is idle
+    events = driver.calls("cuStreamWaitEvent")
+    instance.stream = None
+    assert driver.calls("cuStreamWaitEvent") == events + 1
+    instance.close()
+
+
 def only_stores_come_back_to_a_gpu_array(driver):
     ours, theirs = instances("device", "device")
     run = Function._run_for_bits
@@ -204,6 +220,7 @@ def test_exchange(driver):
         a_gpu_array_is_copied_on_the_card,
         views_are_offered_and_streams_waited_for,
         what_a_host_view_may_have_touched_is_prefetched,
+        zeros_are_made_on_the_card_and_a_new_stream_follows_the_old,
         only_stores_come_back_to_a_gpu_array,
         a_view_never_goes_stale_or_dangles,
         a_heap_has_a_share_of_the_card,

@@ -1,7 +1,8 @@
-"""Exchanges arrays with the real PyTorch and CuPy, as docs/arrays.md describes."""
+"""Exchanges arrays with the real PyTorch and CuPy, as docs/python.md describes."""
 
 import contextlib
 import importlib.util
+import itertools
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -132,10 +133,39 @@ def bfloat16(library, device):
         assert (array.dtype, array.numpy().tolist()) == (ml_dtypes.bfloat16, [3, -2])
 
 
+def custom_op(library, device, ballast_size=1 << 26):
+    """A compiled chain of ops runs on the current stream, behind slow work, with and without waiting."""
+    torch = library.module
+    with start(ADD, device) as instance:
+        signature = "n: i32, x: *f32, y: *f32, out: *mut f32"
+        add = instance.exports.add.torch_op("check::add", signature, outputs={"out": lambda n, x, y: x.shape})
+        add_into = instance.exports.add.torch_op("check::add_into", signature)
+
+        @torch.compile(fullgraph=True, backend="aot_eager")
+        def triple(x, out):
+            add_into(x.numel(), add(x.numel(), x, x), x, out)
+
+        torch.library.opcheck(add, (COUNT, library.upload(NUMBERS), library.upload(NUMBERS)))
+        resident = [torch.from_dlpack(instance.zeros(NUMBERS.shape, torch.float32)) for _ in range(2)]
+        foreign = [library.upload(0 * NUMBERS) for _ in range(2)]
+        for (x, out), instance.blocking in itertools.product((resident, foreign), (True, False)):
+            with library.side_stream():
+                triple(x, out)  # so that compiling does not outlast the slow work
+                ballast = library.upload(np.zeros(ballast_size, np.float32))
+                x.copy_(library.upload(NUMBERS))
+                for _ in range(ROUNDS):
+                    ballast += 1
+                x += ballast[0]
+                triple(x, out)
+                assert_array_equal(library.download(out), 3 * (NUMBERS + ROUNDS))
+            instance.synchronize()
+
+
 LIBRARIES = {"torch": Torch, "cupy": CuPy}
 CHECKS = {
     **{f"{name}_{case.__name__}": case for name in LIBRARIES for case in (arguments, array_interface, views, streams)},
     "torch_bfloat16": bfloat16,
+    "torch_custom_op": custom_op,
 }
 
 

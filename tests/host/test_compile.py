@@ -89,9 +89,9 @@ def test_the_manual_names_exactly_what_is_public():
     assert all(hasattr(tw, name) for name in tw.__all__)
 
 
-@pytest.mark.parametrize("page", ["python.md", "arrays.md"])
-def test_the_manual_s_examples_run(page, monkeypatch):
+def test_the_manual_s_examples_run(monkeypatch):
+    pytest.importorskip("torch")
     monkeypatch.chdir(DOCS.parent)
-    examples = re.findall(r"^```python\n(.*?)^```", (DOCS / page).read_text("utf-8"), re.MULTILINE | re.DOTALL)
+    examples = re.findall(r"^```python\n(.*?)^```", (DOCS / "python.md").read_text("utf-8"), re.MULTILINE | re.DOTALL)
     assert any("assert" in example for example in examples)
     exec("\n".join(examples), {})

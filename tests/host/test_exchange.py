@@ -160,6 +160,40 @@ def test_freed_room_is_reused_once_no_view_is_left(instance):
     assert instance.array(numbers()).ptr == array.ptr + 512  # freeing twice gave the room back once
 
 
+def test_zeros_clears_room_that_was_used(start):
+    instance = start(MODULE)
+    kept, used = instance.empty(1), instance.array(numbers())
+    used.free()
+    cleared = instance.zeros((3, 4), np.int32)
+    assert (cleared.ptr, cleared.numpy().tolist()) == (used.ptr, [[0] * 4] * 3)
+    instance.exports.ramp(12, numbers(), cleared)
+    assert (cleared.numpy().ravel().tolist(), kept.dtype, kept.shape) == (RAMPED, np.float32, (1,))
+
+
+def test_an_empty_array_lasts_as_long_as_it_or_a_view_is_held(instance):
+    anchor, array = instance.empty(1), instance.empty(12, "i32")
+    address, view = array.ptr, np.from_dlpack(array)[3:]
+    del array
+    assert instance.empty(12).ptr != address
+    del view
+    again = instance.empty(12)
+    assert again.ptr == address
+    again.free()
+    del again
+    both = [instance.empty(12), instance.empty(12)]  # the room went back once
+    assert len({anchor.ptr, *(each.ptr for each in both)}) == 3
+
+
+def test_empty_takes_dtypes_by_any_name_and_refuses_nonsense(instance):
+    names = {"bf16": ml_dtypes.bfloat16, tw.ElemType.I8: np.int8, "float16": np.float16, ">i4": np.int32}
+    for name, dtype in names.items():
+        assert instance.zeros((0, 2), name).dtype == dtype
+    refused = [(-1, "f32", "a shape"), ((2, 0.5), "f32", "a shape"), (1, "i8", "write 'int8'"), (1, object, "objects")]
+    for shape, dtype, message in [*refused, (1, "real", "not a dtype"), (2**40, "f32", "cannot grow")]:
+        with pytest.raises(tw.UsageError, match=message):
+            instance.empty(shape, dtype)
+
+
 def test_room_that_was_given_by_address_is_not_reused(instance):
     instance.array(numbers(), at=256).free()
     assert instance.array(numbers()).ptr >= 65536

@@ -32,6 +32,7 @@ class _Lease:
 class _Tenure:
     arena: Arena | None = None  # that the room came from
     lease: _Lease | None = field(default_factory=_Lease)  # None once it is freed
+    returning: object = None  # the finalizer that gives the room back after the lease, once there is one
     lent: dict[int, tuple[Pin, _Lease]] = field(default_factory=dict)  # by address, through the CUDA array interface
 
 
@@ -66,6 +67,19 @@ class Array:
         array._tenure.arena = arena
         return array
 
+    @staticmethod
+    def reserve(arena: Arena, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Array:
+        """With whatever the room held before. The room goes back once the array and all its views are collected."""
+        with arena.memory.store.lock:
+            address = arena.allocate(dtype.itemsize * math.prod(shape))
+            array = Array(address, dtype, shape, arena.memory, _Tenure(arena))
+            array._return_room_after(array.check_live(), arena)
+        return array
+
+    def _return_room_after(self, lease: _Lease, arena: Arena) -> None:
+        if not self._tenure.returning:
+            self._tenure.returning = weakref.finalize(lease, arena.returned.append, (self.ptr, self.nbytes))
+
     @property
     def nbytes(self) -> int:
         return self.dtype.itemsize * math.prod(self.shape)
@@ -81,7 +95,7 @@ class Array:
         with self.memory.store.lock:
             lease, self._tenure.lease = self._tenure.lease, None
             if lease and self._tenure.arena:
-                weakref.finalize(lease, self._tenure.arena.returned.append, (self.ptr, self.nbytes))
+                self._return_room_after(lease, self._tenure.arena)
                 del lease
                 if self.memory.store.is_open:
                     self._tenure.arena.take_back()
@@ -139,6 +153,13 @@ class Array:
             raise BufferError("the host cannot reach this GPU's memory, so the array can only be copied out")
         content = self._copy(on_host=device == _HOST) if view is None else view
         return dlpack.make_capsule(content, device, versioned=bool(max_version and max_version[0]), copied=view is None)
+
+    def capsule_for_own_stream(self) -> Any:
+        """A DLPack capsule that waits for nothing, so its consumer must queue its work on the instance's stream."""
+        with self.memory.store.lock:
+            lease, pin = self.check_live(), self.memory.store.machine.pin_memory(self.memory.index)
+        view = array_at(pin.address + self.ptr, self.dtype, self.shape, (pin, lease))
+        return dlpack.make_capsule(view, self.__dlpack_device__(), versioned=False, copied=False)
 
     def _copy(self, on_host: bool) -> NDArray:
         gpu = self.memory.store.gpu

@@ -1,4 +1,4 @@
-"""Takes other libraries' arrays and streams, by the protocols that they share."""
+"""Takes other libraries' arrays, dtypes and streams, by the protocols that they share."""
 
 from __future__ import annotations
 
@@ -10,11 +10,12 @@ import numpy as np
 from ...errors import UsageError
 from ..cuda.context import CudaContext
 from ..cuda.driver import CudaError, bindings
-from ..values import NDArray, array_at
+from ..values import DTYPES, NDArray, array_at, packed_dtype
 from . import dlpack
 from .gpu_array import AnyArray, GpuArray
 
 _IMMUTABLE_LIBRARIES = ("jax", "jaxlib")  # a legacy capsule cannot say that it is read-only
+_AMBIGUOUS_NAMES = ("i8", "u8", "f16")  # NumPy counts bytes in these, and Wasm bits
 _HANDLE_ATTRIBUTES = ("cuda_stream", "ptr")  # of PyTorch's and CuPy's streams
 
 
@@ -59,6 +60,19 @@ def _context_of(address: int, any_context: CudaContext) -> CudaContext:
         if error.status != "INVALID_VALUE":
             raise
         raise UsageError(f"the array at {address:#x} is not in a GPU's memory") from None
+
+
+def dtype_of(given: Any) -> np.dtype[Any]:
+    """Of a dtype of NumPy's or PyTorch's, an `ElemType`, or a name such as "float32" or "f32"."""
+    if type(given) is str and given in _AMBIGUOUS_NAMES:
+        raise UsageError(f"{given!r} is {DTYPES[given]} in Wasm, but another type in NumPy; write '{DTYPES[given]}'")
+    if isinstance(given, str) and given in DTYPES:
+        return DTYPES[given]
+    try:
+        dtype = np.dtype(str(given).removeprefix("torch.") if type(given).__module__ == "torch" else given)
+    except (TypeError, ValueError):
+        raise UsageError(f"{given!r:.60} is not a dtype that an array can have") from None
+    return packed_dtype(dtype)
 
 
 def stream_handle(stream: Any) -> int:

@@ -49,17 +49,19 @@ class Stream:
         self._lock = threading.Lock()  # for the stages
 
     def switch(self, handle: int) -> None:
-        """Later work goes to that stream, and comes after all earlier work. The host does not wait."""
+        """Later work goes to that stream, and comes after all work on the old one. The host does not wait.
+
+        That includes other libraries' work, which may still use a dropped view whose room the next array takes.
+        """
         if handle == int(self.handle):
             return
         context = self.context
-        if self._is_busy:
-            event = context.call("cuEventCreate", _NO_TIMING)
-            try:
-                context.call("cuEventRecord", event, self.handle)
-                context.call("cuStreamWaitEvent", handle, event, 0)
-            finally:
-                context.call("cuEventDestroy", event)
+        event = context.call("cuEventCreate", _NO_TIMING)
+        try:
+            context.call("cuEventRecord", event, self.handle)
+            context.call("cuStreamWaitEvent", handle, event, 0)
+        finally:
+            context.call("cuEventDestroy", event)
         self.handle = context.stream(handle)
 
     def launch(self, kernel: Any, grid: Shape, block: Shape, shared_bytes: int, extra: int) -> None:
