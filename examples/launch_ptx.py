@@ -1,4 +1,6 @@
-"""Launches a kernel from a PTX file with only cuda-bindings, as a host in any language could. See docs/abi.md.
+"""Launches a kernel from a PTX file with only cuda-bindings, as a host in any language could.
+
+docs/internals/abi.md describes what it does.
 
 tensorwasm compile wat_samples/block_sum.wat -o out.ptx
 python examples/launch_ptx.py out.ptx

@@ -45,7 +45,7 @@ class Chain(NamedTuple):
 
 @dataclass(frozen=True)
 class Work:
-    """docs/simulator.md explains each count."""
+    """docs/internals/simulator.md explains each count."""
 
     pipes: dict[Pipe, int]  # warp instructions
     tensor_products: dict[int, int]  # multiply-adds, by the bits of an input

@@ -1,4 +1,4 @@
-"""docs/abi.md is enough: examples/launch_ptx.py follows it with only cuda-bindings, here on the stand-in driver."""
+"""docs/internals/abi.md is enough: examples/launch_ptx.py follows it with only cuda-bindings, on the stand-in."""
 
 import ast
 import dataclasses
@@ -75,4 +75,4 @@ def test_the_page_names_each_field_and_ambient_of_an_entry():
     programs = tw.compile(MODULE, timeout=60), tw.compile(ROOT / "tests" / "workloads" / "kernels.wasm")
     entries = [entry for p in programs for f in p.manifest.functions for entry in (f.launch, f.map) if entry]
     names = {field.name for field in dataclasses.fields(Entry)} | {name for e in entries for name in e.ambients}
-    assert names - set(re.findall(r"`(\w+)`", (ROOT / "docs" / "abi.md").read_text("utf-8"))) == set()
+    assert names - set(re.findall(r"`(\w+)`", (ROOT / "docs/internals/abi.md").read_text("utf-8"))) == set()
