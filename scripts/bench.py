@@ -1,4 +1,4 @@
-"""Sets TensorWasm beside nvcc, on the workloads that have a CUDA twin. docs/performance.md has the method.
+"""Sets TensorWasm beside nvcc, on the workloads that have a CUDA twin. docs/internals/benchmarks.md has the method.
 
 Unless another part is chosen, it counts our code and estimates its time, with no GPU, beside the twins' figures.
 """

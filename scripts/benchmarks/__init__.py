@@ -1,1 +1,1 @@
-"""The parts of scripts/bench.py. docs/performance.md describes the method."""
+"""The parts of scripts/bench.py. docs/internals/benchmarks.md describes the method."""

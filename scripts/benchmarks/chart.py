@@ -1,4 +1,4 @@
-"""The chart of docs/performance.md: our machine instructions over the twin's, with each case's target."""
+"""The chart of docs/internals/benchmarks.md: our machine instructions over the twin's, with each case's target."""
 
 from __future__ import annotations
 

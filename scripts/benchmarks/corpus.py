@@ -1,6 +1,6 @@
 """The estimated time and the parallelism of every workload, corpus loop and whole program, and whether they got worse.
 
-Each case runs at the size that its tests use. Times come from the cost model of docs/costs.md, for an A100.
+Each case runs at the size that its tests use. Times come from the cost model of docs/internals/costs.md, for an A100.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Estimated times of our code, of the twin and of the roofline, all from the cost model that docs/costs.md describes.
+"""Estimated times of our code, of the twin and of the roofline, all from the cost model of docs/internals/costs.md.
 
 Arrays lie on the device, and a run lasts until the host knows that it has ended. So each side pays for its launches
 and for at least one wait, and ours for whatever else its timeline shows.

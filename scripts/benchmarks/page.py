@@ -1,4 +1,4 @@
-"""Writes the recorded figures into docs/performance.md, between its marks, and draws its chart."""
+"""Writes the recorded figures into docs/internals/benchmarks.md, between its marks, and draws its chart."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any
 from . import chart, compiling, estimates, gpu, host, hosting, targets
 from .cases import ROOT
 
-PAGE = ROOT / "docs" / "performance.md"
+PAGE = ROOT / "docs" / "internals" / "benchmarks.md"
 CHART = PAGE.with_suffix(".svg")
 _MARKED = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 

@@ -1,4 +1,4 @@
-"""The constants behind every estimate of time on a GPU. docs/costs.md gives the source of each.
+"""The constants behind every estimate of time on a GPU. docs/internals/costs.md gives the source of each.
 
 `runtime.costs.cost_model` applies them to a launch, and the hosted policy to an offload. `scripts/gpu_check.py` fits
 them to the card at hand, and writes a file for TENSORWASM_COSTS to name.

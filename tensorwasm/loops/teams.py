@@ -28,6 +28,7 @@ from ..ir.words import from_words, to_words
 
 Combine = Callable[[Builder, Sequence[Value], Sequence[Value]], list[Value]]
 WORD = 4  # bytes
+_ALL = constant(I32, -1)  # lanes of a warp
 MOST_EXCHANGED = 16  # words that pass through shared memory at once, so that any state fits
 
 
@@ -54,18 +55,19 @@ class Team(NamedTuple):
     size: Value
     abreast: Value  # how many teams have lanes in this warp
     mask: Value  # which of those lanes are its own
+    meeting: Value  # the same if it lies within one warp. A constant mask saves the hardware five instructions
     area: Value  # a pointer to its shared memory
 
     @staticmethod
     def of_parameters() -> Team:
-        return Team(Value(I32), Value(I32), Value(I32), Value(I32), Value(I64))
+        return Team(Value(I32), Value(I32), Value(I32), Value(I32), Value(I32), Value(I64))
 
     @staticmethod
     def of_warp(b: Builder, room: Room, start: int) -> Team:
         """The teams' shared memory is that from `start` on."""
         number, size = b.apply("div_u", b.emit(ops.GridQuery("thread_id.x")), WARP), constant(I32, WARP)
         lane = b.emit(ops.GridQuery("lane_id"))
-        return Team(lane, size, constant(I32, 1), constant(I32, -1), _area(b, room, start, number, size))
+        return Team(lane, size, constant(I32, 1), _ALL, _ALL, _area(b, room, start, number, size))
 
     @staticmethod
     def of_shape(b: Builder, room: Room, start: int) -> tuple[Team, Value]:
@@ -78,7 +80,8 @@ class Team(NamedTuple):
         lane = b.apply("and", place, b.sub(size, 1))
         number = b.add(b.apply("shl", b.apply("shr_u", place, size_bits), abreast_bits), turn)
         mask = b.apply("shl", b.resize(b.apply("shr_u", b.ambient(abi.SHAPE), 32), I32), turn)
-        return Team(lane, size, abreast, mask, _area(b, room, start, number, size)), number
+        meeting = _ALL if room.fewest_lanes >= WARP else mask
+        return Team(lane, size, abreast, mask, meeting, _area(b, room, start, number, size)), number
 
     def is_several(self, b: Builder) -> Value:
         return b.apply("ne", self.size, 1)
@@ -86,7 +89,7 @@ class Team(NamedTuple):
     def meet(self, b: Builder) -> None:
         """Each lane then sees what all have stored."""
         spans_warps = b.apply("gt_u", b.mul(self.size, self.abreast), WARP)
-        b.either(spans_warps, lambda: b.emit_all(ops.Barrier()), lambda: b.emit_all(ops.LanesSync(), self.mask))
+        b.either(spans_warps, lambda: b.emit_all(ops.Barrier()), lambda: b.emit_all(ops.LanesSync(), self.meeting))
 
     def pointer(self, b: Builder, offset: Value) -> Value:
         return b.add(self.area, b.resize(offset, I64))

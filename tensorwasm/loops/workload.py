@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable
 
 from ..abi.loop_launch import FAR, Workload
 from ..analysis.loops import Loop
 from ..analysis.polynomial import Polynomial
-from ..ir.core import Value
+from ..ir import ops
+from ..ir.core import Inst, Value
+from ..ir.words import word_count
 from .footprints import Access, accesses_of
 from .plan import Plan
 from .warps import WarpMapping
@@ -19,19 +22,30 @@ def describe_workload(plan: Plan, warps: WarpMapping | None) -> Workload:
     """Which of the inner loops will run is not known, so it goes by their mean."""
     loops = plan.inner_loops
     bodies = [[inst for block in loop.own_blocks for inst in block.insts] for loop in loops]
-    inside, factor = sum(map(len, bodies)), warps.unroll_factor if warps else 1
+    inside, factor = sum(map(_instructions, bodies)), warps.unroll_factor if warps else 1
     found = Counter(
         _strides(plan, loop, access, factor)
         for loop, body in zip(loops, bodies, strict=True)
         for access in accesses_of(body)
     )
     strides = tuple((*pair, round(count / len(loops), 2)) for pair, count in found.items())
-    ops = plan.iteration.function.size() - inside, inside // len(loops)
+    ops = _instructions(plan.iteration.function.insts()) - inside, inside // len(loops)
     if not warps:
         return Workload(*ops, strides)
     # A thread that has ended its iterations waits for the others, which must not then be at the barrier of a team.
     may_interleave = not plan.reductions and not plan.has_histograms
     return Workload(*ops, strides, warps.chain_ops, factor, warps.room.fewest_lanes, may_interleave)
+
+
+def _instructions(insts: Iterable[Inst]) -> int:
+    """Arithmetic on a vector takes one for each lane, and any other op on one takes one for each word."""
+
+    def of(inst: Inst) -> int:
+        if isinstance(inst.op, ops.Lanewise | ops.Convert):
+            return inst.op.lanes
+        return max((word_count(value.type) for value in inst.results), default=1)
+
+    return sum(map(of, insts))
 
 
 def _strides(plan: Plan, loop: Loop, access: Access, factor: int) -> tuple[int, int]:

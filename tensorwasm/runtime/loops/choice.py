@@ -62,7 +62,9 @@ class Chooser:
     def _best_shape(self, nest: Nest, allows_teams: bool) -> Shape | None:
         """None if the inner loops should be launched instead."""
         nest = nest if nest.work else nest._replace(work=_UNKNOWN_WORK, longest=_UNKNOWN_WORK)
-        seconds = {shape: self._launch_seconds(nest, shape) for shape in (self.shapes() if allows_teams else [ALONE])}
+        # Each warp repeats the code outside the loops, so a team has no more of them than the longest loop can fill.
+        most_lanes = max(nest.longest * self._workload.unroll_factor, WARP) if allows_teams else 1
+        seconds = {shape: self._launch_seconds(nest, shape) for shape in self.shapes() if shape.lanes <= most_lanes}
         best = min(seconds, key=seconds.__getitem__)
         return (
             best if seconds[best] <= min(self._inner_seconds(nest), self._tiled_seconds(nest, seconds[best])) else None
