@@ -1,4 +1,4 @@
-"""The examples on the pages about kernels, matrix products, loops and WebAssembly run as they say."""
+"""The examples on the pages about kernels, matrix products, loops, performance and WebAssembly run as they say."""
 
 import re
 from pathlib import Path
@@ -44,6 +44,14 @@ def test_the_loops_get_the_remarks_that_are_shown(follow):
     [shown] = blocks("loops.md", "text")
     assert shown in follow("loops.md", "inspect")
     assert follow("loops.md", "--require-parallel").startswith("match")
+
+
+def test_the_profile_has_the_rows_and_the_advice_that_are_shown(follow):
+    def without_times(text):
+        return re.sub(r"[\d.]+ [mu]s|\d+%", "", text).split()
+
+    [shown] = blocks("performance.md", "text")
+    assert without_times(follow("performance.md", "profile")) == without_times(shown)
 
 
 @pytest.mark.parametrize("page", ["kernels.md", "webassembly.md"])
