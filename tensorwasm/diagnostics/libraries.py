@@ -23,7 +23,7 @@ _FILE = rf"(^|/)(({'|'.join(_FOLDERS)})/|({'|'.join(_FILES)})$)"
 # Names are only needed for functions that have loops, or call others that do.
 _ALLOCATORS = (
     r"(dl|em)?(malloc|calloc|realloc|free|memalign)|dispose_chunk|prepend_alloc|try_realloc_chunk|internal_memalign",
-    r".*dlmalloc.*|~lib/rt/.*|operator (new|delete).*",
+    r".*dlmalloc.*|c\.malloc\..*|heap\.\w+Allocator\..*|~lib/rt/.*|operator (new|delete).*",
 )
 _SERVICES = (
     r"v?(f|s|sn|d)?i?(printf|scanf)|printf_core|fmt_(fp|u|x|o)|pop_arg|(dec|hex)float|scanexp|perror|puts|putchar",

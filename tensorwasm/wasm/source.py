@@ -42,7 +42,10 @@ def read_binary(source: Source, cflags: Flags = ()) -> bytes:
 
 def language_of(source: str | os.PathLike[str]) -> str | None:
     """Of a path that names a source file."""
-    return None if isinstance(source, str) and _is_text(source) else LANGUAGES.get(os.path.splitext(source)[1])
+    if isinstance(source, str) and _is_text(source):
+        return None
+    suffix = os.path.splitext(source)[1]
+    return "C++" if suffix == ".C" else LANGUAGES.get(suffix.lower())  # as compilers have it
 
 
 def read_source(source: Source) -> bytes:

@@ -102,7 +102,7 @@ def test_which_functions_are_exported():
     cpp = """template <class T> T id(T x) { return x; } namespace inner { void hidden() {} }
         struct S { void method(); }; void S::method() {}
         int once(int x) { return id(x); } void twice(int) {} void twice(float) {} extern "C" void plain() {}"""
-    assert exports_of(save("a.cpp", cpp), "-O0") == ["once", "_Z5twicei", "_Z5twicef", "plain"]
+    assert exports_of(save("A.CPP", cpp), "-O0") == ["once", "_Z5twicei", "_Z5twicef", "plain"]
 
 
 def test_more_sources_are_linked_in_and_declared_imports_stay():

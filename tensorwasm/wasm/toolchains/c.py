@@ -53,7 +53,7 @@ def _build(job: Job) -> Inputs | None:
     sources = [job.source, *flags.sources]
     objects = [job.scratch / f"{number}-{Path(source).stem}.o" for number, source in enumerate(sources)]
     for source, object_ in zip(sources, objects, strict=True):
-        driver = ["c++", *_CPP_FLAGS] if language_of(source) == "C++" else ["cc"]
+        driver = ["c++", "-x", "c++", *_CPP_FLAGS] if language_of(source) == "C++" else ["cc"]
         outputs = ["-o", str(object_), "-MD", "-MT", "object", "-MF", str(object_.with_suffix(".d"))]
         zig.run(job, *driver, _TARGET, *_FLAGS, *flags.compiler, "-I", get_include(), "-c", source, *outputs)
     symbols = [read_symbols(job.product(object_)) for object_ in objects]
