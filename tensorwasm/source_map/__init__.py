@@ -90,26 +90,26 @@ class SourceMap(Places):
     def _line_of_loop(self, loop: Loop) -> Line | None:
         """A vector loop's branch has the place of something in the body, so it borrows that of its remainder loop."""
         if loop not in self._loop_lines:
-            line = self._controlling_line(loop)
-            later = loop.following and self._controlling_line(loop.following)
-            if line and later and later < line and loop.following and self._share_code(loop, loop.following):
-                line = later
-            self._loop_lines[loop] = line
+            frames = self._controlling_frames(loop)
+            later = self._controlling_frames(loop.following) if loop.following else []
+            # Loops of two inlined calls may share a constant, but a remainder is of the same call as its vector loop.
+            is_earlier_in_same_call = later and frames and later[0] < frames[0] and set(later[1:]) <= set(frames[1:])
+            if is_earlier_in_same_call and loop.following and self._share_code(loop, loop.following):
+                frames = later
+            self._loop_lines[loop] = next(iter(frames), None)
         return self._loop_lines[loop]
 
     def _share_code(self, *loops: Loop) -> bool:
         first, second = ({tuple(self._frames(offset)) for offset in loop.own} for loop in loops)
         return any(first & second)
 
-    def _controlling_line(self, loop: Loop) -> Line | None:
+    def _controlling_frames(self, loop: Loop) -> list[Line]:
         """Compilers give the line of a `for` to the branch that repeats it, or to the one that leaves it.
 
         A `break` or `continue` comes later in the source, and a branch of an inlined function has more frames.
         """
         found = list(filter(None, map(self._frames, loop.control))) or list(filter(None, map(self._frames, loop.own)))
-        if not found:
-            return None
-        return min(found, key=lambda frames: (is_library_file(frames[0].file), len(frames), frames[0]))[0]
+        return min(found, key=lambda frames: (is_library_file(frames[0].file), len(frames), frames[0]), default=[])
 
     def _frames(self, offset: int) -> list[Line]:
         """Its line, then those of the inlined calls around it. If any are the user's, only those."""
