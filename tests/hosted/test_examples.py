@@ -64,6 +64,10 @@ def test_the_transformer_restores_the_poem_on_the_device(tmp_path):
     printed, report = hosted(*run)
     assert printed == expected == (TRANSFORMER / "poem.txt").read_bytes()
     assert_offloaded(report, operators)
+    source = (TRANSFORMER / "transformer.c").read_text().splitlines()
+    layers = source.index("        const Layer *layer = &model->layers[l];")  # as a line's number, that of its loop
+    runs = {nest["source"]: (nest["device_runs"], nest["cpu_runs"]) for nest in report["nests"]}
+    assert runs[f"transformer.c:{layers}"] == (1, 0)
 
 
 @pytest.mark.slow
