@@ -10,8 +10,9 @@ One pass goes through the blocks of an iteration, visiting each inner loop's bod
   is *linear*: a fixed base, plus a fixed stride for each counter.
 - Each block gets a predicate that says whether it may be reached. A branch on a fixed condition goes one way, and any
   other goes both ways.
-- An inner loop with one exit, whose test is linear, gets its count. From then on its counter is fixed at the last
-  iteration. So a remainder loop is followed from wherever the vector loop has ended.
+- An inner loop whose test is linear gets its count. From then on its counter is fixed at the last
+  iteration. So a remainder loop is followed from wherever the vector loop has ended. If data may end the loop sooner,
+  as in a search, the count is only a bound.
 - Where paths merge, the predicates select the value. That needs just one path to be taken, so a branch that is not
   fixed, such as LLVM's test for aliasing, becomes a *choice*: a bit of an input. The host tries every setting.
 - A comparison that guards a load narrows it. Under `if (y + dy < h)`, the sum `y + dy` is one dimension, of `h` steps.
@@ -176,8 +177,11 @@ class _Summariser:
                 return False
             if loop and block is test:
                 path, comes_round = self._paths[block], self._b.apply("ne", lasts[counter], 0)
+                if len(self._flow.exits[loop]) > 1:  # this exit and another may both be reached
+                    self._both_ways.add(block)
+                    path = path._replace(is_sure=False)
                 for edge in block.edges:
-                    stays = edge is not self._flow.exits[loop][0][1]
+                    stays = (block, edge) not in self._flow.exits[loop]
                     self._edges[edge] = self._restricted(path, comes_round) if stays else path
             elif isinstance(member, Block):
                 self._leave(block, here)
@@ -262,7 +266,7 @@ class _Summariser:
         return self._choices.get(condition)
 
     def _visit_loop(self, loop: Loop, lasts: Lasts) -> bool:
-        test = self._flow.only_test(loop)
+        test = self._flow.counted_test(loop)
         if not test or not (last := self._last_iteration(loop, test, lasts)):
             return self._visit_all(loop, lasts)
 
@@ -271,6 +275,9 @@ class _Summariser:
         self._add_work(self._b.add(last, 1), self._paths[loop.header], lasts)
         if not self._visit_all(loop, inside, test):
             return False
+        if len(self._flow.exits[loop]) > 1:  # it may leave sooner, so nothing is known of its counter afterwards
+            self._is_exact = False
+            return True
         self._finished[counter] = last
         for param in loop.header.params:
             if param.type in INTEGERS and (value := self._fixed_polynomial(self._evolution[param], lasts)):
@@ -288,7 +295,7 @@ class _Summariser:
     def _last_iteration(self, loop: Loop, test: Block, lasts: Lasts) -> Value | None:
         """The number of the iteration that leaves. If that cannot be found for some inputs, the program gives up."""
         b, evolution, branch = self._b, self._evolution, test.insts[-1]
-        compare = _comparison(branch.args[0], holds=branch.edges[1] is self._flow.exits[loop][0][1])
+        compare = _comparison(branch.args[0], holds=(test, branch.edges[1]) in self._flow.exits[loop])
         if not compare:
             return None
         kind, moving, bound = compare[0], evolution[compare[1]], evolution[compare[2]]
@@ -539,10 +546,11 @@ class _ControlFlow:
         self.deciders = {block: self._deciders(block) for block in dict.fromkeys(self.merges.values())}
         self.all_deciders = {branching for found in self.deciders.values() for branching in found}
 
-    def only_test(self, loop: Loop) -> Block | None:
-        """The block with the loop's one exit, if each iteration passes it once."""
-        match self.exits[loop]:
-            case [(block, _)] if self._loop_of[block] is loop and isinstance(block.insts[-1].op, ops.Branch):
+    def counted_test(self, loop: Loop) -> Block | None:
+        """The block with the loop's one exit that no data decides, if each iteration passes it once."""
+        exits = [block for block, _ in self.exits[loop]]
+        match [block for block in exits if len(exits) == 1 or block.insts[-1].args[0] not in self.loaded]:
+            case [block] if self._loop_of[block] is loop and isinstance(block.insts[-1].op, ops.Branch):
                 latches = (own for own in loop.blocks() if not set(own.edges).isdisjoint(loop.back_edges))
                 return block if all(self.dominators.dominates(block, latch) for latch in latches) else None
         return None

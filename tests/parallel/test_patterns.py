@@ -181,6 +181,14 @@ def test_a_team_that_runs_past_a_nan_may_reach_misaligned_data():
     assert launches[-1].grid[0] * launches[-1].block[0] == 16 * WHOLE_WARP.lanes
 
 
+@pytest.mark.filterwarnings("ignore:the loop at")
+def test_a_search_along_each_row_is_inspected_only_if_its_bound_leaves_memory():
+    with compiled("patterns", "first_negative").instantiate("sim", profile=True) as instance:
+        calls = Call(70, 100), Call(70, 100, a=END - 4 * 6950), Call(70, 100, c=A + 4 * 300)
+        assert [len(check(instance, "first_negative", call)) for call in calls[:2]] == [1, 2]
+        check(instance, "first_negative", calls[2])
+
+
 # An export, its call, and the bytes of its arrays.
 COALESCED = [
     ("row_products", Call(64, 768), 4 * 64 * 768),

@@ -51,6 +51,7 @@ FLOATS(products_until_nan) {
     FOR(i, 0, n) { float x = 0; FOR(j, 0, m) { float y = AT(a, i, j); if (y != y) break; x += y * b[j]; } c[i] = x; }
     return 0;
 }
+OF(int, int, first_negative) { FOR(i, 0, n) { int j = 0; while (j < m && AT(a, i, j) >= 0) j++; c[i] = j; } return 0; }
 FLOATS(running_sums) { FOR(i, 0, n) { float x = 0; FOR(j, 0, m) AT(c, i, j) = x += AT(a, i, j); } return 0; }
 FLOATS(column_sums) { FOR(j, 0, m) { float x = 0; FOR(i, 0, n) x += AT(a, i, j); c[j] = x; } return 0; }
 
