@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from .. import abi
 from ..abi import traps
-from ..abi.loop_launch import GatherLaunch
+from ..abi.loop_launch import ClosedForm, GatherLaunch
 from ..analysis.loops import find_loops
 from ..ir import ops
 from ..ir.builder import Builder, rewrite
@@ -26,18 +26,25 @@ from .traversal import limit_iterations
 _MOST_RANGES = 3
 
 
-def add_gather(
-    c: Compilation, inspector: Inspector, usual: Kernel, name: str, entries: list[str]
-) -> GatherLaunch | None:
-    """Appends its kernel to the entries, if the loop suits."""
+def summarise_gather(inspector: Inspector, usual: Kernel) -> ClosedForm | None:
+    """Of all but the gathered loads, if the loop suits. It must come before the inspector, which reshapes the loops."""
     plan = inspector.plan
     gathered = {access.inst for access in plan.accesses if access.address in inspector.from_memory}
+    if not gathered and not any(inst.args[0] in inspector.from_memory for inst in plan.trips.unsettled):
+        return None
     if not all(isinstance(access.inst.op, ops.MemoryAccess) and not access.memory for access in plan.accesses):
         return None
     if plan.is_distributed or plan.is_split or not all(inst.results for inst in gathered):
         return None
-    if not (summary := summarise(plan, inspector.measured, usual.warps, (), left_out=gathered)):
-        return None
+    summary = summarise(plan, inspector.measured, usual.warps, (), left_out=gathered)
+    return summary.closed_form if summary else None
+
+
+def add_gather(
+    c: Compilation, inspector: Inspector, closed_form: ClosedForm, usual: Kernel, name: str, entries: list[str]
+) -> GatherLaunch | None:
+    """Appends its kernel to the entries, unless that would have other teams than the usual one."""
+    plan = inspector.plan
     kernel = Kernel(c, plan, per_warp=bool(usual.warps), keeps_side_exits=True)
     if kernel.warps != usual.warps:  # the host would go by what it knows of the usual teams
         return None
@@ -60,4 +67,4 @@ def add_gather(
         limit_iterations(c.module, function, find_loops(function))
     entries.append(name)
     sizes = kernel.batch, kernel.unroll_factor, kernel.coarsening
-    return GatherLaunch(len(entries) - 1, summary.closed_form, ranges, *sizes)
+    return GatherLaunch(len(entries) - 1, closed_form, ranges, *sizes)

@@ -29,7 +29,7 @@ from .closed_form import summarise
 from .collapse import keep_to_its_row
 from .distribution import earlier_parts
 from .footprints import build_tests
-from .gathers import add_gather
+from .gathers import add_gather, summarise_gather
 from .guards import GiveUpIf, tell
 from .inspector import Inspector, find_inspector
 from .kernels import Kernel
@@ -160,6 +160,7 @@ class GridRun:
         )
         if not self._asks_host:
             return entries, launch
+        gather_form = None if self.matmul else summarise_gather(self._inspector, kernel)
         closed_form, inspection = self._add_test(
             self._inspector, plan.trips.unsettled, f"{name}$inspector", entries, kernel.warps, shadow_name
         )
@@ -173,8 +174,8 @@ class GridRun:
         earlier = (Kernel(self._c, part, per_warp=False, is_aligned=False) for part in earlier_parts(plan))
         parts = [add(part.build(f"{name}$part{n}")) for n, part in enumerate(earlier)]
         gather = None
-        if inspection and not inspection.is_repeatable and not matmul:
-            gather = add_gather(self._c, self._inspector, kernel, f"{name}$gather", entries)
+        if gather_form and inspection and not inspection.is_repeatable:
+            gather = add_gather(self._c, self._inspector, gather_form, kernel, f"{name}$gather", entries)
         if inspection and inspection.shadow_test:
             if self._inspector.may_have_last_writers:
                 reshape = partial(keep_last_writes, plan, inspection.shadow_test.grain)

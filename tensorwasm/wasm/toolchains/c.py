@@ -29,6 +29,8 @@ _TARGET = "--target=wasm32-wasi"
 _FLAGS = (
     *("-O3", "-g", "-msimd128", "-ffp-contract=off"),
     *("-matomics", "-mbulk-memory"),  # or clang turns atomics into plain loads and stores
+    # LLVM would vectorise a loop over these with an exit at each NaN, which hides the loop's count.
+    *(f"-fno-builtin-{name}" for name in ("fmax", "fmaxf", "fmin", "fminf")),
     "-fconvergent-functions",  # a function that calls a barrier must not be copied into a branch
     *("-UNDEBUG", "-fno-sanitize=undefined", "-Wno-date-time"),  # where Zig's defaults are not clang's
 )
