@@ -17,9 +17,15 @@ class Loops:
 
     def __init__(self, places: SourceMap) -> None:
         self.places = places
-        self.key = functools.cache(lambda offset: places.source_loop(self._start(offset)))
+        self.key = functools.cache(self._key)
         self.place = functools.cache(lambda offset: places.loop_place(self._start(offset)))
         self.around: dict[Hashable, int] = {}  # the loop that each was last seen to run in
+
+    def _key(self, offset: int) -> Hashable:
+        """Code in no loop, such as a loop that became a `memory.copy`, is known by its line if it has one."""
+        if not self.places.loop_around(offset) and (place := self.place(offset)).line:
+            return place.file, place.line
+        return self.places.source_loop(self._start(offset))
 
     def _start(self, offset: int) -> int:
         """The compiler knows a loop by its first instruction, and a sample by the `loop` itself."""

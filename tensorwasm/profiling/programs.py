@@ -14,14 +14,16 @@ from .. import wasm
 from ..abi.wasi import Streams
 from ..errors import Error, Trap
 from ..hosted.command import Command
-from ..hosted.compiling import why_serial
+from ..hosted.compiling import compile_nest, in_module_terms, why_serial
 from ..hosted.hooking import Hooking, hook
 from ..hosted.offloader import Offload
-from ..hosted.outlining import Callees, StaysOnCpu, outline_site
+from ..hosted.outlining import EXPORT, Callees, StaysOnCpu, outline_site
 from ..hosted.sampling import Sample
 from ..hosted.settings import Settings
+from ..hosted.sites import Site
 from ..options import Options
 from ..reference.programs import check_size, copy_folders
+from ..runtime.devices import native_arch
 from ..source_map import SourceMap
 from .cpu import Calibration, Loops
 from .steps import CPU, Step, device_steps, loop_launches
@@ -74,7 +76,13 @@ def profile_program(binary: bytes, settings: Settings, stdin: bytes, scratch: Pa
         done = before
 
     nests = hosted.report["nests"] if hosted.report else []
-    remarks = dict.fromkeys(on_device, "it is parallel")
+    launchers = {
+        offload.offset
+        for offload in hosted.offloads
+        for event in offload.events
+        if offload.offset and event.offset and loops.key(event.offset) != loops.key(offload.offset)
+    }
+    remarks = dict.fromkeys(on_device, "it is parallel") | _launched_inside(module, settings, loops, launchers)
     for nest in sorted(nests, key=lambda nest: (nest["device_runs"], nest["cpu_runs"])):  # the main copy comes last
         remarks[loops.key(nest["offset"])] = nest["why"]
     if settings.offload != "always":  # a nest that was never compiled only says that it was too short
@@ -95,18 +103,39 @@ def _busy_loops(samples: Sequence[Sample], loops: Loops, on_device: Container[Ha
 
 def _judged(module: wasm.Module, settings: Settings, loops: Loops, offsets: set[int]) -> dict[Hashable, str]:
     """Why each stays serial, or nothing if it is parallel."""
-    if not offsets:
-        return {}
-    callees, options = Callees(module, settings.exact_nans), Options.of(**settings.options)
+    callees, options = Callees(module, settings.exact_nans), _options(settings)
     remarks: dict[Hashable, str] = {}
-    for site in hook(module, Hooking(guards_all=True))[1].sites:
-        if site.guard and site.offset in offsets:
-            try:
-                why = why_serial(outline_site(callees, site, site.relations), site, options)
-            except (StaysOnCpu, Error) as reason:
-                why = str(reason)
-            remarks[loops.key(site.offset)] = loops.places.with_lines(why)
+    for site in _sites_at(module, offsets):
+        try:
+            why = why_serial(outline_site(callees, site, site.relations), site, options)
+        except (StaysOnCpu, Error) as reason:
+            why = str(reason)
+        remarks[loops.key(site.offset)] = loops.places.with_lines(why)
     return remarks
+
+
+def _launched_inside(module: wasm.Module, settings: Settings, loops: Loops, offsets: set[int]) -> dict[Hashable, str]:
+    """What became of the parallel loops in these nests, which the report leaves out. The cache has their compiles."""
+    callees, options = Callees(module, settings.exact_nans), _options(settings)
+    remarks: dict[Hashable, str] = {}
+    for site in _sites_at(module, offsets):
+        with contextlib.suppress(StaysOnCpu, Error):  # the run may have compiled it with fewer assumptions
+            outline = outline_site(callees, site, site.relations)
+            for loop in compile_nest(outline, site, options).manifest.exported_functions()[EXPORT].loops:
+                if loop.parallel and loop.offset:
+                    key = loops.key(outline.offsets.original(loop.offset))
+                    remarks.setdefault(key, loops.places.with_lines(in_module_terms(outline, f"it {loop.reason}")))
+    return remarks
+
+
+def _options(settings: Settings) -> Options:
+    """Those that the run compiles with."""
+    return Options.of(**{"arch": native_arch(settings.device or "sim") or Options.arch} | dict(settings.options))
+
+
+def _sites_at(module: wasm.Module, offsets: set[int]) -> list[Site]:
+    sites = hook(module, Hooking(guards_all=True))[1].sites if offsets else ()
+    return [site for site in sites if site.guard and site.offset in offsets]
 
 
 def _run(binary: bytes, settings: Settings) -> _Run:

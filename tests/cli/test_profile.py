@@ -141,6 +141,36 @@ def test_a_matmul_has_a_row_of_its_own(cli):
     assert sorted(loop["remark"] for loop in report["loops"]) == ["it is a matrix product", "it is parallel"]
 
 
+POWERS = """\
+float a[64][64], b[64][64], c[64][64];
+int rounds = 4;
+__attribute__((export_name("_start"))) void start(void) {
+    for (int round = 0; round < ROUNDS; round++) {
+        for (int i = 0; i < 64; i++)
+            for (int j = 0; j < 64; j++) {
+                float sum = 0;
+                for (int k = 0; k < 64; k++) sum += a[i][k] * b[k][j];
+                c[i][j] = sum;
+            }
+        __builtin_memcpy(a, c, sizeof a);
+    }
+}
+"""
+
+
+def test_a_product_in_a_serial_loop_of_a_program_is_called_one(cli):
+    Path("m.c").write_text(POWERS)
+    _, loops = profile(cli, "--exec --offload always --cflags=-DROUNDS=rounds m.c")
+    assert loops["m.c:4"]["remark"].startswith("it runs in order")
+    assert loops["m.c:5"]["remark"].startswith("it is a product of f32 matrices")
+
+
+def test_the_copies_of_an_unrolled_loop_share_a_row(cli):
+    Path("m.c").write_text(POWERS.replace("    for (int round", '    _Pragma("unroll") for (int round'))
+    report, _ = profile(cli, "--exec --offload always --cflags=-DROUNDS=2 m.c")
+    assert [loop["source"] for loop in report["loops"]].count("m.c:11") == 1
+
+
 def test_each_limit_has_advice():
     assert all(advise(limit, "it is parallel", None, []) for limit in get_args(Limit))
 

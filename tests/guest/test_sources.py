@@ -182,6 +182,11 @@ def test_warnings_are_shown_from_the_cache_too(builds):
     assert len(builds) == 1
 
 
+def test_the_name_that_a_browser_gives_a_download_brings_no_warning():
+    with warnings.catch_warnings(action="error"):
+        assert exports_of(save("scale (2).rs", SCALE_IN["rs"])) == ["scale"]
+
+
 def test_rust_s_modules_and_variables_are_inputs(builds, monkeypatch):
     text = """mod tw { include!(concat!(env!("TENSORWASM_INCLUDE"), "/tensorwasm.rs")); } mod value;
         #[unsafe(no_mangle)] pub extern "C" fn answer() -> usize { value::VALUE + env!("WORD").len() }"""

@@ -39,8 +39,8 @@ class Job:
 
     @property
     def name(self) -> str:
-        """The source's, as an identifier. Zig and Rust put it before the name of each function."""
-        return re.sub(r"\W|^(?=\d)", "_", Path(self.source).stem, flags=re.ASCII)
+        """The source's, as an identifier. Zig and Rust put it before each function's, and rustc warns of `__` in it."""
+        return re.sub(r"[\W_]+|^(?=\d)", "_", Path(self.source).stem, flags=re.ASCII)
 
     def run(self, *command: str | Path, variables: Mapping[str, str] | None = None) -> None:
         """The compiler runs in the user's folder, so that relative paths mean what the user meant by them."""
