@@ -434,6 +434,8 @@ class _Summariser:
         if not isinstance(value := self._evolution.unknowns[unknown], Value):
             return None  # the counter of a loop that has no count
         if merged := self._merged.get(value):
+            if not all(u in lasts or u in self._finished or u in self._ranged for u in merged.strides):
+                return None  # it has moved with the counter of a loop that data may have ended
             ended = {u: stride for u, stride in merged.strides.items() if u in self._finished}
             moves = (b.mul(b.resize(self._finished[u], value.type), stride) for u, stride in ended.items())
             return _Linear(b.add(merged.base, *moves), {u: s for u, s in merged.strides.items() if u not in ended})

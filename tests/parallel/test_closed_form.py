@@ -195,6 +195,17 @@ def test_a_bound_that_changes_within_a_loop_does_not_count_it():
         assert not closed_forms(module_of(loop("i", N, row)), None)
 
 
+def test_a_pointer_that_a_search_has_chosen_is_not_known_after_it():
+    chosen = (
+        f"(if (local.get $d) (then {copy()} (local.set $s {at('a', 'i', 'j')})) (else (local.set $s {at('b', 'j')})))"
+    )
+    found = "(br_if $found (i32.and (i32.load (local.get $s)) (i32.const 1)))"
+    search = f"(block $found {loop('j', '(i32.const 32)', chosen + found)})"
+    nest = loop("i", N, f"{search} (i32.store {at('c', 'i', 'j')} (i32.load offset=4 (local.get $s)))")
+    assert not closed_forms(module_of(nest), None)
+    assert compared(nest, (40, A, B, C, 0), (40, A, B, C, 1)).parallel
+
+
 def test_each_side_of_a_choice_is_tested():
     start = """(if (i32.eq (local.get $i) (i32.const 20))
                    (then (local.set $s (local.get $b))) (else (local.set $s (local.get $a))))"""
