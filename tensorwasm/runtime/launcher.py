@@ -121,6 +121,7 @@ class Launcher:
         self, entry: Entry, grid: Shape, block: Shape, args: Sequence[int], ambients: Mapping[str, int] | None
     ) -> None:
         if not (pack := self._packers.get(entry.name)):
+            self._assemble(entry)
             pack = self._packers[entry.name] = packer(entry)
         known = self.ambients(entry)
         if ambients:
@@ -136,6 +137,13 @@ class Launcher:
         self._prepare(has_record=abi.CONTEXT in entry.ambients)
         self.launches += 1
         self._module.queue(entry.name, grid, block, pack(known, args), shared_bytes)
+
+    def _assemble(self, entry: Entry) -> None:
+        """That can take seconds, and is no part of the run, so it does not count towards a timeout."""
+        start = time.monotonic()
+        self.registers(entry)  # which a device knows only once it has the machine code
+        if self._deadline is not None:
+            self._deadline += time.monotonic() - start
 
     def queue_graph(self, graph: LoopGraph, state: bytes) -> None:
         """The graph starts with that `state` in the chain's words. The caller counts its launches."""

@@ -13,7 +13,7 @@ from itertools import pairwise
 from ..errors import DeviceError, printable
 
 _START = re.compile(r"^\.(?:visible \.entry|func(?: \([^)]*\))?) ([^\s(]+)\(", re.MULTILINE)
-_CALL = re.compile(r"\bcall (?:\([^)]*\), )?([^\s,;]+)[,;]")
+_CALL = re.compile(r"^\tcall (?:\([^)]*\), )?([^\s,;]+)[,;]", re.MULTILINE)  # a comment may quote any name
 _COMMENT = re.compile(r"^\s*//.*\n", re.MULTILINE)
 _PARAMETER_LOAD = re.compile(r"ld\.param\.(\w+) (%\w+), \[\$(?!returned\b)(\w+)(?:\+(\d+))?\];")
 

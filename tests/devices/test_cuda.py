@@ -20,6 +20,7 @@ import tensorwasm as tw
 from tensorwasm.errors import DeviceError, OutOfMemory, TensorWasmWarning, Trap
 from tensorwasm.runtime.cuda import assembling
 from tensorwasm.runtime.cuda import driver as cuda_driver
+from tensorwasm.runtime.cuda.context import CudaContext
 from tensorwasm.runtime.devices import describe_device, native_arch, open_device, resolve_device, why_no_gpu
 
 from ..workloads.check import CASES, compiled
@@ -364,6 +365,29 @@ def test_a_large_copy_goes_through_pinned_memory(driver):
     assert (driver.library.stand_in_pinned_bytes(), driver.calls("cuMemAllocHost")) == (2 * sent.size, 1)
 
 
+@in_child()
+def test_a_stage_is_not_filled_again_too_soon_if_a_buffer_is_collected_meanwhile(driver):
+    device = open_device("cuda:0")
+    buffer, garbage = device.allocate(6 * MIB), [device.allocate(1) for _ in range(3)]
+    context, steps = CudaContext.numbered(0), []
+    call, finish = context.call, context.finish
+
+    def collect_and_call(function, *args):
+        if function == "cuMemcpyHtoDAsync":
+            garbage.pop()
+            steps.append("copy")
+        return call(function, *args)
+
+    def noted_finish(*args):
+        steps.append(len(garbage))
+        finish(*args)
+
+    with mock.patch.multiple(context, call=collect_and_call, finish=noted_finish):
+        buffer.write(0, bytes(6 * MIB))
+    # The number of buffers that are left tells a wait after a copy from the next collection's.
+    assert [steps[place + 1] for place, step in enumerate(steps) if step == "copy"] == [2, 1, 0]
+
+
 KERNEL_AND_CALL = """(module
   (import "tensorwasm" "thread_id.x" (func $thread (result i32)))
   (memory 1)
@@ -381,6 +405,29 @@ def test_an_entry_is_assembled_when_it_is_first_used(driver):
     with mock.patch.object(assembling, "load", lambda *args: loaded.append(args[1]) or load(*args)):
         assert instance.exports.seven() == instance.exports.seven() == 7
     assert [ptx.count(".entry") for ptx in loaded] == [1]
+
+
+@in_child()
+def test_assembling_does_not_count_towards_a_timeout(driver):
+    grows = '(module (memory 1) (func (export "grow") (result i32) (memory.grow (i32.const 1))))'
+    instance = tw.compile(grows, timeout=60).instantiate("cuda")
+    minutes, load, now = [], assembling.load, time.monotonic
+    with (
+        mock.patch.object(assembling, "load", lambda *args: minutes.append(2) or load(*args)),
+        mock.patch.object(time, "monotonic", lambda: now() + 60 * sum(minutes)),
+    ):
+        assert instance.exports.grow() == 1
+    assert minutes
+
+
+@in_child()
+def test_a_name_in_a_comment_is_not_taken_for_a_call(driver):
+    source = """(module (import "env" "on call f,g" (func $h))
+      (func (export "f") (param i32) (result i32) (call $h) (local.get 0)))"""
+    with pytest.warns(TensorWasmWarning):
+        instance = tw.compile(source).instantiate("cuda")
+    with pytest.raises(Trap, match="unresolved import"):
+        instance.exports.f.map([1])
 
 
 @in_child()

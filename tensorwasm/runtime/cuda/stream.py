@@ -101,7 +101,8 @@ class Stream:
         with self._lock:
             for start, part, stage, staged in self._parts(data):
                 staged[:] = part
-                self._drain()  # the copy from the other stage
+                # For the copy from the other stage. `_is_busy` cannot tell, since any release may have cleared it.
+                self.finish()
                 self._queue("cuMemcpyHtoDAsync", address + start, stage, len(part))
             self.finish()
 
