@@ -54,7 +54,7 @@ class Program:
 
         functions = self.manifest.exported_functions()
         if export is not None and export not in functions:
-            raise missing_export(export, {name: function.signature for name, function in functions.items()})
+            raise missing_export(export, {name: function.shown_signature for name, function in functions.items()})
         return remarks_of(self.manifest, functions.values() if export is None else [functions[export]])
 
     def instantiate(

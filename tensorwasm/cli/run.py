@@ -102,7 +102,7 @@ def prepare(request: Namespace, program: Program) -> tuple[str, list[Any]]:
     shape = LaunchShape.if_given(request.grid, request.block, request.map)
     functions = program.manifest.exported_functions()
     if request.export not in functions:
-        raise missing_export(request.export, {name: function.signature for name, function in functions.items()})
+        raise missing_export(request.export, {name: function.shown_signature for name, function in functions.items()})
     function = functions[request.export]
     hinted = function.launch is not None and bool(program.manifest.declarations.functions[function.index].launch_hint)
     check_use(request.export, function, len(request.args), launching=shape is not None or hinted)

@@ -41,7 +41,8 @@ class Function:
         self._launch_hint = declared.launch_hint
 
     def __repr__(self) -> str:
-        return f"{printable(self.name)}{self.signature}"
+        compiled = (function for function in self._store.manifest.functions if function.index == self.index)
+        return f"{printable(self.name)}{next((function.shown_signature for function in compiled), self.signature)}"
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Function) and (self._store, self.index) == (other._store, other.index)

@@ -87,7 +87,7 @@ class Instance:
         """The export of that name, which must be a function."""
         functions = self._store.manifest.exported_functions()
         if name not in functions:
-            raise missing_export(name, {name: function.signature for name, function in functions.items()})
+            raise missing_export(name, {name: function.shown_signature for name, function in functions.items()})
         return Function(self._arena, functions[name].index, name)
 
     def array(self, content: Any, at: int | None = None) -> Array:
@@ -161,7 +161,7 @@ class Exports:
         functions = manifest.exported_functions()
         self.__arena = arena
         self.__functions: dict[str, Function] = {}
-        self.__signatures = {name: function.signature for name, function in functions.items()}
+        self.__signatures = {name: function.shown_signature for name, function in functions.items()}
         self.__exports = {
             export.name: export
             for export in manifest.declarations.exports

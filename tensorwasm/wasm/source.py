@@ -88,4 +88,9 @@ def _assemble(content: bytes) -> bytes:
         cause, *excerpt = str(error).splitlines()
         place = next((line.split("<anon>:")[1] for line in excerpt if "<anon>:" in line), None)
         where = " at line {}, column {}".format(*place.split(":")) if place else ""
-        raise InvalidModule(f"not a Wasm binary, and not valid WAT{where}: {printable(cause):.200}") from None
+        hint = (
+            ""
+            if _is_text(text.lstrip().partition("\n")[0])
+            else f". A source file's name ends in {' '.join(LANGUAGES)}"
+        )
+        raise InvalidModule(f"not a Wasm binary, and not valid WAT{where}: {printable(cause):.200}{hint}") from None

@@ -111,6 +111,7 @@ BREAKAGES = {
 
 @pytest.mark.no_assemble  # a broken compiler may emit anything
 @pytest.mark.parametrize(Breakage._fields, BREAKAGES.values(), ids=BREAKAGES)
+@pytest.mark.slow
 def test_a_broken_compiler_is_caught(run, tmp_path, monkeypatch, source, owner, name, broken, message, first_seed):
     tools.require(sources.why_missing(source))
     with monkeypatch.context() as patch:

@@ -57,6 +57,7 @@ def test_a_wrong_wgmma_gives_way_to_mma(driver):
 
 
 @in_child(STAND_IN_CAPABILITY=90)
+@pytest.mark.slow
 def test_every_tile_is_checked(driver):
     miscompile({"n128k16.f32.f16.f16": "n128k16.f32.bf16.bf16"})
     with pytest.warns(tw.TensorWasmWarning, match="the 128x128x64 tile got"):
@@ -74,6 +75,7 @@ def test_a_refusal_falls_back_and_a_fault_names_the_cure(driver):
 
 
 @in_child(STAND_IN_CAPABILITY=90)
+@pytest.mark.slow
 def test_a_nest_falls_back_too_or_fails_before_it_stores(driver):
     def run(export, device, arguments):
         program = nests.compiled("products", export, "sm_90a", tile="64x64x128:4x1")

@@ -44,6 +44,7 @@ def table(done):
     return {word: tuple(map(int, counts.split())) for word, counts in rows if any(map(int, counts.split()))}
 
 
+@pytest.mark.slow
 def test_a_sound_card_passes_without_touching_managed_memory(on_stand_in):
     card = {"STAND_IN_CAPABILITY": 90, "STAND_IN_MANAGED": 0}
     done = on_stand_in(GPU_CHECK, *ONE_OF_EACH, **card)
@@ -55,6 +56,7 @@ def test_a_sound_card_passes_without_touching_managed_memory(on_stand_in):
     assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "OK")
 
 
+@pytest.mark.slow
 def test_it_survives_a_ruined_context_and_reports_a_difference(on_stand_in, tmp_path):
     """The three share a process, so the last passes only in a new one."""
     cases = ("probes/integers", "probes/barriers", "probes/tensor_cores")
@@ -77,6 +79,7 @@ def check_the_fit(report, path, monkeypatch):
     assert estimate(kernels.empty().record(), card).seconds == pytest.approx(fitted, rel=0.01)
 
 
+@pytest.mark.slow
 def test_twins_and_the_matmul_engines_are_timed_and_the_costs_fitted(
     on_stand_in, stand_in_folder, tmp_path, monkeypatch
 ):

@@ -332,6 +332,18 @@ def test_declared_types_check_arrays_and_messages_have_names(declared):
     assert result[0] == 1
 
 
+def test_a_function_and_the_list_of_exports_have_the_names_too():
+    exports = tw.compile(save("half.c", "float half(float x) { return x / 2; }")).instantiate("sim").exports
+    assert repr(exports.half) == "half(x: f32) -> (f32)"
+    with pytest.raises(tw.UsageError, match=r"half\(x: f32\)"):
+        exports["halve"]
+
+
+def test_a_source_with_an_unknown_ending_is_told_the_known_ones():
+    with pytest.raises(tw.InvalidModule, match=r"name ends in \.c \.cpp"):
+        tw.compile(save("kernel.cu", "void f(void) {}"))
+
+
 def test_functions_that_were_merged_do_not_share_a_declaration():
     copy = '#[no_mangle] pub unsafe extern "C" fn {0}s(x: *mut {0}) {{ *x = core::mem::zeroed() }}'
     program = tw.compile(save("a.rs", copy.format("u32") + copy.format("i32")))

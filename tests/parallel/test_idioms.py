@@ -82,6 +82,7 @@ def test_a_scatter_is_parallel_whether_or_not_its_places_differ(has_twins, devic
 
 
 @pytest.mark.parametrize("name", ["push_positive", "collect_positive"])
+@pytest.mark.slow
 def test_an_append_to_a_rust_vector_is_a_compaction(name):
     done = run_checked("appends", name, "50000 i32:50000 i32:50000")
     assert not done.warnings and done.parallelism > 30

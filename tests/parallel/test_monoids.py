@@ -159,6 +159,7 @@ class Cycles:
 
 
 @pytest.mark.parametrize("kind", ["operator", "argmax", "histogram"])
+@pytest.mark.slow
 def test_random_cycles(kind):
     parallel = 0
     for seed in range(SEEDS):

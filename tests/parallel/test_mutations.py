@@ -18,7 +18,7 @@ from tensorwasm.runtime.loops.stages import StageRunner
 from . import test_legality as legality
 from . import test_restructuring as restructured
 
-pytestmark = pytest.mark.no_assemble
+pytestmark = [pytest.mark.slow, pytest.mark.no_assemble]
 
 
 def mutate(monkeypatch, function, old, new):

@@ -70,6 +70,7 @@ NESTS += " transpose relax best_of_rows many_sums blur mark_rows"
 
 
 @pytest.mark.parametrize("name", NESTS.split())
+@pytest.mark.slow
 def test_a_team_may_have_any_shape_that_its_kernel_allows(name):
     program = compiled("patterns", name)
     shapes = shapes_of(program)

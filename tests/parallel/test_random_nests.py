@@ -3,7 +3,7 @@
 import pytest
 from fuzzing import differential, sources
 
-pytestmark = pytest.mark.filterwarnings("ignore::tensorwasm.errors.TensorWasmWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::tensorwasm.errors.TensorWasmWarning")]
 
 
 def outcomes(source, seeds, device):
