@@ -15,6 +15,7 @@ from tensorwasm.abi.costs import A100
 from tensorwasm.abi.loop_launch import ALONE, WHOLE_WARP, Shape
 from tensorwasm.loops.teams import Team
 from tensorwasm.runtime.loops.choice import Chooser
+from tensorwasm.runtime.loops.workspace import Workspace
 
 from ..workloads.check import assert_same_bits
 from .check import FOLDER, compiled
@@ -180,6 +181,14 @@ def test_a_team_that_runs_past_a_nan_may_reach_misaligned_data():
     with instance, mock.patch.object(Chooser, "_best_shape", return_value=WHOLE_WARP):
         launches = check(instance, "products_until_nan", Call(16, 100, b=B + 1), [(A, NAN * 1600)])
     assert launches[-1].grid[0] * launches[-1].block[0] == 16 * WHOLE_WARP.lanes
+
+
+def test_a_gather_goes_back_to_its_inspector_if_there_is_no_room_to_undo_it():
+    with compiled("patterns", "gather").instantiate("sim", profile=True) as instance:
+        assert kernels_of(instance, "gather", INDICES) == INSPECTED
+        with mock.patch.object(Workspace, "reserve", side_effect=tw.OutOfMemory("no room")):
+            assert kernels_of(instance, "gather", INDICES) == INSPECTED
+        assert instance.stats.instructions > 10 * instance.stats.span
 
 
 @pytest.mark.filterwarnings("ignore:the loop at")

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from ... import abi
 from ...abi import traps
 from ...abi.manifest import Request
-from ...errors import Trap
+from ...errors import OutOfMemory, Trap
 from ...support.records import changed
 from ..context import Context
 from ..launcher import Launcher
@@ -57,7 +57,10 @@ class GatherRunner:
         if not (shape := self._chooser.best_shape(Nest.of(counts, self._inspected), findings.allows_warps)):
             return False
         memory = self._context.memories[0]
-        backup = Backup(memory, self._workspace, stored_ranges(findings, self._how.ranges, memory.size))
+        try:
+            backup = Backup(memory, self._workspace, stored_ranges(findings, self._how.ranges, memory.size))
+        except OutOfMemory:  # the inspector needs no room
+            return False
         ambients = {name: 0 for number in range(self._how.ranges) for name in abi.watched(number)}
         for number, span in enumerate(backup.ranges):
             ambients.update(zip(abi.watched(number), (span.start, len(span)), strict=False))
@@ -71,7 +74,7 @@ class GatherRunner:
             if trap.kind == traps.TIMEOUT:
                 raise
             if self._launch.totals:
-                self._context.record.write(abi.TOTALS, self._launch.totals)
+                self._launcher.start_totals(self._launch.totals)
             self._passes, self._passes_needed = 0, 2 * self._passes_needed
             return False
         return True
