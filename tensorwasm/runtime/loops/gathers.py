@@ -19,7 +19,7 @@ from ..launcher import Launcher
 from .backup import Backup, stored_ranges
 from .choice import Chooser, Nest
 from .findings import Findings
-from .grids import Layout, queue_iterations
+from .grids import Grids, Layout
 from .inspectors import InspectorRunner
 from .workspace import Workspace
 
@@ -41,6 +41,7 @@ class GatherRunner:
             coarsening=how.coarsening,
             fits_any_block=how.coarsening == 1,
         )
+        self._grids = Grids(launcher, chooser, self._launch)
         self._passes, self._passes_needed = 0, 1
         self._inspected: Findings | None = None  # only the inspector can count loops whose bounds are loaded
 
@@ -66,8 +67,7 @@ class GatherRunner:
             ambients.update(zip(abi.watched(number), (span.start, len(span)), strict=False))
         layout = Layout.of(self._launch, shape, findings, count)
         try:
-            where = self._launcher, self._chooser, self._entry, self._launch
-            queue_iterations(*where, range(count), inputs, layout, ambients | {abi.FIRST_ROW: 0})
+            self._grids.queue(self._entry, range(count), inputs, layout, ambients | {abi.FIRST_ROW: 0})
             self._launcher.finish()
         except Trap as trap:
             backup.restore()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from ... import abi
@@ -35,24 +36,30 @@ class Layout(NamedTuple):
         return Layout(shape, shape != ALONE and findings.is_apart, bins if are_worth_it else range(0), work)
 
 
-def queue_iterations(
-    launcher: Launcher,
-    chooser: Chooser,
-    entry: Entry,
-    launch: LoopLaunch,
-    iterations: range,
-    inputs: Sequence[int],
-    layout: Layout,
-    ambients: Mapping[str, int],
-) -> None:
-    shape, bins, count = layout.shape, layout.bins, len(iterations) * launch.unroll_factor
-    threads = -(-count * shape.lanes // launch.coarsening)
-    if launch.batch:
-        threads = min(in_batches(threads, launch.batch), MOST_STRIDING_THREADS, launch.most_threads or threads)
-    if bins:
-        blocks = -(-count * layout.work // (_UPDATES_PER_BYTE * len(bins)))
-        threads = min(threads, blocks * abi.GRID_THREADS, MOST_STRIDING_THREADS)
-    lanes = 1 if shape == ALONE else WARP + abi.APART * layout.is_apart
-    known = {abi.SHAPE: shape.bits, abi.BINS_LOW: bins.start, abi.BINS_BYTES: len(bins), **ambients}
-    block = chooser.block_size(threads, shape, is_full=bool(bins) or not launch.fits_any_block)
-    launcher.queue_threads(entry, threads, [iterations.stop * launch.unroll_factor, lanes, *inputs], known, block)
+class Grids:
+    """For the kernels of one loop."""
+
+    def __init__(self, launcher: Launcher, chooser: Chooser, launch: LoopLaunch) -> None:
+        self._launcher, self.chooser, self._launch = launcher, chooser, launch
+        self._grid = lru_cache(maxsize=16)(self._lay_out)  # that would be a fifth of the host's share of a call
+
+    def queue(
+        self, entry: Entry, iterations: range, inputs: Sequence[int], layout: Layout, ambients: Mapping[str, int]
+    ) -> None:
+        threads, block, lanes, known = self._grid(len(iterations), layout)
+        args = [iterations.stop * self._launch.unroll_factor, lanes, *inputs]
+        self._launcher.queue_threads(entry, threads, args, {**known, **ambients}, block)
+
+    def _lay_out(self, iterations: int, layout: Layout) -> tuple[int, int, int, dict[str, int]]:
+        """The threads, those of a block, the kernel's parameter for its lanes, and its ambients."""
+        launch, shape, bins = self._launch, layout.shape, layout.bins
+        count = iterations * launch.unroll_factor
+        threads = -(-count * shape.lanes // launch.coarsening)
+        if launch.batch:
+            threads = min(in_batches(threads, launch.batch), MOST_STRIDING_THREADS, launch.most_threads or threads)
+        if bins:
+            blocks = -(-count * layout.work // (_UPDATES_PER_BYTE * len(bins)))
+            threads = min(threads, blocks * abi.GRID_THREADS, MOST_STRIDING_THREADS)
+        block = self.chooser.block_size(threads, shape, is_full=bool(bins) or not launch.fits_any_block)
+        lanes = 1 if shape == ALONE else WARP + abi.APART * layout.is_apart
+        return threads, block, lanes, {abi.SHAPE: shape.bits, abi.BINS_LOW: bins.start, abi.BINS_BYTES: len(bins)}

@@ -18,7 +18,7 @@ from ..matmul.multiplier import Multiplier
 from .choice import Chooser, Nest
 from .findings import Findings
 from .gathers import GatherRunner
-from .grids import Layout, queue_iterations
+from .grids import Grids, Layout
 from .inspectors import InspectorRunner
 from .matmul import SMALLEST_SIDE, MatmulRunner, is_regular
 from .stages import StageRunner
@@ -55,7 +55,7 @@ class LoopRunner:
         self._wavefronts = WavefrontRunner(context, launcher, self._workspace)
         self.on_fallback: Callable[[int | None, str], None] | None = None  # in place of a warning
         self._gpu = Gpu.of(manifest.arch)
-        self._choosers: dict[int, Chooser] = {}  # by the identity of a launch, which the manifest keeps alive
+        self._grids: dict[int, Grids] = {}  # by the identity of a launch, which the manifest keeps alive
         self._gathers: dict[int, GatherRunner] = {}
         self._told: set[tuple[int | None, int]] = set()
 
@@ -87,17 +87,11 @@ class LoopRunner:
         version, rows, *widths = args[: 1 + abi.GRID_LEVELS]
         inputs, launch = args[1 + abi.GRID_LEVELS :], request.loop_launch
         assert launch
-        if id(launch) not in self._choosers:
-            self._choosers[id(launch)] = chooser = Chooser(self._gpu, launch)
-            if launch.gather:
-                self._gathers[id(launch)] = GatherRunner(
-                    request, self._context, self._launcher, self._workspace, chooser
-                )
+        grids = self._grids.get(id(launch)) or self._first_request(request, launch)
         if launch.totals:
             self._launcher.start_totals(launch.totals)
         if version != abi.INSPECT_FIRST:
-            entry, iterations = request.entries[version], range(rows * math.prod(widths))
-            queue_iterations(self._launcher, self._choosers[id(launch)], entry, launch, iterations, inputs, _PLAIN, {})
+            grids.queue(request.entries[version], range(rows * math.prod(widths)), inputs, _PLAIN, {})
             return rows
         if launch.matmul and self._multiply_untested(request, launch.matmul, (rows, *widths), inputs):
             return rows
@@ -121,13 +115,20 @@ class LoopRunner:
             return 0
         return self._run_tested(request, launch, verdict, widths, inputs)
 
+    def _first_request(self, request: Request, launch: LoopLaunch) -> Grids:
+        chooser = Chooser(self._gpu, launch)
+        if launch.gather:
+            self._gathers[id(launch)] = GatherRunner(request, self._context, self._launcher, self._workspace, chooser)
+        self._grids[id(launch)] = Grids(self._launcher, chooser, launch)
+        return self._grids[id(launch)]
+
     def _stages_pay(self, launch: LoopLaunch, counts: Counts, inputs: Sequence[int]) -> bool:
         findings = self._inspectors.evaluate(launch.closed_form, counts, inputs) if launch.closed_form else None
-        return not findings or self._choosers[id(launch)].stages_pay(Nest.of(counts, findings))
+        return not findings or self._grids[id(launch)].chooser.stages_pay(Nest.of(counts, findings))
 
     def _run_wavefront(self, request: Request, launch: LoopLaunch, verdict: Verdict, inputs: Sequence[int]) -> int:
         rows, findings = verdict.runs[-1].stop, verdict.findings
-        if not self._choosers[id(launch)].wavefront_pays(Nest.of([rows], findings), SKEWS[0]):
+        if not self._grids[id(launch)].chooser.wavefront_pays(Nest.of([rows], findings), SKEWS[0]):
             return 0
         reason = self._wavefronts.run(request, findings, rows, inputs)
         if reason is not None and not makes_up_for_it(launch, findings):
@@ -145,7 +146,7 @@ class LoopRunner:
         if nest and self._multiply(request, nest, (rows, *widths), inputs):
             return rows
         allows_teams = findings.allows_warps and not verdict.marks
-        if not (shape := self._choosers[id(launch)].best_shape(Nest.of([rows, *widths], findings), allows_teams)):
+        if not (shape := self._grids[id(launch)].chooser.best_shape(Nest.of([rows, *widths], findings), allows_teams)):
             return 0
         if findings.frame:
             self._context.record.write(abi.FRAME_TABLE, findings.frame.for_kernel)
@@ -153,11 +154,11 @@ class LoopRunner:
             self._launcher.queue_threads(request.entries[part], rows, [rows, 1, *inputs])
         shadow_test = launch.inspector and launch.inspector.shadow_test
         entry = request.entries[(verdict.marks and shadow_test and shadow_test.last_writer) or findings.version]
-        layout, chooser = Layout.of(launch, shape, findings, rows * columns), self._choosers[id(launch)]
+        layout = Layout.of(launch, shape, findings, rows * columns)
         for run in verdict.runs:
             ambients = {abi.FIRST_ROW: run.start, **(verdict.marks or {})}
             iterations = range(run.start * columns, run.stop * columns)
-            queue_iterations(self._launcher, chooser, entry, launch, iterations, inputs, layout, ambients)
+            self._grids[id(launch)].queue(entry, iterations, inputs, layout, ambients)
         return rows
 
     def _multiply_untested(self, request: Request, nest: NestMatmul, counts: Counts, inputs: Sequence[int]) -> bool:

@@ -14,7 +14,7 @@ class Workspace:
 
     @property
     def is_large(self) -> bool:
-        return sum(buffer.size for buffer in self._buffers.values()) > _MOST_KEPT
+        return bool(self._buffers) and sum(buffer.size for buffer in self._buffers.values()) > _MOST_KEPT
 
     def release(self) -> None:
         while self._buffers:
