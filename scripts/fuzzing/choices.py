@@ -20,7 +20,7 @@ def at_random(seed: int) -> Iterator[None]:
     """Mostly, every transformation is then made, and a team has any shape that its kernel allows."""
     rng = Random(seed)
 
-    def any_shape(chooser: Chooser, nest: Nest, allows_teams: bool) -> Shape:
+    def any_shape(chooser: Chooser, nest: Nest, allows_teams: bool, is_apart: bool) -> Shape:
         return rng.choice(chooser.shapes()) if allows_teams else ALONE
 
     with contextlib.ExitStack() as patches:

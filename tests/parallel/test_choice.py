@@ -27,6 +27,12 @@ def test_a_few_huge_rows_leave_it_to_their_inner_loops():
     assert [rows.best_shape(Nest(4, 4, length, length), True) is None for length in (10**3, 10**7)] == [False, True]
 
 
+def test_a_team_whose_loops_may_fail_their_own_tests_has_one_warp_at_most():
+    rows = chooser(compiled("patterns", "relax"), lambda launch: launch.inner_loops_parallel)
+    apart, meeting = (rows.best_shape(Nest(500, 500, 500, 500), True, is_apart) for is_apart in (True, False))
+    assert apart.lanes > 32 == meeting.lanes
+
+
 def test_a_wavefront_needs_rows_that_are_long_beside_its_skew():
     table = chooser(compile_export("alignment"), lambda launch: launch.wavefront)
     assert [table.wavefront_pays(Nest(1000, 1000, length, length), 2) for length in (4, 100)] == [False, True]

@@ -59,11 +59,13 @@ class Chooser:
         fitting = (shape for shape in fitting if workload.may_interleave or shape.abreast == 1 or shape.threads == WARP)
         return [ALONE, *(shape for shape in fitting if shape.lanes >= workload.fewest_lanes)]
 
-    def _best_shape(self, nest: Nest, allows_teams: bool) -> Shape | None:
+    def _best_shape(self, nest: Nest, allows_teams: bool, is_apart: bool = True) -> Shape | None:
         """None if the inner loops should be launched instead."""
         nest = nest if nest.work else nest._replace(work=_UNKNOWN_WORK, longest=_UNKNOWN_WORK)
         # Each warp repeats the code outside the loops, so a team has no more of them than the longest loop can fill.
-        most_lanes = max(nest.longest * self._workload.unroll_factor, WARP) if allows_teams else 1
+        # Unless the loads are apart from the stores, a loop may fail its own test, and then each repeats that too.
+        longest = nest.longest * self._workload.unroll_factor if is_apart else WARP
+        most_lanes = max(longest, WARP) if allows_teams else 1
         seconds = {shape: self._launch_seconds(nest, shape) for shape in self.shapes() if shape.lanes <= most_lanes}
         best = min(seconds, key=seconds.__getitem__)
         return (

@@ -55,7 +55,8 @@ class GatherRunner:
         findings, count = inspectors.evaluate(self._how.closed_form, counts, inputs), math.prod(counts)
         if not findings or findings.objection or findings.version != abi.ALIGNED:
             return False
-        if not (shape := self._chooser.best_shape(Nest.of(counts, self._inspected), findings.allows_warps)):
+        nest = Nest.of(counts, self._inspected)
+        if not (shape := self._chooser.best_shape(nest, findings.allows_warps, findings.is_apart)):
             return False
         memory = self._context.memories[0]
         try:

@@ -146,7 +146,8 @@ class LoopRunner:
         if nest and self._multiply(request, nest, (rows, *widths), inputs):
             return rows
         allows_teams = findings.allows_warps and not verdict.marks
-        if not (shape := self._grids[id(launch)].chooser.best_shape(Nest.of([rows, *widths], findings), allows_teams)):
+        chooser = self._grids[id(launch)].chooser
+        if not (shape := chooser.best_shape(Nest.of([rows, *widths], findings), allows_teams, findings.is_apart)):
             return 0
         if findings.frame:
             self._context.record.write(abi.FRAME_TABLE, findings.frame.for_kernel)
