@@ -169,7 +169,7 @@ def test_a_lane_whose_gather_fails_leaves_no_team_waiting(shape):
     good = np.arange(1600, dtype=np.int32) % 977
     spoilt = np.where(np.arange(1600) % 100 == 3, END, good).astype(np.int32)
     instance = compiled("patterns", "branch_on_gathered").instantiate("sim", profile=True)
-    with instance, mock.patch.object(Chooser, "_best_shape", lambda _, nest, in_teams: shape if in_teams else ALONE):
+    with instance, mock.patch.object(Chooser, "_best_shape", lambda _, nest, teams, *rest: shape if teams else ALONE):
         for indices in (good, spoilt):
             check(instance, "branch_on_gathered", Call(16, 100), [(A, indices.tobytes())])
         assert any("$gather" in event.name for event in instance.timeline.events)
