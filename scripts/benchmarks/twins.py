@@ -56,7 +56,8 @@ class Twin:
 
     def __call__(self) -> None:
         for params in self._launches:
-            self._module.launch(self._case.twin, self._case.grid, self._case.block, params, 0)
+            self._module.queue(self._case.twin, self._case.grid, self._case.block, params, 0)
+        self._module.wait()
 
     def arguments(self) -> list[Any]:
         """As they are now."""

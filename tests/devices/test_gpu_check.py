@@ -90,7 +90,7 @@ def test_twins_and_the_matmul_engines_are_timed_and_the_costs_fitted(
     )
     assert table(done) == {"speed": (3, 0, 0, 0)}, done.stdout
     check_the_fit(done.stdout, tmp_path / "a_small.json", monkeypatch)
-    assert re.search(r"\| saxpy +(\| [\d.]+ \([\d.]+ to [\d.]+\) +){2}\| [\d.]+ ", done.stdout)
+    assert re.search(r"\| saxpy +\| plain +(\| [\d,]+ \([\d,]+ to [\d,]+\) +){2}\| [\d.]+ ", done.stdout)
     assert re.search(r"matmul_64: wmma .* ms .*% of cuBLAS\); mma .* ms .*% of cuBLAS\); cuBLAS .* ms", done.stdout)
     done = on_stand_in(GPU_CHECK, "speed/wgmma_small", STAND_IN_CAPABILITY=90)
     assert table(done) == {"speed": (1, 0, 0, 0)}, done.stdout
