@@ -131,6 +131,18 @@ class RawAtomic(Action):
         return (I64, *(self.elem.scalar,) * (2 if self.kind == "cas" else 1)), (self.elem.scalar,)
 
 
+class RaiseMaximum(Action):
+    """Operands: a number, and the last that was seen at `offset` in the context record. The larger ends up there.
+
+    It is an atomic maximum of 64 unsigned bits, which is skipped where it could change nothing.
+    """
+
+    offset: int
+
+    def signature(self, module: Module) -> Signature:
+        return (I64, I64), ()
+
+
 class Unknown(TensorWasmOp):
     """Stands for a value that a pass has yet to show is not needed."""
 

@@ -30,7 +30,7 @@ class Largest:
 
     def __init__(self, b: Builder, offset: int) -> None:
         self._b = b
-        self._offset = offset
+        self.offset = offset
         self.own = Variable(b, constant(I64, 0))
         self.is_noted = False
 
@@ -38,21 +38,18 @@ class Largest:
         self.is_noted |= value.bits != 0
         self.own.set(self._b.apply("max_u", self.own.get(), value))
 
-    def read(self) -> Value:
-        return self._b.emit(ops.RawLoad(ElemType.I64, offset=self._offset, volatile=True), self._b.ambient(abi.CONTEXT))
-
-    def raise_to_own(self) -> None:
-        b = self._b
-        b.do(ops.RawAtomic("max_u", ElemType.I64), b.add(b.ambient(abi.CONTEXT), self._offset), self.own.get())
+    def read(self, context: Value) -> Value:
+        return self._b.emit(ops.RawLoad(ElemType.I64, offset=self.offset, volatile=True), context)
 
 
 def publish(b: Builder, numbers: Iterable[Largest]) -> None:
     """Most threads have nothing new, and loads, all in flight at once, are much cheaper than contended atomics."""
     if noted := [number for number in numbers if number.is_noted]:
-        with b.when(b.apply("ne", reduce(partial(b.apply, "or"), (number.own.get() for number in noted)), 0)):
-            for number, known in [(number, number.read()) for number in noted]:
-                with b.when(b.apply("gt_u", number.own.get(), known)):
-                    number.raise_to_own()
+        own = [number.own.get() for number in noted]
+        with b.when(b.apply("ne", reduce(partial(b.apply, "or"), own), 0)):
+            context = b.ambient(abi.CONTEXT)
+            for number, value, seen in zip(noted, own, [number.read(context) for number in noted], strict=True):
+                b.do(ops.RaiseMaximum(number.offset), value, seen)
 
 
 class _Interval:

@@ -51,6 +51,10 @@ class DependenceGraph:
     def through_memory(self) -> Iterator[Dependence]:
         return find_dependences(self.plan, self.groups, self._surroundings)
 
+    @cached_property
+    def first_through_memory(self) -> Dependence | None:
+        return next(self.through_memory(), None)
+
     def is_placed_by_data(self, access: Inst) -> bool:
         """Whether its index has a term that a loop around this one loads afresh, as a knapsack's weight is."""
         plan, around = self.plan, self._surroundings

@@ -172,7 +172,7 @@ class Inspector:
             shortcuts = [shortcut for shortcut in shortcuts if not shortcut.may_note_unmade_stores]
         grain = self.shadow_grain
         while True:
-            make = partial(ShadowKernel, c.module, self.plan, kernel, accesses, self._shadowed_fixed, stale, grain)
+            make = partial(ShadowKernel, c, self.plan, kernel, accesses, self._shadowed_fixed, stale, grain)
             built = build_traversal(make, shortcuts)
             if (found := self._stale(built.kept)) <= stale:
                 break
@@ -278,7 +278,8 @@ class _Builder(Traversal[ArrayGroup]):
         with b.count(threads.first, threads.count, threads.step) as number:
             from_the_end = b.mul(b.sub(threads.count, number), 1 + self.inspector.flags_mispredictions)
             with b.when(b.apply("eq", b.apply("and", visited.get(), _BATCH - 1 if is_light else 0), 0)):
-                b.leave_if(b.apply("gt_u", self.largest["side_exit"].read(), from_the_end), done)
+                earliest_exit = self.largest["side_exit"].read(b.ambient(abi.CONTEXT))
+                b.leave_if(b.apply("gt_u", earliest_exit, from_the_end), done)
             visited.set(b.add(visited.get(), 1))
             self._measure_iteration(number)
             onward = b.block

@@ -152,7 +152,12 @@ class Kernel:
         return _Form.COMPACT if is_rare else _Form.USUAL
 
     def _aligned_vectors_may_pay(self) -> bool:
-        """They save three instructions an access, which is nothing beside an iteration that has much to compute."""
+        """They save three instructions an access, which is nothing beside an iteration that has much to compute.
+
+        A team that coalesces its words asks for the same sectors, and its kernel is long.
+        """
+        if self.warps and self.warps.coalesces and not self.warps.has_whole_vectors:
+            return False
         is_heavy = not self._plan.inner_loops and self._body.size() > _HEAVY_OPS * len(self._proven)
         return not is_heavy and _vectors_may_be_aligned(self._plan)
 

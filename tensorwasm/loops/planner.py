@@ -121,19 +121,18 @@ class Planner:
         if isinstance(reductions, Serial):
             return Outcome(reductions, graph)
         plan.use_reductions(reductions)
-        edge = next(graph.through_memory(), None)
-        has_update = edge and edge.kind is Kind.UPDATE
+        has_update = (edge := graph.first_through_memory) and edge.kind is Kind.UPDATE
         if has_update and find_histograms(plan.evolution, from_memory(plan.iteration.function), fast_math):
             plan.has_histograms = True
             plan.analyse()
-            return self._on_the_grid(self.graph_of(plan))
+            graph = self.graph_of(plan)
         return self._on_the_grid(graph)
 
     def graph_of(self, plan: Plan) -> DependenceGraph:
         return DependenceGraph(plan, self.surroundings)
 
     def _on_the_grid(self, graph: DependenceGraph) -> Outcome:
-        edge = next(graph.through_memory(), None)
+        edge = graph.first_through_memory
         return Outcome(reason_for(edge) if edge else find_grid_run(self.c, graph.plan, graph.groups), graph)
 
     def widened(self, outcome: Outcome) -> Outcome:

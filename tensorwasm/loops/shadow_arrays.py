@@ -18,20 +18,25 @@ from __future__ import annotations
 
 from collections.abc import Container, Sequence
 from dataclasses import replace
+from typing import Literal, NamedTuple
 
 from .. import abi
 from ..abi.loop_launch import EARLY
 from ..ir import ops
-from ..ir.builder import Builder, rewrite
-from ..ir.core import Function, Inst, Module, Value, constant
+from ..ir.builder import Builder, Variable, rewrite
+from ..ir.core import Function, Inst, Value, constant
 from ..ir.types import I32, I64, INTEGER_OF_BYTES, PRED, ElemType
 from ..ir.words import from_words, to_words
+from ..passes.state import Compilation
 from .address_ranges import Largest, publish
 from .footprints import Access, AccessGroup, Footprint
 from .plan import Plan
 from .traversal import Shortcut, Traversal
 
 _MARK = 4  # bytes for the complement of an iteration's number, so that the earliest is the largest and 0 is none
+_KEEP_LARGEST = ops.RawAtomic("max_u", ElemType.I32)
+
+_Marks = Literal["any", "earlier", "foreign"]  # those that an access conflicts with; the last are other iterations'
 
 
 class ShadowKernel(Traversal[Access]):
@@ -39,7 +44,7 @@ class ShadowKernel(Traversal[Access]):
 
     def __init__(
         self,
-        module: Module,
+        c: Compilation,
         plan: Plan,
         kernel: Function,
         accesses: Sequence[Access],
@@ -48,13 +53,11 @@ class ShadowKernel(Traversal[Access]):
         grain: int,
         shortcuts: Sequence[Shortcut[Access]],
     ) -> None:
-        super().__init__(module, plan, kernel, shortcuts)
-        b = self.b
+        super().__init__(c.module, plan, kernel, shortcuts)
+        self._c, b = c, self.b
         self._accesses = {(access.inst, access.writes) for access in accesses}
         self._fixed, self._stale, self._grain = fixed, stale, grain
         self._shared = {inst for shortcut in shortcuts if shortcut.groups is None for inst in shortcut.insts}
-        self._low, self._high = b.ambient(abi.MARKS_LOW), b.ambient(abi.MARKS_HIGH)
-        self._is_marking = b.apply("ne", b.ambient(abi.IS_MARKING), 0)
         self._keeps_latest = b.apply("ne", b.ambient(abi.MARKS_LATEST), 0)
         self.rank_bits = rank_bits(plan)
         self._own = self._mark(0)
@@ -90,7 +93,7 @@ class ShadowKernel(Traversal[Access]):
         b = self.b
         trips = b.select(b.apply("eq", footprint.step, 0), constant(I64, 1), trips)
         first, step = self._share(group.inst not in self._shared)
-        with b.when(self._is_due(footprint.low, footprint.high, group.writes)), b.count(first, trips, step) as number:
+        with b.when(_is_due(b, footprint.low, footprint.high, group.writes)), b.count(first, trips, step) as number:
             moved = b.mul(number, footprint.step)
             start, end = b.add(footprint.first_low, moved), b.add(footprint.first_high, moved)
             self._touch(start, end, group, in_warp=False)
@@ -99,36 +102,61 @@ class ShadowKernel(Traversal[Access]):
         """Where a thread starts and how it steps, in work that all the lanes of its warp come to alike, or not."""
         return (self.threads.lane, self.threads.lanes) if in_warp else (constant(I64, 0), constant(I64, 1))
 
-    def _is_due(self, start: Value, end: Value, writes: bool) -> Value:
-        b = self.b
-        is_its_launch = self._is_marking if writes else b.negate(self._is_marking)
-        return b.all(is_its_launch, b.apply("lt_u", start, self._high), b.apply("gt_u", end, self._low))
-
     def _touch(self, start: Value, end: Value, access: Access | None, in_warp: bool) -> None:
         """A fixed group has no access."""
-        b, shift, writes = self.b, self._grain.bit_length() - 1, bool(access and access.writes)
-        own = self._mark(self.plan.order[access.inst][not writes]) if access and self.rank_bits else self._own
-        with b.when(self._is_due(start, end, writes)):
-            if writes:
-                is_partial = b.apply("ne", b.apply("and", start, self._grain - 1), 0)
-                self._conflict.note(b.select(b.all(self._keeps_latest, is_partial), constant(I64, abi.PARTIAL_MARK), 0))
-            first = b.apply("shr_u", b.sub(b.apply("max_u", start, self._low), self._low), shift)
-            after = b.apply("shr_u", b.sub(b.add(b.apply("min_u", end, self._high), self._grain - 1), self._low), shift)
-            lane, step = self._share(in_warp)
+        own = self._mark(self.plan.order[access.inst][not access.writes]) if access and self.rank_bits else self._own
+        touch = _Touch(bool(access and access.writes), self._conflicting(access), self._grain, self.rank_bits)
+        call = self._c.support(touch.name, (I64, I64, I32, I64, I64), (I64,), touch.build)
+        self._conflict.note(self.b.emit(call, start, end, own, *self._share(in_warp)))
+
+    def _conflicting(self, access: Access | None) -> _Marks:
+        if not access or (not access.writes and access.inst in self._stale):
+            return "any"
+        return "earlier" if self.plan.phase_of(access) == EARLY else "foreign"
+
+
+class _Touch(NamedTuple):
+    """A function that marks the grains of one access, or looks at their marks, and gives its first conflict or 0."""
+
+    writes: bool
+    conflicting: _Marks
+    grain: int
+    rank_bits: int
+
+    @property
+    def name(self) -> str:
+        return f"{'mark' if self.writes else 'look'}_{self.conflicting}_{self.grain}_{self.rank_bits}"
+
+    def build(self, b: Builder, start: Value, end: Value, own: Value, lane: Value, step: Value) -> None:
+        conflict, shift = Variable(b, constant(I64, 0)), self.grain.bit_length() - 1
+        with b.when(_is_due(b, start, end, self.writes)):
+            if self.writes:
+                keeps_latest = b.apply("ne", b.ambient(abi.MARKS_LATEST), 0)
+                is_partial = b.apply("ne", b.apply("and", start, self.grain - 1), 0)
+                conflict.set(b.select(b.all(keeps_latest, is_partial), constant(I64, abi.PARTIAL_MARK), 0))
+            low, high = b.ambient(abi.MARKS_LOW), b.ambient(abi.MARKS_HIGH)
+            first = b.apply("shr_u", b.sub(b.apply("max_u", start, low), low), shift)
+            after = b.apply("shr_u", b.sub(b.add(b.apply("min_u", end, high), self.grain - 1), low), shift)
             with b.count(b.add(first, lane), after, step) as number:
                 pointer = b.add(b.ambient(abi.MARKS), b.mul(number, _MARK))
-                mark = b.emit(ops.RawAtomic("max_u", ElemType.I32), pointer, own) if writes else b.load(I32, pointer)
-                later = b.select(self._conflicts(access, mark, own), b.apply("min_u", mark, own), 0)
-                self._conflict.note(b.resize(later, I64))
+                mark = b.emit(_KEEP_LARGEST, pointer, own) if self.writes else b.load(I32, pointer)
+                later = b.select(self._conflicts(b, mark, own), b.apply("min_u", mark, own), 0)
+                conflict.set(b.apply("max_u", conflict.get(), b.resize(later, I64)))
+        b.return_(conflict.get())
 
-    def _conflicts(self, access: Access | None, mark: Value, own: Value) -> Value:
+    def _conflicts(self, b: Builder, mark: Value, own: Value) -> Value:
         """If there is a mark at all."""
-        b = self.b
-        if not access or (not access.writes and access.inst in self._stale):
+        if self.conflicting == "any":
             return constant(PRED, 1)
-        if self.plan.phase_of(access) == EARLY:
+        if self.conflicting == "earlier":
             return b.apply("gt_u", mark, own)
         return b.apply("ge_u", b.apply("xor", mark, own), 1 << self.rank_bits)
+
+
+def _is_due(b: Builder, start: Value, end: Value, writes: bool) -> Value:
+    is_its_launch = b.apply("ne" if writes else "eq", b.ambient(abi.IS_MARKING), 0)
+    is_marked = b.apply("lt_u", start, b.ambient(abi.MARKS_HIGH)), b.apply("gt_u", end, b.ambient(abi.MARKS_LOW))
+    return b.all(is_its_launch, *is_marked)
 
 
 def rank_bits(plan: Plan) -> int:

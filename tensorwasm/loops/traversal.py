@@ -118,6 +118,7 @@ def _exits(loop: Loop) -> list[Block]:
 
 
 _VISITED = (ops.TrapIf, ops.Measure, ops.MemoryAccess, ops.MemoryOp, ops.Atomic, ops.RawAccess)
+_EFFECTS = (ops.RaiseMaximum, ops.RawAtomic, ops.RawStore)  # of the finished kernel
 
 
 class Traversal(ABC, Generic[Group]):
@@ -156,7 +157,7 @@ class Traversal(ABC, Generic[Group]):
         self.build()
         self.b.return_()
         kernel = self.b.finish()
-        keep_only(kernel, lambda inst: isinstance(inst.op, ops.RawAtomic | ops.RawStore))
+        keep_only(kernel, lambda inst: isinstance(inst.op, _EFFECTS))
         simplify(kernel)
         self.kept = {self._originals[inst] for inst in kernel.insts() if inst in self._originals}
         self.needed_whole = [self._unknowns[inst] for inst in kernel.insts() if inst in self._unknowns]

@@ -28,7 +28,7 @@ from ..ir.words import word_count
 from ..support.records import Record
 from .candidates import Candidates
 from .chains import Chain, ChainedLoop, find_chain
-from .coalescing import find_coalescing
+from .coalescing import VECTOR, find_coalescing
 from .dependence import find_reductions
 from .footprints import Access, AccessGroup, build_tests, find_groups, promoted_groups
 from .guards import GiveUpIf, Job, add_guards
@@ -56,6 +56,7 @@ class WarpMapping(Record):
     unknown_loads: frozenset[int | None]  # no guard covers them, so they must not
     distant_loads: frozenset[int | None]  # if they do not, the guards need not test them
     coalesces: bool
+    has_whole_vectors: bool  # a loop that does not coalesce has some, and so gains where they are aligned
     has_tiles: bool  # for misaligned data
     sharing_trips: int  # see `LoopLaunch.warp_trips`
     room: Room
@@ -99,6 +100,7 @@ def share_inner_loops(module: Module, body: Function, fast_math: bool, may_trap:
         frozenset(access.inst.offset for own in loops.values() for access in own.unknown),
         frozenset(access.inst.offset for own in loops.values() for access in own.distant),
         any(own.coalescing for own in loops.values()),
+        any(a.alignment == VECTOR for own in loops.values() if not own.coalescing for a in own.plan.accesses),
         any(own.tiles and not own.tiles.are_always_wanted for own in loops.values()),
         _ARGMAX_TRIPS
         if any(isinstance(r, Argmax) for own in loops.values() for r in own.plan.reductions)

@@ -215,6 +215,13 @@ def _raw_atomic(code: Code, op: ops.RawAtomic, inst: Inst) -> None:
     code.op(f"atom{state_space(op.space)}.{kind}.{type}", code.one(inst.result), place, *operands)
 
 
+@selects(ops.RaiseMaximum)
+def _raise_maximum(code: Code, op: ops.RaiseMaximum, inst: Inst) -> None:
+    number, seen = map(code.one, inst.args)
+    is_larger = code.compute("setp.gt.u64", number, seen, kind="pred")
+    code.op(f"@{is_larger} red.global.max.u64", address(code.ambient(abi.CONTEXT), op.offset), number)
+
+
 @selects(ops.Ambient)
 def _ambient(code: Code, op: ops.Ambient, inst: Inst) -> None:
     code.move("b64", code.one(inst.result), code.ambient(op.name))

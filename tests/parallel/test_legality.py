@@ -11,7 +11,7 @@ from tensorwasm.ir.core import constant
 from tensorwasm.ir.types import PRED
 from tensorwasm.loops import closed_form, distribution, footprints, grid, scans, traversal
 from tensorwasm.loops.inspector import Inspector
-from tensorwasm.loops.shadow_arrays import ShadowKernel
+from tensorwasm.loops.shadow_arrays import _Touch
 from tensorwasm.loops.wavefront import _Stamps
 from tensorwasm.runtime.loops.findings import Findings, Footprint
 from tensorwasm.runtime.loops.inspectors import InspectorRunner
@@ -240,7 +240,7 @@ SABOTAGES = {
     ),
     "temporaries may change between calls": (Inspector, "_is_repeatable", always(True), OTHER_DATA),
     "marks have ranks": (
-        ShadowKernel,
+        _Touch,
         "_conflicts",
         always(constant(PRED, 0)),
         DECLINED["a cursor stores what steers it in the same iteration"],
