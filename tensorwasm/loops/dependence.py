@@ -80,16 +80,16 @@ def find_recurrences(plan: Plan) -> list[list[Carried]]:
     if not (carried := {each.param: each for each in unknown}):
         return []
     edges = forward_flows(iteration.function)
-    for source, sink in (*_control_edges(plan), *((iteration[each.next], param) for param, each in carried.items())):
+    for source, sink in (*control_edges(plan), *((iteration[each.next], param) for param, each in carried.items())):
         edges.setdefault(source, []).append(sink)
     found = ([carried[node] for node in nodes if node in carried] for nodes in components(carried, edges))
     return [recurrence for recurrence in found if recurrence][::-1]
 
 
-def _control_edges(plan: Plan) -> Iterator[tuple[Value, Value]]:
+def control_edges(plan: Plan) -> Iterator[tuple[Value, Value]]:
     """From the branch that dominates a merge to the merge's parameters."""
     function = plan.iteration.function
-    for block, parent in Dominators(function).parents.items():
+    for block, parent in Dominators(function).parents.items() if len(function.blocks) > 1 else ():
         if len(parent.edges) > 1:
             yield from ((parent.insts[-1].args[0], param) for param in block.params)
 

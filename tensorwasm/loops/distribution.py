@@ -29,7 +29,7 @@ from ..ir.builder import Builder, rewrite
 from ..ir.core import Function, Inst, TensorWasmOp, Value
 from ..ir.types import PRED
 from .candidates import looping_insts
-from .dependence import DependenceGraph, find_recurrences
+from .dependence import DependenceGraph, control_edges, find_recurrences
 from .evolution import invariants
 from .guessed_scans import guess_summaries
 from .iteration import MISPREDICTED, Carried
@@ -52,12 +52,17 @@ _ARITHMETIC, _LOGIC, _RIGHT_SHIFTS = {"add", "sub", "mul"}, {"and", "or", "xor"}
 def has_hopeless_recurrence(plan: Plan) -> bool:
     """A quick look, which spares most serial loops a second analysis.
 
-    No stage can compute a cycle that goes through a load. One that is no scan must be short beside the iteration.
+    No stage can compute a cycle that goes through a load or a branch. One that is no scan must be short beside the
+    iteration.
     """
     iteration = plan.iteration
     dataflow, always = Dataflow(iteration.function), iteration.always_run()
+    choices = list(control_edges(plan))
     for recurrence in find_recurrences(plan):
         web = dataflow.web(*(carried.param for carried in recurrence))
+        steered = dataflow.web(*(merged for condition, merged in choices if condition in web))
+        if any(iteration[carried.next] in steered for carried in recurrence):
+            return True
         values = (value for carried in recurrence for value in dataflow.between(web, iteration[carried.next]))
         cycle = {value.inst for value in values if value.inst and value.inst in always}
         if any(isinstance(inst.op, ops.LoadUnified) for inst in cycle):

@@ -271,6 +271,8 @@ class Iteration:
 
     def always_run(self) -> set[Inst]:
         """The instructions that every whole iteration runs."""
+        if len(self.function.blocks) == 1:
+            return set(self.function.entry.insts)
         dominators = Dominators(self.function)
         last = next(block for block in self.function.blocks if block.insts[-1] is self._end)
         return {inst for block in self.function.blocks if dominators.dominates(block, last) for inst in block.insts}
