@@ -276,12 +276,17 @@ def rewrite(
 
 
 def copy_blocks(blocks: Sequence[Block], values: dict[Value, Value]) -> dict[Block, Block]:
-    """Copies blocks that are in dominance order. `values` maps old to new, and edges that leave keep their targets."""
-    copies = {block: Block([param.type for param in block.params]) for block in blocks}
+    """Copies blocks that are in dominance order. `values` maps old to new, and edges that leave keep their targets.
+
+    A parameter that is in `values` already is left out.
+    """
+    copies = {block: Block() for block in blocks}
     new = values.get
     for block, copy in copies.items():
         copy.termination = block.termination
-        values.update(zip(block.params, copy.params, strict=True))
+        for param in block.params:
+            if param not in values:
+                copy.params.append(values.setdefault(param, Value(param.type)))
         for inst in block.insts:
             copy.insts.append(twin := Inst(inst.op, map(new, inst.args, inst.args), (), inst.offset))
             for result in inst.results:
@@ -302,12 +307,12 @@ def splice(
     b: Builder, body: Function, args: Sequence[Value]
 ) -> tuple[list[Value], dict[Block, Block], dict[Value, Value]]:
     """Builds a copy of a function in place of a call. Gives its results, and the copies of its blocks and values."""
-    values: dict[Value, Value] = {}
+    values = dict(zip(body.params, args, strict=True))
     copies, after = copy_blocks(body.blocks, values), Block(body.results)
     for copy in copies.values():
         if isinstance((last := copy.insts[-1]).op, ops.Return):
             last.op, last.args, last.edges = ops.Jump(), [], [Edge(after, last.args)]
     b.function.blocks += [*copies.values(), after]
-    b.jump(copies[body.entry], args)
+    b.jump(copies[body.entry])
     b.block = after
     return list(after.params), copies, values

@@ -15,7 +15,7 @@ from ..analysis.flows import closure
 from ..analysis.loops import Loop
 from ..analysis.slices import Scope, backward_slice
 from ..ir import ops
-from ..ir.builder import Builder, copy_blocks, copy_function, rewrite
+from ..ir.builder import Builder, copy_blocks, rewrite
 from ..ir.cfg import Dominators, incoming_edges, sort_blocks
 from ..ir.core import Block, Edge, Function, Inst, Module, Traits, Value, constant
 from ..ir.types import I32, I64, PRED, ValueType
@@ -97,8 +97,8 @@ class Iteration:
     def copy(self) -> Iteration:
         """The two share their parameters, so whatever describes one in terms of those describes the other."""
         twin, function = copy.copy(self), self.function
-        twin.function = copy_function(function, function.name)
-        twin.function.substitute(dict(zip(twin.function.params, function.params, strict=True)))
+        twin.function = Function(function.name, (), function.results, function.traits)
+        twin.function.blocks = list(copy_blocks(function.blocks, {param: param for param in function.params}).values())
         twin.function.params[:] = function.params
         twins = dict(zip(function.insts(), twin.function.insts(), strict=True))
         twin._end = twins[self._end]

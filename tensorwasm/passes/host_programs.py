@@ -96,6 +96,7 @@ class _Translator:
             self._explore(function, longest)
         self._places = {block: place for place, block in enumerate(self._prefixes)}
         self._written: dict[Block, tuple[str, ...]] = {}
+        self._translated: dict[Inst, list[str]] = {}  # the blocks of a loop are written more than once
 
     def _explore(self, function: Function, longest: int) -> None:
         """`longest` is the most instructions on any path."""
@@ -165,7 +166,7 @@ class _Translator:
                 continue
             for inst in reversed(prefix.insts):
                 if inst.op.effect is Effect.ACTS or inst.result in self._names:
-                    steps[:0] = self._steps(inst)
+                    steps[:0] = self._translated.get(inst) or self._translated.setdefault(inst, self._steps(inst))
             self._written[block] = tuple(steps)
 
     def _steps(self, inst: Inst) -> list[str]:

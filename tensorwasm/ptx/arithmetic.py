@@ -119,7 +119,7 @@ def _template(kind: str, elem: ElemType, gives_mask: bool, fast_math: bool, capa
 
 @functools.cache
 def _mnemonic(kind: str, elem: ElemType, fast_math: bool, capability: int) -> str | None:
-    """Where a scalar op is one instruction on the same operands, with nothing more to see to."""
+    """Where the op of one lane is one instruction on the same operands, with nothing more to see to."""
     mnemonic, operands = _template(kind, elem, False, fast_math, capability).split(" ", 1)
     return mnemonic if operands in ("d, a", "d, a, b", "d, a, b, c") and kind not in (*_DIVISIONS, "tanh") else None
 
@@ -169,6 +169,11 @@ def _vector(
         narrow_lanewise(code, kind, elem, result, operands, shared)
         return
     gives_mask = isinstance(op, ops.Compare)
+    mnemonic = _mnemonic(kind, elem, code.unit.options.fast_math, code.unit.target.capability)
+    if mnemonic and elem.bits == 32 and not gives_mask and not shared:
+        for words in zip(result, *operands.values(), strict=True):
+            code.op(mnemonic, *words)
+        return
     template = _template(kind, elem, gives_mask, code.unit.options.fast_math, code.unit.target.capability)
     for lane in range(128 // elem.bits):
         values = {name: read_lane(code, words, elem, lane) for name, words in operands.items()}
