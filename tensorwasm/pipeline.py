@@ -20,12 +20,12 @@ from .ir import ops
 from .ir.builder import copy_function
 from .ir.cfg import sort_blocks
 from .loops import explain_loops, judge_alone, parallelise_loops
-from .loops.extremes import simplify_extremes
 from .loops.remarks import serial_exports
 from .options import Options
 from .passes.addresses import add_slow_paths
 from .passes.casts import select_guarded_casts
 from .passes.entries import make_entries
+from .passes.extremes import simplify_extremes
 from .passes.grouping import group_checks
 from .passes.inline import inline_calls
 from .passes.lower.atomics import lower_atomics

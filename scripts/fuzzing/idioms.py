@@ -30,7 +30,7 @@ class _Idiom(Counting):
         super().__init__(rng)
         self.oddness = rng.choice((0, 0, 0.1, 0.3))
         self.results: dict[str, str] = {}
-        self.before = ""
+        self.before = self.helpers = ""
 
     def odd(self) -> bool:
         return self.chance(self.oddness)
@@ -41,7 +41,7 @@ class _Idiom(Counting):
         params = " ".join(f"(param ${name} {p})" for name in "nmabc")
         text = f"""(module (memory {p} 1 1) (global $__stack_pointer (mut {p}) ({p}.const {_STACK}))
           (func (export "main") {params} (result {" ".join(self.results.values())}) {" ".join(self.locals)}
-          {self.before}\n{nest}\n{" ".join(map(_get, self.results))}))"""
+          {self.before}\n{nest}\n{" ".join(map(_get, self.results))}) {self.helpers})"""
         return Case(text, tuple(self.call() for _ in range(_CALLS)))
 
     def repeat(self, start: str | int, stop: str, body: Body) -> str:
@@ -75,6 +75,9 @@ class _Idiom(Counting):
         self.results = {best: type, where: self.p} if self.chance(0.7) else {best: type}
         starts = ("0", "3", "nan:0x1", "-inf", "-0") if type[0] == "f" else ("0", "3", "-1")
         self.before = f"(local.set {best} ({type}.const {rng.choice(starts)}))"
+        if type[0] == "f" and self.chance(0.4):
+            self.helpers = self.libm_extreme(type)
+            self.before += f"(local.set {best} ({type}.load {_get('$c')}))" * self.chance(0.5)
 
         def offered(index: str) -> str:
             """Few values, so that there are ties. Among floats there are both zeros."""
@@ -104,11 +107,28 @@ class _Idiom(Counting):
             chosen = choose(where, index) + choose(best, _get(offer))
             if type[0] == "f" and self.chance(0.2):
                 chosen = f"(local.set {best} ({type}.{rng.choice(('min', 'max'))} {_get(best)} {_get(offer)}))"
+            if self.helpers:
+                chosen = f"(local.set {best} (call $extreme {' '.join([_get(best), _get(offer)][::order])}))"
             seen = f"({type}.store {self.at('$b', index, _SIZES[type])} {_get(best if self.odd() else offer)})"
             chosen += seen * self.chance(0.4)
             return f"(local.set {offer} {offered(index)}) (local.set {wins} {condition}) {chosen}"
 
         return self.maybe_nested(step)
+
+    def libm_extreme(self, type: str) -> str:
+        """`fmax` or `fmin` as some library might write it, or a function that is nearly one."""
+        rng, x, y, bits = self.rng, _get("0"), _get("1"), f"i{type[1:]}"
+
+        def either(condition: str, *arms: str) -> str:
+            first, second = arms[:: -1 if self.odd() else 1]
+            return f"(if (result {type}) {condition} (then {first}) (else {second}))"
+
+        signs = [f"({bits}.lt_s ({bits}.reinterpret_{type} {each}) ({bits}.const 0))" for each in (x, y)]
+        compared = either(f"({type}.{rng.choice(('lt', 'le', 'gt', 'ge'))} {x} {y})", y, x)
+        by_sign = either(f"(i32.ne {' '.join(signs)})", either(signs[0], y, x), compared)
+        best = rng.choice((compared, by_sign, f"({type}.{rng.choice(('min', 'max'))} {x} {y})"))
+        body = either(f"({type}.ne {x} {x})", y, either(f"({type}.ne {y} {y})", x, best))
+        return f"(func $extreme (param {type} {type}) (result {type}) {body})"
 
     def scratch(self) -> Body:
         frame, op, size = self.local(self.p), self.op, self.rng.choice(list(_WIDTHS))

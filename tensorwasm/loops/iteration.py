@@ -125,6 +125,11 @@ class Iteration:
         self.carried.append(Carried(number, self.hold(zero), self.hold(b.add(number, 1))))
         return number
 
+    def assume_not(self, b: Builder, condition: Value) -> None:
+        """If this holds, which the loop does not change, it runs in order and the user is told."""
+        b.trap_if(condition, SIDE_EXIT)
+        self.limits.append(self.hold(b.select(condition, constant(I32, 0), -1)))
+
     def is_end(self, inst: Inst) -> bool:
         return inst is self._end
 

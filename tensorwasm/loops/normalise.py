@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from functools import partial
 
+from ..analysis.flows import closure, forward_flows
 from ..analysis.loops import find_loops
 from ..ir import ops
 from ..ir.core import Inst
@@ -16,6 +17,7 @@ from .evolution import Evolution, invariants
 from .forwarding import forward_last_store
 from .inductions import assume_full_steps, close_float_inductions, close_polynomial_inductions, close_toggles
 from .iteration import Iteration
+from .not_nan import assume_numbers
 from .plan import Plan
 from .prediction import predict_steps
 from .promote import PromotedRange, forward_reloads, promote_globals, promote_memory
@@ -62,7 +64,8 @@ def normalise(
     if forwarded := [] if reloads else forward_last_store(evolution):
         promoted, evolution = promoted + forwarded, Evolution(iteration)
     recompute = partial(recompute_recurrences, reloads=reloads)
-    for step in (close_polynomial_inductions, close_toggles, predict_steps, recompute, assume_no_stale_reads):
+    steps = close_polynomial_inductions, close_toggles, predict_steps, recompute, assume_no_stale_reads, assume_numbers
+    for step in (*steps, _leave_the_last_iteration):
         if step(evolution):
             evolution = Evolution(iteration)
     may_replay = is_launched and bool(find_loops(iteration.function))
@@ -85,6 +88,23 @@ def _counted(iteration: Iteration) -> Trips:
     if not trips.counters and assume_full_steps(trips.evolution):
         trips = Trips(Evolution(iteration))
     return trips
+
+
+def _leave_the_last_iteration(evolution: Evolution) -> bool:
+    """To the serial loop, if the code after it takes a value that is on the way to a total. Says if it does.
+
+    That value would make a scan of a reduction. LLVM keeps one for a vector loop's exit at a NaN.
+    """
+    iteration = evolution.iteration
+    totals = [carried for carried in iteration.carried if carried not in evolution.steps]
+    if not totals or not iteration.last_test or find_loops(iteration.function):
+        return False
+    web = closure((carried.param for carried in totals), forward_flows(iteration.function))
+    outputs = {iteration[held] for held in iteration.last_test.outputs.values()}
+    if web.keys().isdisjoint(outputs.difference(iteration[carried.next] for carried in totals)):
+        return False
+    iteration.give_up_last_test()
+    return True
 
 
 def _hoist_invariants(iteration: Iteration) -> None:

@@ -26,7 +26,7 @@ from ..ir.builder import Builder, Variable
 from ..ir.cfg import incoming_edges
 from ..ir.core import Inst, Value, constant
 from ..ir.folding import split_constant
-from ..ir.types import I32, ElemType
+from ..ir.types import ElemType
 from ..ir.words import from_words, to_words
 from ..passes.promote import Location, global_accesses, promote
 from ..support.records import Record
@@ -300,9 +300,7 @@ def forward_reloads(iteration: Iteration, ranges: Iterable[PromotedRange]) -> No
             words = zip(
                 to_words(b, scope(iteration[carried.start])), to_words(b, scope(same[carried.param])), strict=True
             )
-            differs = b.any(*(b.apply("ne", *pair) for pair in words))
-            b.trap_if(differs, SIDE_EXIT)
-            iteration.limits.append(iteration.hold(b.select(differs, constant(I32, 0), -1)))
+            iteration.assume_not(b, b.any(*(b.apply("ne", *pair) for pair in words)))
 
     iteration.prepend(prologue)
 

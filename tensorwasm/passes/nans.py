@@ -15,7 +15,7 @@ from ..ir.types import BITS, F32, F64, V128, ElemType
 from .state import Compilation
 
 CANONICAL_NAN = {ElemType.F32: 0x7FC0_0000, ElemType.F64: 0x7FF8_0000_0000_0000}
-_INFINITY = {ElemType.F32: 0x7F80_0000, ElemType.F64: 0x7FF0_0000_0000_0000}
+INFINITY = {ElemType.F32: 0x7F80_0000, ElemType.F64: 0x7FF0_0000_0000_0000}
 _KEEP_BITS = ("abs", "neg", "pmin", "pmax")  # a NaN in gives a NaN out, but not a canonical one
 
 
@@ -118,15 +118,15 @@ def _raw_merges(merges: dict[Value, list[Value]], raw: set[Value], elem: ElemTyp
             pending += fresh
         return found
 
-    must_keep = [value for value in users if value not in raw and value not in merges and not _has_no_nan(value, elem)]
+    must_keep = [value for value in users if value not in raw and value not in merges and not has_no_nan(value, elem)]
     return reached_from(list(raw)) - reached_from(must_keep)
 
 
-def _has_no_nan(value: Value, elem: ElemType) -> bool:
+def has_no_nan(value: Value, elem: ElemType) -> bool:
     if value.bits is None:
         return isinstance(value.op, ops.Convert) and value.op.to is elem and not value.op.source.is_float
     magnitudes = ((value.bits >> at) % 2 ** (elem.bits - 1) for at in range(0, BITS[value.type], elem.bits))
-    return all(magnitude <= _INFINITY[elem] for magnitude in magnitudes)
+    return all(magnitude <= INFINITY[elem] for magnitude in magnitudes)
 
 
 def _seen(function: Function, merges: dict[Value, list[Value]], elem: ElemType) -> set[Value]:

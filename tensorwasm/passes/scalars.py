@@ -12,7 +12,7 @@ from ..analysis.flows import closure
 from ..ir import ops
 from ..ir.builder import Builder, lanewise
 from ..ir.cfg import incoming_edges
-from ..ir.core import Function, Inst, Module, Value
+from ..ir.core import Block, Function, Inst, Module, Value, constant
 from ..ir.types import V128, ElemType
 from .simplify import simplify
 from .state import Compilation
@@ -90,4 +90,14 @@ def _split(module: Module, function: Function, vectors: dict[Value, None], elem:
                 block.params += scalars[param]
                 for _, edge in edges:
                     edge.args += lanes_of(edge.args[position])
+                b.replacements[param] = _put_together(block, scalars[param], elem)
     simplify(b.finish())
+
+
+def _put_together(block: Block, lanes: list[Value], elem: ElemType) -> Value:
+    """At the start of the block, for any use of the whole vector. A loop then carries only its lanes."""
+    vector = constant(V128, 0)
+    for lane, value in enumerate(lanes):
+        block.insts.insert(lane, Inst(ops.ReplaceLane(elem, lane), [vector, value], [V128], block.insts[lane].offset))
+        vector = block.insts[lane].result
+    return vector
