@@ -143,6 +143,21 @@ class RaiseMaximum(Action):
         return (I64, I64), ()
 
 
+class AddOuterProduct(TensorWasmOp):
+    """Operands: a column, a row, and a tile of sums, row by row. Gives each sum plus the product of its two factors."""
+
+    updates_operands = True
+
+    elem: ElemType
+    rows: int
+    columns: int
+    fused: bool
+
+    def signature(self, module: Module) -> Signature:
+        sums = (self.elem.scalar,) * (self.rows * self.columns)
+        return (self.elem.scalar,) * (self.rows + self.columns) + sums, sums
+
+
 class Unknown(TensorWasmOp):
     """Stands for a value that a pass has yet to show is not needed."""
 

@@ -40,15 +40,15 @@ class FmaEngine(Engine):
         self._add_terms(stage, depth, 1)
 
     def _add_terms(self, stage: Value, depth: Value, at_once: int) -> None:
-        b, fused = self.b, ops.VecFma(self._elem, 1)
+        b, rows, columns = self.b, self._spread["a"], self._spread["b"]
+        update = ops.AddOuterProduct(self._elem, len(rows), len(columns), fused=not self.design.ordered)
         with b.count(0, depth, at_once) as along_k:
             left, right = (self._read(role, stage, along_k, at_once) for role in "ab")
+            sums = [total.get() for total in self._sums.values()]
             for k in range(at_once):
-                for (i, j), total in self._sums.items():
-                    x, y = left[i, k], right[j, k]
-                    total.set(
-                        b.add(total.get(), b.mul(x, y)) if self.design.ordered else b.emit(fused, x, y, total.get())
-                    )
+                sums = b.emit_all(update, *(left[i, k] for i in rows), *(right[j, k] for j in columns), *sums)
+            for total, value in zip(self._sums.values(), sums, strict=True):
+                total.set(value)
 
     def _read(self, role: str, stage: Value, along_k: Value, depth: int) -> dict[tuple[int, int], Value]:
         """The lane's elements, by their row or column and their k."""

@@ -6,6 +6,7 @@ In a template `d` is the result, `a`, `b` and `c` are the operands, and `#` is t
 from __future__ import annotations
 
 import functools
+import itertools
 
 from ..ir import ops
 from ..ir.core import Inst
@@ -139,6 +140,22 @@ def _lanewise(code: Code, op: ops.Lanewise, inst: Inst) -> None:
         code.op_for(mnemonic, inst)
     else:
         _by_template(code, op, inst)
+
+
+@selects(ops.AddOuterProduct)
+def _add_outer_product(code: Code, op: ops.AddOuterProduct, inst: Inst) -> None:
+    fma, mul, add = (
+        _mnemonic(kind, op.elem, code.unit.options.fast_math, code.unit.target.capability)
+        for kind in ("fma", "mul", "add")
+    )
+    kind = shape_of(op.elem.scalar)[0]
+    operands, product = [code.in_register(code.one(arg), kind) for arg in inst.args], code.scratch(kind)
+    column, row, sums = operands[: op.rows], operands[op.rows : op.rows + op.columns], operands[op.rows + op.columns :]
+    for (x, y), old, new in zip(itertools.product(column, row), sums, map(code.one, inst.results), strict=True):
+        if op.fused:
+            code.lines.append(f"\t{fma} {new}, {x}, {y}, {old};")
+        else:
+            code.lines.append(f"\t{mul} {product}, {x}, {y};\n\t{add} {new}, {old}, {product};")
 
 
 def _by_template(code: Code, op: ops.Lanewise, inst: Inst) -> None:

@@ -16,7 +16,7 @@ from functools import partial
 from ... import abi
 from ...abi import traps
 from ...abi.limits import SERIAL_CALL_DEPTH, THREAD_CALL_DEPTH
-from ...analysis.calls import CallGraph, drop_unreachable
+from ...analysis.calls import drop_unreachable
 from ...ir import ops
 from ...ir.builder import Builder, Variable
 from ...ir.core import Block, Edge, Function, Inst, Traits, Value, constant
@@ -30,7 +30,7 @@ _MOST_SERIAL_BYTES = 64 << 20  # giant frames get fewer levels, though never few
 
 
 def remove_recursion(c: Compilation) -> None:
-    graph = CallGraph(c.module)
+    graph = drop_unreachable(c.module)
     stack_bytes: dict[Function, int] = {}
     for component in graph.components:
         used = max(
@@ -41,7 +41,8 @@ def remove_recursion(c: Compilation) -> None:
         stack_bytes.update(dict.fromkeys(component, used))
     for entry in c.module.entries():
         update_traits(entry, call_stack_bytes=stack_bytes[entry])
-    drop_unreachable(c.module)
+    if graph.recursive:
+        drop_unreachable(c.module)
 
 
 def _room_for(signatures: Iterable[Sequence[ValueType]]) -> list[ValueType]:

@@ -32,7 +32,7 @@ _BEHIND = "behind"  # a variable: how many of the next requests the host has ser
 
 def make_resumable(c: Compilation) -> None:
     request_host_calls(c)
-    graph = CallGraph(c.module)
+    graph = CallGraph(c.module, c.entries("call"))
     stopping = {function.name for function in graph.reaching(lambda function: function.has(ops.HostRequest))}
     for function in graph.functions:  # callees first, so that their new signatures are known
         if function.name in stopping:
