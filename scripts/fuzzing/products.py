@@ -39,6 +39,7 @@ class _Product(Counting):
         self.scaled = [name for name in "ab" if self.type == "f32" and self.chance(0.4)]
         self.is_triangular = self.chance(0.25)
         self.has_k_outside = self.chance(0.15)
+        self.is_upper = self.is_triangular and self.chance(0.5)
         self.is_in_rows |= self.has_k_outside
         self.is_in_memory |= self.has_k_outside
 
@@ -66,19 +67,18 @@ class _Product(Counting):
     def counted(self, bound: str, body: Body, outer: str | None = None, row: str | None = None) -> str:
         is_innermost = bound == ("$n" if self.is_in_rows else "$k")
         form = self.rng.choice(("rotated", "unequal", "tests first", *["unrolled"] * is_innermost))
-        start: str | int = 0
-        stop = self.row_length(row) if row else f"(local.get {bound})"
+        start, stop = self.row_ends(row) if row else (0, f"(local.get {bound})")
         if outer and self.flaw == "bound" and is_innermost == bool(self.variant):
             start, stop = self.rng.choice(((1, stop), (outer, stop), (0, self.op("add", outer, 9))))
         if self.flaw == "order" and bound == _PARAMS[self.variant]:
             form = "falling"
         return self.loop(form, start, stop, body)
 
-    def row_length(self, i: str) -> str:
-        """A triangle's first row has one element or two."""
-        if not self.is_triangular:
-            return "(local.get $n)"
-        return self.op("add", i, self.op("add", self.op("and", "(local.get $n)", 1), 1))
+    def row_ends(self, i: str) -> tuple[str | int, str]:
+        """A lower triangle's first row has one element or two. An upper one may end in empty rows."""
+        if self.is_triangular and not self.is_upper:
+            return 0, self.op("add", i, self.op("add", self.op("and", "(local.get $n)", 1), 1))
+        return i if self.is_upper else 0, "(local.get $n)"
 
     def scale(self, name: str, factor: str, k: str) -> str:
         if name not in self.scaled:
@@ -155,7 +155,8 @@ class _Product(Counting):
 
     def rows(self, i: str) -> str:
         def each(body: Body) -> str:
-            return self.loop("rotated", int(self.flaw == "start"), self.row_length(i), body)
+            start, stop = self.row_ends(i)
+            return self.loop("rotated", 1 if self.flaw == "start" else start, stop, body)
 
         parts = [f"(local.set {self.extra} ({self.type}.const 0))"]
         if self.first != "old":
@@ -169,7 +170,7 @@ class _Product(Counting):
         rng = self.rng
         sides = (64, 65, 70) if self.type == "f32" else (7, 8, 9, 16, 17, 20, 33)
         m, n, k = rng.choice(sides), rng.choice(sides), rng.choice((8, 8, 9, 9, 12, 16, 17, 0))
-        width = m + n % 2 if self.is_triangular else n
+        width = m + n % 2 if self.is_triangular and not self.is_upper else n
         rows = [m if self.transposed["a"] else k, k if self.transposed["b"] else width]
         rows.append(m if self.transposed["c"] else width)
         strides = [length + rng.choice((0, 0, 0, 1, 16)) for length in rows]

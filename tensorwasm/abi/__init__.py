@@ -15,8 +15,11 @@ PRODUCT = "product"  # pointer to the temporary matrix of a recognised matmul
 MARKS, MARKS_LOW, MARKS_HIGH = "marks", "marks_low", "marks_high"  # a shadow array, and the addresses that it covers
 IS_MARKING = "is_marking"  # whether the shadow-array test is to follow the stores, or else the loads
 MARKS_LATEST = "marks_latest"  # whether the latest iteration's mark is to stay, or else the earliest's
-# Of a kernel that copies a matrix. Row 0 ends at the column `diagonal`, and each row one later than the one before.
-MATRIX_COPY = ("copy_source", "copy_source_stride", "copy_target", "copy_target_stride", "copy_columns", "diagonal")
+# Of a kernel that copies a band of a matrix: so many `diagonals` from the lowest on, where the main one is 0.
+MATRIX_COPY = (
+    *("copy_source", "copy_source_stride", "copy_target", "copy_target_stride"),
+    *("copy_columns", "lowest_diagonal", "diagonals"),
+)
 FIRST_ROW = "first_row"  # of a launch that runs only some of a loop's iterations
 SHAPE = "shape"  # of the teams of a parallel nest
 BINS_LOW, BINS_BYTES = "bins_low", "bins_bytes"  # the counters of a histogram that each block has a copy of

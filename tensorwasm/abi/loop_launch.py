@@ -133,7 +133,7 @@ class NestMatmul(Record):
     closed_form: ClosedForm | None = None
     copies: tuple[int | None, ...] = (None,) * 3  # the entries that scale A, that scale B, and that move a triangular C
     is_transposed: bool = False  # the nest's rows are the columns of C
-    is_triangular: bool = False  # each row is one longer than the one before
+    slope: int = 0  # 1 if each row of C ends one later than the one before, and -1 if it starts one later
 
 
 class StageLaunch(Record):

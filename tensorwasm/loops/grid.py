@@ -241,7 +241,7 @@ class GridRun:
         def add_part(plan: Plan | None, suffix: str) -> tuple[int, int] | None:
             if not plan:
                 return None
-            reshape = partial(keep_to_its_row, plan) if match.is_triangular and plan.levels else None
+            reshape = partial(keep_to_its_row, plan) if match.slope and plan.levels else None
             part = Kernel(c, plan, per_warp=True, is_aligned=False, reshape=reshape)
             entries.append(part.build(f"{name}${suffix}").name)
             return len(entries) - 1, WARP if part.warps and not part.warps.unknown_loads else 1
@@ -250,7 +250,7 @@ class GridRun:
         parts = add_part(match.before, "before"), add_part(match.after, "after")
 
         def add_copy(matrix: str) -> int | None:
-            if matrix not in match.scales and not (matrix == "c" and match.is_triangular and match.is_direct):
+            if matrix not in match.scales and not (matrix == "c" and match.slope and match.is_direct):
                 return None
             scale = match.scales.get(matrix)
             entries.append(build_copy(c.module, match.check, f"{name}$copy_{matrix}", matmul.op.output, scale).name)
@@ -258,4 +258,4 @@ class GridRun:
 
         copies = tuple(map(add_copy, "abc"))
         how = match.is_direct, match.accumulates, check, matmul.suffices_from
-        return NestMatmul(index, *how, *parts, closed_form, copies, match.is_transposed, match.is_triangular)
+        return NestMatmul(index, *how, *parts, closed_form, copies, match.is_transposed, match.slope)

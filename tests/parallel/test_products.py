@@ -18,6 +18,7 @@ from .check import run
 SIDE, DEPTH = 70, 19
 LOOPS = {"i": "for (int i = 0; i < n; i++)", "j": "for (int j = 0; j < n; j++)", "k": "for (int k = 0; k < m; k++)"}
 INDEX, UP_TO_I, DEEP = LOOPS["i"], "for (int j = 0; j <= i; j++)", LOOPS["k"]
+FROM_I = "for (int j = i; j < n; j++)"
 ORDERS = {
     "".join(order): f"{' '.join(map(LOOPS.get, order))} c[i * n + j] += a[i * m + k] * b[k * n + j];"
     for order in itertools.permutations("ijk")
@@ -28,12 +29,20 @@ SHAPES = {
                 {DEEP} {UP_TO_I} c[i * n + j] += alpha * a[i * m + k] * a[j * m + k]; }}""",
     "triangle of dots": f"""{INDEX} {UP_TO_I} {{ float s = 0; {DEEP} s += a[i * m + k] * a[j * m + k];
                             c[i * n + j] = s; }}""",
+    "upper syrk": f"""{INDEX} {{ {FROM_I} c[i * n + j] *= 3;
+                      {DEEP} {FROM_I} c[i * n + j] += alpha * a[i * m + k] * a[j * m + k]; }}""",
+    "upper rows": f"{INDEX} {DEEP} {FROM_I} c[i * n + j] += a[i * m + k] * b[k * n + j];",
+    "upper dots": f"""{INDEX} {FROM_I} {{ float s = 0; {DEEP} s += a[k * n + j] * a[k * n + i];
+                      c[i * n + j] = s; }}""",
+    "above the diagonal": f"""{INDEX} for (int j = i + 1; j < n; j++) {{ float s = b[j];
+                              {DEEP} s += a[i * m + k] * a[j * m + k]; c[i * n + j] = alpha * s + c[i * n + j]; }}""",
     "with an epilogue": f"""{INDEX} {UP_TO_I} {{ float s = b[j]; {DEEP} s += a[i * m + k] * a[j * m + k];
                             c[i * n + j] = alpha * s + c[i * n + j]; }}""",
 }
 NEAR_MISSES = {
     "scaled by the row": f"{INDEX} {DEEP} {LOOPS['j']} c[i * n + j] += i * a[i * m + k] * b[k * n + j];",
     "scaled afterwards": f"{INDEX} {DEEP} {LOOPS['j']} c[i * n + j] += alpha * (a[i * m + k] * b[k * n + j]);",
+    "a band": f"{INDEX} {DEEP} for (int j = i; j < i + 3 && j < n; j++) c[i * n + j] += a[i * m + k] * b[k * n + j];",
     "half as steep": f"{INDEX} {DEEP} for (int j = 0; j <= i / 2; j++) c[i * n + j] += a[i * m + k] * b[k * n + j];",
 }
 
@@ -54,7 +63,7 @@ def multiplies(nest, monkeypatch, least_triangle=0):
     def result(device):
         rng = np.random.default_rng(0)
         c, a, b = (rng.standard_normal(SIDE * size).astype(np.float32) for size in (SIDE, DEPTH, DEPTH))
-        c[1], a[40] = np.float32("-nan"), np.inf  # what lies above the diagonal keeps its very bits
+        c[[1, SIDE]], a[40] = np.float32("-nan"), np.inf  # what lies across the diagonal keeps its very bits
         return run(program_of(nest), "f", [SIDE, DEPTH, 1.3, c, a, b], device).arguments[3]
 
     assert_same_bits("c", result("sim"), result("wasmtime"))

@@ -20,10 +20,10 @@ def build_copy(module: Module, plan: Plan, name: str, elem: ElemType, scale: Val
     """A thread takes an element. It is told where by the `abi.MATRIX_COPY` ambients, whose strides are in bytes."""
     b = Builder(module, new_kernel(module, plan, name))
     threads = Threads(b, plan, uses_warps=False)
-    source, source_stride, target, target_stride, columns, diagonal = map(b.ambient, abi.MATRIX_COPY)
+    source, source_stride, target, target_stride, columns, lowest, diagonals = map(b.ambient, abi.MATRIX_COPY)
     row = b.resize(b.apply("div_u", b.resize(threads.first, I32), b.resize(columns, I32)), I64)
     column = b.sub(threads.first, b.mul(row, columns))
-    with b.when(b.all(threads.has_work(), b.apply("lt_u", column, b.add(row, diagonal)))):
+    with b.when(b.all(threads.has_work(), b.apply("lt_u", b.sub(b.sub(column, row), lowest), diagonals))):
         value = b.load(elem.scalar, b.add(source, b.mul(row, source_stride), b.mul(column, elem.bytes)))
         if scale:
             value = b.emit(ops.VecMul(elem, 1), value, threads.scope(scale))

@@ -60,6 +60,8 @@ def match_dots(plan: Plan) -> Match | None:
         return None
     sums, types = ElemType(str(found.value.type)), {left.type for own in found.terms.values() for left, _ in own}
     addresses = Addresses(plan, "ijk")
+    if is_triangular:
+        addresses.note_triangle(itertools.chain(*found.terms.values()))
     sites = _sites(found, addresses, is_ordered=sums.is_float)
     if len(types) > 1 or not (matrices := addresses.guess_all("ab", sites)):
         return None
@@ -76,16 +78,16 @@ def match_dots(plan: Plan) -> Match | None:
             return None
         matrices["c"] = matrix
     else:
-        parts = _Parts(plan, row, found, late_loads, has_nans)
+        parts = _Parts(plan, row, addresses.slope, found, late_loads, has_nans)
         if (found.first and not (before := parts.before(found.first))) or not (after := parts.after()):
             return None
     is_all_checked = is_direct and are_all_checked(iteration.function.blocks, sites, (element.inst, old.inst))
-    check = Check(plan, matrices)
-    _build_check(plan, check, row, sites, element if is_direct else None, is_triangular)
+    check = Check(plan, matrices, row, addresses.slope)
+    _build_check(plan, check, sites, element if is_direct else None, is_triangular)
     if not check.finish(late_loads):
         return None
     how = layout_of(matrices), is_direct, found.first is not None, is_all_checked
-    return Match(types.pop(), sums, *how, plan, before, after, scales, is_triangular)
+    return Match(types.pop(), sums, *how, plan, before, after, scales, addresses.slope)
 
 
 def _promote_element(plan: Plan, row: Value) -> Value | None:
@@ -160,9 +162,8 @@ def _sites(found: Sum, addresses: Addresses, is_ordered: bool) -> Sites:
     return sites
 
 
-def _build_check(plan: Plan, check: Check, row: Value, sites: Sites, c: Access | None, is_triangular: bool) -> None:
+def _build_check(plan: Plan, check: Check, sites: Sites, c: Access | None, is_triangular: bool) -> None:
     (level,) = plan.levels
-    indices = {"i": row, "j": level.number}
     counters: dict[str, Variable] = {}
 
     def start(b: Builder) -> None:
@@ -173,13 +174,13 @@ def _build_check(plan: Plan, check: Check, row: Value, sites: Sites, c: Access |
         k = counters["k"]
         for site in sites.get(inst, ()):
             for name, access in site.items():
-                check.expect(b, name, access, indices | {"k": k.get()})
+                check.expect(b, name, access, level.number, k.get())
             k.set(b.add(k.get(), 1))
         if plan.iteration.is_end(inst):
             measure_count(b, "k", k.get())
-            measure_count(b, "n", b.sub(plan.iteration[level.count], row) if is_triangular else level.width)
+            check.measure_row(b, plan.iteration[level.count] if is_triangular else level.width)
             if c:
-                check.expect(b, "c", c, indices)
+                check.expect(b, "c", c, level.number, k.get())
         return [] if isinstance(inst.op, ops.StoreUnified) else None
 
     plan.iteration.rewrite(TensorWasmOp, count, start)
@@ -188,8 +189,10 @@ def _build_check(plan: Plan, check: Check, row: Value, sites: Sites, c: Access |
 class _Parts:
     """Cuts out what runs before and after a matmul that goes to a temporary matrix."""
 
-    def __init__(self, plan: Plan, row: Value, found: Sum, late_loads: Container[Inst], has_nans: bool) -> None:
-        self._plan, self._row, self._sum = plan, row, found.value
+    def __init__(
+        self, plan: Plan, row: Value, slope: int, found: Sum, late_loads: Container[Inst], has_nans: bool
+    ) -> None:
+        self._plan, self._row, self._slope, self._sum = plan, row, slope, found.value
         self._late_loads, self._has_nans = late_loads, has_nans
 
     def before(self, first: Value) -> Plan | None:
@@ -218,7 +221,7 @@ class _Parts:
 
     def _temporary(self, b: Builder) -> Value:
         (level,) = self._plan.levels
-        number = b.add(b.mul(self._row, level.width), level.number)
+        number = b.add(b.mul(self._row, b.add(level.width, int(self._slope < 0))), level.number)
         return b.add(b.ambient(abi.PRODUCT), b.mul(number, BITS[self._sum.type] // 8))
 
     def _finish(self, part: Plan, insts: Mapping[Inst, Inst]) -> Plan | None:

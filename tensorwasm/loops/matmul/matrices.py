@@ -44,7 +44,7 @@ class Match(Record):
     before: Plan | None
     after: Plan | None
     scales: dict[str, Value]  # of A or B, which can be built from the check's inputs
-    is_triangular: bool  # each row of C is one longer than the one before
+    slope: int  # see `NestMatmul`
     is_transposed: bool = False  # the rows of the nest are the columns of C, so its A and B are the matmul's B and A
 
 
@@ -59,19 +59,31 @@ class Addresses:
     """How a nest's addresses seem to move. It holds until the plan is analysed again.
 
     `order` names the axes from the outermost loop inwards. The middle loop is the plan's collapsed level, or else any
-    of those that `middles` head.
+    of those that `middles` head. In an upper triangle, j is counted from the diagonal, so B moves with the rows too.
     """
 
     def __init__(self, plan: Plan, order: str, middles: Sequence[Block] = ()) -> None:
+        self.slope = 0
         self._evolution, self._strides, self._order = plan.evolution, plan.strides, order
         self._zero = Polynomial.number(self._strides.width, 0)
         counters: list[Block | Value] = [*(level.number for level in plan.levels), *middles]
         self._middles = [plan.evolution.unknowns.number(counter) for counter in counters]
 
+    def note_triangle(self, terms: Iterable[Term]) -> None:
+        is_upper = all(ITERATION in self._strides.parts(factor.access) for term in terms for factor in term)
+        self.slope = -1 if is_upper else 1
+
     def factors(self, term: Term) -> Term:
-        """That of A, which moves with the rows, and that of B."""
-        b, a = sorted(term, key=lambda factor: ITERATION in self._strides.parts(factor.access))
+        """That of A, which moves with the rows and not with j, and that of B."""
+        if self.slope < 0:
+            a, b = sorted(term, key=lambda factor: self._moves_with_j(factor.access))
+        else:
+            b, a = sorted(term, key=lambda factor: ITERATION in self._strides.parts(factor.access))
         return a, b
+
+    def _moves_with_j(self, access: Access) -> bool:
+        loops = self._strides.parts(access).keys() - {None, ITERATION}
+        return bool(loops.intersection(self._middles) if self._order[1] == "j" else loops.difference(self._middles))
 
     def _middle_step(self, access: Access) -> Polynomial:
         parts = self._strides.parts(access)
@@ -109,6 +121,8 @@ class Addresses:
         for first, *_ in groups:  # a vector loop may hide its addresses in lanes, where its remainder loop shows them
             steps = parts(first).get(ITERATION, self._zero), self._middle_step(first), line_step
             along, size = dict(zip(self._order, steps, strict=True)), first.length.bits or 0
+            if self.slope < 0:
+                along["i"] -= along["j"]
             for axes in (_AXES[name], _AXES[name][::-1]):
                 if along[axes[1]].as_number == size and along[axes[0]].terms:
                     starts = dict.fromkeys(parts(access)[None] for group in groups for access in group)
@@ -149,8 +163,8 @@ def layout_of(matrices: Mapping[str, Matrix]) -> str:
 class Check:
     """Builds the check into a plan's iteration. It also reports each matrix's address and stride to the host."""
 
-    def __init__(self, plan: Plan, matrices: Mapping[str, Matrix]) -> None:
-        self._plan, self._matrices = plan, matrices
+    def __init__(self, plan: Plan, matrices: Mapping[str, Matrix], row: Value, slope: int) -> None:
+        self._plan, self._matrices, self._row, self._slope = plan, matrices, row, slope
         self._numbers: dict[str, tuple[Value, Value]] = {}
 
     def start(self, b: Builder) -> None:
@@ -164,9 +178,13 @@ class Check:
             for measure, value in zip((role, f"{role}_stride"), self._numbers[name], strict=True):
                 b.do(ops.Measure(measure), b.resize(value, I64))
 
-    def expect(self, b: Builder, name: str, access: Access, indices: Mapping[str, Value]) -> None:
-        """A side exit, unless the access is of that matrix's element at these indices."""
+    def measure_row(self, b: Builder, length: Value) -> None:
+        measure_count(b, "n", b.sub(length, b.mul(self._row, self._slope)))
+
+    def expect(self, b: Builder, name: str, access: Access, j: Value, k: Value) -> None:
+        """A side exit, unless the access is of that matrix's element for term `k` of this row's sum `j`."""
         matrix, (start, stride) = self._matrices[name], self._numbers[name]
+        indices = {"i": self._row, "j": b.add(j, self._row) if self._slope < 0 else j, "k": k}
         row, column = (b.resize(indices[axis], start.type) for axis in matrix.axes)
         expected = b.add(start, b.mul(row, stride), b.mul(column, matrix.size))
         b.trap_if(b.apply("ne", b.add(access.address, access.offset), expected), SIDE_EXIT)

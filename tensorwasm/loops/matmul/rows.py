@@ -3,7 +3,7 @@
 An iteration is one row. Every store in its loop over k must be `c = c + a * b`, lane by lane, and the check shows that
 these go along the row once for each k. What the iteration does before and after that loop, such as clearing the row,
 may be anything: it is cut out, and runs before and after the matmul. In a triangle, each row is one element longer
-than the one before. The order j, k, i is the same, with every matrix transposed.
+or shorter than the one before. The order j, k, i is the same, with every matrix transposed.
 """
 
 from __future__ import annotations
@@ -63,19 +63,22 @@ def match_rows(plan: Plan) -> Match | None:
     earlier = [block for block in function.blocks if block not in inside and block not in later]
 
     addresses = Addresses(plan, "ikj", [loop.header for loop in loops])
-    sites: dict[Inst, list[Site]] = {}
-    every: list[_Update] = []
-    for block in filter(inside.__contains__, function.blocks):
-        if (updates := _updates_in(block)) is None:
-            return None
-        if updates:
-            sites[block.insts[-1]] = addresses.in_order([_site(update, addresses) for update in updates])
-            every += updates
+    updates = {block: _updates_in(block) for block in function.blocks if block in inside}
+    if None in updates.values():
+        return None
+    every = [update for own in updates.values() for update in own or ()]
+    if plan.is_triangular:
+        addresses.note_triangle(update.term for update in every)
+    sites = {
+        block.insts[-1]: addresses.in_order([_site(update, addresses) for update in own])
+        for block, own in updates.items()
+        if own
+    }
     types = {(update.term[0].type, update.old.type) for update in every}
     reached = {access.inst for own in sites.values() for site in own for access in site.values()}
     if len(types) != 1 or any(not reached.isdisjoint(block.insts) for block in earlier):
         return None
-    if not (matrices := addresses.guess_all("abc", sites)) or (plan.is_triangular and is_transposed(matrices)):
+    if not (matrices := addresses.guess_all("abc", sites)) or (addresses.slope and is_transposed(matrices)):
         return None
     if (scales := scales_of((update.term for update in every), addresses, plan)) is None:
         return None
@@ -88,12 +91,12 @@ def match_rows(plan: Plan) -> Match | None:
                 return None
             parts[name] = part
     is_all_checked, late_loads = are_all_checked(function.blocks, sites), after_a_store(function)
-    check, is_triangular = Check(plan, matrices), plan.is_triangular
-    _build_check(plan, check, row, sites, loops)
+    check = Check(plan, matrices, row, addresses.slope)
+    _build_check(plan, check, sites, loops)
     if not check.finish(late_loads):
         return None
     ((inputs, sums),), layout = types, layout_of(matrices)
-    plans, shape = (plan, parts.get("before"), parts.get("after")), (is_triangular, is_transposed(matrices))
+    plans, shape = (plan, parts.get("before"), parts.get("after")), (addresses.slope, is_transposed(matrices))
     scales = {roles_of(matrices)[name]: scale for name, scale in scales.items()}
     return Match(inputs, sums, layout, True, True, is_all_checked, *plans, scales, *shape)
 
@@ -125,12 +128,11 @@ def _site(update: _Update, addresses: Addresses) -> Site:
     return {"c": update.store, "old": update.old.access, "a": a.access, "b": b.access}
 
 
-def _build_check(plan: Plan, check: Check, row: Value, sites: Sites, loops: Sequence[Loop]) -> None:
+def _build_check(plan: Plan, check: Check, sites: Sites, loops: Sequence[Loop]) -> None:
     heads = {loop.header.insts[0] for loop in loops}
     # A loop that tests first comes to its header once more, so an iteration is counted where it has done its line.
     tails = {b.insts[-1] for loop in loops for b in loop.own_blocks if any(e in loop.back_edges for e in b.edges)}
     zero = constant(I64, 0)
-    longer_by = row if plan.is_triangular else zero
     counters: dict[str, Variable] = {}
 
     def start(b: Builder) -> None:
@@ -144,10 +146,10 @@ def _build_check(plan: Plan, check: Check, row: Value, sites: Sites, loops: Sequ
             j.set(zero)
         for site in sites.get(inst, ()):
             for name, access in site.items():
-                check.expect(b, "c" if name == "old" else name, access, {"i": row, "j": j.get(), "k": k.get()})
+                check.expect(b, "c" if name == "old" else name, access, j.get(), k.get())
             j.set(b.add(j.get(), 1))
         if inst in tails:
-            measure_count(b, "n", b.sub(j.get(), longer_by))
+            check.measure_row(b, j.get())
             k.set(b.add(k.get(), 1))
             j.set(zero)
         if plan.iteration.is_end(inst):  # no line may have been left half done

@@ -74,18 +74,18 @@ class MatmulRunner:
                 ambients = {abi.PRODUCT: c.pointer, abi.SHAPE: (ALONE if lanes == 1 else WHOLE_WARP).bits}
                 self._launcher.launch_threads(entry, count * lanes, [count, lanes, *inputs], ambients)
 
-        def copy(name: str, source: _Matrix, target: _Matrix, diagonal: int) -> None:
-            values = (*source.place, *target.place, source.columns, diagonal)
+        def copy(name: str, source: _Matrix, target: _Matrix, diagonals: range) -> None:
+            values = (*source.place, *target.place, source.columns, diagonals.start % 2**64, len(diagonals))
             ambients, cells = dict(zip(abi.MATRIX_COPY, values, strict=True)), source.rows * source.columns
             self._launcher.queue_threads(request.entries[copied[name]], cells, [cells, 1, *inputs], ambients)
 
         launch(nest.before)
         for name in copied:
-            copy(name, originals[name], used[name], originals[name].columns)
+            copy(name, originals[name], used[name], range(-used[name].rows, used[name].columns))
         moved = replace(call, a=a.pointer, lda=a.stride, b=b.pointer, ldb=b.stride, c=c.pointer, ldc=c.stride)
         self._multiplier.run(matmul, moved)
         if "c" in copied:
-            copy("c", c, originals["c"], findings.totals["n"])
+            copy("c", c, originals["c"], range(-c.rows if nest.slope > 0 else 0, findings.totals["n"]))
         if nest.is_direct:
             memory.note_store(call.c, output_bytes(call))
         launch(nest.after)
@@ -96,7 +96,7 @@ class MatmulRunner:
         name, found = self._manifest.matmuls[nest.index].name, findings.totals
         sizes, n, k = _element_sizes(name), found["n"], found["k"]
         m, width, *_ = counts
-        n += m - 1 if nest.is_triangular else 0
+        n += m - 1 if nest.slope > 0 else 0
         if width not in (1, n):  # the grid was laid out for a larger triangle, whose last rows do not run
             return None
         m, n = (n, m) if nest.is_transposed else (m, n)

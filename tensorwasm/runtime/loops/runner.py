@@ -141,10 +141,12 @@ class LoopRunner:
         rows, columns, findings = verdict.runs[-1].stop, math.prod(widths), verdict.findings
         is_independent = len(verdict.runs) == 1 and not verdict.marks
         nest = launch.matmul if is_independent else None
-        if nest and nest.is_triangular and rows * columns * findings.totals["work"] < LEAST_TRIANGLE:
+        if nest and nest.slope and rows * columns * findings.totals["work"] < LEAST_TRIANGLE:
             nest = None
-        if nest and self._multiply(request, nest, (rows, *widths), inputs):
-            return rows
+        # The rows past an upper triangle's tip are empty, and are left to the serial loop.
+        filled = min(rows, columns) if nest and nest.slope < 0 and columns > 1 else rows
+        if nest and self._multiply(request, nest, (filled, *widths), inputs):
+            return filled
         allows_teams = findings.allows_warps and not verdict.marks
         chooser = self._grids[id(launch)].chooser
         if not (shape := chooser.best_shape(Nest.of([rows, *widths], findings), allows_teams, findings.is_apart)):
@@ -165,7 +167,7 @@ class LoopRunner:
     def _multiply_untested(self, request: Request, nest: NestMatmul, counts: Counts, inputs: Sequence[int]) -> bool:
         """Where the nest touches nothing but its terms, the matmul's own tests of bounds and overlap are enough."""
         is_plausible = counts[0] >= SMALLEST_SIDE and math.prod(counts) <= self._context.memories[0].size
-        if nest.suffices_from is None or nest.is_triangular or not is_plausible:
+        if nest.suffices_from is None or nest.slope or not is_plausible:
             return False
         findings = self._check(request, nest, counts, inputs)
         if not findings or any(findings.totals[name] < nest.suffices_from for name in "abc"):
