@@ -12,9 +12,11 @@ One pass goes through the blocks of an iteration, visiting each inner loop's bod
   other goes both ways.
 - An inner loop whose test is linear gets its count. From then on its counter is fixed at the last
   iteration. So a remainder loop is followed from wherever the vector loop has ended. If data may end the loop sooner,
-  as in a search, the count is only a bound.
+  as in a search, the count is only a bound, and only the range of its counter is known afterwards. A loop that carries
+  on from there to a fixed end is counted as if it had started at the beginning of that range.
 - Where paths merge, the predicates select the value. That needs just one path to be taken, so a branch that is not
   fixed, such as LLVM's test for aliasing, becomes a *choice*: a bit of an input. The host tries every setting.
+  So does a select that data steers.
 - A comparison that guards a load narrows it. Under `if (y + dy < h)`, the sum `y + dy` is one dimension, of `h` steps.
 
 Invariants:
@@ -126,11 +128,12 @@ class _Summariser:
 
         self._paths: dict[Block, _Path] = {}
         self._edges: dict[Edge, _Path] = {}
-        self._choices: dict[Value, Value] = {}  # the bit for each condition
+        self._choices: dict[object, Value] = {}  # for each condition, and for its opposite
         self._both_ways: set[Block] = set()
         self._merged: dict[Value, _Linear] = {}
         self._finished: dict[int, Value] = {}  # like `Lasts`, for the loops that have ended
         self._ranged: dict[int, Value] = {}  # like `Lasts`, for the values that are known only by their range
+        self._head_starts: dict[int, dict[int, Value]] = {}  # the strides that take a counter back to its true value
 
         # Stores that are out of step with another access of their array are a case for the shadow-array test.
         self._is_exact = plan.is_distributed or plan.is_split or not any(array.is_out_of_step for array in arrays)
@@ -145,7 +148,8 @@ class _Summariser:
             if not self._add_region(group, _Path(_TRUE), self._grid):
                 return None
         groups = tuple(group for group, _, _ in self._regions)
-        if len(groups) * sum(group.writes for group in groups) << len(self._choices) > 2 * MAX_PAIRS:
+        choices = len(self._choices) // 2
+        if len(groups) * sum(group.writes for group in groups) << choices > 2 * MAX_PAIRS:
             return None
 
         b = self._b
@@ -156,7 +160,7 @@ class _Summariser:
         if b.function.size() > _MOST_OPS or not (program := translate(b.module, b.function)):
             return None
         bounded = tuple(_describe(self._plan, group, inner, warps) for group, inner, _ in self._regions)
-        closed_form = ClosedForm(program, len(self._choices), len(self._grid), tuple(self._totals)[2:], bounded)
+        closed_form = ClosedForm(program, choices, len(self._grid), tuple(self._totals)[2:], bounded)
         return Summary(closed_form, self._is_exact)
 
     # Control flow
@@ -204,25 +208,28 @@ class _Summariser:
         if block in self._flow.deciders and self._both_ways.isdisjoint(self._flow.deciders[block]):
             for position, param in enumerate(block.params):
                 if param in self._flow.merges:
-                    self._merge(param, [edge.args[position] for _, edge in incoming], paths, lasts)
+                    args = [edge.args[position] for _, edge in incoming]
+                    self._select(param, args, [path.is_reached for path in paths[1:]], lasts)
         return True
 
-    def _merge(self, param: Value, args: Sequence[Value], paths: Sequence[_Path], lasts: Lasts) -> None:
+    def _select(self, result: Value, args: Sequence[Value], conditions: Sequence[Value], lasts: Lasts) -> None:
+        """The result is the last of the `args` whose condition holds. The first has none."""
+
         def selected(values: Iterable[Value]) -> Value:
-            (found, _), *others = zip(values, paths, strict=True)
-            for value, path in others:
-                found = self._b.select(path.is_reached, value, found)
+            found, *others = values
+            for condition, value in zip(conditions, others, strict=True):
+                found = self._b.select(condition, value, found)
             return found
 
-        if param.type is PRED:
+        if result.type is PRED:
             if len(fixed := [value for value in map(self._fixed, args) if value]) == len(args):
-                self._scope.known[param] = selected(fixed)
+                self._scope.known[result] = selected(fixed)
         elif len(forms := [form for arg in args if (form := self._linear(self._evolution[arg], lasts))]) == len(args):
-            zero, unknowns = constant(param.type, 0), dict.fromkeys(u for form in forms for u in form.strides)
+            zero, unknowns = constant(result.type, 0), dict.fromkeys(u for form in forms for u in form.strides)
             strides = {unknown: selected(form.strides.get(unknown, zero) for form in forms) for unknown in unknowns}
-            self._merged[param] = _Linear(selected(form.base for form in forms), strides)
+            self._merged[result] = _Linear(selected(form.base for form in forms), strides)
             if not strides:
-                self._scope.known[param] = self._merged[param].base
+                self._scope.known[result] = self._merged[result].base
 
     def _leave(self, block: Block, lasts: Lasts) -> None:
         b, path, branch = self._b, self._paths[block], block.insts[-1]
@@ -242,7 +249,7 @@ class _Summariser:
         may_hold, may_fail = self._may_be(condition, True), self._may_be(condition, False)
         is_known = self._fixed(condition) is not None
         is_followed = is_known or self._flow.is_harmless(block)
-        if not is_known and (bit := self._choice(block, condition)):
+        if not is_known and (bit := self._choice(condition, may_be_new=block in self._flow.all_deciders)):
             may_hold = b.all(may_hold, b.any(bit, b.negate(may_fail)))
             may_fail = b.negate(may_hold)
             self._is_exact &= is_followed and condition not in self._flow.loaded
@@ -258,12 +265,13 @@ class _Summariser:
     def _restricted(self, path: _Path, condition: Value) -> _Path:
         return path._replace(is_reached=self._b.all(path.is_reached, condition))
 
-    def _choice(self, block: Block, condition: Value) -> Value | None:
-        """The bit that stands for the condition of a branch, if some merge needs one."""
-        if condition not in self._choices and block in self._flow.all_deciders and len(self._choices) < _MOST_CHOICES:
-            bit = self._b.apply("and", self._choice_bits, 1 << len(self._choices))
-            self._choices[condition] = self._b.apply("ne", bit, 0)
-        return self._choices.get(condition)
+    def _choice(self, condition: Value, may_be_new: bool) -> Value | None:
+        """The predicate that stands for a condition. A comparison and its opposite share their bit."""
+        test, contrary = (_comparison(condition, holds) or (holds, condition) for holds in (True, False))
+        if test not in self._choices and may_be_new and len(self._choices) < 2 * _MOST_CHOICES:
+            bit = self._b.apply("ne", self._b.apply("and", self._choice_bits, 1 << len(self._choices) // 2), 0)
+            self._choices |= {test: bit, contrary: self._b.negate(bit)}
+        return self._choices.get(test)
 
     def _visit_loop(self, loop: Loop, lasts: Lasts) -> bool:
         test = self._flow.counted_test(loop)
@@ -275,8 +283,8 @@ class _Summariser:
         self._add_work(self._b.add(last, 1), self._paths[loop.header], lasts)
         if not self._visit_all(loop, inside, test):
             return False
-        if len(self._flow.exits[loop]) > 1:  # it may leave sooner, so nothing is known of its counter afterwards
-            self._is_exact = False
+        if len(self._flow.exits[loop]) > 1 or counter in self._head_starts:
+            self._ranged[counter], self._is_exact = last, False
             return True
         self._finished[counter] = last
         for param in loop.header.params:
@@ -308,15 +316,31 @@ class _Summariser:
             return None
         if not all(evolution.is_fixed_in(loop.header, part) for part in (*parts, bound)):
             return None
-        step, start, end = (self._fixed_polynomial(part, lasts) for part in (*parts, bound))
-        if not step or not start or not end:
+        step, end = (self._fixed_polynomial(part, lasts) for part in (parts[0], bound))
+        if not step or not end or not (start := self._linear(parts[1], lasts)):
             return None
-        last = count_passes(b, kind, start, step, end)
-        goes_on = b.apply(kind, b.add(start, b.mul(b.resize(last, step.type), step)), end)
+        if start.strides and (
+            kind != "ne" or len(start.strides) > 1 or not start.strides.keys() <= self._ranged.keys()
+        ):
+            return None
+        last = count_passes(b, kind, start.base, step, end)
+        goes_on = b.apply(kind, b.add(start.base, b.mul(b.resize(last, step.type), step)), end)
+        for unknown, stride in start.strides.items():
+            goes_on = b.any(goes_on, b.negate(self._give_head_start(counter, step, last, unknown, stride)))
         if step.type is I64:  # so that no total can wrap, such as a matmul's count of its terms
             goes_on = b.any(goes_on, b.apply("ge_u", last, 1 << 32))
         b.trap_if(b.all(self._paths[loop.header].is_reached, goes_on), "uncounted")
         return last
+
+    def _give_head_start(self, counter: int, step: Value, last: Value, unknown: int, stride: Value) -> Value:
+        """For a loop whose test starts a `stride` on for each of that unknown. Says if that skips whole iterations."""
+        b, zero, most = self._b, constant(step.type, 0), self._ranged[unknown]
+        distance, speed = (b.select(b.apply("lt_s", step, 0), b.sub(zero, each), each) for each in (stride, step))
+        skipped = b.apply("div_u", distance, b.apply("max_u", speed, 1))
+        self._head_starts[counter] = {unknown: b.sub(_ZERO, b.resize(skipped, I64))}
+        room = b.apply("div_u", last, b.apply("max_u", most, 1))
+        has_room = b.any(b.apply("eq", most, 0), b.apply("le_u", b.resize(skipped, I64), room))
+        return b.all(b.apply("eq", b.mul(skipped, step), stride), has_room)
 
     # What the blocks do
 
@@ -325,6 +349,9 @@ class _Summariser:
         if path.is_reached is _FALSE:
             return True
         for inst in block.insts:
+            if inst in self._flow.selects and (bit := self._choice(inst.args[0], may_be_new=True)):
+                self._select(inst.result, inst.args[:0:-1], [bit], lasts)
+                self._is_exact = False
             if inst in self._flow.side_exits and not self._add_side_exit(inst, path, lasts):
                 return False
             if isinstance(inst.op, ops.Measure):
@@ -427,15 +454,15 @@ class _Summariser:
 
     def _unknown(self, unknown: int, lasts: Lasts) -> _Linear | None:
         b, one = self._b, constant(I64, 1)
-        if unknown in lasts:
-            return _Linear(_ZERO, {unknown: one})
-        if unknown in self._finished:
+        value = self._evolution.unknowns[unknown] if unknown not in lasts else None
+        if unknown in self._finished and unknown not in lasts:
             return _Linear(self._finished[unknown], {})
-        if not isinstance(value := self._evolution.unknowns[unknown], Value):
-            return None  # the counter of a loop that has no count
+        if not isinstance(value, Value):  # a counter
+            is_counted = unknown in lasts or unknown in self._ranged
+            return _Linear(_ZERO, {unknown: one, **self._head_starts.get(unknown, {})}) if is_counted else None
         if merged := self._merged.get(value):
             if not all(u in lasts or u in self._finished or u in self._ranged for u in merged.strides):
-                return None  # it has moved with the counter of a loop that data may have ended
+                return None
             ended = {u: stride for u, stride in merged.strides.items() if u in self._finished}
             moves = (b.mul(b.resize(self._finished[u], value.type), stride) for u, stride in ended.items())
             return _Linear(b.add(merged.base, *moves), {u: s for u, s in merged.strides.items() if u not in ended})
@@ -544,7 +571,11 @@ class _ControlFlow:
             inside = dict.fromkeys(loop.blocks())
             self.exits[loop] = [(block, edge) for block in inside for edge in block.edges if edge.target not in inside]
 
-        self.merges = self._merges_that_matter()
+        self._sources = {result: inst.args for inst in function.insts() for result in inst.results}
+        self._sources |= {param: [*merge.forward, *merge.back] for param, merge in plan.evolution.merges.items()}
+        steered = self._steered_by_data()
+        self.selects = {v.inst for v in steered if isinstance(v.op, ops.Select) and v.args[0] in self.loaded}
+        self.merges = self._merges_that_matter(steered)
         self.deciders = {block: self._deciders(block) for block in dict.fromkeys(self.merges.values())}
         self.all_deciders = {branching for found in self.deciders.values() for branching in found}
 
@@ -607,7 +638,18 @@ class _ControlFlow:
     def _successors(self, block: Block) -> list[Block]:
         return [edge.target for edge in block.edges if edge not in self._back_edges]
 
-    def _merges_that_matter(self) -> dict[Value, Block]:
+    def _steered_by_data(self) -> dict[Value, None]:
+        """What goes into the addresses that data reaches only by steering selects. Those with a small range do not."""
+        evolution, found = self._plan.evolution, dict[Value, None]()
+        addresses = [a.address for a in self._plan.accesses if a.address in self.loaded]
+        wide = [address for address in addresses if not evolution.bounded(address)]
+        sources = {v: args[1:] if isinstance(v.op, ops.Select) else args for v, args in self._sources.items() if wide}
+        for parts in (closure([address], sources) for address in wide):
+            if not any(isinstance(part.op, ops.LoadUnified | ops.RawLoad) for part in parts):
+                found |= parts
+        return found
+
+    def _merges_that_matter(self, steered: Iterable[Value]) -> dict[Value, Block]:
         """The parameters that paths give different values, where an address, a check or the way to one needs them."""
         evolution, accesses = self._plan.evolution, self._plan.accesses
         needed = [value for access in accesses for value in (access.address, access.length)]
@@ -617,11 +659,9 @@ class _ControlFlow:
             if self._loop_of.get(block) not in idle:
                 tests = (i for i in block.insts if i.edges or i in self.side_exits or isinstance(i.op, ops.Measure))
                 needed += [inst.args[0] for inst in tests if inst.args]
-        sources = {result: inst.args for inst in evolution.function.insts() for result in inst.results}
-        sources |= {param: [*merge.forward, *merge.back] for param, merge in evolution.merges.items()}
         return {
             value: merge.block
-            for value in closure((value for value in needed if value not in self.loaded), sources)
+            for value in (*closure((value for value in needed if value not in self.loaded), self._sources), *steered)
             if (merge := evolution.merges.get(value)) and merge.block and not merge.back
             if value.type in (*INTEGERS, PRED)
         }

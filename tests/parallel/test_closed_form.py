@@ -195,14 +195,15 @@ def test_a_bound_that_changes_within_a_loop_does_not_count_it():
         assert not closed_forms(module_of(loop("i", N, row)), None)
 
 
-def test_a_pointer_that_a_search_has_chosen_is_not_known_after_it():
+def test_a_pointer_that_a_search_has_chosen_is_known_only_by_its_range():
     chosen = (
         f"(if (local.get $d) (then {copy()} (local.set $s {at('a', 'i', 'j')})) (else (local.set $s {at('b', 'j')})))"
     )
     found = "(br_if $found (i32.and (i32.load (local.get $s)) (i32.const 1)))"
     search = f"(block $found {loop('j', '(i32.const 32)', chosen + found)})"
     nest = loop("i", N, f"{search} (i32.store {at('c', 'i', 'j')} (i32.load offset=4 (local.get $s)))")
-    assert not closed_forms(module_of(nest), None)
+    ((plan, form),) = closed_forms(module_of(nest), None)
+    assert check_regions(plan, form, random.Random(0), 200) > 200
     assert compared(nest, (40, A, B, C, 0), (40, A, B, C, 1)).parallel
 
 
@@ -237,3 +238,28 @@ def test_a_first_row_of_its_own_is_not_taken_for_a_version_of_the_others():
     rows = (loop("j", "(i32.const 32)", body) for body in (above, copy()))
     nest = loop("i", N, "(if (local.get $i) (then {}) (else {}))".format(*rows))
     assert compared(nest, (40, A + 40 * 128, B, A, D)).parallel
+
+
+def resumed(scale, step, is_selected):
+    """A search over `b` words. Then a loop copies from `scale` times the place where it ended, up to the column `d`."""
+    note = f"(local.set $j (i32.mul (local.get $k) (i32.const {scale})))"
+    leave = f"(br_if $found (local.tee $t (i32.eqz (i32.and (i32.load {at('a', 'i', 'k')}) (i32.const 1)))))"
+    search = f"(block $found {loop('k', '(local.get $b)', note + leave)})"
+    if is_selected:
+        search += "(local.set $j (select (local.get $j) (i32.const 0) (local.get $t)))"
+    goes_on = f"(i32.ne (local.tee $j (i32.add (local.get $j) (i32.const {step}))) (local.get $d))"
+    return loop("i", N, f"{search} (loop {copy()} (br_if 0 {goes_on}))")
+
+
+@pytest.mark.parametrize("is_selected", [False, True])
+@pytest.mark.parametrize(("scale", "step"), [(1, 1), (4, 1), (4, 2), (3, 2), (-1, 1), (-2, -1)])
+def test_a_loop_that_goes_on_from_a_search_lies_in_its_regions(scale, step, is_selected):
+    ((plan, form),) = closed_forms(module_of(resumed(scale, step, is_selected)), None)
+    assert (check_regions(plan, form, random.Random(0), 1500) > 20) == (scale % step == 0)  # or it may miss its end
+
+
+@pytest.mark.parametrize("is_selected", [False, True])
+def test_and_needs_no_inspector_unless_it_may_start_past_its_end(is_selected):
+    nest = resumed(4, 1, is_selected)
+    assert launches(nest, "i32", 40, A, 8, C, 29) == launches(nest, "i32", 40, A, 1, C, 1) < 3
+    assert compared(nest, (40, A, 8, C, 8)).trapped
