@@ -91,7 +91,8 @@ class Kernel:
         self.bins = find_bins(plan) if is_aligned else None
         self.coarsening = 1
         if rerolled and is_light and all(is_light) and not self._tiles:
-            self.coarsening = max(min(_COARSENED_OPS // len(rerolled.insts), _MOST_COARSENING), 1)
+            more = 2 if self.bins else 1  # bins are for few blocks, whose threads need more loads in flight
+            self.coarsening = max(min(_COARSENED_OPS // len(rerolled.insts), _MOST_COARSENING), 1) * more
         self._body = self._new_body()
         if reshape:
             reshape(self._body)
