@@ -54,6 +54,7 @@ from .passes.spaces import trace_spaces
 from .passes.stack import find_stack_pointer, size_stacks
 from .passes.state import KERNEL_REMARK, Compilation, FunctionRemark
 from .passes.termination import classify_loops, make_loops_counted
+from .passes.unrolling import unroll_short_loops
 from .ptx import emitter
 from .support.collector import collecting_seldom
 from .support.records import Record, changed
@@ -72,6 +73,7 @@ PASSES = (
     size_stacks,
     inline_calls,
     simplify_all,
+    unroll_short_loops,
     combine_conditions,
     drop_repeated_branches,
     select_guarded_casts,

@@ -13,6 +13,7 @@ and `UNKNOWN` otherwise. `UNKNOWN` is always safe: it only makes the loop poll, 
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -94,6 +95,27 @@ class LoopAnalysis:
                 if test.kind == "ne" or is_ordered:
                     return Counter(test, step, self._by_counter(loop, test) is not Termination.UNKNOWN)
         return None
+
+    def fixed_trips(self, loop: Loop, most: int) -> tuple[ExitTest, int] | None:
+        """A test that is a whole branch, and how often it runs at most, if that is a constant."""
+        for test in self.exit_tests(loop):
+            if test.block.insts[-1].args[0].args == [test.left, test.right]:
+                answers = [self._holds_in(loop, test, number) for number in range(most)]
+                if False in answers and None not in answers:
+                    return test, answers.index(False) + 1
+        return None
+
+    def _holds_in(self, loop: Loop, test: ExitTest, iteration: int) -> bool | None:
+        evolution, type = self._evolution, test.left.type
+        sides = [evolution[test.left], evolution[test.right]]
+        if test.kind in ("eq", "ne"):
+            sides = [sides[0] - sides[1], Polynomial.number(BITS[type], 0)]
+        counter, number = evolution.unknowns.number(loop.header), Polynomial.number(BITS[type], iteration)
+        left, right = (side.substituted(counter, number).as_number for side in sides)
+        if left is None or right is None:
+            return None
+        low = _limits(test)[0]
+        return bool(getattr(operator, test.kind[:2])((left - low) % 2 ** BITS[type], (right - low) % 2 ** BITS[type]))
 
     def is_outside(self, loop: Loop, value: Value) -> bool:
         """For a value that the loop uses."""

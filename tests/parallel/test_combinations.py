@@ -49,12 +49,12 @@ def loop(index, bound, *body):
     return f"{let(index, 0)} (loop {' '.join(body)} (br_if 0 {again}))"
 
 
-def compared(body, n, m, b=B, d=D, memories=1):
+def compared(body, n, m, b=B, d=D, memories=1, returns=True):
     params = " ".join(f"(param ${name} i32)" for name in "nmabcd")
     locals_ = " ".join(f"(local ${name} i32)" for name in "ijkpst")
     function = f'(func (export "f") {params} (result i32) {locals_} {body} (local.get $s))'
     outcome = check(Case(f"(module {'(memory 2)' * memories} {function})", (Call(0, (n, m, A, b, C, d)),), False, 0))
-    assert outcome.returned == 1
+    assert outcome.returned == returns
     return outcome
 
 

@@ -179,10 +179,10 @@ def test_a_predicted_step_is_tested_in_every_iteration():
 
 @pytest.mark.parametrize(("trips", "warns"), [(200, False), (2**14 + 1, True)])
 def test_a_nest_replays_a_cheap_recurrence_for_so_many_rows(trips, warns):
-    value = "(i32.xor (i32.reinterpret_f32 (local.get $y)) (local.get $seed))"
-    row = counted(f"(i32.store8 (i32.add (i32.shl (local.get $i) (i32.const 1)) (local.get $j)) {value})", "j", 2)
+    value, width = "(i32.xor (i32.reinterpret_f32 (local.get $y)) (local.get $seed))", "(local.get $width)"
+    row = counted(f"(i32.store8 (i32.add (i32.shl (local.get $i) (i32.const 1)) (local.get $j)) {value})", "j", width)
     steps = added("y", "(local.get $dy)", "f32") + added("seed", "(i32.mul (local.get $seed) (local.get $i))")
-    params = "(param $y f32) (param $dy f32) (param $seed i32) (param $n i32)"
+    params = "(param $y f32) (param $dy f32) (param $seed i32) (param $n i32) (param $width i32)"
     program = function(counted(row + steps, trips="(local.get $n)") + "(local.get $y)", params, "f32")
-    done = run_on_memory(program, (-1.3, 0.01, 7, trips))
+    done = run_on_memory(program, (-1.3, 0.01, 7, trips, 2))
     assert done.parallelism > 20 and [warning.endswith(CARRIED) for warning in done.warnings] == [True] * warns
