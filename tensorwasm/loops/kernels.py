@@ -32,6 +32,7 @@ from .accumulators import GridAccumulators
 from .bins import find_bins, update_in_place
 from .coalescing import VECTOR, find_coalescing
 from .footprints import Access, from_memory, is_small_table
+from .load_motion import hoist_loads
 from .plan import Plan
 from .privatise import with_private_frame
 from .rerolling import build_rerolled, reroll
@@ -77,6 +78,8 @@ class Kernel:
         self._c = c
         self._plan = plan
         self.accumulators = GridAccumulators(plan.reductions)
+        if is_aligned and not per_warp and plan.groups and plan.is_exact:  # the guard's own test
+            hoist_loads(plan, plan.groups)
         self._may_be_split = is_aligned and plan.may_be_split
         self._proven = _proven_accesses(plan, is_aligned)
         # A vector is work enough for a thread, and a reduction has its batch.

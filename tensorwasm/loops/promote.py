@@ -30,7 +30,7 @@ from ..ir.types import ElemType
 from ..ir.words import from_words, to_words
 from ..passes.promote import Location, global_accesses, promote
 from ..support.records import Record
-from .evolution import invariants
+from .evolution import Evolution, invariants
 from .iteration import SIDE_EXIT, Carried, Held, Iteration
 
 NEARBY = 64  # bytes between fixed places that are tested as one
@@ -150,6 +150,21 @@ def _is_mixed(uses: list[_Use]) -> bool:
     return not _are_separate(uses) and all(
         (use.start - uses[0].start) % _WORD == use.op.size % _WORD == 0 for use in uses
     )
+
+
+def split_pairs_of_words(evolution: Evolution) -> bool:
+    """LLVM moves two floats of a struct as one 64-bit integer, which is then not aligned. Says if there were any."""
+
+    def is_pair(inst: Inst) -> bool:
+        if not isinstance(op := inst.op, ops.MemoryAccess) or (op.elem, op.lanes) != (ElemType.I64, 1):
+            return False
+        address = evolution.affine(inst.args[0])
+        return bool(address and any(factor % op.size == _WORD for _, factor in address.step.terms))
+
+    pairs = set(filter(is_pair, evolution.iteration.function.insts()))
+    if pairs:
+        evolution.iteration.rewrite(ops.MemoryAccess, partial(_in_words, pairs))
+    return bool(pairs)
 
 
 def _in_words(chosen: set[Inst], b: Builder, inst: Inst) -> list[Value] | None:

@@ -30,7 +30,7 @@ from .plan import Plan
 from .teams import WORD, Room, Team
 
 _SECTOR = 32  # bytes
-_MOST_WASTE = 4  # sectors that are asked for, for each that is needed. The L1 cache makes up for so many
+_MOST_WASTE = 3.5  # sectors that are asked for, for each that is needed. The L1 cache makes up for so many
 _MOST_STEP, _MOST_BYTES = 64, 128  # of one group, and of the steps of all
 
 

@@ -33,6 +33,7 @@ from .dependence import find_reductions
 from .footprints import Access, AccessGroup, build_tests, find_groups, promoted_groups
 from .guards import GiveUpIf, Job, add_guards
 from .iteration import Held, Iteration
+from .load_motion import hoist_loads
 from .normalise import normalise
 from .plan import Plan
 from .reasons import TOO_SHORT, Serial
@@ -169,6 +170,8 @@ class _SharedLoop:
         self.distant = distant if written else []
 
         chain = next((reduction for reduction in plan.reductions if isinstance(reduction, Chain)), None)
+        if not self.unknown:
+            hoist_loads(plan, groups, near)
         rerolled = reroll(plan)
         self.unroll_factor = rerolled.factor if rerolled else 1
         if rerolled:

@@ -4,6 +4,7 @@ The loops are in `src/patterns.c`.
 """
 
 import functools
+import math
 from typing import NamedTuple
 from unittest import mock
 
@@ -13,6 +14,7 @@ import pytest
 import tensorwasm as tw
 from tensorwasm.abi.costs import A100
 from tensorwasm.abi.loop_launch import ALONE, WHOLE_WARP, Shape
+from tensorwasm.loops import tiles
 from tensorwasm.loops.teams import Team
 from tensorwasm.runtime.loops.choice import Chooser
 from tensorwasm.runtime.loops.workspace import Workspace
@@ -168,7 +170,8 @@ def test_a_gather_that_has_passed_checks_itself_and_is_undone_if_it_fails(name, 
 def test_a_lane_whose_gather_fails_leaves_no_team_waiting(shape):
     good = np.arange(1600, dtype=np.int32) % 977
     spoilt = np.where(np.arange(1600) % 100 == 3, END, good).astype(np.int32)
-    instance = compiled("patterns", "branch_on_gathered").instantiate("sim", profile=True)
+    with mock.patch.object(tiles, "_MOST_WASTE", math.inf):  # a tile needs whole warps
+        instance = tw.compile(FOLDER / "patterns.wasm", exports=["branch_on_gathered"]).instantiate("sim", profile=True)
     with instance, mock.patch.object(Chooser, "_best_shape", lambda _, nest, teams, *rest: shape if teams else ALONE):
         for indices in (good, spoilt):
             check(instance, "branch_on_gathered", Call(16, 100), [(A, indices.tobytes())])
