@@ -44,7 +44,7 @@ from ..analysis.scalar_evolution import INTEGERS
 from ..analysis.slices import Scope, backward_slice
 from ..ir import ops
 from ..ir.builder import Builder
-from ..ir.cfg import Dominators, incoming_edges, post_dominators
+from ..ir.cfg import Dominators, defining_blocks, incoming_edges, post_dominators
 from ..ir.core import Block, Edge, Function, Inst, Value, constant
 from ..ir.folding import implied_conditions, mirrored, opposite
 from ..ir.types import BITS, I32, I64, PRED
@@ -133,6 +133,7 @@ class _Summariser:
         self._merged: dict[Value, _Linear] = {}
         self._finished: dict[int, Value] = {}  # like `Lasts`, for the loops that have ended
         self._ranged: dict[int, Value] = {}  # like `Lasts`, for the values that are known only by their range
+        self._counted = dict(self._grid)  # like `Lasts`, for every loop so far, running or not
         self._head_starts: dict[int, dict[int, Value]] = {}  # the strides that take a counter back to its true value
 
         # Stores that are out of step with another access of their array are a case for the shadow-array test.
@@ -280,6 +281,7 @@ class _Summariser:
 
         counter = self._evolution.unknowns.number(loop.header)
         inside = {**lasts, counter: last}
+        self._counted[counter] = self._b.select(self._paths[loop.header].is_reached, last, 0)
         self._add_work(self._b.add(last, 1), self._paths[loop.header], lasts)
         if not self._visit_all(loop, inside, test):
             return False
@@ -319,9 +321,8 @@ class _Summariser:
         step, end = (self._fixed_polynomial(part, lasts) for part in (parts[0], bound))
         if not step or not end or not (start := self._linear(parts[1], lasts)):
             return None
-        if start.strides and (
-            kind != "ne" or len(start.strides) > 1 or not start.strides.keys() <= self._ranged.keys()
-        ):
+        ended = self._ranged.keys() & self._counted.keys()  # the counters of loops that may have ended early
+        if start.strides and not (kind == "ne" and len(start.strides) == 1 and ended.issuperset(start.strides)):
             return None
         last = count_passes(b, kind, start.base, step, end)
         goes_on = b.apply(kind, b.add(start.base, b.mul(b.resize(last, step.type), step)), end)
@@ -468,11 +469,30 @@ class _Summariser:
             return _Linear(b.add(merged.base, *moves), {u: s for u, s in merged.strides.items() if u not in ended})
         if fixed := self._fixed(value):
             return _Linear(fixed, {})
-        low, high = self._evolution.ranges[value]
-        if high - low > _MOST_RANGE:
+        least, most = self._evolution.ranges[value]
+        is_small = most - least <= _MOST_RANGE
+        if not (interval := (constant(I64, least), constant(I64, most)) if is_small else self._hull(value)):
             return None
-        self._ranged[unknown] = constant(I64, high - low)
-        return _Linear(constant(I64, low), {unknown: one})
+        self._ranged[unknown] = b.sub(interval[1], interval[0])
+        return _Linear(interval[0], {unknown: one})
+
+    def _hull(self, value: Value) -> Interval | None:
+        """For a value that only ever takes one of some candidates, as the index of the best element so far does."""
+        b, evolution = self._b, self._evolution
+        web = closure([value], self._flow.alternatives)
+        candidates = [evolution[each] for each in web if each not in self._flow.alternatives]
+        parts = (evolution.unknowns[unknown] for each in candidates for unknown in each.unknowns - {ITERATION})
+        if value not in self._flow.alternatives or any(part in self._flow.loaded for part in parts):
+            return None
+        if self._flow.has_choices_in_loops:  # a candidate may be from an iteration in which one went the other way
+            return None
+        forms = [form for candidate in candidates if (form := self._linear(candidate, self._counted))]
+        if value.type is not I32 or len(forms) < len(candidates):
+            return None
+        lows, highs = zip(*(self._interval(form, self._counted) for form in forms), strict=True)
+        return functools.reduce(functools.partial(b.apply, "min_s"), lows), functools.reduce(
+            functools.partial(b.apply, "max_s"), highs
+        )
 
     def _interval(self, linear: _Linear, lasts: Lasts) -> Interval:
         """All the values of its type, if it may wrap."""
@@ -573,11 +593,17 @@ class _ControlFlow:
 
         self._sources = {result: inst.args for inst in function.insts() for result in inst.results}
         self._sources |= {param: [*merge.forward, *merge.back] for param, merge in plan.evolution.merges.items()}
+        self.alternatives = {  # for a value that is one of several others
+            value: args[1:] if value.op else args
+            for value, args in self._sources.items()
+            if value in self.loaded and isinstance(value.op, ops.Select | None) and value not in function.params
+        }
         steered = self._steered_by_data()
         self.selects = {v.inst for v in steered if isinstance(v.op, ops.Select) and v.args[0] in self.loaded}
         self.merges = self._merges_that_matter(steered)
         self.deciders = {block: self._deciders(block) for block in dict.fromkeys(self.merges.values())}
         self.all_deciders = {branching for found in self.deciders.values() for branching in found}
+        self.has_choices_in_loops = not self.all_deciders.isdisjoint(self._loop_of)
 
     def counted_test(self, loop: Loop) -> Block | None:
         """The block with the loop's one exit that no data decides, if each iteration passes it once."""
@@ -639,7 +665,7 @@ class _ControlFlow:
         return [edge.target for edge in block.edges if edge not in self._back_edges]
 
     def _steered_by_data(self) -> dict[Value, None]:
-        """What goes into the addresses that data reaches only by steering selects. Those with a small range do not."""
+        """What goes, outside the loops, into the addresses that have no small range and that data only steers."""
         evolution, found = self._plan.evolution, dict[Value, None]()
         addresses = [a.address for a in self._plan.accesses if a.address in self.loaded]
         wide = [address for address in addresses if not evolution.bounded(address)]
@@ -647,7 +673,8 @@ class _ControlFlow:
         for parts in (closure([address], sources) for address in wide):
             if not any(isinstance(part.op, ops.LoadUnified | ops.RawLoad) for part in parts):
                 found |= parts
-        return found
+        looping = defining_blocks(list(self._loop_of)) if found else {}
+        return {value: None for value in found if value not in looping}
 
     def _merges_that_matter(self, steered: Iterable[Value]) -> dict[Value, Block]:
         """The parameters that paths give different values, where an address, a check or the way to one needs them."""

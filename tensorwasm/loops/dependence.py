@@ -60,9 +60,15 @@ class DependenceGraph:
         plan, around = self.plan, self._surroundings
         start = plan.strides[access.args[0]]
         terms = (plan.evolution.unknowns.value(n) for n in start.unknowns - set(pointers_in(start)) if n > ITERATION)
-        inputs = filter(None, map(plan.iteration.inputs.get, backward_slice(terms, ())[1]))
-        sources = backward_slice(inputs, ())[1]
-        return any(isinstance(v.op, ops.LoadUnified) and around.counters_in(around[v.args[0]]) for v in sources)
+        params = backward_slice(terms, ())[1]
+        bases = [plan.iteration[own.base] for own in plan.promoted if any(each.input in params for each in own.scalars)]
+
+        def outside(values: list[Value]) -> Iterator[Value]:
+            return filter(None, map(plan.iteration.inputs.get, backward_slice(values, ())[1]))
+
+        loads = (value for value in backward_slice(outside(params), ())[1] if isinstance(value.op, ops.LoadUnified))
+        addresses = [*(load.args[0] for load in loads), *outside(bases)]
+        return any(around.counters_in(around[address]) for address in addresses)
 
     def __str__(self) -> str:
         return "\n".join(_Printer(self.plan, self._surroundings).lines(self))

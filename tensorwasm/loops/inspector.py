@@ -18,7 +18,7 @@ from functools import cached_property, partial
 from .. import abi
 from ..abi.loop_launch import GroupRules, Inspection, ShadowTest
 from ..abi.regions import Region, overlap
-from ..analysis.flows import closure
+from ..analysis.flows import closure, forward_flows
 from ..analysis.loops import Loop, find_loops
 from ..analysis.polynomial import Polynomial
 from ..ir import ops
@@ -46,7 +46,7 @@ from .plan import Plan
 from .privatise import InspectorFrame, steers
 from .reasons import Serial
 from .shadow_arrays import ShadowKernel
-from .traversal import Shortcut, Traversal, build_traversal, find_shortcuts, limit_iterations
+from .traversal import Shortcut, Traversal, build_traversal, find_shortcuts, find_skips, limit_iterations
 from .warps import WarpMapping
 
 _BATCH = 8  # iterations without loops: one alone costs less than a thread's start, its poll and its atomics
@@ -98,7 +98,7 @@ class Inspector:
         """Fills in `kernel`, and `shadow_test` if there is one."""
         candidates = Candidates(c.module, self.plan.iteration.function)
         shortcuts = list(find_shortcuts(candidates, self.group_of, self.from_memory))
-        built = build_traversal(partial(_Builder, self, c, kernel), shortcuts)
+        built = build_traversal(partial(_Builder, self, c, kernel), shortcuts, self._skips)
         inner_loops = [loop for loop in find_loops(kernel) if loop.parent]
         limit_iterations(c.module, kernel, inner_loops)
         stale = self._stale(built.kept)
@@ -128,6 +128,18 @@ class Inspector:
             grains=frame.size // frame.grain if (frame := self.plan.iteration.frame) else 0,
             flags_mispredictions=self.flags_mispredictions,
         )
+
+    @cached_property
+    def _skips(self) -> dict[Inst, int]:
+        """Those that stale loads of a written array decide. To go by such a load would fail the test."""
+        written = {group.pointer for group in self.measured if group.writes}
+        groups = (group for group in self.measured if group.pointer in written and not group.writes)
+        loads = {access.inst for group in groups for access in group.accesses}
+        function = self.plan.iteration.function
+        if not any(len(block.edges) == 2 and block.insts[-1].args[0] in self.from_memory for block in function.blocks):
+            return {}
+        stale = (inst.result for inst in self._stale(loads) if inst.results)
+        return find_skips(self.plan, closure(stale, forward_flows(function)))
 
     @cached_property
     def _doubtful_memories(self) -> set[int]:
@@ -173,7 +185,7 @@ class Inspector:
         grain = self.shadow_grain
         while True:
             make = partial(ShadowKernel, c, self.plan, kernel, accesses, self._shadowed_fixed, stale, grain)
-            built = build_traversal(make, shortcuts)
+            built = build_traversal(make, shortcuts, {} if self.may_have_last_writers else self._skips)
             if (found := self._stale(built.kept)) <= stale:
                 break
             stale, shortcuts = stale | found, list(built.shortcuts)

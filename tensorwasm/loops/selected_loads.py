@@ -2,7 +2,8 @@
 
 The index only ever keeps its value or takes a candidate's, and the element of each candidate has just been loaded. So a
 second carried value can follow the same choices, and stand for each load through the index. That holds while nothing is
-stored. The guard loads the first element, as it does a promoted scalar.
+stored. The guard loads the first element, as it does a promoted scalar. Where LLVM has given the candidates a pointer
+of their own, the guard also tests that this runs along the same array.
 """
 
 from __future__ import annotations
@@ -41,6 +42,10 @@ def carry_selected_loads(evolution: Evolution) -> list[PromotedRange]:
     return []
 
 
+def _is_like(one: ops.LoadUnified, other: ops.LoadUnified) -> bool:
+    return one.but(offset=0, proven=0) == other.but(offset=0, proven=0)
+
+
 class _Loads:
     """Those at `base + scale * index`, plus their own offset, for each value in the `web` that the index may be."""
 
@@ -50,6 +55,7 @@ class _Loads:
         self._evolution, self._web, self._indices, self._op = evolution, web, indices, op
         self._scale, self._base = form
         self._elements: dict[Value, Value] = {}  # of each candidate
+        self._gap = Polynomial.number(self._base.width, 0)  # from an element to the load that is taken for it
 
     @staticmethod
     def through(evolution: Evolution, web: list[Value]) -> _Loads | None:
@@ -71,24 +77,27 @@ class _Loads:
         """Says if the element of each has been loaded by the time that it may be chosen."""
         evolution, always = self._evolution, self._evolution.iteration.always_run()
         loaded: dict[Polynomial, Value] = {}
+        offers: dict[Value, dict[Polynomial, Value]] = {}  # for each candidate, the loads before it by their gaps
         for inst in evolution.function.insts():
-            if (
-                inst in always
-                and isinstance(op := inst.op, ops.LoadUnified)
-                and op.but(offset=0) == self._op.but(offset=0)
-            ):
+            op = inst.op
+            if inst in always and isinstance(op, ops.LoadUnified) and _is_like(op, self._op):
                 address = evolution[inst.args[0]]
                 loaded[address + Polynomial.number(address.width, op.offset - self._op.offset)] = inst.result
             chosen = inst.args[1:] if inst.results and inst.result in self._web else []
             passed = (zip(edge.args, edge.target.params, strict=True) for edge in inst.edges)
             chosen += [arg for arg, param in chain.from_iterable(passed) if param in self._web]
-            for candidate in (value for value in chosen if value not in self._web):
-                element = loaded.get(self._base + self._scale * evolution[candidate])
-                if not element or backward_slice([candidate], evolution.function.params)[1]:
+            for candidate in (value for value in chosen if value not in self._web and value not in offers):
+                if backward_slice([candidate], evolution.function.params)[1]:
                     return False
-                if self._elements.setdefault(candidate, element) is not element:
-                    return False
-        return True
+                expected = self._base + self._scale * evolution[candidate]
+                offers[candidate] = {address - expected: element for address, element in loaded.items()}
+        gaps = [gap for own in offers.values() for gap in own if all(gap in other for other in offers.values())]
+        # A constant is another element, and the difference of two plain pointers most likely another array.
+        gaps = [gap for gap in gaps if len(gap.terms) not in (1, 2) and evolution.is_fixed_in(None, gap)]
+        if gaps:
+            self._gap = min(gaps, key=lambda gap: len(gap.terms))
+            self._elements = {candidate: own[self._gap] for candidate, own in offers.items()}
+        return bool(gaps)
 
     def carry(self, index: Carried) -> PromotedRange:
         evolution, iteration, op = self._evolution, self._evolution.iteration, self._op
@@ -103,8 +112,10 @@ class _Loads:
             return b.add(base, b.mul(scale, value))
 
         def hold_first(b: Builder) -> None:
-            start = Scope(b, {param: param for param in iteration.function.params})(iteration[index.start])
-            helds.append(iteration.hold(address_of(b, start)))
+            scope = Scope(b, {param: param for param in iteration.function.params})
+            helds.append(iteration.hold(address_of(b, scope(iteration[index.start]))))
+            if self._gap.terms:
+                iteration.assume_not(b, b.apply("ne", evolution.evaluate(scope, self._gap), 0))
 
         def replace(b: Builder, inst: Inst) -> list[Value] | None:
             if inst in self._indices:

@@ -5,24 +5,26 @@ over in one go, and only its last iteration runs. The lanes of a warp share the 
 A subclass says what to note about each access, and whatever its notes do not depend on is sliced away (Weiser, 1981).
 
 A skipped iteration computes nothing, so a value that a loop carries is `Unknown` after a shortcut. If the slice still
-needs such a value, the kernel is built again without that shortcut.
+needs such a value, the kernel is built again without that shortcut. Nor can it know what an iteration has stored, so
+where that decides whether some accesses are skipped, as in `if (x > best[j]) best[j] = x`, it notes them all the same.
 """
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Generic, TypeVar
 
 from .. import abi
 from ..abi import traps
 from ..analysis.flows import closure
 from ..analysis.loops import Loop
-from ..analysis.slices import Scope
+from ..analysis.slices import Scope, is_pure
 from ..ir import ops
 from ..ir.builder import Builder, Variable, splice
-from ..ir.cfg import incoming_edges
+from ..ir.cfg import incoming_edges, post_dominators
 from ..ir.core import Block, Edge, Function, Inst, Module, Value, constant
 from ..ir.folding import split_constant
 from ..ir.types import I32, I64, ElemType
@@ -88,6 +90,22 @@ def find_shortcuts(
                 yield shortcut
 
 
+def find_skips(plan: Plan, doubtful: Container[Value]) -> dict[Inst, int]:
+    """The branches on a `doubtful` value that do nothing but skip some accesses, each with its way to those."""
+    function, skips = plan.iteration.function, {}
+    branching = [block for block in function.blocks if len(block.edges) == 2 and block.insts[-1].args[0] in doubtful]
+    following, headers = post_dominators(function) if branching else {}, {loop.header for loop in plan.inner_loops}
+    for block in branching:
+        end = following[block]
+        onward = {own: [edge.target for edge in own.edges if edge.target is not end] for own in function.blocks}
+        arms = [closure([] if edge.target is end else [edge.target], onward) for edge in block.edges]
+        insts = [[inst for own in arm for inst in own.insts if not inst.edges] for arm in arms]
+        is_plain = end and not end.params and all(map(headers.isdisjoint, arms)) and not all(insts)
+        if is_plain and all(is_pure(inst) or isinstance(inst.op, ops.MemoryAccess) for inst in chain(*insts)):
+            skips[block.insts[-1]] = int(not insts[0])
+    return skips
+
+
 def _affine_groups(
     shortcut: Shortcut[Group], group_of: GroupOf[Group], from_memory: Container[Value]
 ) -> list[tuple[Group, AccessGroup]] | None:
@@ -132,6 +150,7 @@ class Traversal(ABC, Generic[Group]):
         self.side_exit = self.b.new_block()
         self.kept: set[Inst] = set()  # of the iteration's instructions, those that the finished kernel still runs
         self.needed_whole: list[Shortcut[Group]] = []  # it needs what their skipped iterations would have computed
+        self.skips: Mapping[Inst, int] = {}  # see `find_skips`
         self._originals: dict[Inst, Inst] = {}
         self._unknowns: dict[Inst, Shortcut[Group]] = {}
 
@@ -172,6 +191,9 @@ class Traversal(ABC, Generic[Group]):
         edges = {
             old: new for twin, inst in self._originals.items() for old, new in zip(inst.edges, twin.edges, strict=False)
         }
+        for twin, inst in self._originals.items():
+            if inst in self.skips:
+                twin.op, twin.args, twin.edges = ops.Jump(), [], [twin.edges[self.skips[inst]]]
         for shortcut in self.shortcuts:
             inputs = shortcut.evolution.iteration.inputs
             scope = Scope(b, {param: values.get(value, value) for param, value in inputs.items()})
@@ -242,10 +264,13 @@ class Traversal(ABC, Generic[Group]):
 Built = TypeVar("Built", bound=Traversal[Any])
 
 
-def build_traversal(make: Callable[[list[Shortcut[Any]]], Built], shortcuts: list[Shortcut[Any]]) -> Built:
+def build_traversal(
+    make: Callable[[list[Shortcut[Any]]], Built], shortcuts: list[Shortcut[Any]], skips: Mapping[Inst, int]
+) -> Built:
     """With as many of the shortcuts as it can take."""
     while True:
         traversal = make(shortcuts)
+        traversal.skips = skips
         traversal.finish()
         if not traversal.needed_whole:
             return traversal

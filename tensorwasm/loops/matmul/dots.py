@@ -103,6 +103,9 @@ def _promote_element(plan: Plan, row: Value) -> Value | None:
     own = {a.inst: a for a in plan.accesses if a.writes or (is_whole and plan.strides.place(a) == place)}
     if any(a.memory or not isinstance(a.inst.op, ops.MemoryAccess) or a.alignment != store.size for a in own.values()):
         return None
+    along_row = plan.evolution.unknowns.number(plan.levels[0].number)
+    if len({plan.strides.parts(each).get(along_row) for each in stores}) > 1:  # as where it fills in a mirror image
+        return None
     starts: dict[str, Value] = {}
 
     def start(b: Builder) -> dict[str, Value]:

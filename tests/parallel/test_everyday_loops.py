@@ -1,0 +1,103 @@
+"""Common C loops that LLVM builds in very different ways. Each must do well at every level of optimisation."""
+
+import numpy as np
+import pytest
+from fuzzing.tools import compile_c, why_no_clang
+
+import tensorwasm as tw
+
+from .. import tools
+from ..workloads.check import assert_same_bits
+from .check import arguments_of
+
+pytestmark = [pytest.mark.no_assemble, pytest.mark.parametrize("flags", ["-O3 -msimd128", "-O2", "-Os -msimd128"])]
+
+
+def stats_of(source, flags, args):
+    """Holds the function `f` to wasmtime. Also gives the bytes of its arrays."""
+    tools.require(why_no_clang())
+    program = tw.compile(compile_c(source, [*flags.split(), "-mbulk-memory", "-Wl,--export=f"]))
+    ours, theirs = arguments_of(args), arguments_of(args)
+    with program.instantiate("sim", profile=True) as instance, program.instantiate("wasmtime") as reference:
+        assert instance.exports.f(*ours) == reference.exports.f(*theirs)
+        stats = instance.stats
+    arrays = [pair for pair in zip(ours, theirs, strict=True) if isinstance(pair[0], np.ndarray)]
+    for pair in arrays:
+        assert_same_bits("an array", *pair)
+    return stats, sum(own.nbytes for own, _ in arrays)
+
+
+def test_forces_between_bodies_need_no_arrays_on_the_stack(flags):
+    source = """void f(int n, const float *p, float *out) {
+        for (int i = 0; i < n; i++) {
+            float sum[3] = {0};
+            for (int j = 0; j < n; j++) {
+                float d[3], r = 0.01f;
+                for (int k = 0; k < 3; k++) d[k] = p[3 * j + k] - p[3 * i + k], r += d[k] * d[k];
+                for (int k = 0; k < 3; k++) sum[k] += d[k] / r;
+            }
+            for (int k = 0; k < 3; k++) out[3 * i + k] = sum[k];
+        }
+    }"""
+    stats, _ = stats_of(source, flags, "200 f32:600 f32:600")
+    assert stats.instructions > 1000 * stats.span  # with a frame for each body, only one thread could take it
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_knapsack_whose_weight_is_loaded_again_and_again(flags):
+    source = """void f(int n, int room, const int *weight, const int *worth, int *best) {
+        for (int i = 0; i < n; i++)
+            for (int j = room; j >= weight[i]; j--)
+                if (best[j - weight[i]] + worth[i] > best[j]) best[j] = best[j - weight[i]] + worth[i];
+    }"""
+    stats, _ = stats_of(source, flags, "5 20000 i32:5:1..90 i32:5:1..99 i32:20001:zeros")
+    assert stats.instructions > 100 * stats.span
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_peaks_of_an_odd_number_of_columns_take_one_launch(flags):
+    source = """void f(int h, int w, const float *x, float *sum, float *peak) {
+        for (int i = 0; i < h; i++)
+            for (int j = 0; j < w; j++) {
+                sum[j] += x[i * w + j];
+                if (x[i * w + j] > peak[j]) peak[j] = x[i * w + j];
+            }
+    }"""
+    assert stats_of(source, flags, "61 403 f32:61x403 f32:403 f32:403")[0].launches <= 5
+
+
+PATTERNS = {
+    "the place of each row's peak": (
+        """void f(int h, int w, const float *x, int *out) {
+            for (int i = 0; i < h; i++) {
+                int best = 0;
+                for (int j = 1; j < w; j++) if (x[i * w + j] > x[i * w + best]) best = j;
+                out[i] = best;
+            }
+        }""",
+        "128 1022 f32:128x1022 i32:128",
+    ),
+    "points to coordinates": (
+        """void f(int n, const float *p, float *x, float *y, float *z) {
+            for (int i = 0; i < n; i++) x[i] = p[3 * i], y[i] = p[3 * i + 1], z[i] = p[3 * i + 2];
+        }""",
+        "20001 f32:60003 f32:20001 f32:20001 f32:20001",
+    ),
+    "premultiplied alpha": (
+        """void f(int n, const unsigned char *p, unsigned char *q) {
+            for (int i = 0; i < n; i++) {
+                int alpha = p[4 * i + 3];
+                for (int c = 0; c < 3; c++) q[4 * i + c] = p[4 * i + c] * alpha / 255;
+                q[4 * i + 3] = alpha;
+            }
+        }""",
+        "20001 u8:80004 u8:80004",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", PATTERNS)
+def test_a_pattern_asks_for_few_sectors(name, flags):
+    source, args = PATTERNS[name]
+    stats, size = stats_of(source, flags, args)
+    assert stats.global_sectors * 32 < 2.5 * size
