@@ -17,7 +17,7 @@ from tensorwasm.abi.loop_launch import ALONE, WHOLE_WARP, Shape
 from tensorwasm.loops import tiles
 from tensorwasm.loops.teams import Team
 from tensorwasm.runtime.loops.choice import Chooser
-from tensorwasm.runtime.loops.workspace import Workspace
+from tensorwasm.runtime.workspace import Workspace
 
 from ..workloads.check import assert_same_bits
 from .check import FOLDER, compiled

@@ -19,9 +19,9 @@ from tensorwasm.loops.restructuring import Restructurer
 from tensorwasm.runtime.loops import workspace
 from tensorwasm.runtime.loops.matmul import MatmulRunner
 from tensorwasm.runtime.loops.runner import LoopRunner
-from tensorwasm.runtime.loops.workspace import Workspace
 from tensorwasm.runtime.time_loops.chaining import STATE
 from tensorwasm.runtime.time_loops.replayer import Replayer
+from tensorwasm.runtime.workspace import Workspace
 
 from .check import FOLDER
 

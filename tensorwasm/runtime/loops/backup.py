@@ -6,8 +6,8 @@ from itertools import accumulate
 
 from ... import abi
 from ..growable import Growable
+from ..workspace import Workspace
 from .findings import Findings
-from .workspace import Workspace
 
 _ALIGNMENT = 16  # of a range
 

@@ -16,12 +16,12 @@ from ...errors import OutOfMemory, Trap
 from ...support.records import changed
 from ..context import Context
 from ..launcher import Launcher
+from ..workspace import Workspace
 from .backup import Backup, stored_ranges
 from .choice import Chooser, Nest
 from .findings import Findings
 from .grids import Grids, Layout
 from .inspectors import InspectorRunner
-from .workspace import Workspace
 
 
 class GatherRunner:

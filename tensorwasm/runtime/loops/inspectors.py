@@ -13,8 +13,8 @@ from ...abi.manifest import Entry
 from ...errors import Trap
 from ..context import Context
 from ..launcher import Launcher
+from ..workspace import Workspace
 from .findings import Doubts, Findings, FrameTable, evaluate_closed_form, read_table
-from .workspace import Workspace
 
 MOST_STRIDING_THREADS = 1 << 17  # where each thread ends with atomics; about what a large GPU holds at once
 FEW_ITERATIONS = 1 << 14  # with fewer, lanes that idle cost nothing

@@ -15,6 +15,7 @@ from ..context import Context
 from ..launcher import Launcher
 from ..machine import MatmulCall
 from ..matmul.multiplier import Multiplier, bytes_of, output_bytes, trap_of
+from ..workspace import Workspace
 from .findings import Findings
 
 SMALLEST_SIDE = 8  # a thinner matmul would be nearly all padding
@@ -40,7 +41,10 @@ class _Matrix(NamedTuple):
 
 
 class MatmulRunner:
-    def __init__(self, manifest: Manifest, context: Context, launcher: Launcher, multiplier: Multiplier) -> None:
+    def __init__(
+        self, manifest: Manifest, context: Context, launcher: Launcher, multiplier: Multiplier, workspace: Workspace
+    ) -> None:
+        self._workspace = workspace
         self._manifest = manifest
         self._context = context
         self._launcher = launcher
@@ -72,7 +76,7 @@ class MatmulRunner:
             if part:
                 entry, lanes = request.entries[part[0]], part[1]
                 ambients = {abi.PRODUCT: c.pointer, abi.SHAPE: (ALONE if lanes == 1 else WHOLE_WARP).bits}
-                self._launcher.launch_threads(entry, count * lanes, [count, lanes, *inputs], ambients)
+                self._launcher.queue_threads(entry, count * lanes, [count, lanes, *inputs], ambients)
 
         def copy(name: str, source: _Matrix, target: _Matrix, diagonals: range) -> None:
             values = (*source.place, *target.place, source.columns, diagonals.start % 2**64, len(diagonals))
@@ -109,7 +113,7 @@ class MatmulRunner:
         return None if trap_of(call, self._context.memories[0].size, has_output=nest.is_direct) else call
 
     def _temporary(self, name: str, like: _Matrix) -> _Matrix:
-        pointer = self._multiplier.reserve(f"nest's {name}", like.rows * like.columns * like.size)
+        pointer = self._workspace.reserve(f"matrix {name}", like.rows * like.columns * like.size).address
         return like._replace(pointer=pointer, stride=like.columns)
 
 

@@ -15,6 +15,7 @@ from ..context import Context
 from ..device import Device
 from ..launcher import Launcher
 from ..matmul.multiplier import Multiplier
+from ..workspace import Workspace
 from .choice import Chooser, Nest
 from .findings import Findings
 from .gathers import GatherRunner
@@ -24,7 +25,6 @@ from .matmul import SMALLEST_SIDE, MatmulRunner, is_regular
 from .stages import StageRunner
 from .verdicts import Counts, LoopTest, Verdict, makes_up_for_it
 from .wavefronts import SKEWS, WavefrontRunner
-from .workspace import Workspace
 
 LEAST_TRIANGLE = 1 << 21  # iterations of a triangular product that pay for its check and its copies
 
@@ -49,8 +49,8 @@ class LoopRunner:
         self._manifest = manifest
         self._context = context
         self._launcher = launcher
-        self._matmuls = MatmulRunner(manifest, context, launcher, multiplier)
         self._workspace = Workspace(device)
+        self._matmuls = MatmulRunner(manifest, context, launcher, multiplier, self._workspace)
         self._inspectors = InspectorRunner(context, launcher, self._workspace)
         self._wavefronts = WavefrontRunner(context, launcher, self._workspace)
         self.on_fallback: Callable[[int | None, str], None] | None = None  # in place of a warning

@@ -11,7 +11,7 @@ from ...abi.loop_launch import StageLaunch
 from ...abi.manifest import Request
 from ...errors import Trap
 from ..launcher import Launcher
-from .workspace import Workspace
+from ..workspace import Workspace
 
 _WARP = 32
 _ALIGNMENT = 256

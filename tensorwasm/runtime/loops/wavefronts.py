@@ -10,9 +10,9 @@ from ...abi.manifest import Request
 from ...errors import Trap
 from ..context import Context
 from ..launcher import Launcher
+from ..workspace import Workspace
 from .backup import Backup, stored_ranges
 from .findings import Findings
-from .workspace import Workspace
 
 SKEWS = (2, 4, 16)  # to try in turn. Two rows reach one cell at most so many steps apart
 _WARP = 32

@@ -12,10 +12,11 @@ from ...abi.costs import Gpu
 from ...abi.manifest import MatmulKernels, TiledKernel
 from ...abi.regions import Region, overlap
 from ...errors import DeviceError, OutOfMemory, warn
-from ..device import Buffer, Device
+from ..device import Device
 from ..launcher import Launcher
 from ..machine import MatmulCall
 from ..values import DTYPES
+from ..workspace import Workspace
 from .engine_check import find_fault
 from .tensor_maps import CHUNK, Boxed, MatmulMaps
 
@@ -134,7 +135,7 @@ class Multiplier:
         self._arch = arch
         self._launcher = launcher
         self._device = device
-        self._buffers: dict[str, Buffer] = {}
+        self._workspace = Workspace(device)
         self._maps = MatmulMaps(device)
         self._persistent_blocks = persistent_blocks or device.multiprocessors
         self._checked: dict[str, MatmulKernels] = {}
@@ -179,7 +180,7 @@ class Multiplier:
         assert matmul.reduce
         sum_bytes = max(bytes_of(matmul.inputs), 4)
         stride = abi.round_up(n, CHUNK // sum_bytes)
-        partials = self.reserve("partials", splits * m * stride * sum_bytes)
+        partials = self._workspace.reserve("partials", splits * m * stride * sum_bytes).address
         self._launch(kernel, job._replace(c=(partials, stride), accumulate=0))
         self._launcher.launch_threads(matmul.reduce, m * n, [m, n, splits, partials, stride, *c, accumulate])
 
@@ -222,21 +223,14 @@ class Multiplier:
         rows, columns = shape if wanted == "n" else shape[::-1]
         is_aligned = pointer % CHUNK == 0 and (rows == 1 or stride * size % CHUNK == 0)
         if not rows * columns:
-            return self.reserve("ab"[which], CHUNK), 0  # even a copy of no bytes needs a sound pointer
+            return self._workspace.reserve("ab"[which], CHUNK).address, 0  # even a copy of no bytes needs a pointer
         rows_overlap = matmul.engine == "wgmma" and rows > 1 and stride < columns  # no tensor map's may
         if is_aligned and not rows_overlap and given == wanted and not matmul.converts:
             return pointer, stride
         chunks = _parts(columns * size, CHUNK)
         if chunks * CHUNK // size >> 32:
             raise DeviceError(f"a row of {columns:,} elements is too long to repack; align the operands to 16 bytes")
-        packed = self.reserve("ab"[which], rows * chunks * CHUNK)
+        packed = self._workspace.reserve("ab"[which], rows * chunks * CHUNK).address
         strides = (stride, 1) if given == wanted else (1, stride)
-        self._launcher.launch_threads(matmul.repack, rows * chunks, [rows, columns, pointer, *strides, packed])
+        self._launcher.queue_threads(matmul.repack, rows * chunks, [rows, columns, pointer, *strides, packed])
         return packed, chunks * CHUNK // size
-
-    def reserve(self, purpose: str, size: int) -> int:
-        if purpose in self._buffers and self._buffers[purpose].size < size:
-            self._buffers.pop(purpose).free()
-        if purpose not in self._buffers:
-            self._buffers[purpose] = self._device.allocate(size)
-        return self._buffers[purpose].address

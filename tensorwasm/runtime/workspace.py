@@ -1,8 +1,8 @@
-"""Device memory that a loop needs for the time of one request. Unless it is large, it is kept for the next."""
+"""Device memory that a loop or a matmul needs for the time of one request, and that may be kept for the next."""
 
 from __future__ import annotations
 
-from ..device import Buffer, Device
+from .device import Buffer, Device
 
 _MOST_KEPT = 1 << 28  # bytes. More might leave no room for the module's own memory to grow
 
