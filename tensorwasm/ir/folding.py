@@ -199,6 +199,12 @@ def _extract_lane(inst: Inst, op: ops.ExtractLane) -> Value | None:
     return constant(inst.result.type, signed(bits, width) if op.signed else bits)
 
 
+def _permute(inst: Inst, op: ops.Permute) -> None:
+    """Any vector at hand may have been given for an operand that is not picked from, which would seem to be needed."""
+    if len(sides := {pick // 16 for pick in op.picks}) == 1:
+        inst.args = [inst.args[sides.pop()]] * 2
+
+
 _WIDENINGS = [ops.Convert(ElemType.I64, ElemType.I32, signed).as_key for signed in (False, True)]
 _RULES: dict[type, Callable[[Inst, Any], Value | None]] = {
     **dict.fromkeys((ops.VecAdd, ops.VecSub, ops.VecMul, ops.Binary, ops.Shift, ops.Compare), _arithmetic),
@@ -207,5 +213,6 @@ _RULES: dict[type, Callable[[Inst, Any], Value | None]] = {
     ops.Convert: _convert,
     ops.Bitcast: _bitcast,
     ops.Splat: _splat,
+    ops.Permute: _permute,
     ops.ExtractLane: _extract_lane,
 }
