@@ -117,6 +117,7 @@ INSPECTOR_TOTALS = (
     *("a", "a_stride", "b", "b_stride", "c", "c_stride", "n", "not_n", "k", "not_k"),  # of a matmul
 )
 GRID_LEVELS = 3  # the most loops of a nest that number its threads
+FIRST_INPUT = 1 + GRID_LEVELS  # among the arguments of a loop's request, after the version and the counts
 INSPECTOR_STEPS = tuple(f"step{level}" for level in range(GRID_LEVELS))
 INSPECTOR_FIELDS = (
     *(f"{span}_{end}" for span in ("all", "first", "row") for end in ("low", "high")),

@@ -44,6 +44,11 @@ class Scope:
         self.b = b
         self.known = known
 
+    @staticmethod
+    def within(b: Builder, values: Iterable[Value]) -> Scope:
+        """For building in the function that those values belong to."""
+        return Scope(b, {value: value for value in values})
+
     def __call__(self, value: Value) -> Value:
         if value.bits is not None or value in self.known:
             return self.known.get(value, value)

@@ -15,6 +15,7 @@ from ..analysis.polynomial import EXACT, Polynomial
 from ..ir import ops
 from ..ir.core import Block, Inst, Value
 from ..ir.folding import split_constant
+from ..ir.words import WORD
 from ..passes.lower.fragments import MAX_STRIDE_BYTES, POINTER_ALIGNMENT, STRIDE_ALIGNMENT
 from ..passes.lower.manual import ROW_BYTES
 from .constraints import within
@@ -25,7 +26,6 @@ from .uniformity import Uniformity
 
 _FRAGMENT_ACCESS = (ops.FragmentAccess, ops.MatrixMove)
 ACCESSES = (ops.MemoryAccess, ops.Atomic, *_FRAGMENT_ACCESS)
-_WORD = 4
 _MAX_REACH = 1 << 23  # of an instruction's own offset
 
 
@@ -79,7 +79,7 @@ class Accesses:
         if (inside := self._inside(start + number(low), number(high - low), space, memory, block)) is None:
             return
         for inst, (summand, offset, size) in spans.items():
-            alignments = (size, _WORD) if size == 16 else (size,)
+            alignments = (size, WORD) if size == 16 else (size,)
             for alignment in alignments:
                 aligned = self._aligned(start + number(summand + offset), alignment, block)
                 if self._prover.require(self._predicates.all((inside, aligned)), block):

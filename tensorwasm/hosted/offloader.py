@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..abi import costs, traps
+from ..abi.costs import WARP
 from ..errors import DeviceError, Error, OutOfMemory, Trap, warn
 from ..options import Options
 from ..runtime.costs.timeline import Event, Timeline
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
     from .compiling import CompiledNest
 
 _UNLIMITED = 1 << 62
-_WARP = 32
 _MOST_DISCARDS = 3  # of a serial loop's runs, each of which has cost its work and an upload
 _FEWEST_REPLAYED = 4
 
@@ -133,7 +133,7 @@ class Offloader:
         remaining = site.count.remaining(values) if site.count else None
         if site.may_end_early and remaining and remaining > self._process.memory_bounds(0)[1]:
             remaining = None  # as in `strnlen(s, INT_MAX)`, such a count means that there is no limit
-        threads = _UNLIMITED if nest.in_order else _WARP / 4 if built and built[0].is_deep else 1
+        threads = _UNLIMITED if nest.in_order else WARP / 4 if built and built[0].is_deep else 1
         is_cold = not self._backend or self._backend.mirror.is_cold
         cold_bytes = self._process.shown_bytes + len(self._process.hidden) if is_cold else 0
         arrival = Arrival(site, remaining, self._entries(number), bool(built), threads, cold_bytes)

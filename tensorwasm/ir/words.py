@@ -9,6 +9,8 @@ from .builder import Builder
 from .core import Value, constant
 from .types import BITS, F32, I32, I64, PRED, V128, ElemType, Type, ValueType
 
+WORD, VECTOR = 4, 16  # bytes
+
 
 def word_count(type: ValueType) -> int:
     return max(BITS[type] // 32, 1)

@@ -17,12 +17,11 @@ from ..ir import ops
 from ..ir.builder import Builder
 from ..ir.core import Value
 from ..ir.types import BITS, I32, I64, WARP, ElemType, Type
-from ..ir.words import from_words, to_words, word_count
+from ..ir.words import WORD, from_words, to_words, word_count
 from ..support.records import Record
 from .monoids import Operator
 from .reductions import Argmax, Elementwise, Reduction
 
-_WORD = 4
 _ACCUMULATOR_BYTES = 8
 _MOST_SLOT_BYTES = 96
 
@@ -66,7 +65,7 @@ class GridAccumulators:
 
 
 def _bytes_of(argmax: Argmax) -> int:
-    return _WORD * sum(word_count(value.type) for value in argmax.identities)
+    return WORD * sum(word_count(value.type) for value in argmax.identities)
 
 
 class _AtomicAccumulator(Record):
@@ -122,7 +121,7 @@ class _ArgmaxAccumulator(Record):
         b.leave_if(b.negate(argmax.has_candidate(b, state)), done)
         pointer = self._slot(b, own)
         for number, word in enumerate(word for value in state for word in to_words(b, value)):
-            b.store(word, pointer, _WORD * number)
+            b.store(word, pointer, WORD * number)
         b.do(ops.Fence())
         header = b.new_block([I32])
         (seen,) = b.fall_into(header, [b.emit(ops.RawLoad(ElemType.I32, volatile=True), leader)])
@@ -142,7 +141,7 @@ class _ArgmaxAccumulator(Record):
         return b.add(b.ambient(abi.CONTEXT), distance, self.first_slot - self.slot_step)
 
     def _read_slot(self, b: Builder, number: Value) -> list[Value]:
-        pointer, offsets = self._slot(b, number), range(0, _bytes_of(self.argmax), _WORD)
+        pointer, offsets = self._slot(b, number), range(0, _bytes_of(self.argmax), WORD)
         words = (b.emit(ops.RawLoad(ElemType.I32, 1, at, volatile=True), pointer) for at in offsets)
         types = (value.type for value in self.argmax.identities)
         return [from_words(b, type, [next(words) for _ in range(word_count(type))]) for type in types]

@@ -14,12 +14,12 @@ from ..ir import ops
 from ..ir.builder import Builder, rewrite
 from ..ir.core import Function, Inst, Value, constant
 from ..ir.types import I64, ElemType
+from ..ir.words import VECTOR
 from ..passes.addresses import fits, memory_size
 from ..passes.state import Compilation
 
 _LONG = 64  # bytes
 _WORTH_STOPPING = 64 * _LONG
-_VECTOR = 16
 _PREFIX = "long_"
 
 
@@ -84,10 +84,10 @@ def _in_bounds(b: Builder, inst: Inst, memories: list[int]) -> list[Value]:
 
 def _in_vectors(op: ops.MemoryOp, b: Builder, to: Value, source: Value, length: Value) -> None:
     """The bytes are in bounds and do not overlap. Those before and after the aligned vectors are left to `op`."""
-    head = b.apply("and", b.sub(constant(to.type, 0), to), _VECTOR - 1)
-    end = b.add(head, b.apply("and", b.sub(length, head), -_VECTOR))
+    head = b.apply("and", b.sub(constant(to.type, 0), to), VECTOR - 1)
+    end = b.add(head, b.apply("and", b.sub(length, head), -VECTOR))
     b.do(op, to, source, head)
-    with b.count(head, end, _VECTOR) as at:
+    with b.count(head, end, VECTOR) as at:
         if op.kind == "copy":
             vector = b.emit(ops.LoadUnified(ElemType.I32, 4, memory=op.source), b.add(source, at))
         else:

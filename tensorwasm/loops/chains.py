@@ -22,16 +22,15 @@ from ..ir.builder import Builder, Variable, splice
 from ..ir.cfg import post_dominators
 from ..ir.core import Block, Function, Value, constant
 from ..ir.types import I32, LANES, PRED, V128, ValueType
-from ..ir.words import from_words, to_words, word_count
+from ..ir.words import VECTOR, WORD, from_words, to_words, word_count
 from .evolution import can_rebuild
 from .iteration import Carried, Held, Iteration
 from .reductions import Reduction, outputs_to_carry
-from .teams import WORD, Room, Team
+from .teams import Room, Team
 
 if TYPE_CHECKING:
     from .plan import Plan
 
-_VECTOR = 16  # bytes
 _BATCHES = (32, 8)  # iterations whose terms are loaded at once. Each is a multiple of every unroll factor
 _MOST_BATCHED_OPS = 96
 _SLOTS = 4  # light iterations that a lane takes in a round, so that their loads are in flight together
@@ -212,9 +211,9 @@ class _Column:
     def load(self, b: Builder, first: Value, count: int) -> list[Value]:
         """`first` is a multiple of `count`."""
         pointer, size, type = self._pointer(b, first), _size(self._type), I32 if self._type is PRED else self._type
-        if size < _VECTOR <= size * count:
-            vectors = [b.load(V128, pointer, at, "shared") for at in range(0, size * count, _VECTOR)]
-            values = [b.emit(ops.ExtractLane(LANES[type][0], n), v) for v in vectors for n in range(_VECTOR // size)]
+        if size < VECTOR <= size * count:
+            vectors = [b.load(V128, pointer, at, "shared") for at in range(0, size * count, VECTOR)]
+            values = [b.emit(ops.ExtractLane(LANES[type][0], n), v) for v in vectors for n in range(VECTOR // size)]
         else:
             values = [b.load(type, pointer, size * number, "shared") for number in range(count)]
         return [from_words(b, PRED, [value]) for value in values] if self._type is PRED else values

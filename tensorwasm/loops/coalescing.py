@@ -17,9 +17,8 @@ from ..ir import ops
 from ..ir.builder import Builder, copy_function, rewrite
 from ..ir.core import Function, Inst, Value, constant
 from ..ir.types import I64, INTEGER_OF_BYTES, V128, WARP
+from ..ir.words import VECTOR
 from .plan import Plan
-
-VECTOR = 16  # bytes
 
 
 def find_coalescing(plan: Plan, body: Function, unroll_factor: int) -> Coalescing | None:

@@ -79,7 +79,7 @@ def collapse(original: Plan) -> Plan | None:
     b.finish()
 
     def hold_count(b: Builder) -> None:
-        scope, widest = Scope(b, {param: param for param in known}), constant(I64, 0)
+        scope, widest = Scope.within(b, known), constant(I64, 0)
         for count in counts:
             widest = b.apply("max_u", scope(count), widest)
         plan.levels.append(Level(number, width, iteration.hold(widest)))

@@ -120,7 +120,7 @@ def _solve_ahead(plan: Plan, recurrence: list[Carried], fast_math: bool) -> bool
         return False  # as where a time loop swaps its arrays, which would hide its dependences from the graph
 
     def load_states(b: Builder) -> None:
-        scope = Scope(b, {param: param for param in plan.inputs})
+        scope = Scope.within(b, plan.inputs)
         if is_wrong:
             b.trap_if(is_wrong.load(b, number), MISPREDICTED)
         for carried, state in states.items():
@@ -173,7 +173,7 @@ def _passing_on(plan: Plan, part: Slice, states: Mapping[Carried, Temporary]) ->
     def store(b: Builder, end: Inst) -> None:
         store_all(b, states.values(), b.add(number, 1), [own[carried.next] for carried in states])
         with b.when(b.apply("eq", number, 0)):
-            scope = Scope(b, {param: param for param in plan.inputs})
+            scope = Scope.within(b, plan.inputs)
             store_all(b, states.values(), number, [scope(plan.iteration[carried.start]) for carried in states])
 
     own.rewrite(ops.Return, store)

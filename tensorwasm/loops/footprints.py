@@ -32,6 +32,7 @@ from .promote import NEARBY, PromotedRange
 
 MAX_STEP = 1 << 30  # with MAX_TRIPS, this keeps all that follows within 63 bits
 MAX_ADDRESS = 1 << 60
+MAX_OFFSET = 1 << 30  # of an access that is rewritten, so that sums with it cannot overflow
 MAX_PAIRS = 400  # of a store and an access that a test may compare
 _SMALL_TABLE = 256  # bytes; arrays are placed this far apart, so taking all of it for read costs nothing
 

@@ -16,13 +16,11 @@ from ..ir import ops
 from ..ir.builder import Builder
 from ..ir.core import Inst, Value, constant
 from ..ir.types import I64, ElemType
+from ..ir.words import WORD
 from .evolution import Evolution
-from .footprints import Access, accesses_of
+from .footprints import MAX_OFFSET, Access, accesses_of
 from .iteration import SIDE_EXIT, Carried, Held
 from .promote import PromotedRange, PromotedScalar
-
-_MOST_OFFSET = 1 << 30
-_WORD = 4  # bytes
 
 
 def forward_last_store(evolution: Evolution) -> list[PromotedRange]:
@@ -45,16 +43,12 @@ def forwardable(evolution: Evolution) -> tuple[Inst, Inst] | None:
 def _follows(evolution: Evolution, load: Access, store: Access) -> bool:
     """Whether it reads just what the store wrote in the iteration before."""
     read, written = load.inst.op, store.inst.op
-    if (
-        not isinstance(read, ops.LoadUnified)
-        or not isinstance(written, ops.StoreUnified)
-        or read.offset >= _MOST_OFFSET
-    ):
+    if not isinstance(read, ops.LoadUnified) or not isinstance(written, ops.StoreUnified) or read.offset >= MAX_OFFSET:
         return False
     if (read.elem, read.lanes, read.memory) != (written.elem, written.lanes, written.memory):
         return False
     source, target = evolution.affine(load.address), evolution.affine(store.address)
-    if not source or not target or not target.step.terms or (read.size < _WORD and read.lanes > 1):
+    if not source or not target or not target.step.terms or (read.size < WORD and read.lanes > 1):
         return False
     return target - source == target.step + Polynomial.number(target.width, load.offset - store.offset)
 
@@ -66,15 +60,15 @@ def _carry(evolution: Evolution, load: Inst, store: Inst) -> PromotedRange:
     helds: list[Held] = []
 
     def hold_first(b: Builder) -> None:
-        scope = Scope(b, {param: param for param in iteration.function.params})
+        scope = Scope.within(b, iteration.function.params)
         helds.append(iteration.hold(evolution.value_at(scope, evolution[load.args[0]], constant(I64, 0))))
 
     def forward(b: Builder, inst: Inst) -> list[Value] | None:
         if inst is store:
             stored = store.args[1]
-            if op.size < _WORD and op.signed:
+            if op.size < WORD and op.signed:
                 stored = b.emit(ops.Convert(ElemType.I32, op.elem, signed=True), stored)
-            elif op.size < _WORD:
+            elif op.size < WORD:
                 stored = b.apply("and", stored, (1 << op.elem.bits) - 1)
             iteration.carried.append(Carried(element, iteration.hold(first), iteration.hold(stored)))
         if inst is not load:

@@ -45,13 +45,12 @@ from .wavefront import Wavefront
 from .workload import describe_workload
 
 _MOST_ROWS = 1 << 26  # where more than the number of a row must fit 32 bits
-_REQUEST_SLOTS = 1 + abi.GRID_LEVELS  # the version and the counts
 
 
 def find_grid_run(c: Compilation, plan: Plan, groups: list[ArrayGroup]) -> GridRun | Serial:
     if isinstance(inspector := find_inspector(plan, groups), Serial):
         return inspector
-    if len(plan.inputs) + _REQUEST_SLOTS > abi.MIN_MAILBOX_SLOTS or not GridAccumulators(plan.reductions).fit:
+    if len(plan.inputs) + abi.FIRST_INPUT > abi.MIN_MAILBOX_SLOTS or not GridAccumulators(plan.reductions).fit:
         return Serial("it takes in or gives out too many values")
     return GridRun(c, plan, inspector)
 

@@ -19,11 +19,9 @@ from ..ir.builder import Builder
 from ..ir.core import Function, Inst, Value
 from ..support.records import Record
 from .evolution import Evolution
-from .footprints import accesses_of
+from .footprints import MAX_OFFSET, accesses_of
 from .iteration import INSPECTED_EXIT, SIDE_EXIT
 from .monoids import Dataflow, Operator, find_operator
-
-_MOST_OFFSET = 1 << 30
 
 
 class Update(Record):
@@ -59,7 +57,7 @@ def _read_modify_writes(function: Function) -> Iterator[tuple[Inst, Inst]]:
                 and op.size in (4, 8)
                 and op.lanes == 1
                 and op.offset % op.size == 0
-                and op.offset <= _MOST_OFFSET
+                and op.offset <= MAX_OFFSET
             )
             if access.writes:
                 if is_word and (load := loads.get(key)) and load.result.type is inst.args[1].type:

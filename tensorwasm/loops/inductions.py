@@ -41,7 +41,7 @@ def close_polynomial_inductions(evolution: Evolution) -> bool:
         return False
 
     def prologue(b: Builder) -> None:
-        scope = Scope(b, {param: param for param in iteration.function.params})
+        scope = Scope.within(b, iteration.function.params)
         states = [{carried.param: scope(iteration[carried.start]) for carried in degrees}]
         for _ in range(_MAX_DEGREE):
             now = scope.extended(states[-1].items())
@@ -90,7 +90,7 @@ def close_toggles(evolution: Evolution) -> bool:
         return False
 
     def prologue(b: Builder) -> None:
-        scope = Scope(b, {param: param for param in iteration.function.params})
+        scope = Scope.within(b, iteration.function.params)
         is_odd = b.apply("and", iteration.new_counter(b, I32), 1)
         for carried, mask in masks.items():
             flipped = b.mul(scope(mask), b.resize(is_odd, mask.type))
@@ -119,7 +119,7 @@ def close_float_inductions(evolution: Evolution, takes_any_step: bool) -> bool:
 
     def prologue(b: Builder) -> None:
         number = iteration.new_counter(b, I32)
-        scope, limits = Scope(b, {param: param for param in iteration.function.params}), []
+        scope, limits = Scope.within(b, iteration.function.params), []
         for carried, terms in inductions.items():
             start = scope(iteration[carried.start])
             steps = [_unary(b, "neg", scope(term)) if is_subtracted else scope(term) for term, is_subtracted in terms]

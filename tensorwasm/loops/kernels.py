@@ -26,17 +26,18 @@ from ..ir import ops
 from ..ir.builder import Builder, copy_function, rewrite
 from ..ir.core import Function, Inst, Value, constant
 from ..ir.types import I32, I64, PRED
+from ..ir.words import VECTOR, WORD
 from ..passes.simplify import simplify
 from ..passes.state import Compilation, update_traits
 from .accumulators import GridAccumulators
 from .bins import find_bins, update_in_place
-from .coalescing import VECTOR, find_coalescing
+from .coalescing import find_coalescing
 from .footprints import Access, from_memory, is_small_table
 from .load_motion import hoist_loads
 from .plan import Plan
 from .privatise import with_private_frame
 from .rerolling import build_rerolled, reroll
-from .teams import WORD, Room, Team
+from .teams import Room, Team
 from .threads import TeamThreads, Threads, new_kernel
 from .tiles import find_tiles, has_narrow_data
 from .warps import share_inner_loops

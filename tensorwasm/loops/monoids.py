@@ -37,6 +37,7 @@ from ..ir.builder import Builder, lanewise
 from ..ir.cfg import incoming_edges
 from ..ir.core import Block, Function, Inst, Value, constant
 from ..ir.types import F32, F64, I32, I64, LANES, PRED, V128, ValueType
+from ..ir.words import VECTOR
 from ..passes.nans import uncanonicalised
 from ..support.records import Record, changed
 from .iteration import Carried, Iteration
@@ -44,7 +45,6 @@ from .reasons import Serial, place
 
 _OPERATIONS = ("add", "and", "or", "xor", "min_s", "min_u", "max_s", "max_u", "min", "max")
 _VARIANTS = {"sub": "add", "fma": "add", "pmin": "min", "pmax": "max"}
-_VECTOR_BYTES = 16
 _STEPS_PER_INSTRUCTION = 8  # bounds a trace, whose states could multiply at each branch
 
 
@@ -283,7 +283,7 @@ class OperatorTrace(Trace):
             case ops.Permute(picks):
                 first, *_ = own = picks[lane * elem.bytes : (lane + 1) * elem.bytes]
                 if first % elem.bytes == 0 and own == tuple(range(first, first + elem.bytes)):
-                    return [(args[first // _VECTOR_BYTES], first % _VECTOR_BYTES // elem.bytes)]
+                    return [(args[first // VECTOR], first % VECTOR // elem.bytes)]
             case ops.Unary(kind="canonicalize"):
                 return [(args[0], lane)]
             case ops.Lanewise() if _operation(op) == operation:
@@ -314,7 +314,7 @@ def find_operator(dataflow: Dataflow, old: Value, new: Value, home: Block) -> Op
     if not first or not isinstance(first.op, ops.Lanewise) or _operation(first.op) not in _OPERATIONS:
         return None
     elem = first.op.elem
-    monoid = Operator(lanewise(_operation(first.op), elem, _VECTOR_BYTES // elem.bytes if old.type is V128 else 1))
+    monoid = Operator(lanewise(_operation(first.op), elem, VECTOR // elem.bytes if old.type is V128 else 1))
     is_proved = monoid.op.type is old.type and OperatorTrace(dataflow, monoid, web, [old]).keeps(old, new, home)
     return monoid if is_proved else None
 

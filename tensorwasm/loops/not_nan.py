@@ -42,7 +42,7 @@ def assume_numbers(evolution: Evolution) -> bool:
     ]
 
     def test_starts(b: Builder) -> None:
-        scope = Scope(b, {param: param for param in iteration.function.params})
+        scope = Scope.within(b, iteration.function.params)
         for start in (scope(iteration[each.start]) for each in assumed):
             if start.bits is None:
                 iteration.assume_not(b, b.apply("ne", start, start))

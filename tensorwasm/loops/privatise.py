@@ -30,7 +30,7 @@ from ..ir.builder import Builder, copy_function, rewrite
 from ..ir.core import Function, Inst, Value, constant
 from ..ir.folding import split_constant
 from ..ir.types import BITS, I32, I64, INTEGER_OF_BYTES, ElemType
-from ..ir.words import from_words, to_words
+from ..ir.words import WORD, from_words, to_words
 from ..passes.addresses import fits, memory_size
 from ..support.records import Record
 from .evolution import Evolution
@@ -41,7 +41,6 @@ from .promote import PromotedRange
 from .reasons import Serial, place
 from .strides import Strides
 
-_WORD = 4
 _NEARBY = 256  # bytes between the starts of the accesses of one array
 _SPACE = "generic"
 _STAMP = 4  # bytes for the number of an iteration, counted from 1
@@ -74,7 +73,7 @@ def find_private_frame(
     given = {param: outside[value] for param, value in iteration.inputs.items() if value in outside}
     on_stack = stack_addresses(iteration.function, stack_pointer, given)
     own = [access for access in accesses_of(iteration.function.insts()) if access.address in on_stack]
-    size = abi.round_up(sum(on_stack.values()), _WORD)
+    size = abi.round_up(sum(on_stack.values()), WORD)
     if stack_pointer is None or not size or any(access.memory for access in own):
         return None
     if not _is_scratch(iteration, on_stack, own):
@@ -112,19 +111,19 @@ def find_heap_scratch(iteration: Iteration) -> FrameLayout | None:
         _grain(own),
         {(access.inst.offset, access.writes) for access in own},
     )  # a fill's loop keeps its offset
-    size = (abi.MOST_FRAME_BYTES - abi.frame_table_bytes(0)) * grain // (grain + _STAMP + 1) // _WORD * _WORD
+    size = (abi.MOST_FRAME_BYTES - abi.frame_table_bytes(0)) * grain // (grain + _STAMP + 1) // WORD * WORD
 
     def addresses(now: Iteration) -> set[Value]:
         return {a.address for a in accesses_of(now.function.insts()) if (a.inst.offset, a.writes) in sites}
 
     def lowest(b: Builder) -> Value:
-        return evolution.evaluate(Scope(b, {param: param for param in iteration.function.params}), base)
+        return evolution.evaluate(Scope.within(b, iteration.function.params), base)
 
     return FrameLayout(addresses, lowest, size, grain)
 
 
 def _grain(accesses: list[Access]) -> int:
-    return min(_WORD, *(length & -length for length in (access.length.bits or _WORD for access in accesses)))
+    return min(WORD, *(length & -length for length in (access.length.bits or WORD for access in accesses)))
 
 
 def _mixes_widths(accesses: list[Access]) -> bool:
@@ -171,7 +170,7 @@ def make_private(iteration: Iteration, layout: FrameLayout) -> PromotedRange:
         if isinstance(op, ops.StoreUnified):
             return b.emit_all(ops.RawStore(op.elem, op.lanes), b.resize(offset, I64), inst.args[1])
         value = b.emit(ops.RawLoad(op.elem, op.lanes), b.resize(offset, I64))
-        is_signed = isinstance(op, ops.LoadUnified) and op.signed and op.size < _WORD
+        is_signed = isinstance(op, ops.LoadUnified) and op.signed and op.size < WORD
         return [b.emit(ops.Convert(ElemType.I32, op.elem, signed=True), value) if is_signed else value]
 
     iteration.rewrite(ops.MemoryAccess, redirect)

@@ -27,14 +27,13 @@ from ..ir.cfg import incoming_edges
 from ..ir.core import Inst, Value, constant
 from ..ir.folding import split_constant
 from ..ir.types import ElemType
-from ..ir.words import from_words, to_words
+from ..ir.words import WORD, from_words, to_words
 from ..passes.promote import Location, global_accesses, promote
 from ..support.records import Record
 from .evolution import Evolution, invariants
 from .iteration import SIDE_EXIT, Carried, Held, Iteration
 
 NEARBY = 64  # bytes between fixed places that are tested as one
-_WORD = 4
 _MAX_DISTANCE = 1 << 32
 _MAX_ROUNDS = 3  # of promotion, as for `a->b->c`
 
@@ -91,7 +90,7 @@ def promote_memory(iteration: Iteration, with_stores: bool) -> list[PromotedRang
     ranges: list[PromotedRange] = []
     for _ in range(_MAX_ROUNDS):
         clusters = _clusters(iteration, with_stores)
-        if mixed := {use.inst for _, uses in clusters if _is_mixed(uses) for use in uses if use.op.size > _WORD}:
+        if mixed := {use.inst for _, uses in clusters if _is_mixed(uses) for use in uses if use.op.size > WORD}:
             iteration.rewrite(ops.MemoryAccess, partial(_in_words, mixed))
             clusters = _clusters(iteration, with_stores)
         if not (chosen := list(_worth_promoting(iteration, clusters))):
@@ -148,7 +147,7 @@ def _steering(iteration: Iteration) -> dict[Value, None]:
 def _is_mixed(uses: list[_Use]) -> bool:
     """Whether values of several sizes share whole words, as they do where LLVM reuses a stack slot."""
     return not _are_separate(uses) and all(
-        (use.start - uses[0].start) % _WORD == use.op.size % _WORD == 0 for use in uses
+        (use.start - uses[0].start) % WORD == use.op.size % WORD == 0 for use in uses
     )
 
 
@@ -159,7 +158,7 @@ def split_pairs_of_words(evolution: Evolution) -> bool:
         if not isinstance(op := inst.op, ops.MemoryAccess) or (op.elem, op.lanes) != (ElemType.I64, 1):
             return False
         address = evolution.affine(inst.args[0])
-        return bool(address and any(factor % op.size == _WORD for _, factor in address.step.terms))
+        return bool(address and any(factor % op.size == WORD for _, factor in address.step.terms))
 
     pairs = set(filter(is_pair, evolution.iteration.function.insts()))
     if pairs:
@@ -171,7 +170,7 @@ def _in_words(chosen: set[Inst], b: Builder, inst: Inst) -> list[Value] | None:
     op = inst.op
     if inst not in chosen or not isinstance(op, ops.MemoryAccess):
         return None
-    parts = [op.but(elem=ElemType.I32, lanes=1, offset=op.offset + at, proven=0) for at in range(0, op.size, _WORD)]
+    parts = [op.but(elem=ElemType.I32, lanes=1, offset=op.offset + at, proven=0) for at in range(0, op.size, WORD)]
     if isinstance(op, ops.LoadUnified):
         return [from_words(b, op.type, [b.emit(part, inst.args[0]) for part in parts])]
     for part, word in zip(parts, to_words(b, inst.args[1]), strict=True):
@@ -183,7 +182,7 @@ def _are_separate(uses: list[_Use]) -> bool:
     """Whether every place that is written is a whole value, and always reached as one."""
     written = {(use.start, use.end) for use in uses if use.is_store}
     clashes = (
-        (use.start, use.end) != (start, end) or use.op.size < _WORD
+        (use.start, use.end) != (start, end) or use.op.size < WORD
         for use in uses
         for start, end in written
         if use.start < end and start < use.end
@@ -199,7 +198,7 @@ def _promote(iteration: Iteration, clusters: list[_Cluster]) -> list[PromotedRan
         scalars: dict[tuple[int, int, bool], PromotedScalar] = {}
         for use in uses:
             op = use.op
-            is_signed = isinstance(op, ops.LoadUnified) and op.signed and op.size < _WORD
+            is_signed = isinstance(op, ops.LoadUnified) and op.signed and op.size < WORD
             if (key := (use.start, op.size, is_signed)) not in scalars:
                 load = ops.LoadUnified(op.elem, op.lanes, 0, op.memory, signed=is_signed)
                 scalars[key] = PromotedScalar(load, use.start, iteration.new_param(Value(op.type)))
@@ -309,7 +308,7 @@ def forward_reloads(iteration: Iteration, ranges: Iterable[PromotedRange]) -> No
         return
 
     def prologue(b: Builder) -> None:
-        scope = Scope(b, {param: param for param in function.params})
+        scope = Scope.within(b, function.params)
         b.replacements.update({merge: scope(value) for merge, value in same.items()})
         for carried in (carried for carried in iteration.locals if carried.param in same):
             words = zip(

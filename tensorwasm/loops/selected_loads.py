@@ -20,11 +20,11 @@ from ..ir.builder import Builder
 from ..ir.core import Inst, Value
 from ..ir.types import BITS
 from .evolution import Evolution
+from .footprints import MAX_OFFSET
 from .iteration import SIDE_EXIT, Carried, Held
 from .promote import PromotedRange, PromotedScalar
 from .reductions import shadow_merges
 
-_MOST_OFFSET = 1 << 30
 _Form = tuple[Polynomial, Polynomial]  # a scale and a base
 
 
@@ -70,7 +70,7 @@ class _Loads:
         if len(forms) != 1:
             return None
         ((op, form),) = forms
-        is_fixed = form and all(evolution.is_fixed_in(None, part) for part in form) and op.offset < _MOST_OFFSET
+        is_fixed = form and all(evolution.is_fixed_in(None, part) for part in form) and op.offset < MAX_OFFSET
         return _Loads(evolution, web, indices, op, form) if form and is_fixed else None
 
     def find_candidates(self) -> bool:
@@ -107,12 +107,12 @@ class _Loads:
         helds: list[Held] = []
 
         def address_of(b: Builder, value: Value) -> Value:
-            scope = Scope(b, {param: param for param in iteration.function.params})
+            scope = Scope.within(b, iteration.function.params)
             base, scale = (evolution.evaluate(scope, part) for part in (self._base, self._scale))
             return b.add(base, b.mul(scale, value))
 
         def hold_first(b: Builder) -> None:
-            scope = Scope(b, {param: param for param in iteration.function.params})
+            scope = Scope.within(b, iteration.function.params)
             helds.append(iteration.hold(address_of(b, scope(iteration[index.start]))))
             if self._gap.terms:
                 iteration.assume_not(b, b.apply("ne", evolution.evaluate(scope, self._gap), 0))
@@ -121,7 +121,7 @@ class _Loads:
             if inst in self._indices:
                 return [twins[self._indices[inst]]]
             if op.offset and iteration.is_end(inst):  # the same address modulo its size may be a trap with this offset
-                scope = Scope(b, {param: param for param in iteration.function.params})
+                scope = Scope.within(b, iteration.function.params)
                 for candidate in self._elements:
                     b.trap_if(b.apply("gt_u", address_of(b, scope(candidate)), ~op.offset), SIDE_EXIT)
             return None

@@ -24,10 +24,9 @@ from ..ir import ops
 from ..ir.builder import Builder
 from ..ir.core import Value, constant
 from ..ir.types import I32, I64, WARP, ElemType
-from ..ir.words import from_words, to_words
+from ..ir.words import WORD, from_words, to_words
 
 Combine = Callable[[Builder, Sequence[Value], Sequence[Value]], list[Value]]
-WORD = 4  # bytes
 _ALL = constant(I32, -1)  # lanes of a warp
 MOST_EXCHANGED = 16  # words that pass through shared memory at once, so that any state fits
 

@@ -23,11 +23,10 @@ from ..ir import ops
 from ..ir.builder import Builder, Variable, rewrite
 from ..ir.core import Function, Inst, Value, constant
 from ..ir.types import I32, I64, V128, WARP, ElemType
-from ..ir.words import from_words, word_count
-from .coalescing import VECTOR
+from ..ir.words import VECTOR, WORD, from_words, word_count
 from .footprints import Access, AccessGroup, group_accesses
 from .plan import Plan
-from .teams import WORD, Room, Team
+from .teams import Room, Team
 
 _SECTOR = 32  # bytes
 _MOST_WASTE = 3.5  # sectors that are asked for, for each that is needed. The L1 cache makes up for so many

@@ -24,11 +24,11 @@ from ..ir import ops
 from ..ir.builder import Builder, rewrite
 from ..ir.core import Function, Inst, Module, Value, constant
 from ..ir.types import I32, PRED, WARP
-from ..ir.words import word_count
+from ..ir.words import VECTOR, WORD, word_count
 from ..support.records import Record
 from .candidates import Candidates
 from .chains import Chain, ChainedLoop, find_chain
-from .coalescing import VECTOR, find_coalescing
+from .coalescing import find_coalescing
 from .dependence import find_reductions
 from .footprints import Access, AccessGroup, build_tests, find_groups, promoted_groups
 from .guards import GiveUpIf, Job, add_guards
@@ -40,7 +40,7 @@ from .reasons import TOO_SHORT, Serial
 from .reductions import Argmax
 from .rerolling import build_rerolled, reroll
 from .speculation import defer_nan_exits
-from .teams import MOST_EXCHANGED, WORD, Room, Team
+from .teams import MOST_EXCHANGED, Room, Team
 from .tiles import find_tiles
 
 _FEWEST_TRIPS = 2  # to be worth a test

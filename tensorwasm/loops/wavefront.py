@@ -30,7 +30,7 @@ from ..ir import ops
 from ..ir.builder import Builder, Variable, splice
 from ..ir.core import Block, Function, Inst, TensorWasmOp, Termination, Value, constant
 from ..ir.types import I32, I64, PRED, WARP, ElemType
-from ..ir.words import from_words, to_words
+from ..ir.words import WORD, from_words, to_words
 from ..passes.state import Compilation
 from .accumulators import GridAccumulators
 from .array_groups import ArrayGroup
@@ -44,7 +44,6 @@ _TILE = 32  # steps. A warp starts at a multiple, whatever the skew is
 _DONE = -1  # as progress
 _MOST_TIME = 1 << 31
 _MOST_RANGES = 4
-_WORD = 4
 
 
 def find_wavefront(c: Compilation, plan: Plan, groups: Sequence[ArrayGroup]) -> Wavefront | None:
@@ -158,7 +157,7 @@ def _meet_warps(b: Builder, warp: Value, time: Value, is_running: Value) -> None
 
     A warp that has ended says so only after the one before it, so progress holds for all earlier warps too.
     """
-    own = b.add(b.ambient(abi.PROGRESS), b.mul(b.resize(b.add(warp, 1), I64), _WORD))
+    own = b.add(b.ambient(abi.PROGRESS), b.mul(b.resize(b.add(warp, 1), I64), WORD))
     running = b.emit(ops.WarpVote(), b.apply("ne", is_running, 0), constant(I32, -1))
     has_ended = b.apply("eq", running, 0)
     b.trap_if(b.apply("ge_u", time, _MOST_TIME), traps.SPECULATION_FAILED)
@@ -174,7 +173,7 @@ def _meet_warps(b: Builder, warp: Value, time: Value, is_running: Value) -> None
         code = b.emit(ops.RawLoad(ElemType.I32, offset=abi.TRAP_CODE, volatile=True), b.ambient(abi.CONTEXT))
         b.trap_if(b.apply("ne", code, 0), traps.SPECULATION_FAILED)
         b.leave_if(b.apply("eq", warp, 0), passed)
-        progress = b.emit(ops.RawLoad(ElemType.I32, volatile=True), b.sub(own, _WORD))
+        progress = b.emit(ops.RawLoad(ElemType.I32, volatile=True), b.sub(own, WORD))
         b.leave_if(b.apply("ge_u", progress, needed), passed)
     b.do(ops.Fence())
     with b.when(has_ended):
@@ -192,7 +191,7 @@ class _Stamps:
         """Builds all that an access needs tested, so that it has no check of its own."""
         (access,), op, grain = accesses_of([inst]), inst.op, self._launch.grain
         assert isinstance(op, ops.MemoryAccess)
-        inst.op = op.but(proven=op.size if op.lanes == 1 else _WORD)
+        inst.op = op.but(proven=op.size if op.lanes == 1 else WORD)
         with b.when(b.apply("ne", b.ambient(abi.IS_CHECKED), 0)):
             start = b.add(b.apply("min_u", b.resize(access.address, I64), MAX_ADDRESS), access.offset)
             is_misaligned = b.apply("ne", b.apply("and", start, max(inst.op.proven, min(op.size, grain)) - 1), 0)

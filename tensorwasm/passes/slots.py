@@ -9,9 +9,9 @@ from ..ir.builder import Builder, Variable
 from ..ir.core import Function, Inst, Module, Value, constant
 from ..ir.folding import split_constant
 from ..ir.types import I32
+from ..ir.words import WORD
 from .promote import promote
 
-_WORD = 4
 UNKNOWN = constant(I32, -1)
 
 
@@ -24,7 +24,7 @@ def _stack_offset(inst: Inst) -> int | None:
 
 def slot_of(inst: Inst) -> int | None:
     """The same, for a load or store of one i32."""
-    if isinstance(inst.op, ops.MemoryAccess) and inst.op.type is I32 and inst.op.size == _WORD:
+    if isinstance(inst.op, ops.MemoryAccess) and inst.op.type is I32 and inst.op.size == WORD:
         return _stack_offset(inst)
     return None
 
@@ -40,7 +40,7 @@ def trace_slots(module: Module, function: Function) -> dict[Inst, Value]:
     def forget_overlapped(b: Builder, inst: Inst, variables: Mapping[int, Variable]) -> None:
         assert isinstance(inst.op, ops.StoreUnified)
         if (offset := _stack_offset(inst)) is not None:
-            for slot in variables.keys() & range(offset - _WORD + 1, offset + inst.op.size):
+            for slot in variables.keys() & range(offset - WORD + 1, offset + inst.op.size):
                 variables[slot].set(UNKNOWN)
 
     zeros = dict.fromkeys(slots.values(), constant(I32, 0))

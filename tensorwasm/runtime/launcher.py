@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from .. import abi
 from ..abi import traps
+from ..abi.costs import WARP
 from ..abi.declarations import VALUE_BYTES
 from ..abi.manifest import Entry, Manifest
 from ..errors import DeviceError, Trap
@@ -20,7 +21,6 @@ from .device import Buffer, Device, LoopGraph, Shape
 _TRAP_RECORD = struct.Struct("<8I")  # the code, the offset, the block and the thread
 _MOST_SCRATCH_BYTES = 1 << 30
 _NO_TIMEOUT = 1 << 62
-_WARP = 32
 _ROW = (abi.GRID_THREADS, 1, 1)
 _CLEAN_HEAD = bytes(abi.MAILBOX)
 _CODES = {4: "I", 8: "Q", 16: "16s"}
@@ -128,7 +128,7 @@ class Launcher:
             known.update(ambients)
         shared_bytes = entry.shared_bytes
         if entry.warp_shared_bytes:
-            warps = -(-math.prod(block) // _WARP)
+            warps = -(-math.prod(block) // WARP)
             shared_bytes = abi.round_up(shared_bytes, abi.SHARED_ALIGNMENT) + warps * entry.warp_shared_bytes
 
         if self._recorded is not None:

@@ -109,7 +109,7 @@ def _promote_element(plan: Plan, row: Value) -> Value | None:
     starts: dict[str, Value] = {}
 
     def start(b: Builder) -> dict[str, Value]:
-        scope = Scope(b, {param: param for param in plan.inputs})
+        scope = Scope.within(b, plan.inputs)
         address = Addresses(plan, "ijk").at(scope, stores[0], row, plan.levels[0].number)
         old = b.emit(ops.LoadUnified(store.elem, 1), address)
         starts.update(address=address, element=old, is_unwritten=constant(PRED, 1))

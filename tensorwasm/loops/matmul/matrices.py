@@ -168,7 +168,7 @@ class Check:
         self._numbers: dict[str, tuple[Value, Value]] = {}
 
     def start(self, b: Builder) -> None:
-        scope, evolution = Scope(b, {param: param for param in self._plan.inputs}), self._plan.evolution
+        scope, evolution = Scope.within(b, self._plan.inputs), self._plan.evolution
         for name, matrix in self._matrices.items():
             start, *others = (evolution.evaluate(scope, start) for start in matrix.starts)
             for other in others:

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from ...ir import ops
 from ...ir.core import Inst, Value, constant
 from ...ir.types import I64, ElemType
+from ...ir.words import VECTOR
 from ...passes.nans import uncanonicalised
 from ..footprints import Access
 
 _ZERO = "zero"
 _MAX_DEPTH = 24
-_VECTOR = 16  # bytes
 
 Byte = tuple[Value, int, bool] | str | None  # a value's byte, or with True its sign; or zero; or anything
 
@@ -59,7 +59,7 @@ def _byte(value: Value, at: int) -> Byte:
             case ops.ReplaceLane(elem, lane):
                 value, at = (args[1], at % elem.bytes) if at // elem.bytes == lane else (args[0], at)
             case ops.Permute(picks):
-                value, at = args[picks[at] // _VECTOR], picks[at] % _VECTOR
+                value, at = args[picks[at] // VECTOR], picks[at] % VECTOR
             case ops.Convert(to, source) if not to.is_float and not source.is_float:
                 lane, at = divmod(at, to.bytes)
                 if lane >= op.lanes or (at >= source.bytes and not op.signed):

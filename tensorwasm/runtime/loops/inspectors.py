@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from ... import abi
 from ...abi import traps
+from ...abi.costs import WARP
 from ...abi.host_programs import Evaluator, evaluator
 from ...abi.loop_launch import ClosedForm, Inspection, ShadowTest
 from ...abi.manifest import Entry
@@ -19,7 +20,6 @@ from .findings import Doubts, Findings, FrameTable, evaluate_closed_form, read_t
 MOST_STRIDING_THREADS = 1 << 17  # where each thread ends with atomics; about what a large GPU holds at once
 FEW_ITERATIONS = 1 << 14  # with fewer, lanes that idle cost nothing
 _FEWEST_THREADS = 1 << 11  # so few cost nothing, and a batch would only make them take longer
-_WARP = 32
 _MARK_BYTES = 4
 _MOST_REMEMBERED = 256
 
@@ -67,7 +67,7 @@ class InspectorRunner:
     def _launch(self, entry: Entry, how: Inspection, counts: Sequence[int], inputs: Sequence[int]) -> Findings | Trap:
         count = math.prod(counts)
         table = bytearray(abi.inspector_field(len(how.groups), abi.INSPECTOR_FIELDS[0]) - abi.INSPECTOR)
-        lanes = _WARP if how.uses_warps and count < FEW_ITERATIONS else 1
+        lanes = WARP if how.uses_warps and count < FEW_ITERATIONS else 1
         threads = min(in_batches(count, how.batch) * lanes, MOST_STRIDING_THREADS)
         self._context.record.write(abi.INSPECTOR, bytes(len(table)))
         frame = bytearray(abi.frame_table_bytes(how.grains))
@@ -109,7 +109,7 @@ class InspectorRunner:
             return None
         marks = self._workspace.reserve("marks", (high - low) // how.grain * _MARK_BYTES, zeroed=True)
         ambients = {abi.MARKS: marks.address, abi.MARKS_LOW: low, abi.MARKS_HIGH: high, abi.MARKS_LATEST: keeps_latest}
-        lanes, answer = _WARP if how.uses_warps and count < FEW_ITERATIONS else 1, bytearray(8)
+        lanes, answer = WARP if how.uses_warps and count < FEW_ITERATIONS else 1, bytearray(8)
         self._context.record.write(abi.FIRST_CONFLICT, bytes(answer))
         try:
             for is_marking in (True, False) if doubts.has_loads else (True,):

@@ -84,8 +84,8 @@ class LoopRunner:
         return done
 
     def _run(self, request: Request, args: Sequence[int]) -> int:
-        version, rows, *widths = args[: 1 + abi.GRID_LEVELS]
-        inputs, launch = args[1 + abi.GRID_LEVELS :], request.loop_launch
+        version, rows, *widths = args[: abi.FIRST_INPUT]
+        inputs, launch = args[abi.FIRST_INPUT :], request.loop_launch
         assert launch
         grids = self._grids.get(id(launch)) or self._first_request(request, launch)
         if launch.totals:

@@ -7,13 +7,13 @@ from itertools import accumulate
 
 from ... import abi
 from ...abi import traps
+from ...abi.costs import WARP
 from ...abi.loop_launch import StageLaunch
 from ...abi.manifest import Request
 from ...errors import Trap
 from ..launcher import Launcher
 from ..workspace import Workspace
 
-_WARP = 32
 _ALIGNMENT = 256
 
 
@@ -53,8 +53,8 @@ class StageRunner:
         up, down, *_ = others
         queue(first, length := rows + 1, args)
         start = 0
-        while length > _WARP:
-            end = abi.round_up(length, _WARP)
-            start, length = start + end, end // _WARP
+        while length > WARP:
+            end = abi.round_up(length, WARP)
+            start, length = start + end, end // WARP
             queue(up, length, [length, start])
         queue(down, rows + 1, args)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from ... import abi
 from ...abi import traps
+from ...abi.costs import WARP
 from ...abi.loop_launch import Inspection, LoopLaunch
 from ...abi.manifest import Request
 from ...errors import Trap
@@ -21,7 +22,6 @@ from .stages import StageRunner
 
 LAUNCH_TRIPS = 32  # a launch costs about as much as so many iterations in a row
 
-_WARP = 32
 _PILOT, _PILOT_SHARE = 1 << 18, 32  # iterations; and how many times more there must be to try them first
 _ENOUGH_INNER_TRIPS = 1 << 10
 
@@ -136,7 +136,7 @@ class LoopTest:
         if findings.objection != abi.OVERLAP or not how or not (doubts := findings.doubts):
             return None
         count, entry, work = rows * self._columns, self._request.entries[-1], findings.totals["work"]
-        if self._launch.inner_loops_parallel and work > (_WARP if how.uses_warps else 1) * count * LAUNCH_TRIPS:
+        if self._launch.inner_loops_parallel and work > (WARP if how.uses_warps else 1) * count * LAUNCH_TRIPS:
             return None  # launching the inner loops is quicker
         if findings.independent == count and how.is_repeatable:
             return verdict

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from ... import abi
 from ...abi import traps
+from ...abi.costs import WARP
 from ...abi.manifest import Request
 from ...errors import Trap
 from ..context import Context
@@ -15,7 +16,6 @@ from .backup import Backup, stored_ranges
 from .findings import Findings
 
 SKEWS = (2, 4, 16)  # to try in turn. Two rows reach one cell at most so many steps apart
-_WARP = 32
 _MOST_REMEMBERED = 256
 
 
@@ -60,12 +60,12 @@ class WavefrontRunner:
         return abi.OVERLAP
 
     def _launch(self, request: Request, rows: int, skew: int, inputs: Sequence[int], ambients: dict[str, int]) -> None:
-        warps = -(-rows // _WARP)
+        warps = -(-rows // WARP)
         progress = self._workspace.reserve("progress", 4 * (1 + warps), zeroed=True)
         if request.loop_launch and request.loop_launch.totals:
             self._context.record.write(abi.TOTALS, request.loop_launch.totals)
         ambients[abi.PROGRESS] = progress.address
-        self._launcher.launch(request.entries[0], (warps, 1, 1), (_WARP, 1, 1), [rows, skew, *inputs], ambients)
+        self._launcher.launch(request.entries[0], (warps, 1, 1), (WARP, 1, 1), [rows, skew, *inputs], ambients)
 
     def _remember(self, entry: str, key: tuple[object, ...] | None, skew: int) -> None:
         self._skews[entry] = skew

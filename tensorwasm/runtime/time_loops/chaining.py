@@ -32,7 +32,6 @@ from ..launcher import Queued
 from ..ptx_text import PtxText
 
 ENTRY = "$chained"
-FIRST_INPUT = 1 + abi.GRID_LEVELS  # among a loop's arguments in the mailbox, after the version and the counts
 NOBODY = 2**32 - 1  # whose turn it is while serial code runs, and after a request that was not foreseen
 
 # The chain's words in the context record: whose turn it is, how many steps have been served, how many may be, how many
@@ -138,7 +137,7 @@ def _fetch_for(kernel: _Kernel) -> Callable[[str, str, str, int], str]:
     def fetch(kind: str, register: str, name: str, offset: int) -> str:
         argument = _ARGUMENT.fullmatch(name)
         if argument and (position := int(argument[1]) - kernel.constants) >= 0:
-            place = abi.MAILBOX + (FIRST_INPUT + position) * abi.SLOT + offset
+            place = abi.MAILBOX + (abi.FIRST_INPUT + position) * abi.SLOT + offset
             return f"ld.global.{kind} {register}, [%chain_context+{place}];"
         if name == abi.TIMEOUT:
             return f"ld.global.{kind} {register}, [%chain_context+{_TIMEOUT}];"

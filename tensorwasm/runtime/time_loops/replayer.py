@@ -23,7 +23,7 @@ from ..context import Context
 from ..device import Device, Launch, LoadedModule, LoopGraph
 from ..launcher import Launcher, Queued
 from ..ptx_text import PtxText
-from .chaining import FIRST_INPUT, NOBODY, STATE, Chain, Key, Step
+from .chaining import NOBODY, STATE, Chain, Key, Step
 from .periods import LONGEST_PERIOD, coming_period
 
 _FIRST_REQUESTS = 4  # that the host serves for the entry in any case
@@ -106,7 +106,7 @@ class Replayer:
         key, before = self._key(number, args, fallback), launcher.round_trips
         with launcher.recording() as launches:
             reply = serve()
-        inputs, step = args[FIRST_INPUT:], None
+        inputs, step = args[abi.FIRST_INPUT :], None
         is_quiet = before == launcher.round_trips
         if is_quiet and launches and all(self._can_chain(launch, request, inputs) for launch in launches):
             if len(self._known) >= _MOST_KNOWN:
@@ -162,7 +162,7 @@ class Replayer:
 
     def _deciding_arguments(self, number: int, request: Request, args: Sequence[int]) -> Sequence[int]:
         if args[0] != abi.INSPECT_FIRST:
-            return range(FIRST_INPUT)
+            return range(abi.FIRST_INPUT)
         launch = request.loop_launch
         assert launch
         # What an inspector has found is remembered by all the arguments.
@@ -173,14 +173,14 @@ class Replayer:
             text = " ".join(step for block in launch.closed_form.program.blocks for step in block)
             self._closed_form_inputs[number] = set(map(int, re.findall(r"\bv(\d+)", text)))
         read = self._closed_form_inputs[number]
-        return [place for place in range(len(args)) if place < FIRST_INPUT or place in read]
+        return [place for place in range(len(args)) if place < abi.FIRST_INPUT or place in read]
 
     def _can_chain(self, launch: Queued, request: Request, inputs: Sequence[int]) -> bool:
         """It must end with the inputs as they are, have one dimension, and use no buffer that may be gone next time."""
         entry, first = launch.entry, len(launch.args) - len(inputs)
         return (
             any(entry is own for own in request.entries)
-            and (entry.params[first:], launch.args[first:]) == (request.params[FIRST_INPUT:], inputs)
+            and (entry.params[first:], launch.args[first:]) == (request.params[abi.FIRST_INPUT :], inputs)
             and "v128" not in entry.params[:first]
             and launch.grid[1:] == launch.block[1:] == (1, 1)
             and all(name in self._lasting_ambients or name in launch.ambients for name in entry.ambients)
