@@ -57,7 +57,10 @@ class _Affine(Nest):
             self.scalars.append(total := f"sum{len(self.scalars)}")
             inner = self.loop(counters)
             term = self.value((*counters, inner.counter))
-            inner = inner._replace(body=[Assign(total, Apply(self.rng.choice(self.operators), total, term))])
+            steps = [Assign(total, Apply(self.rng.choice(self.operators), total, term))]
+            if self.chance(0.4):  # and its running values
+                steps.insert(self.rng.randrange(2), Assign(self.output((*counters, inner.counter)), total))
+            inner = inner._replace(body=steps)
             start = [] if self.chance(self.oddness) else [Assign(total, self.load(counters))]
             return [*start, inner, Assign(self.output(counters), total)]
         body: list[Statement] = [self.loop(counters)]

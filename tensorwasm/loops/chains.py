@@ -6,16 +6,19 @@ recurrence, and leaves its *terms*: the values that the recurrence takes from ou
 lanes load neighbouring elements, and share whatever costly function the term needs. The team's first lane then takes
 the recurrence through those terms, one after another.
 
-The recurrence may be anything that only computes, branches included, as long as no store depends on it.
+The recurrence may be anything that only computes, branches included. If the loop stores its running values, as a prefix
+sum or a recursive filter does, the first lane leaves those in shared memory too, and all the lanes then store them.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import accumulate
-from typing import TYPE_CHECKING
+from collections.abc import Container, Iterator, Mapping, Sequence
+from itertools import accumulate, dropwhile
+from typing import TYPE_CHECKING, NamedTuple
 
+from .. import abi
 from ..analysis.flows import closure, forward_flows
+from ..analysis.polynomial import Polynomial
 from ..analysis.slices import Scope, is_pure
 from ..ir import ops
 from ..ir.builder import Builder, Variable, splice
@@ -24,6 +27,7 @@ from ..ir.core import Block, Function, Value, constant
 from ..ir.types import I32, LANES, PRED, V128, ValueType
 from ..ir.words import VECTOR, WORD, from_words, to_words, word_count
 from .evolution import can_rebuild
+from .footprints import AccessGroup, find_groups
 from .iteration import Carried, Held, Iteration
 from .reductions import Reduction, outputs_to_carry
 from .teams import Room, Team
@@ -43,7 +47,7 @@ def find_chain(plan: Plan) -> Chain | None:
     """For all that the loop carries, other than its induction variables."""
     iteration, evolution = plan.iteration, plan.evolution
     carried = [each for each in iteration.carried if each not in evolution.steps]
-    if plan.inner_loops or (web := _web(iteration, carried)) is None:
+    if plan.inner_loops or (web := _web(iteration, carried)) is None or (rows := _find_rows(plan, web)) is None:
         return None
     always, ordered = iteration.always_run(), iteration.copy()
     pairs = zip(_defined(iteration.function.blocks), _defined(ordered.function.blocks), strict=True)
@@ -52,15 +56,56 @@ def find_chain(plan: Plan) -> Chain | None:
     given = {own: Value(own.type) for own in twins}
     ordered.function.substitute({twins[own]: param for own, param in given.items()})
     outputs = list(dict.fromkeys([*(each.next for each in carried), *outputs_to_carry(evolution, ())]))
-    ordered.slice(outputs, ())
+    ordered.slice([*outputs, *(held for row in rows for held in row.values)], ())
     if not all(can_rebuild(inst) or inst.edges or ordered.is_end(inst) for inst in ordered.function.insts()):
         return None  # a term is loaded only on some paths
     used = {value for inst in ordered.function.insts() for value in inst.uses()}
     terms = [own for own, param in given.items() if param in used]
     ordered.function.params.extend(given[term] for term in terms)
-    if not terms or sum(_size(term.type) for term in terms) > _MOST_TERM_BYTES:
+    if not terms or sum(_size(term.type) for term in terms) + sum(row.bytes for row in rows) > _MOST_TERM_BYTES:
         return None
-    return Chain(plan, carried, outputs, ordered.function, terms)
+    return Chain(plan, carried, outputs, ordered.function, terms, rows)
+
+
+class _Row(NamedTuple):
+    """Running values that are stored side by side. The first goes to `address`, and each a `stride` after the last."""
+
+    op: ops.StoreUnified
+    address: Polynomial
+    stride: int
+    values: list[Held]  # those of one iteration
+
+    @property
+    def bytes(self) -> int:
+        return _size(self.op.type) * len(self.values)
+
+
+def _find_rows(plan: Plan, web: Container[Value]) -> list[_Row] | None:
+    """If any store takes a running value, then all must, and they must leave no gaps."""
+    iteration, stores = plan.iteration, [access for access in plan.accesses if access.writes]
+    running = [store for store in stores if isinstance(store.inst.op, ops.StoreUnified) and store.inst.args[1] in web]
+    if not running:
+        return []
+    if running != stores or not iteration.always_run().issuperset(store.inst for store in stores):
+        return None
+    groups = find_groups(plan.evolution, stores) or ()
+    rows = [row for group in groups if (row := _as_row(plan, group))]
+    return rows if rows and len(rows) == len(groups) else None
+
+
+def _as_row(plan: Plan, group: AccessGroup) -> _Row | None:
+    step, width = group.address.step.as_number or 0, group.address.width
+    places = {
+        store.inst: plan.evolution[store.address] + Polynomial.number(width, store.offset) for store in group.accesses
+    }
+    order = sorted(places, key=lambda store: (places[store] - group.address).constant_term * step)
+    op, stride = order[0].op.but(offset=0), step // len(order)
+    assert isinstance(op, ops.StoreUnified)
+    if not WORD <= op.size == abs(stride) or any(store.op.but(offset=0) != op for store in order):
+        return None
+    if [(places[store] - places[order[0]]).as_number for store in order] != list(range(0, step, stride)):
+        return None
+    return _Row(op, places[order[0]].start, stride, [plan.iteration.hold(store.args[1]) for store in order])
 
 
 def _defined(blocks: Iterator[Block] | Sequence[Block]) -> Iterator[Value]:
@@ -70,7 +115,7 @@ def _defined(blocks: Iterator[Block] | Sequence[Block]) -> Iterator[Value]:
 
 
 def _web(iteration: Iteration, carried: Sequence[Carried]) -> dict[Value, None] | None:
-    """All that depends on them, through data or through control. None if an access or a side exit does."""
+    """All that depends on them, through data or through control. None if an address or a side exit does."""
     function, following = iteration.function, post_dominators(iteration.function)
     flows = forward_flows(function)
     decided: dict[Value, list[Block]] = {}  # the blocks that each condition leads through
@@ -81,7 +126,10 @@ def _web(iteration: Iteration, carried: Sequence[Carried]) -> dict[Value, None] 
         decided.setdefault(condition, []).extend(between)
         flows.setdefault(condition, []).extend([*_defined(between), *(end.params if end else ())])
     web = closure((each.param for each in carried), flows)
-    affected = [inst for inst in function.insts() if not web.keys().isdisjoint(inst.args)]
+    operands = {
+        inst: inst.args[:1] if isinstance(inst.op, ops.StoreUnified) else inst.args for inst in function.insts()
+    }
+    affected = [inst for inst, args in operands.items() if not web.keys().isdisjoint(args)]
     affected += [inst for condition in web for block in decided.get(condition, ()) for inst in block.insts]
     return web if all(is_pure(inst) or inst.edges or iteration.is_end(inst) for inst in affected) else None
 
@@ -94,13 +142,29 @@ class Chain(Reduction):
     """Its state is its outputs. `ordered` is the recurrence alone, and has the terms as further parameters."""
 
     def __init__(
-        self, plan: Plan, carried: list[Carried], outputs: list[Held], ordered: Function, terms: list[Value]
+        self,
+        plan: Plan,
+        carried: list[Carried],
+        outputs: list[Held],
+        ordered: Function,
+        terms: list[Value],
+        rows: list[_Row],
     ) -> None:
         iteration = plan.iteration
-        self.carried, self.outputs, self.ordered = carried, outputs, ordered
+        self.carried, self.outputs, self.ordered, self.rows = carried, outputs, ordered, rows
         self.identities = [constant(iteration[held].type, 0) for held in outputs]
         self._plan, self._iteration = plan, iteration
         self.terms = {term: iteration.hold(term) for term in terms}
+
+    def take_stores(self) -> bool:
+        """Takes those of its rows out of the iteration. It cannot if a load follows one, since they will come last."""
+        plan, stores = self._plan, {access.inst for access in self._plan.accesses if access.writes and self.rows}
+        if any(not access.writes for access in dropwhile(lambda access: access.inst not in stores, plan.accesses)):
+            return False
+        for block in self._iteration.function.blocks:
+            block.insts = [inst for inst in block.insts if inst not in stores]
+        plan.accesses = [access for access in plan.accesses if access.inst not in stores]
+        return True
 
     def without_recurrence(self) -> Function:
         rest = self._iteration.copy()
@@ -131,8 +195,8 @@ class Chain(Reduction):
     def finals(self, b: Builder, starts: Sequence[Value], totals: Sequence[Value]) -> list[Value]:
         return list(totals)
 
-    def step(self, scope: Scope, state: Sequence[Variable], terms: Mapping[Value, Value]) -> None:
-        """Takes the recurrence through one whole iteration."""
+    def step(self, scope: Scope, state: Sequence[Variable], terms: Mapping[Value, Value]) -> list[Value]:
+        """Takes the recurrence through one whole iteration, and gives all that it holds."""
         variables = dict(zip(self.outputs, state, strict=True))
         known = {param: scope(param) for param in self._plan.inputs}
         known |= {each.param: variables[each.next].get() for each in self.carried}
@@ -140,6 +204,7 @@ class Chain(Reduction):
         results, _, _ = splice(scope.b, self.ordered, [*args, *(terms[term] for term in self.terms)])
         for held, variable in variables.items():
             variable.set(results[held])
+        return results
 
 
 class ChainedLoop:
@@ -150,7 +215,8 @@ class ChainedLoop:
         term_bytes, stores = sum(_size(term.type) for term in copies[0]), any(a.writes for a in plan.accesses)
         is_light = len(body.blocks) == 1 and body.size() <= _LIGHT_OPS and term_bytes <= _LIGHT_BYTES
         self._slots = _SLOTS if is_light and not stores else 1
-        self.room = Room(term_bytes * self._slots, _PADDING)
+        self._row_bytes = [abi.round_up(-(-row.bytes // len(copies)), WORD) for row in chain.rows]  # for each term
+        self.room = Room((term_bytes + sum(self._row_bytes)) * self._slots, _PADDING)
 
     def run(self, scope: Scope, team: Team, count: Value) -> list[Value]:
         """Gives the chain's state in the first lane, and zeros in the others."""
@@ -159,17 +225,21 @@ class ChainedLoop:
         state = [
             Variable(b, starts.get(held, zero)) for held, zero in zip(chain.outputs, chain.identities, strict=True)
         ]
-        *offsets, _ = accumulate((_size(term.type) for term in terms), initial=0)
+        *offsets, _ = accumulate([*(_size(term.type) for term in terms), *self._row_bytes], initial=0)
+        types = [*(term.type for term in terms), *(row.op.type for row in chain.rows)]
         size, is_first = b.mul(team.size, self._slots), b.apply("eq", team.lane, 0)
-        columns = [_Column(team, term.type, b.mul(size, at)) for term, at in zip(terms, offsets, strict=True)]
+        columns = [_Column(team, type, b.mul(size, at)) for type, at in zip(types, offsets, strict=True)]
+        columns, results = columns[: len(terms)], columns[len(terms) :]
         with b.count(0, count, size) as done:
             length = b.apply("min_u", b.sub(count, done), size)
             with b.when(b.apply("lt_u", team.lane, length)):
                 self._leave_terms(scope, team, columns, done, length)
             team.meet(b)
             with b.when(is_first):
-                self._take_terms(scope, state, columns, length)
+                self._take_terms(scope, state, columns, results, length)
             team.meet(b)
+            for row, column in zip(chain.rows, results, strict=True):
+                self._store_row(scope.extended(), team, row, column, done, length)
         return [b.select(is_first, variable.get(), 0) for variable in state]
 
     def _leave_terms(self, scope: Scope, team: Team, columns: list[_Column], done: Value, length: Value) -> None:
@@ -182,7 +252,9 @@ class ChainedLoop:
             for column, term in zip(columns, self._copies[0], strict=True):
                 column.store(b, place, own[self.chain.terms[term]])
 
-    def _take_terms(self, scope: Scope, state: list[Variable], columns: list[_Column], length: Value) -> None:
+    def _take_terms(
+        self, scope: Scope, state: list[Variable], columns: list[_Column], results: list[_Column], length: Value
+    ) -> None:
         b, factor, start = scope.b, len(self._copies), constant(I32, 0)
         fitting = (batch for batch in _BATCHES if self.chain.ordered.size() * batch <= _MOST_BATCHED_OPS * factor)
         for batch in dict.fromkeys([next(fitting, factor), factor]):
@@ -193,7 +265,23 @@ class ChainedLoop:
                         zip(copy, (own[first + n] for own in loaded), strict=True)
                         for n, copy in enumerate(self._copies)
                     )
-                    self.chain.step(scope, state, {term: value for pairs in terms for term, value in pairs})
+                    held = self.chain.step(scope, state, {term: value for pairs in terms for term, value in pairs})
+                    for row, column in zip(self.chain.rows, results, strict=True):
+                        before = self._values_in(b, row, place)
+                        for number, value in enumerate(row.values, first // factor * len(row.values)):
+                            column.store(b, before, held[value], later_by=number)
+
+    def _values_in(self, b: Builder, row: _Row, terms: Value) -> Value:
+        """How many the row gets from so many re-rolled iterations, which make whole ones."""
+        factor, each = len(self._copies), len(row.values)
+        return terms if each == factor else b.mul(b.apply("div_u", terms, factor), each)
+
+    def _store_row(self, scope: Scope, team: Team, row: _Row, column: _Column, done: Value, length: Value) -> None:
+        b, start = scope.b, self._plan.evolution.evaluate(scope, row.address)
+        before = self._values_in(b, row, done)
+        with b.count(team.lane, self._values_in(b, row, length), team.size) as place:
+            address = b.add(start, b.mul(b.resize(b.add(before, place), start.type), row.stride))
+            b.do(row.op, address, *column.load(b, place, 1))
 
 
 class _Column:
@@ -205,8 +293,9 @@ class _Column:
     def _pointer(self, b: Builder, place: Value) -> Value:
         return self._team.pointer(b, b.add(b.mul(place, _size(self._type)), self._start))
 
-    def store(self, b: Builder, place: Value, value: Value) -> None:
-        b.store(to_words(b, value)[0] if value.type is PRED else value, self._pointer(b, place), 0, "shared")
+    def store(self, b: Builder, place: Value, value: Value, later_by: int = 0) -> None:
+        stored = to_words(b, value)[0] if value.type is PRED else value
+        b.store(stored, self._pointer(b, place), later_by * _size(self._type), "shared")
 
     def load(self, b: Builder, first: Value, count: int) -> list[Value]:
         """`first` is a multiple of `count`."""

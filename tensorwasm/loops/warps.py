@@ -98,8 +98,8 @@ def share_inner_loops(module: Module, body: Function, fast_math: bool, may_trap:
     writers = ops.StoreUnified, ops.MemoryOp, ops.Atomic
     rewrite(module, body, writers, lambda b, inst: None if inst in shared else _repeat(b, inst, team))
     return WarpMapping(
-        frozenset(access.inst.offset for own in loops.values() for access in own.unknown),
-        frozenset(access.inst.offset for own in loops.values() for access in own.distant),
+        frozenset(access.inst.offset for own in loops.values() for access in own.tests.unknown),
+        frozenset(access.inst.offset for own in loops.values() for access in own.tests.distant),
         any(own.coalescing for own in loops.values()),
         any(a.alignment == VECTOR for own in loops.values() if not own.coalescing for a in own.plan.accesses),
         any(own.tiles and not own.tiles.are_always_wanted for own in loops.values()),
@@ -133,7 +133,12 @@ def _share(iteration: Iteration, fast_math: bool, team: Team, flags: _Flags) -> 
     groups = _groups(plan, known)
     if groups is None or any(g.writes and not g.is_promoted and not g.address.step.terms for g in groups):
         return Serial("its stores do not move by a fixed step")
-    return _SharedLoop(plan, team, flags, known, groups, has_failed)
+    tests = _Tests.of(plan, known, groups)
+    if not tests.unknown:
+        hoist_loads(plan, groups, tests.near)
+    if not all(chain.take_stores() for chain in reductions if isinstance(chain, Chain)):
+        return Serial("it loads after it has stored a running value")
+    return _SharedLoop(plan, team, flags, tests, has_failed)
 
 
 def _goes_down_a_column(plan: Plan) -> bool:
@@ -147,31 +152,29 @@ def _groups(plan: Plan, accesses: list[Access]) -> list[AccessGroup] | None:
     return None if groups is None else [*groups, *promoted_groups(plan.evolution, plan.promoted)]
 
 
-class _SharedLoop:
-    """`groups` are those of the `known` accesses, which have a closed form. See `defer_nan_exits` for `has_failed`."""
+class _Tests(NamedTuple):
+    """The `groups` are of the accesses that have a closed form. The `near` ones leave out the `distant` loads."""
 
-    def __init__(
-        self,
-        plan: Plan,
-        team: Team,
-        flags: _Flags,
-        known: list[Access],
-        groups: list[AccessGroup],
-        has_failed: Held | None,
-    ) -> None:
-        self._has_failed = has_failed
-        self.plan, self._team, self._flags, self._groups, evolution = plan, team, flags, groups, plan.evolution
-        self.unknown = [access for access in plan.accesses if access not in known and not access.writes]
-        written = [group.address for group in self._groups if group.writes]
-        distant = [a for a in known if not a.writes and not _is_near(evolution.affine(a.address), written)]
+    groups: list[AccessGroup]
+    near: list[AccessGroup]
+    distant: list[Access]
+    unknown: list[Access]  # the other loads
+
+    @staticmethod
+    def of(plan: Plan, known: list[Access], groups: list[AccessGroup]) -> _Tests:
+        unknown = [access for access in plan.accesses if access not in known and not access.writes]
+        written = [group.address for group in groups if group.writes]
+        distant = [a for a in known if not a.writes and not _is_near(plan.evolution.affine(a.address), written)]
         near = _groups(plan, [access for access in known if access not in distant])
-        near = groups if near is None else near
-        self._near = [] if _are_plainly_independent(near) else near
-        self.distant = distant if written else []
+        return _Tests(groups, groups if near is None else near, distant if written else [], unknown)
 
+
+class _SharedLoop:
+    """See `defer_nan_exits` for `has_failed`."""
+
+    def __init__(self, plan: Plan, team: Team, flags: _Flags, tests: _Tests, has_failed: Held | None) -> None:
+        self.plan, self._team, self._flags, self.tests, self._has_failed = plan, team, flags, tests, has_failed
         chain = next((reduction for reduction in plan.reductions if isinstance(reduction, Chain)), None)
-        if not self.unknown:
-            hoist_loads(plan, groups, near)
         rerolled = reroll(plan)
         self.unroll_factor = rerolled.factor if rerolled else 1
         if rerolled:
@@ -205,10 +208,12 @@ class _SharedLoop:
             give_up_if(b.negate(b.all(tests.in_bounds, tests.independent)))
             return []
 
+        groups, near, *_ = self.tests
         if self._has_failed is not None:
-            test(self._groups)
-        elif any(group.writes for group in self._groups):  # the launch's own test has seen to the bounds
-            b.either(self._flags.is_apart, lambda: test(self._near) if self._near else [], lambda: test(self._groups))
+            test(groups)
+        elif any(group.writes for group in groups):  # the launch's own test has seen to the bounds
+            test_near = list if _are_plainly_independent(near) else partial(test, near)
+            b.either(self._flags.is_apart, test_near, partial(test, groups))
         team.meet(b)
         first_new = len(b.function.blocks)
         state = self._run(scope, b.mul(trips, self.unroll_factor))

@@ -1,10 +1,14 @@
 """Common C loops that LLVM builds in very different ways. Each must do well at every level of optimisation."""
 
+import functools
+
 import numpy as np
 import pytest
 from fuzzing.tools import compile_c, why_no_clang
 
 import tensorwasm as tw
+from tensorwasm.abi.loop_launch import ALONE, Shape
+from tensorwasm.runtime.loops.choice import Chooser
 
 from .. import tools
 from ..workloads.check import assert_same_bits
@@ -13,11 +17,15 @@ from .check import arguments_of
 pytestmark = [pytest.mark.no_assemble, pytest.mark.parametrize("flags", ["-O3 -msimd128", "-O2", "-Os -msimd128"])]
 
 
+@functools.cache
+def program_of(source, flags):
+    tools.require(why_no_clang())
+    return tw.compile(compile_c(source, [*flags.split(), "-mbulk-memory", "-Wl,--export=f"]))
+
+
 def stats_of(source, flags, args):
     """Holds the function `f` to wasmtime. Also gives the bytes of its arrays."""
-    tools.require(why_no_clang())
-    program = tw.compile(compile_c(source, [*flags.split(), "-mbulk-memory", "-Wl,--export=f"]))
-    ours, theirs = arguments_of(args), arguments_of(args)
+    program, ours, theirs = program_of(source, flags), arguments_of(args), arguments_of(args)
     with program.instantiate("sim", profile=True) as instance, program.instantiate("wasmtime") as reference:
         assert instance.exports.f(*ours) == reference.exports.f(*theirs)
         stats = instance.stats
@@ -66,6 +74,38 @@ def test_the_peaks_of_an_odd_number_of_columns_take_one_launch(flags):
     assert stats_of(source, flags, "61 403 f32:61x403 f32:403 f32:403")[0].launches <= 5
 
 
+FILTERS = {
+    "there and back": "FOR(j) y[j] = p = 0.3f * x[j] + 0.5f * p; for (int j = w; j--;) y[j] = p = y[j] - 0.4f * p;",
+    "two rows": "FOR(j) p += x[j], q = x[j] > q ? x[j] : q, y[j] = p, y[h * w + j] = q;",
+    "two to an element": "FOR(j) q = p, p += x[j], y[i * w + 2 * j + 1] = p, y[i * w + 2 * j] = q;",
+    "in place": "for (int j = 1; j < w; j++) x[j] += x[j - 1];",
+    "with gaps": "FOR(j) y[i * w + 2 * j] = p += x[j];",
+    "on a condition": "FOR(j) if ((p += x[j]) > 0) y[j] = p;",
+    "read back": "FOR(j) y[j] = p += x[j], q += y[j + 1 - (w > 0)];",
+    "beside a plain store": "FOR(j) y[j] = p += x[j], y[h * w + j] = 2 * x[j];",
+}
+
+
+@pytest.mark.filterwarnings("error:the simulator saw a race")
+@pytest.mark.parametrize("name", FILTERS)
+def test_a_team_of_any_shape_stores_the_running_values_of_a_row(name, flags, monkeypatch):
+    source = f"""#define FOR(j) for (int j = 0; j < w; j++)
+        void f(int h, int w, float *a, float *b) {{
+            for (int i = 0; i < h; i++) {{
+                float *x = a + i * w, *y = b + i * w, p = 0, q = 0;
+                {FILTERS[name]}
+                x[0] = q;
+            }}
+        }}"""
+    for wanted in (Shape(8, 4), Shape(32, 1), Shape(64, 4)):
+
+        def choose(self, nest, allows_teams, *_, wanted=wanted):
+            return wanted if allows_teams and wanted in self.shapes() else ALONE
+
+        monkeypatch.setattr(Chooser, "_best_shape", choose)
+        stats_of(source, flags, "9 283 f32:9x283 f32:18x283")
+
+
 PATTERNS = {
     "the place of each row's peak": (
         """void f(int h, int w, const float *x, int *out) {
@@ -76,6 +116,11 @@ PATTERNS = {
             }
         }""",
         "128 1022 f32:128x1022 i32:128",
+    ),
+    "a running sum along each row": (
+        "void f(int h, int w, float *x, float *y) { for (int i = 0; i < h; i++) { float sum = 0;"
+        " for (int j = 0; j < w; j++) y[i * w + j] = sum += x[i * w + j]; } }",
+        "128 1022 f32:128x1022 f32:128x1022",
     ),
     "points to coordinates": (
         """void f(int n, const float *p, float *x, float *y, float *z) {

@@ -69,7 +69,7 @@ def shapes_of(program):
 
 
 NESTS = "row_products sums_in_place standardise normalise smooth_and_peak gathered_sums positive_rows sums_until_nan"
-NESTS += " transpose relax best_of_rows many_sums blur mark_rows"
+NESTS += " transpose relax best_of_rows many_sums blur mark_rows running_sums"
 
 
 @pytest.mark.parametrize("name", NESTS.split())
@@ -93,9 +93,8 @@ def test_the_shared_memory_of_a_team_does_not_grow_with_its_sums():
     assert max(entry.warp_shared_bytes for request in requests for entry in request.entries) == 32 * 64
 
 
-@pytest.mark.parametrize("name", ["running_sums", "column_sums"])
-def test_a_row_keeps_one_thread_if_its_stores_need_the_sum_or_it_goes_down_a_column(name):
-    assert shapes_of(compiled("patterns", name)) == [ALONE]
+def test_a_row_keeps_one_thread_if_it_goes_down_a_column():
+    assert shapes_of(compiled("patterns", "column_sums")) == [ALONE]
 
 
 @pytest.mark.filterwarnings("ignore:the loop at")
