@@ -61,6 +61,7 @@ class GroupRules(Record):
     is_shadowed: bool = False  # the shadow-array test follows it
     is_isolated_if_shadowed: bool = False
     steers: bool = False  # an inspector has gone by what it loads
+    is_scattered: bool = False  # it stores at addresses that are loaded
     is_promoted: bool = False  # the loop keeps it in registers, or each iteration has a copy
     is_private: bool = False  # the second
     # In a distributed loop. Within an iteration, one group may come before another if its `since` is below that one's
@@ -150,7 +151,7 @@ class WavefrontLaunch(Record):
 
 
 class GatherLaunch(Record):
-    """A kernel that makes the inspector's checks itself. The closed form is of all but its gathered loads."""
+    """A kernel that makes the inspector's checks itself. The closed form is of all but its gathers and scatters."""
 
     entry: int
     closed_form: ClosedForm
@@ -158,6 +159,7 @@ class GatherLaunch(Record):
     batch: int  # as in `LoopLaunch`, like the next two
     unroll_factor: int
     coarsening: int
+    grain: int = 0  # if it scatters: the bytes for each bit of its marks
 
 
 class LoopLaunch(Record):

@@ -1,9 +1,12 @@
-"""A kernel that makes the inspector's checks itself, for a loop whose only unknown addresses are those of loads.
+"""A kernel that makes the inspector's checks itself, for a loop that gathers or scatters.
 
 In `out[i] = table[index[i]]`, the stores and the loads of `index` have a closed form, which the host tests as usual.
 What is left for an inspector is that no iteration takes a side exit, and that each *gathered* load is in bounds and
 reads nothing that the loop stores. This kernel tests those as it goes, and traps if one fails. The host has saved the
 ranges that the loop stores to, so it then puts them back, and asks the inspector after all.
+
+In `out[index[i]] = x[i]`, the host takes the stores to keep to the range that the inspector last found. Each tests that
+it does, and that it is the first to set the bit of its element.
 """
 
 from __future__ import annotations
@@ -14,8 +17,9 @@ from ..abi.loop_launch import ClosedForm, GatherLaunch
 from ..analysis.loops import find_loops
 from ..ir import ops
 from ..ir.builder import Builder, rewrite
-from ..ir.core import Inst
-from ..ir.types import I64
+from ..ir.core import Inst, constant
+from ..ir.types import I32, I64, ElemType
+from ..ir.words import WORD
 from ..passes.state import Compilation
 from .closed_form import summarise
 from .footprints import MAX_ADDRESS
@@ -27,15 +31,17 @@ _MOST_RANGES = 3
 
 
 def summarise_gather(inspector: Inspector, usual: Kernel) -> ClosedForm | None:
-    """Of all but the gathered loads, if the loop suits. It must come before the inspector, which reshapes the loops."""
+    """Of all that is not at a loaded address, if the loop suits. Call it before the inspector reshapes the loops."""
     plan = inspector.plan
     gathered = {access.inst for access in plan.accesses if access.address in inspector.from_memory}
     if not gathered and not any(inst.args[0] in inspector.from_memory for inst in plan.trips.unsettled):
         return None
     if not all(isinstance(access.inst.op, ops.MemoryAccess) and not access.memory for access in plan.accesses):
         return None
-    if plan.is_distributed or plan.is_split or not all(inst.results for inst in gathered):
+    if plan.is_distributed or plan.is_split:
         return None
+    if not all(inst.results for inst in gathered) and (plan.inner_loops or not inspector.may_have_last_writers):
+        return None  # the lanes of a team would each make a store
     summary = summarise(plan, inspector.measured, usual.warps, (), left_out=gathered)
     return summary.closed_form if summary else None
 
@@ -61,10 +67,28 @@ def add_gather(
             meets = b.apply("lt_u", b.sub(last, b.ambient(low)), b.add(b.ambient(size), op.size - 1))
             b.trap_if(b.all(meets, b.apply("ne", b.ambient(size), 0)), traps.SPECULATION_FAILED)
 
+    scattered = {a.inst.offset for a in plan.accesses if a.writes and a.address in inspector.from_memory}
+    grain = inspector.shadow_grain if scattered else 0
     function = kernel.build(name)
     rewrite(c.module, function, ops.LoadUnified, test)
+    rewrite(c.module, function, ops.StoreUnified, lambda b, s: _claim(b, s, grain) if s.offset in scattered else None)
     if plan.inner_loops:  # after a side exit, an iteration's bounds may be nonsense
         limit_iterations(c.module, function, find_loops(function))
     entries.append(name)
     sizes = kernel.batch, kernel.unroll_factor, kernel.coarsening
-    return GatherLaunch(len(entries) - 1, closed_form, ranges, *sizes)
+    return GatherLaunch(len(entries) - 1, closed_form, ranges, *sizes, grain)
+
+
+def _claim(b: Builder, store: Inst, grain: int) -> None:
+    """Sets the bits of the grains that it is about to store to."""
+    op, low = store.op, b.ambient(abi.MARKS_LOW)
+    assert isinstance(op, ops.StoreUnified)
+    for at in range(0, op.size, grain):
+        distance = b.sub(b.add(b.resize(store.args[0], I64), min(op.offset, MAX_ADDRESS) + at), low)
+        is_outside = b.apply("ge_u", distance, b.sub(b.ambient(abi.MARKS_HIGH), low))
+        b.trap_if(b.any(is_outside, b.apply("ne", b.apply("and", distance, grain - 1), 0)), traps.SPECULATION_FAILED)
+        number = b.apply("shr_u", distance, grain.bit_length() - 1)
+        word = b.add(b.ambient(abi.MARKS), b.mul(b.apply("shr_u", number, 5), WORD))
+        bit = b.apply("shl", constant(I32, 1), b.resize(number, I32))
+        old = b.emit(ops.RawAtomic("or", ElemType.I32), word, bit)
+        b.trap_if(b.apply("ne", b.apply("and", old, bit), 0), traps.SPECULATION_FAILED)

@@ -109,6 +109,7 @@ class Inspector:
             changed(
                 describe(self.plan, group.accesses, warps),
                 is_isolated=any(access.inst in stale for access in group.accesses),
+                is_scattered=group.writes and any(access.address in self.from_memory for access in group.accesses),
                 steers=any(access.inst in built.kept for access in group.accesses),
                 is_shadowed=bool(shadowing) and group.memory in self._doubtful_memories,
                 is_isolated_if_shadowed=any(access.inst in stale_if_shadowed for access in group.accesses),

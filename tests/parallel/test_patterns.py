@@ -3,6 +3,7 @@
 The loops are in `src/patterns.c`.
 """
 
+import contextlib
 import functools
 import math
 from typing import NamedTuple
@@ -162,6 +163,33 @@ def test_a_gather_that_has_passed_checks_itself_and_is_undone_if_it_fails(name, 
     with compiled("patterns", name).instantiate("sim", profile=True) as instance:
         found = [kernels_of(instance, name, indices) for indices in (good, good, spoilt, good, good, good)]
     assert found == [INSPECTED, SPECULATED, UNDONE, INSPECTED, INSPECTED, SPECULATED]
+
+
+SCATTER = """(module (memory (export "memory") 1) (func (export "f") (param $i i32) (param $target i32)
+  (loop (i32.store (i32.add (local.get $target) (i32.load (local.get $i))) (i32.load offset=4000 (local.get $i)))
+    (br_if 0 (i32.ne (local.tee $i (i32.add (local.get $i) (i32.const 4))) (i32.const 2800))))))"""
+PLACES = 4 * (np.arange(700) * 3 % 700)
+
+
+@pytest.mark.filterwarnings("ignore:the loop at")
+@pytest.mark.parametrize(
+    ("bad", "target"),
+    [(PLACES[5], 8000), (PLACES[600] + 1, 8000), (2800, 8000), (-4, 8000), (1 << 16, 8000), (PLACES[600], 4000)],
+    ids=["twice", "misaligned", "above", "below", "out of memory", "onto its own data"],
+)
+def test_a_scatter_that_has_passed_checks_itself_and_is_undone_if_it_fails(bad, target):
+    program, spoilt, found = tw.compile(SCATTER), np.where(np.arange(700) == 600, bad, PLACES), []
+    with program.instantiate("sim", profile=True) as ours, program.instantiate("wasmtime") as theirs:
+        for places, to in ((PLACES, 8000), (PLACES[::-1], 8000), (spoilt, target)):
+            for side in (ours, theirs):
+                side.memory.write(0, places.astype(np.int32).tobytes().ljust(4000) + start()[:20000])
+                with contextlib.suppress(tw.Trap):
+                    side.exports.f(0, to)
+            assert ours.memory.read(0, 1 << 16) == theirs.memory.read(0, 1 << 16)
+            found.append(
+                [any(kind in each.name for each in ours.timeline.events) for kind in ("$gather", "$inspector")]
+            )
+    assert found == [INSPECTED, SPECULATED, UNDONE]
 
 
 @pytest.mark.filterwarnings("ignore:the loop at")

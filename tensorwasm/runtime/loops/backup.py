@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import accumulate
 
 from ... import abi
 from ..growable import Growable
 from ..workspace import Workspace
-from .findings import Findings
+from .findings import Footprint
 
 _ALIGNMENT = 16  # of a range
 
@@ -27,9 +28,9 @@ class Backup:
             self._buffer.copy_from(self._saved, len(span), start=start, to=span.start)
 
 
-def stored_ranges(findings: Findings, most: int, memory_size: int) -> list[range]:
+def stored_ranges(footprints: Sequence[Footprint], most: int, memory_size: int) -> list[range]:
     """No two overlap. If there are too many, the nearest are joined."""
-    stores = sorted((max(one.low, 0), min(one.high, memory_size)) for one in findings.footprints if one.group.writes)
+    stores = sorted((max(one.low, 0), min(one.high, memory_size)) for one in footprints if one.group.writes)
     ranges: list[range] = []
     for low, high in ((low - low % _ALIGNMENT, abi.round_up(high, _ALIGNMENT)) for low, high in stores if low < high):
         joined = ranges.pop() if ranges and low <= ranges[-1].stop else range(low, high)

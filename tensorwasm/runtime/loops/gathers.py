@@ -1,7 +1,7 @@
-"""Runs a loop that gathers with no inspector, and undoes it if that fails. `loops/gathers.py` has its kernel.
+"""Runs a loop that gathers or scatters with no inspector, and undoes it if that fails.
 
 A loop is tried in this way only once its inspector has passed it whole, so a search that always ends early never is.
-After each failure, the inspector must pass it twice as often as before.
+After each failure, the inspector must pass it twice as often as before. `loops/gathers.py` has the kernel.
 """
 
 from __future__ import annotations
@@ -19,9 +19,16 @@ from ..launcher import Launcher
 from ..workspace import Workspace
 from .backup import Backup, stored_ranges
 from .choice import Chooser, Nest
-from .findings import Findings
+from .findings import Findings, Footprint
 from .grids import Grids, Layout
 from .inspectors import InspectorRunner
+
+_WORD_BITS = 32
+
+
+def _hull(footprints: Sequence[Footprint]) -> Footprint | None:
+    low, high = min((one.low for one in footprints), default=0), max((one.high for one in footprints), default=0)
+    return Footprint(footprints[0].group, low, high, ()) if footprints else None
 
 
 class GatherRunner:
@@ -46,7 +53,9 @@ class GatherRunner:
         self._inspected: Findings | None = None  # only the inspector can count loops whose bounds are loaded
 
     def note_pass(self, findings: Findings) -> None:
-        self._passes, self._inspected = self._passes + 1, findings
+        """For one in which no two iterations met."""
+        if self._how.grain or not findings.objection:
+            self._passes, self._inspected = self._passes + 1, findings
 
     def run(self, inspectors: InspectorRunner, counts: Sequence[int], inputs: Sequence[int]) -> bool:
         """Says if it has run all the iterations. If not, memory is as it was."""
@@ -58,12 +67,16 @@ class GatherRunner:
         nest = Nest.of(counts, self._inspected)
         if not (shape := self._chooser.best_shape(nest, findings.allows_warps, findings.is_apart)):
             return False
-        memory = self._context.memories[0]
+        target = _hull([one for one in self._inspected.footprints if one.group.is_scattered])
+        if self._how.grain and (not target or any(map(target.may_meet, findings.footprints))):
+            return False
+        memory, footprints = self._context.memories[0], [*findings.footprints, *filter(None, [target])]
+        ambients = {name: 0 for number in range(self._how.ranges) for name in abi.watched(number)}
         try:
-            backup = Backup(memory, self._workspace, stored_ranges(findings, self._how.ranges, memory.size))
+            ambients |= self._marks(target) if target else {}
+            backup = Backup(memory, self._workspace, stored_ranges(footprints, self._how.ranges, memory.size))
         except OutOfMemory:  # the inspector needs no room
             return False
-        ambients = {name: 0 for number in range(self._how.ranges) for name in abi.watched(number)}
         for number, span in enumerate(backup.ranges):
             ambients.update(zip(abi.watched(number), (span.start, len(span)), strict=False))
         layout = Layout.of(self._launch, shape, findings, count)
@@ -79,3 +92,13 @@ class GatherRunner:
             self._passes, self._passes_needed = 0, 2 * self._passes_needed
             return False
         return True
+
+    def _marks(self, target: Footprint) -> dict[str, int]:
+        """A clear bit for each whole grain."""
+        grains = (target.high - target.low) // self._how.grain
+        marks = self._workspace.reserve("marks", abi.round_up(grains, _WORD_BITS) // 8, zeroed=True)
+        return {
+            abi.MARKS: marks.address,
+            abi.MARKS_LOW: target.low,
+            abi.MARKS_HIGH: target.low + grains * self._how.grain,
+        }

@@ -104,7 +104,7 @@ class LoopRunner:
             if gather and gather.run(self._inspectors, (rows, *widths), inputs):
                 return rows
             verdict = test.verdict()
-            if gather and verdict and verdict.runs == [range(rows)] and not verdict.findings.objection:
+            if gather and verdict and verdict.runs == [range(rows)] and not verdict.marks:
                 gather.note_pass(verdict.findings)
             if not verdict or (launch.is_whole and verdict.runs[-1].stop < rows):
                 return 0

@@ -36,7 +36,7 @@ class WavefrontRunner:
             self._launch(request, rows, skew, inputs, ambients | {abi.IS_CHECKED: False})
             return None
 
-        ranges = stored_ranges(findings, how.ranges, memory.size)
+        ranges = stored_ranges(findings.footprints, how.ranges, memory.size)
         promoted = (one for one in findings.footprints if one.group.is_promoted)
         if any(one.low < span.stop and span.start < one.high for one in promoted for span in ranges):
             return abi.OVERLAP
