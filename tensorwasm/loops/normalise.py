@@ -17,6 +17,7 @@ from .evolution import Evolution, invariants
 from .forwarding import forward_last_store
 from .inductions import assume_full_steps, close_float_inductions, close_polynomial_inductions, close_toggles
 from .iteration import Iteration
+from .keys import carry_keys
 from .not_nan import assume_numbers
 from .plan import Plan
 from .prediction import predict_steps
@@ -65,7 +66,7 @@ def normalise(
         promoted, evolution = promoted + forwarded, Evolution(iteration)
     recompute = partial(recompute_recurrences, reloads=reloads)
     steps = close_polynomial_inductions, close_toggles, predict_steps, recompute, assume_no_stale_reads, assume_numbers
-    for step in (*steps, split_pairs_of_words, _leave_the_last_iteration):
+    for step in (*steps, carry_keys, split_pairs_of_words, _leave_the_last_iteration):
         if step(evolution):
             evolution = Evolution(iteration)
     may_replay = is_launched and bool(find_loops(iteration.function))

@@ -15,6 +15,7 @@ from ..analysis.slices import Scope
 from ..ir import ops
 from ..ir.builder import Builder
 from ..ir.core import Inst, Value, constant
+from ..ir.folding import mirrored, opposite
 from ..ir.types import F32, F64, LANES, PRED
 from ..passes.nans import has_no_nan
 from .evolution import Evolution
@@ -30,7 +31,8 @@ def assume_numbers(evolution: Evolution) -> bool:
     merges = {param: [*merge.forward, *merge.back] for param, merge in evolution.merges.items() if merge.block}
     numbers = _find_numbers(list(iteration.function.insts()), nexts | merges)
     tests = {inst for inst in iteration.function.insts() if _tested(inst.results) in numbers}
-    if not tests:
+    choices = {inst: found for inst in iteration.function.insts() if (found := _as_one_choice(inst, numbers))}
+    if not tests and not choices:
         return False
     flows = forward_flows(iteration.function)
     for each in floats:
@@ -38,7 +40,8 @@ def assume_numbers(evolution: Evolution) -> bool:
     assumed = [
         each
         for each in floats
-        if each.param in numbers and any(value.inst in tests for value in closure([each.param], flows))
+        if each.param in numbers
+        and any(value.inst in tests or value.inst in choices for value in closure([each.param], flows))
     ]
 
     def test_starts(b: Builder) -> None:
@@ -47,9 +50,31 @@ def assume_numbers(evolution: Evolution) -> bool:
             if start.bits is None:
                 iteration.assume_not(b, b.apply("ne", start, start))
 
-    iteration.rewrite(ops.Compare, lambda b, inst: [constant(PRED, 0)] if inst in tests else None)
+    def simplified(b: Builder, inst: Inst) -> list[Value] | None:
+        if inst in choices:
+            kind, offer, best = choices[inst]
+            return [b.select(b.apply(kind, offer, best), offer, best)]
+        return [constant(PRED, 0)] if inst in tests else None
+
+    iteration.rewrite((ops.Compare, ops.Select), simplified)
     iteration.prepend(test_starts)
     return True
+
+
+def _as_one_choice(inst: Inst, numbers: Container[Value]) -> tuple[str, Value, Value] | None:
+    """Rust's `max` first lets the best stand in for an offer that is a NaN. One comparison that a NaN fails does both.
+
+    Gives the kind of the comparison by which the offer wins, the offer, and the best.
+    """
+    if not isinstance(inst.op, ops.Select) or not isinstance(compare := inst.args[0].op, ops.Compare):
+        return None
+    operands, arms = inst.args[0].args, inst.args[1:]
+    for filtered, best in (arms, arms[::-1]) if {*operands} == {*arms} and compare.kind[0] in "lg" else ():
+        match filtered:
+            case Value(ops.Select(), [test, stand_in, offer]) if _tested([test]) is offer and stand_in is best:
+                kind = compare.kind if operands[0] is filtered else mirrored(compare.kind)
+                return (kind if arms[0] is filtered else opposite(kind), offer, best) if best in numbers else None
+    return None
 
 
 def _find_numbers(insts: list[Inst], merges: Mapping[Value, list[Value]]) -> set[Value]:
