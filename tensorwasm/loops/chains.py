@@ -26,10 +26,12 @@ from ..ir.cfg import post_dominators
 from ..ir.core import Block, Function, Value, constant
 from ..ir.types import I32, LANES, PRED, V128, ValueType
 from ..ir.words import VECTOR, WORD, from_words, to_words, word_count
+from .dependence import find_recurrences
 from .evolution import can_rebuild
 from .footprints import AccessGroup, find_groups
 from .iteration import Carried, Held, Iteration
-from .reductions import Reduction, outputs_to_carry
+from .monoids import Cycle, Last, classify
+from .reductions import LastValue, Reduction, outputs_to_carry
 from .teams import Room, Team
 
 if TYPE_CHECKING:
@@ -44,18 +46,23 @@ _MOST_TERM_BYTES = 64
 
 
 def find_chain(plan: Plan) -> Chain | None:
-    """For all that the loop carries, other than its induction variables."""
-    iteration, evolution = plan.iteration, plan.evolution
-    carried = [each for each in iteration.carried if each not in evolution.steps]
+    """For all that the loop carries, other than its induction variables and what it only notes on some path."""
+    iteration, evolution, noted = plan.iteration, plan.evolution, _noted(plan)
+    carried = [each for each in iteration.carried if each not in evolution.steps and each not in noted]
     if plan.inner_loops or (web := _web(iteration, carried)) is None or (rows := _find_rows(plan, web)) is None:
         return None
+    if steered := [each for each in noted if iteration[each.next] in web]:
+        carried += steered
+        web |= closure((each.param for each in steered), forward_flows(iteration.function))
+    notes = [LastValue(iteration, each.next, cycle) for each, cycle in noted.items() if each not in carried]
     always, ordered = iteration.always_run(), iteration.copy()
     pairs = zip(_defined(iteration.function.blocks), _defined(ordered.function.blocks), strict=True)
     at_hand = set(_defined(block for block in iteration.function.blocks if block.insts[-1] in always))
     twins = {own: twin for own, twin in pairs if own in at_hand and own not in web and not evolution.is_invariant(own)}
     given = {own: Value(own.type) for own in twins}
     ordered.function.substitute({twins[own]: param for own, param in given.items()})
-    outputs = list(dict.fromkeys([*(each.next for each in carried), *outputs_to_carry(evolution, ())]))
+    known = [held for note in notes for held in note.outputs]
+    outputs = list(dict.fromkeys([*(each.next for each in carried), *outputs_to_carry(evolution, known)]))
     ordered.slice([*outputs, *(held for row in rows for held in row.values)], ())
     if not all(can_rebuild(inst) or inst.edges or ordered.is_end(inst) for inst in ordered.function.insts()):
         return None  # a term is loaded only on some paths
@@ -64,7 +71,15 @@ def find_chain(plan: Plan) -> Chain | None:
     ordered.function.params.extend(given[term] for term in terms)
     if not terms or sum(_size(term.type) for term in terms) + sum(row.bytes for row in rows) > _MOST_TERM_BYTES:
         return None
-    return Chain(plan, carried, outputs, ordered.function, terms, rows)
+    return Chain(plan, carried, outputs, ordered.function, terms, rows, notes)
+
+
+def _noted(plan: Plan) -> dict[Carried, Cycle]:
+    """The last values that a branch sets, as Rust's `expf` does when it underflows. Each lane can keep its own."""
+    if len(plan.iteration.function.blocks) == 1:
+        return {}
+    cycles = (each for each in classify(plan.iteration, find_recurrences(plan), False) if isinstance(each, Cycle))
+    return {c.carried[0]: c for c in cycles if isinstance(c.monoid, Last) and c.values and not c.partial_uses}
 
 
 class _Row(NamedTuple):
@@ -134,6 +149,10 @@ def _web(iteration: Iteration, carried: Sequence[Carried]) -> dict[Value, None] 
     return web if all(is_pure(inst) or inst.edges or iteration.is_end(inst) for inst in affected) else None
 
 
+def _now(variables: Sequence[Variable]) -> list[Value]:
+    return [variable.get() for variable in variables]
+
+
 def _size(type: ValueType) -> int:
     return WORD * word_count(type)
 
@@ -149,7 +168,9 @@ class Chain(Reduction):
         ordered: Function,
         terms: list[Value],
         rows: list[_Row],
+        notes: list[LastValue],
     ) -> None:
+        self.notes = notes
         iteration = plan.iteration
         self.carried, self.outputs, self.ordered, self.rows = carried, outputs, ordered, rows
         self.identities = [constant(iteration[held].type, 0) for held in outputs]
@@ -169,7 +190,8 @@ class Chain(Reduction):
     def without_recurrence(self) -> Function:
         rest = self._iteration.copy()
         twins = dict(zip(self._iteration.function.insts(), rest.function.insts(), strict=True))
-        rest.slice(self.terms.values(), {twins[access.inst] for access in self._plan.accesses if access.writes})
+        kept = [*self.terms.values(), *(held for note in self.notes for held in (*note.outputs, note.written))]
+        rest.slice(kept, {twins[access.inst] for access in self._plan.accesses if access.writes})
         return rest.function
 
     def addends(self, iteration: Iteration) -> Sequence[Value]:
@@ -219,12 +241,13 @@ class ChainedLoop:
         self.room = Room((term_bytes + sum(self._row_bytes)) * self._slots, _PADDING)
 
     def run(self, scope: Scope, team: Team, count: Value) -> list[Value]:
-        """Gives the chain's state in the first lane, and zeros in the others."""
+        """Gives the chain's state in the first lane and zeros in the others, and then the states of its notes."""
         b, chain, terms = scope.b, self.chain, self._copies[0]
         starts = {each.next: scope(self._plan.iteration[each.start]) for each in chain.carried}
         state = [
             Variable(b, starts.get(held, zero)) for held, zero in zip(chain.outputs, chain.identities, strict=True)
         ]
+        notes = {note: [Variable(b, identity) for identity in note.identities] for note in chain.notes}
         *offsets, _ = accumulate([*(_size(term.type) for term in terms), *self._row_bytes], initial=0)
         types = [*(term.type for term in terms), *(row.op.type for row in chain.rows)]
         size, is_first = b.mul(team.size, self._slots), b.apply("eq", team.lane, 0)
@@ -233,17 +256,25 @@ class ChainedLoop:
         with b.count(0, count, size) as done:
             length = b.apply("min_u", b.sub(count, done), size)
             with b.when(b.apply("lt_u", team.lane, length)):
-                self._leave_terms(scope, team, columns, done, length)
+                for number, own in self._leave_terms(scope, team, columns, done, length):
+                    for note, variables in notes.items():
+                        for variable, new in zip(variables, note.update(b, _now(variables), own, number), strict=True):
+                            variable.set(new)
             team.meet(b)
             with b.when(is_first):
                 self._take_terms(scope, state, columns, results, length)
             team.meet(b)
             for row, column in zip(chain.rows, results, strict=True):
                 self._store_row(scope.extended(), team, row, column, done, length)
-        return [b.select(is_first, variable.get(), 0) for variable in state]
+        return [
+            *(b.select(is_first, value, 0) for value in _now(state)),
+            *(variable.get() for own in notes.values() for variable in own),
+        ]
 
-    def _leave_terms(self, scope: Scope, team: Team, columns: list[_Column], done: Value, length: Value) -> None:
-        """A slot past the end repeats the last iteration, which stores nothing."""
+    def _leave_terms(
+        self, scope: Scope, team: Team, columns: list[_Column], done: Value, length: Value
+    ) -> list[tuple[Value, list[Value]]]:
+        """Gives each slot's number and results. One past the end repeats the last iteration, which stores nothing."""
         b, plan = scope.b, self._plan
         places = [b.add(team.lane, b.mul(team.size, slot)) for slot in range(self._slots)]
         numbers = [b.add(done, b.apply("min_u", place, b.sub(length, 1))) for place in places]
@@ -251,6 +282,7 @@ class ChainedLoop:
         for place, own in zip(places, results, strict=True):
             for column, term in zip(columns, self._copies[0], strict=True):
                 column.store(b, place, own[self.chain.terms[term]])
+        return list(zip(numbers, results, strict=True))
 
     def _take_terms(
         self, scope: Scope, state: list[Variable], columns: list[_Column], results: list[_Column], length: Value

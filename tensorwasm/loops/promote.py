@@ -267,7 +267,7 @@ def promote_globals(iteration: Iteration) -> list[LoopGlobal]:
 def promote_stack_pointer(iteration: Iteration, index: int) -> None:
     """Unlike other globals, it is assumed to be put back, so that the frames of callees are at fixed addresses."""
     accesses = global_accesses(iteration.function, [index])
-    if all(inst.results for inst in accesses):
+    if len(accesses) < 2 and all(inst.results for inst in accesses):  # several reads must be seen to be one value
         return
     starts: dict[int, Value] = {}
 

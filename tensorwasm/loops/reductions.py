@@ -171,13 +171,13 @@ class LastValue(Elementwise):
         self._type = iteration[output].type
         super().__init__([Operator(lanewise("max_u", ElemType.I64, 1))] * word_count(self._type))
         self.carried, self.outputs = cycle.carried if cycle else [], [output]
-        self._written = iteration.hold(_written_flag(iteration, cycle) if cycle else constant(I32, 1))
+        self.written = iteration.hold(_written_flag(iteration, cycle) if cycle else constant(I32, 1))
 
     def arguments(self, state: Sequence[Value]) -> Sequence[Value]:
         return [constant(self._type, 0) for _ in self.carried]
 
     def update(self, b: Builder, state: Sequence[Value], results: Sequence[Value], number: Value) -> list[Value]:
-        written, rank = b.apply("ne", results[self._written], 0), b.apply("shl", b.add(b.resize(number, I64), 1), 32)
+        written, rank = b.apply("ne", results[self.written], 0), b.apply("shl", b.add(b.resize(number, I64), 1), 32)
         keys = (b.apply("or", rank, b.resize(word, I64)) for word in to_words(b, results[self.outputs[0]]))
         return [b.select(written, key, old) for key, old in zip(keys, state, strict=True)]
 

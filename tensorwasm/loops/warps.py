@@ -123,7 +123,7 @@ def _share(iteration: Iteration, fast_math: bool, team: Team, flags: _Flags) -> 
     if isinstance(reductions := find_reductions(plan, fast_math), Serial):
         if _goes_down_a_column(plan) or not (chain := find_chain(plan)):
             return reductions
-        reductions = [chain]
+        reductions = [chain, *chain.notes]
     plan.use_reductions(reductions)
     if plan.trips.unsettled:
         return Serial("its data may end it early")

@@ -82,6 +82,8 @@ FILTERS = {
     "with gaps": "FOR(j) y[i * w + 2 * j] = p += x[j];",
     "on a condition": "FOR(j) if ((p += x[j]) > 0) y[j] = p;",
     "read back": "FOR(j) y[j] = p += x[j], q += y[j + 1 - (w > 0)];",
+    "a note on a rare path": "FOR(j) { p += x[j]; if (x[j] > 0.9f) q = y[j]; } y[0] = p;",
+    "a note that the sum may change": "FOR(j) { p += x[j]; if (x[j] > 0.5f) q = y[j]; if (p > 2) q = j; } y[0] = p;",
     "beside a plain store": "FOR(j) y[j] = p += x[j], y[h * w + j] = 2 * x[j];",
 }
 
@@ -104,6 +106,28 @@ def test_a_team_of_any_shape_stores_the_running_values_of_a_row(name, flags, mon
 
         monkeypatch.setattr(Chooser, "_best_shape", choose)
         stats_of(source, flags, "9 283 f32:9x283 f32:18x283")
+
+
+KEYS = {
+    "a pivot": "int p = 0; FOR(i) if (__builtin_fabsf(x[i]) > __builtin_fabsf(x[p])) p = i; return p;",
+    "the last of the largest": "float b = 0; FOR(i) if (x[i] * x[i] >= b * b) b = x[i]; return 1e6f * b;",
+    "the nearest": "int b = 99; FOR(i) if (__builtin_abs(y[i] - n) < __builtin_abs(b - n)) b = y[i]; return b;",
+}
+OTHER_KEYS = {
+    "two keys": "float b = 0; FOR(i) if (x[i] * x[i] > b * 0.5f) b = x[i]; return 1e6f * b;",
+    "a key that moves": "int b = 99; FOR(i) if ((y[i] ^ i) < (b ^ i)) b = y[i]; return b;",
+    "another's key": "int b = 99; FOR(i) if ((y[i] & 255) < (b & 255)) b = y[i] + 7; return b;",
+}
+
+
+@pytest.mark.filterwarnings("ignore::tensorwasm.errors.TensorWasmWarning")
+@pytest.mark.parametrize("name", KEYS | OTHER_KEYS)
+def test_the_best_element_by_a_key(name, flags):
+    source = (
+        f"#define FOR(i) for (int i = 0; i < n; i++)\nint f(int n, float *x, int *y) {{ {(KEYS | OTHER_KEYS)[name]} }}"
+    )
+    stats, _ = stats_of(source, flags, "9001 f32:9001 i32:9001:-20000..20000")
+    assert (stats.instructions > 50 * stats.span) == (name in KEYS)
 
 
 PATTERNS = {

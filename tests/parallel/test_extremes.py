@@ -1,6 +1,7 @@
 """A loop over `fmaxf` or its like is a reduction with wasmtime's bits, however libm spells the function."""
 
 import functools
+import itertools
 
 import numpy as np
 import pytest
@@ -102,6 +103,18 @@ def test_a_first_value_that_is_a_nan_runs_in_order_and_says_so(name, places):
 def test_a_function_that_only_looks_like_one_keeps_its_meaning(name):
     for places in ({3000: np.nan}, {5: 2.0}, {COUNT - 1: -3.0}, {COUNT - 1: -2.0}):
         run_on_memory(program(NEAR_MISSES[name], 32, True), [COUNT - 1], numbers(32, -1, places).tobytes())
+
+
+@pytest.mark.parametrize("kind", ["lt", "le", "gt", "ge"])
+@pytest.mark.parametrize("is_offer_first", [True, False])
+def test_the_selects_that_rust_writes_in_place_of_a_call(kind, is_offer_first):
+    offer = f"(select {X} {Y} (FLOAT.ne {Y} {Y}))"
+    arms = f"{offer} {X}" if is_offer_first else f"{X} {offer}"
+    compiled = program(f"(select {arms} (FLOAT.{kind} {X} {offer}))", 32, True)
+    for places, sign in itertools.product(HARD_PLACES, (1, -1)):
+        done = run_on_memory(compiled, [COUNT - 1], numbers(32, sign, places).tobytes())
+        assert not done.warnings and done.parallelism > 50
+    assert run_on_memory(compiled, [COUNT - 1], numbers(32, 1, {0: np.nan}).tobytes()).warnings
 
 
 def test_what_clang_makes_of_musl(device):

@@ -6,6 +6,7 @@ from fuzzing.differential import check
 
 import tensorwasm as tw
 
+from .check import run_on_memory
 from .test_soundness import A, B, N, at, loop
 
 pytestmark = pytest.mark.filterwarnings("ignore::tensorwasm.errors.TensorWasmWarning")
@@ -77,3 +78,16 @@ def test_a_counter_with_an_overflow_check(sign, start):
 def test_a_stack_pointer_that_is_read_again_for_each_use_is_found():
     body = f"{add('(i32.const -16)')} (i32.store {G} {N}) (local.set $n (i32.load {G})) {add('(i32.const 16)')}"
     assert tw.compile(module(body)).manifest.stack_pointer == 0
+
+
+def test_callees_that_each_read_the_stack_pointer_share_one_slot():
+    """A leaf keeps its scalars below the pointer without moving it, as Rust's `expf` does."""
+    program = tw.compile("""(module (memory (export "memory") 1) (global $__stack_pointer (mut i32) (i32.const 60000))
+      (func $leaf (param $x i32) (result i32)
+        (i32.store offset=12 (i32.sub (global.get $__stack_pointer) (i32.const 16)) (local.get $x))
+        (i32.add (local.get $x) (i32.const 1)))
+      (func (export "f") (local $at i32)
+        (loop (i32.store (local.get $at) (call $leaf (call $leaf (i32.load (local.get $at)))))
+          (br_if 0 (i32.ne (local.tee $at (i32.add (local.get $at) (i32.const 4))) (i32.const 40000))))))""")
+    done = run_on_memory(program, (), bytes(range(256)) * 100)
+    assert not done.warnings and done.parallelism > 100
