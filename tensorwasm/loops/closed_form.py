@@ -160,9 +160,15 @@ class _Summariser:
         simplify(b.finish())
         if b.function.size() > _MOST_OPS or not (program := translate(b.module, b.function)):
             return None
-        bounded = tuple(_describe(self._plan, group, inner, warps) for group, inner, _ in self._regions)
+        bounded = tuple(self._describe(group, inner, warps) for group, inner, _ in self._regions)
         closed_form = ClosedForm(program, choices, len(self._grid), tuple(self._totals)[2:], bounded)
         return Summary(closed_form, self._is_exact)
+
+    def _describe(self, group: AccessGroup, inner: int, warps: WarpMapping | None) -> BoundedGroup:
+        """An address that was loaded keeps its check in the kernel, so its alignment does not matter."""
+        rules = describe_fixed(group) if group.is_promoted else describe(self._plan, group.accesses, warps)
+        is_checked = all(access.address in self._flow.loaded for access in group.accesses)
+        return BoundedGroup(rules, group.low, inner, () if is_checked else tuple(group.alignments))
 
     # Control flow
 
@@ -706,11 +712,6 @@ class _ControlFlow:
                 found.append(block)
             passed[block] = common | {block}
         return found
-
-
-def _describe(plan: Plan, group: AccessGroup, inner: int, warps: WarpMapping | None) -> BoundedGroup:
-    rules = describe_fixed(group) if group.is_promoted else describe(plan, group.accesses, warps)
-    return BoundedGroup(rules, group.low, inner, tuple(group.alignments))
 
 
 def _long_fill(branch: Inst) -> Inst | None:

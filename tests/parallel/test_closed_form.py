@@ -18,7 +18,7 @@ from tensorwasm.ir.core import Inst, constant
 from tensorwasm.ir.folding import fold
 from tensorwasm.ir.types import I32, I64, PRED
 from tensorwasm.loops import grid
-from tensorwasm.loops.footprints import accesses_of
+from tensorwasm.loops.footprints import accesses_of, from_memory
 from tensorwasm.options import Options
 from tensorwasm.runtime.loops.findings import evaluate_closed_form
 
@@ -98,7 +98,7 @@ def holds(footprint, place, address):
 
 def check_regions(plan, form, rng, tries):
     """Whatever the inputs are, even those that no caller could pass. Counts the accesses that it has checked."""
-    program, checked = evaluator(form.program), 0
+    program, checked, loaded = evaluator(form.program), 0, from_memory(plan.iteration.function)
     for _ in range(tries):
         numbers = [*range(10), *range(4, 10), 4096, 4100, 4107, 8192, 9000, -1, -4, 1 << 30, 1 << 31, MEMORY - 64]
         inputs = [constant(value.type, rng.choice(numbers)).bits for value in plan.inputs]
@@ -117,7 +117,7 @@ def check_regions(plan, form, rng, tries):
             for byte in {address, address + length - 1} if length else ():
                 assert any(holds(footprint, place, byte) for footprint in alike), (event, counts, inputs)
             alignment = (access.alignment, access.grain, 1)[findings.version]
-            assert address % alignment == 0
+            assert address % alignment == 0 or access.address in loaded  # such an access keeps its check
             checked += 1
     return checked
 
