@@ -103,6 +103,8 @@ def _find_rows(plan: Plan, web: Container[Value]) -> list[_Row] | None:
         return []
     if running != stores or not iteration.always_run().issuperset(store.inst for store in stores):
         return None
+    if not all(plan.evolution.affine(store.address) for store in stores):
+        return None
     groups = find_groups(plan.evolution, stores) or ()
     rows = [row for group in groups if (row := _as_row(plan, group))]
     return rows if rows and len(rows) == len(groups) else None

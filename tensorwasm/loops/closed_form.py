@@ -274,7 +274,7 @@ class _Summariser:
 
     def _choice(self, condition: Value, may_be_new: bool) -> Value | None:
         """The predicate that stands for a condition. A comparison and its opposite share their bit."""
-        test, contrary = (_comparison(condition, holds) or (holds, condition) for holds in (True, False))
+        test, contrary = (_comparison(condition, holds) or (condition, holds) for holds in (True, False))
         if test not in self._choices and may_be_new and len(self._choices) < 2 * _MOST_CHOICES:
             bit = self._b.apply("ne", self._b.apply("and", self._choice_bits, 1 << len(self._choices) // 2), 0)
             self._choices |= {test: bit, contrary: self._b.negate(bit)}
@@ -357,7 +357,8 @@ class _Summariser:
             return True
         for inst in block.insts:
             if inst in self._flow.selects and (bit := self._choice(inst.args[0], may_be_new=True)):
-                self._select(inst.result, inst.args[:0:-1], [bit], lasts)
+                _, if_true, if_false = inst.args
+                self._select(inst.result, [if_false, if_true], [bit], lasts)
                 self._is_exact = False
             if inst in self._flow.side_exits and not self._add_side_exit(inst, path, lasts):
                 return False
@@ -488,7 +489,9 @@ class _Summariser:
         web = closure([value], self._flow.alternatives)
         candidates = [evolution[each] for each in web if each not in self._flow.alternatives]
         parts = (evolution.unknowns[unknown] for each in candidates for unknown in each.unknowns - {ITERATION})
-        if value not in self._flow.alternatives or any(part in self._flow.loaded for part in parts):
+        # Of a value in a loop that has ended, only the last is known.
+        is_vague = any(part in self._flow.loaded or part in self._flow.looping for part in parts)
+        if is_vague or value not in self._flow.alternatives:
             return None
         if self._flow.has_choices_in_loops:  # a candidate may be from an iteration in which one went the other way
             return None
@@ -604,8 +607,10 @@ class _ControlFlow:
             for value, args in self._sources.items()
             if value in self.loaded and isinstance(value.op, ops.Select | None) and value not in function.params
         }
+        self.looping = defining_blocks(list(self._loop_of))
         steered = self._steered_by_data()
-        self.selects = {v.inst for v in steered if isinstance(v.op, ops.Select) and v.args[0] in self.loaded}
+        selected = (value for value in steered if isinstance(value.op, ops.Select) and value.type in INTEGERS)
+        self.selects = {value.inst for value in selected if value.args[0] in self.loaded}
         self.merges = self._merges_that_matter(steered)
         self.deciders = {block: self._deciders(block) for block in dict.fromkeys(self.merges.values())}
         self.all_deciders = {branching for found in self.deciders.values() for branching in found}
@@ -679,8 +684,7 @@ class _ControlFlow:
         for parts in (closure([address], sources) for address in wide):
             if not any(isinstance(part.op, ops.LoadUnified | ops.RawLoad) for part in parts):
                 found |= parts
-        looping = defining_blocks(list(self._loop_of)) if found else {}
-        return {value: None for value in found if value not in looping}
+        return {value: None for value in found if value not in self.looping}
 
     def _merges_that_matter(self, steered: Iterable[Value]) -> dict[Value, Block]:
         """The parameters that paths give different values, where an address, a check or the way to one needs them."""

@@ -11,6 +11,8 @@ it does, and that it is the first to set the bit of its element.
 
 from __future__ import annotations
 
+from functools import partial
+
 from .. import abi
 from ..abi import traps
 from ..abi.loop_launch import ClosedForm, GatherLaunch
@@ -67,11 +69,12 @@ def add_gather(
             meets = b.apply("lt_u", b.sub(last, b.ambient(low)), b.add(b.ambient(size), op.size - 1))
             b.trap_if(b.all(meets, b.apply("ne", b.ambient(size), 0)), traps.SPECULATION_FAILED)
 
-    scattered = {a.inst.offset for a in plan.accesses if a.writes and a.address in inspector.from_memory}
-    grain = inspector.shadow_grain if scattered else 0
+    scatters = any(access.writes and access.address in inspector.from_memory for access in plan.accesses)
+    grain = inspector.shadow_grain if scatters else 0
     function = kernel.build(name)
     rewrite(c.module, function, ops.LoadUnified, test)
-    rewrite(c.module, function, ops.StoreUnified, lambda b, s: _claim(b, s, grain) if s.offset in scattered else None)
+    if scatters:
+        rewrite(c.module, function, ops.StoreUnified, partial(_claim, grain))
     if plan.inner_loops:  # after a side exit, an iteration's bounds may be nonsense
         limit_iterations(c.module, function, find_loops(function))
     entries.append(name)
@@ -79,10 +82,13 @@ def add_gather(
     return GatherLaunch(len(entries) - 1, closed_form, ranges, *sizes, grain)
 
 
-def _claim(b: Builder, store: Inst, grain: int) -> None:
-    """Sets the bits of the grains that it is about to store to."""
-    op, low = store.op, b.ambient(abi.MARKS_LOW)
+def _claim(grain: int, b: Builder, store: Inst) -> None:
+    """Sets the bits of the grains that it is about to store to. Only a scattered store still has its bounds check."""
+    op = store.op
     assert isinstance(op, ops.StoreUnified)
+    if op.proven:
+        return
+    low = b.ambient(abi.MARKS_LOW)
     for at in range(0, op.size, grain):
         distance = b.sub(b.add(b.resize(store.args[0], I64), min(op.offset, MAX_ADDRESS) + at), low)
         is_outside = b.apply("ge_u", distance, b.sub(b.ambient(abi.MARKS_HIGH), low))

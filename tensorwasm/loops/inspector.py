@@ -167,7 +167,7 @@ class Inspector:
         stores = [access for access in self.plan.accesses if access.writes]
         read = {group.pointer for group in self.measured if not group.writes}
         scatters = [group for group in self.measured if group.writes and group.accesses[0].address in self.from_memory]
-        if self.plan.iteration.frame or all(group.pointer in read for group in scatters):
+        if not self._doubtful_memories or self.plan.iteration.frame or all(group.pointer in read for group in scatters):
             return False
         are_whole = (type(a.inst.op) is ops.StoreUnified and a.alignment % self.shadow_grain == 0 for a in stores)
         return all(are_whole) and len({store.memory for store in stores}) == 1

@@ -24,8 +24,8 @@ def hoist_loads(plan: Plan, *tests: Sequence[AccessGroup]) -> None:
         if access.writes:
             stores.append(access)
         elif stores and plan.evolution.affine(access.address) and access.inst.results:
-            is_free = not any(_may_meet(plan, access, store, groups) for store in stores for groups in tests)
-            hoisted += [access] * is_free
+            if not any(_may_meet(plan, access, store, groups) for store in stores for groups in tests):
+                hoisted.append(access)
     if not hoisted:
         return
     insts = function.entry.insts
@@ -40,8 +40,10 @@ def hoist_loads(plan: Plan, *tests: Sequence[AccessGroup]) -> None:
 def _may_meet(plan: Plan, load: Access, store: Access, groups: Sequence[AccessGroup]) -> bool:
     """Within one iteration."""
     source, target = (next((group for group in groups if own in group.accesses), None) for own in (load, store))
-    if not source or not target or load.memory != store.memory:
-        return not target
+    if not target:  # the update of a histogram, which no guard tests
+        return True
+    if not source or load.memory != store.memory:
+        return False
     step, other_step = source.address.step.as_number, target.address.step.as_number
     if step is None or other_step is None or not plan.evolution.affine(store.address):
         return True

@@ -212,8 +212,8 @@ class _SharedLoop:
         if self._has_failed is not None:
             test(groups)
         elif any(group.writes for group in groups):  # the launch's own test has seen to the bounds
-            test_near = list if _are_plainly_independent(near) else partial(test, near)
-            b.either(self._flags.is_apart, test_near, partial(test, groups))
+            is_plain = _are_plainly_independent(near)
+            b.either(self._flags.is_apart, lambda: [] if is_plain else test(near), lambda: test(groups))
         team.meet(b)
         first_new = len(b.function.blocks)
         state = self._run(scope, b.mul(trips, self.unroll_factor))

@@ -80,6 +80,7 @@ FILTERS = {
     "two to an element": "FOR(j) q = p, p += x[j], y[i * w + 2 * j + 1] = p, y[i * w + 2 * j] = q;",
     "in place": "for (int j = 1; j < w; j++) x[j] += x[j - 1];",
     "with gaps": "FOR(j) y[i * w + 2 * j] = p += x[j];",
+    "at a place that data shifts": "FOR(j) y[i + j + (((int *)x)[j] & 1)] = p += x[j];",
     "on a condition": "FOR(j) if ((p += x[j]) > 0) y[j] = p;",
     "read back": "FOR(j) y[j] = p += x[j], q += y[j + 1 - (w > 0)];",
     "a note on a rare path": "FOR(j) { p += x[j]; if (x[j] > 0.9f) q = y[j]; } y[0] = p;",
@@ -128,6 +129,28 @@ def test_the_best_element_by_a_key(name, flags):
     )
     stats, _ = stats_of(source, flags, "9001 f32:9001 i32:9001:-20000..20000")
     assert (stats.instructions > 50 * stats.span) == (name in KEYS)
+
+
+@pytest.mark.filterwarnings("ignore::tensorwasm.errors.TensorWasmWarning")
+@pytest.mark.parametrize("index", ["j", "j ^ s", "(j + 1) & s"])
+def test_a_store_at_the_place_of_a_peak_may_meet_another(index, flags):
+    source = f"""void f(int n, int m, int *a, int *out, int s) {{
+        for (int i = 0; i < n; i++) {{
+            int best = 0, peak = -1;
+            _Pragma("nounroll") for (int j = 0; j < m; j++)
+                if (a[i * m + j] > peak) peak = a[i * m + j], best = {index};
+            out[i + best] = i + 1;
+        }}
+    }}"""
+    stats_of(source, flags, "200 32 i32:200x32:0..999 i32:232:zeros 31")
+
+
+def test_a_store_whose_column_data_selects(flags):
+    source = """void f(int n, int w, int s, int *a, int *out) {
+        for (int i = 0; i < n; i++) out[i * w + (a[i] > 0 ? 0 : s)] = i;
+    }"""
+    stats, _ = stats_of(source, flags, "5000 8 3 i32:5000:-9..9 i32:40000")
+    assert stats.instructions > 20 * stats.span
 
 
 PATTERNS = {
