@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 from ..analysis.polynomial import Polynomial
 from ..analysis.slices import backward_slice
+from ..ir import ops
 from .footprints import Access, AccessGroup
 from .plan import Plan
 
@@ -18,14 +19,13 @@ from .plan import Plan
 def hoist_loads(plan: Plan, *tests: Sequence[AccessGroup]) -> None:
     """Its kernel runs only if the groups of one of the `tests` pass. A load that one leaves out meets no store."""
     function = plan.iteration.function
-    stores: list[Access] = []
-    hoisted: list[Access] = []
-    for access in plan.accesses if len(function.blocks) == 1 else ():
+    accesses = plan.accesses if len(function.blocks) == 1 else []
+    stores, hoisted = list[Access](), list[Access]()
+    for access in accesses:
         if access.writes:
             stores.append(access)
-        elif stores and plan.evolution.affine(access.address) and access.inst.results:
-            if not any(_may_meet(plan, access, store, groups) for store in stores for groups in tests):
-                hoisted.append(access)
+        elif stores and _can_pass(plan, access, stores, tests):
+            hoisted.append(access)
     if not hoisted:
         return
     insts = function.entry.insts
@@ -35,6 +35,11 @@ def hoist_loads(plan: Plan, *tests: Sequence[AccessGroup]) -> None:
     moved, first = {*needed, *(load.inst for load in hoisted)}, insts.index(stores[0].inst)
     insts[first:] = sorted(insts[first:], key=lambda inst: inst not in moved)
     plan.accesses.sort(key=lambda access: insts.index(access.inst))
+
+
+def _can_pass(plan: Plan, load: Access, stores: Sequence[Access], tests: Sequence[Sequence[AccessGroup]]) -> bool:
+    is_plain = isinstance(load.inst.op, ops.LoadUnified) and plan.evolution.affine(load.address) is not None
+    return is_plain and not any(_may_meet(plan, load, store, groups) for store in stores for groups in tests)
 
 
 def _may_meet(plan: Plan, load: Access, store: Access, groups: Sequence[AccessGroup]) -> bool:

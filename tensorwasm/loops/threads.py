@@ -6,6 +6,8 @@ whether a thread, a warp or another team takes each iteration, so one kernel can
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from .. import abi
 from ..analysis.slices import Scope
 from ..ir import ops
@@ -37,6 +39,19 @@ def input_scope(b: Builder, plan: Plan) -> Scope:
     return Scope(b, {old: from_words(b, PRED, [new]) if old.type is PRED else new for old, new in pairs})
 
 
+class Seat(NamedTuple):
+    """Where a thread is in its block."""
+
+    lane: Value
+    iteration: Value  # counted within the block
+    shift: Value  # the logarithm of the lanes for each iteration
+
+
+def _seat_in_block(b: Builder, thread: Value, is_warp: Value) -> Seat:
+    shift = b.select(is_warp, constant(I32, WARP.bit_length() - 1), 0)
+    return Seat(b.select(is_warp, b.emit(ops.GridQuery("lane_id")), 0), b.apply("shr_u", thread, shift), shift)
+
+
 class Threads:
     """A thread, or its warp, takes the iteration `first`, and in a grid that is too small every `step`th after it.
 
@@ -44,7 +59,13 @@ class Threads:
     """
 
     def __init__(
-        self, b: Builder, plan: Plan, uses_warps: bool, coarsening: int = 1, start: Value | None = None
+        self,
+        b: Builder,
+        plan: Plan,
+        uses_warps: bool,
+        coarsening: int = 1,
+        start: Value | None = None,
+        seat: Seat | None = None,
     ) -> None:
         b.offset = plan.iteration.offset
         self.count, lanes, *_ = b.function.params
@@ -53,9 +74,8 @@ class Threads:
         self.lanes = b.resize(lanes, I64)
         queries = ("block_id.x", "thread_id.x", "grid_dim.x", "block_dim.x")
         self._block, thread, blocks, self._size = (b.emit(ops.GridQuery(query)) for query in queries)
-        lane, in_block, shift = self._place(
-            b, thread, b.apply("ge_u", lanes, WARP) if uses_warps else constant(PRED, 0)
-        )
+        is_warp = b.apply("ge_u", lanes, WARP) if uses_warps else constant(PRED, 0)
+        lane, in_block, shift = seat or _seat_in_block(b, thread, is_warp)
         self.lane = b.resize(lane, I64)
         per_block = b.apply(
             "shr_u", constant(I32, abi.GRID_THREADS * coarsening) if coarsening > 1 else self._size, shift
@@ -64,11 +84,6 @@ class Threads:
         self._first = b.add(b.mul(self._block, per_block), in_block, start or 0)
         self.first = b.resize(self._first, I64)
         self.step = b.mul(b.resize(blocks, I64), b.resize(per_block, I64))
-
-    def _place(self, b: Builder, thread: Value, is_warp: Value) -> tuple[Value, Value, Value]:
-        """Its lane, the number of its iteration within the block, and the logarithm of the lanes for each."""
-        shift = b.select(is_warp, constant(I32, WARP.bit_length() - 1), 0)
-        return b.select(is_warp, b.emit(ops.GridQuery("lane_id")), 0), b.apply("shr_u", thread, shift), shift
 
     def has_work(self) -> Value:
         """Whether the count takes in `first`."""
@@ -86,8 +101,5 @@ class TeamThreads(Threads):
     """A team of the launch's shape takes each iteration. Their shared memory starts at `area`."""
 
     def __init__(self, b: Builder, plan: Plan, room: Room, area: int, start: Value | None) -> None:
-        self.team, self._number = Team.of_shape(b, room, area)
-        super().__init__(b, plan, uses_warps=True, start=start)
-
-    def _place(self, b: Builder, thread: Value, is_warp: Value) -> tuple[Value, Value, Value]:
-        return self.team.lane, self._number, log2(b, self.team.size)
+        self.team, number = Team.of_shape(b, room, area)
+        super().__init__(b, plan, False, start=start, seat=Seat(self.team.lane, number, log2(b, self.team.size)))
