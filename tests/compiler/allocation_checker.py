@@ -67,7 +67,12 @@ def _check_overlap(inst, registers):
     written = tuple(name for result in inst.results for name in registers[result])
     if isinstance(inst.op, ops.ManualMma):  # one instruction, which reads all of its operands first
         return
-    for arg in inst.args:
+    args = inst.args
+    if isinstance(inst.op, ops.AddOuterProduct):  # each sum is read for its own result alone
+        factors = len(args) - len(inst.results)
+        sums = zip(args[factors:], inst.results, strict=True)
+        args = args[:factors] + [old for old, new in sums if registers.get(old) != registers[new]]
+    for arg in args:
         read = registers.get(arg, ())
         in_place = isinstance(inst.op, _WORD_BY_WORD) and read == written
         if len(written) > 1 and not in_place and set(read) & set(written):

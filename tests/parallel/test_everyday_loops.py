@@ -91,6 +91,7 @@ FILTERS = {
 
 @pytest.mark.filterwarnings("error:the simulator saw a race")
 @pytest.mark.parametrize("name", FILTERS)
+@pytest.mark.slow
 def test_a_team_of_any_shape_stores_the_running_values_of_a_row(name, flags, monkeypatch):
     source = f"""#define FOR(j) for (int j = 0; j < w; j++)
         void f(int h, int w, float *a, float *b) {{

@@ -36,7 +36,7 @@ def at_every_overlap(shape, is_nest):
     return sum(compared(body, 70, 6, A + 0x3000 + gap).parallel for gap in range(-12, 13, 2))
 
 
-@pytest.mark.parametrize("is_nest", [False, True])
+@pytest.mark.parametrize("is_nest", [False, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("shape", SHAPES)
 def test_arrays_may_overlap_in_any_way(shape, is_nest):
     assert at_every_overlap(shape, is_nest)

@@ -16,7 +16,7 @@ import tensorwasm as tw
 from tensorwasm.abi import CHAIN
 from tensorwasm.errors import OutOfMemory
 from tensorwasm.loops.restructuring import Restructurer
-from tensorwasm.runtime.loops import workspace
+from tensorwasm.runtime import workspace
 from tensorwasm.runtime.loops.matmul import MatmulRunner
 from tensorwasm.runtime.loops.runner import LoopRunner
 from tensorwasm.runtime.time_loops.chaining import STATE
