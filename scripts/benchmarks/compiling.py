@@ -21,7 +21,7 @@ from .cases import CASES, ROOT, Case
 from .growth import module_of
 from .tables import against_targets, markdown
 
-_RUNS = 15
+_RUNS = 7
 _SLOWEST_SECONDS = 0.3
 _LARGE_BYTES = 1_000_000
 _SAMPLE = ROOT / "wat_samples" / "vector_add.wat"
@@ -63,18 +63,19 @@ def measure() -> dict[str, Any]:
 
 def _compile_case(case: Case, folder: Path) -> dict[str, float]:
     source = _source_of(case.twin)
-    seconds = _median_seconds(ours=case.compile, nvrtc=lambda: _nvrtc(_PRELUDE + source))
+    rivals: dict[str, Callable[[], object]] = {"ours": case.compile, "nvrtc": lambda: _nvrtc(_PRELUDE + source)}
     if shutil.which("nvcc"):
         (folder / "twin.cu").write_text(f"#include <climits>\n#include <cstdint>\n{source}", "utf-8")
-        seconds["nvcc"] = _seconds(lambda: twins.nvcc(folder / "twin.cu", folder / "twin.ptx"))
-    return seconds
+        rivals["nvcc"] = lambda: twins.nvcc(folder / "twin.cu", folder / "twin.ptx")
+    return _median_seconds(**rivals)
 
 
 def _compile_corpus() -> dict[str, float]:
-    """The least of three runs, for each export of tests/parallel."""
+    """The least of three runs, for each export of tests/parallel. They are far apart, as slow spells are long."""
     exports = {name: case for name, case in corpus.CASES.items() if isinstance(case, corpus.Export)}
     chosen = {name: case for name, case in exports.items() if not name.startswith("workloads/")}
-    return {name: min(_seconds(case.compile) for _ in range(3)) for name, case in chosen.items()}
+    rounds = [{name: _seconds(case.compile) for name, case in chosen.items()} for _ in range(3)]
+    return {name: min(seconds[name] for seconds in rounds) for name in chosen}
 
 
 def _source_of(entry: str) -> str:
