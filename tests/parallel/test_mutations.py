@@ -184,6 +184,10 @@ MUTATIONS = {
 @pytest.mark.parametrize("rule", MUTATIONS)
 def test_a_test_fails_without_a_condition(monkeypatch, rule):
     *mutation, (test, *args) = MUTATIONS[rule]
+    if test is legality.test_a_loop_that_no_transformation_suits_stays_serial:
+        # The quick look only saves time, and must not stand in for a condition.
+        monkeypatch.setattr(restructuring, "has_hopeless_recurrence", lambda plan: False)
+        test(*args)
     mutate(monkeypatch, *mutation)
     with pytest.raises((Mismatch, AssertionError, RuntimeError)):  # the last is of a guard that lacks its sum
         test(*args)

@@ -274,11 +274,11 @@ def test_only_a_kernel_that_stores_nothing_there_loads_through_the_read_only_cac
 
 
 @pytest.mark.slow
-def test_a_softmax_that_is_built_from_source_is_one_launch_and_its_maximum_a_reduction_with_fast_math():
+def test_a_softmax_that_is_built_from_source_is_one_launch_and_only_its_exact_sum_is_in_order():
     x, spans = np.random.default_rng(0).uniform(-8, 8, (8, 2000)).astype(np.float32), []
     for fast_math in (False, True):
         with tw.compile(FOLDER.parent / "workloads/src/softmax.c", fast_math=fast_math).instantiate("sim") as instance:
             instance.exports.softmax(*x.shape, x, out := np.zeros_like(x))
             assert instance.stats.launches == 1 and np.allclose(out, np.exp(x) / np.exp(x).sum(1, keepdims=True))
             spans.append(instance.stats.span)
-    assert spans[0] > 5 * spans[1]
+    assert spans[0] < 3.5 * x.shape[1] and spans[1] < 0.7 * x.shape[1]
