@@ -19,6 +19,7 @@ _OWN_CLASS: dict[str, type[ops.Lanewise]] = {"add": ops.VecAdd, "sub": ops.VecSu
 # An op takes longer to make than its instruction, so the commonest are made once.
 _AND, _OR, _NOT, _JUMP, _BRANCH = ops.Logic("and"), ops.Logic("or"), ops.Logic("not"), ops.Jump(), ops.Branch()
 _select, _convert, _ambient = map(functools.cache, (ops.Select, ops.Convert, ops.Ambient))
+_raw_load, _raw_store = map(functools.lru_cache(maxsize=1024), (ops.RawLoad, ops.RawStore))
 
 
 @functools.cache
@@ -121,10 +122,10 @@ class Builder:
         return self.resize(self.emit(_ambient(name)), type)
 
     def load(self, type: ValueType, pointer: Value, offset: int = 0, space: str = "global") -> Value:
-        return self.emit(ops.RawLoad(*LANES[type], offset, space), pointer)
+        return self.emit(_raw_load(*LANES[type], offset, space), pointer)
 
     def store(self, value: Value, pointer: Value, offset: int = 0, space: str = "global") -> None:
-        self.do(ops.RawStore(*LANES[value.type], offset, space), pointer, value)
+        self.do(_raw_store(*LANES[value.type], offset, space), pointer, value)
 
     def trap_if(self, condition: Value, kind: str, site: Value | None = None) -> None:
         self.do(ops.TrapIf(kind, sited=site is not None), condition, *([site] if site else []))
@@ -275,6 +276,10 @@ def rewrite(
     return found
 
 
+def make_jump(terminator: Inst, edge: Edge) -> None:
+    terminator.op, terminator.args, terminator.edges = _JUMP, [], [edge]
+
+
 def copy_blocks(blocks: Sequence[Block], values: dict[Value, Value]) -> dict[Block, Block]:
     """Copies blocks that are in dominance order. `values` maps old to new, and edges that leave keep their targets.
 
@@ -311,7 +316,7 @@ def splice(
     copies, after = copy_blocks(body.blocks, values), Block(body.results)
     for copy in copies.values():
         if isinstance((last := copy.insts[-1]).op, ops.Return):
-            last.op, last.args, last.edges = ops.Jump(), [], [Edge(after, last.args)]
+            make_jump(last, Edge(after, last.args))
     b.function.blocks += [*copies.values(), after]
     b.jump(copies[body.entry])
     b.block = after

@@ -121,6 +121,10 @@ def _arithmetic(inst: Inst, op: ops.Lanewise) -> Value | None:
         return left
     if number == 0 and kind in ("mul", "and"):
         return right
+    if width == 64 and left.inst and left.inst.op.as_key == _WIDENINGS[0] and kind[:2] in ("lt", "gt", "le", "ge"):
+        bound = signed(number, width) if kind.endswith("_s") else number
+        at_zero, at_most = (_EVALUATE[kind[:2]](end, bound) for end in (0, 2**32 - 1))
+        return constant(PRED, at_zero) if at_zero == at_most else None
     if (kind, number) in (("and", 1), ("ne", 0), ("eq", 0)) and (condition := as_condition(left)):
         if kind == "eq":
             inst.op, inst.args = ops.Logic("not"), [condition]

@@ -7,15 +7,15 @@ row. Threads past the end of a shorter row skip it, and a row that is wider is a
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from ..analysis.flows import closure, forward_flows
 from ..analysis.loops import Loop
 from ..analysis.polynomial import Polynomial
 from ..analysis.slices import Scope, backward_slice
 from ..ir import ops
-from ..ir.builder import Builder, rewrite
-from ..ir.cfg import Dominators, incoming_edges
+from ..ir.builder import Builder, make_jump, rewrite
+from ..ir.cfg import Dominators, defining_blocks, incoming_edges
 from ..ir.core import Block, Edge, Function, Inst, Value, constant
 from ..ir.types import I64, PRED
 from ..support.records import Record
@@ -92,13 +92,13 @@ def collapse(original: Plan) -> Plan | None:
 def run_whole_rows(plan: Plan) -> None:
     """Lets the iterations past the end of a short row run too. A kernel then needs `keep_to_its_row`."""
     (level,), iteration = plan.levels, plan.iteration
-    known = {param: param for param in iteration.function.params}
 
     def go_on(b: Builder, inst: Inst) -> list[Value] | None:
         assert isinstance(inst.op, ops.Compare)
         if inst.op.kind != "ge_u" or inst.args[0] is not level.number:
             return None
-        b.trap_if(b.apply("ne", inst.args[1], Scope(b, known)(iteration[level.count])), SIDE_EXIT)
+        widest = Scope.within(b, iteration.function.params)(iteration[level.count])
+        b.trap_if(b.apply("ne", inst.args[1], widest), SIDE_EXIT)
         return [constant(PRED, 0)]
 
     iteration.rewrite(ops.Compare, go_on)
@@ -144,7 +144,7 @@ def as_row(
     if not isinstance(block.insts[-1].op, ops.Branch) or not (tests_first or tests_last):
         return None
 
-    defined = {value for own in inside for value in (*own.params, *(r for inst in own.insts for r in inst.results))}
+    defined = defining_blocks(candidates.blocks(loop))
     accumulators = _accumulators(loop, defined, webs)
     if accumulators is None:
         return None
@@ -167,7 +167,7 @@ def as_row(
     return Row(loop, evolution, counter, block, exit, accumulators, results, finals, _conditions(function, loop, known))
 
 
-def _accumulators(loop: Loop, defined: set[Value], webs: Sequence[_Web]) -> list[int] | None:
+def _accumulators(loop: Loop, defined: Container[Value], webs: Sequence[_Web]) -> list[int] | None:
     """Their places among the loop's parameters. Each reduction must come in by one alone, or the loop is no sum."""
     used = [value for block in loop.blocks() for inst in block.insts for value in inst.uses()]
     places = []
@@ -235,7 +235,7 @@ def run_one(b: Builder, row: Row, inputs: Sequence[Value], number: Value, width:
     b.jump(loop.header, args)
 
     branch = row.exit_block.insts[-1]
-    branch.op, branch.args, branch.edges = ops.Jump(), [], [edge for edge in branch.edges if edge is not row.exit]
+    make_jump(branch, next(edge for edge in branch.edges if edge is not row.exit))
     back.target, back.args = after, [*(back.args[place] for place in row.results.values()), *finals]
     return needed
 

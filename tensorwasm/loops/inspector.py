@@ -69,7 +69,7 @@ class Inspector:
 
     def __init__(self, plan: Plan, measured: list[ArrayGroup], fixed: list[AccessGroup]) -> None:
         self.plan, self.measured, self.fixed = plan, measured, fixed
-        self.flags_mispredictions = any(i.op == ops.TrapIf(MISPREDICTED) for i in plan.iteration.function.insts())
+        self.flags_mispredictions = ops.TrapIf(MISPREDICTED) in (inst.op for inst in plan.iteration.function.insts())
         self._groups = {(access.inst, access.writes): group for group in self.measured for access in group.accesses}
 
     @cached_property
@@ -98,7 +98,7 @@ class Inspector:
         """Fills in `kernel`, and `shadow_test` if there is one."""
         candidates = Candidates(c.module, self.plan.iteration.function)
         shortcuts = list(find_shortcuts(candidates, self.group_of, self.from_memory))
-        built = build_traversal(partial(_Builder, self, c, kernel), shortcuts, self._skips)
+        built = build_traversal(partial(_Builder, self, c, kernel), shortcuts)
         inner_loops = [loop for loop in find_loops(kernel) if loop.parent]
         limit_iterations(c.module, kernel, inner_loops)
         stale = self._stale(built.kept)
@@ -131,7 +131,7 @@ class Inspector:
         )
 
     @cached_property
-    def _skips(self) -> dict[Inst, int]:
+    def skips(self) -> dict[Inst, int]:
         """Those that stale loads of a written array decide. To go by such a load would fail the test."""
         written = {group.pointer for group in self.measured if group.writes}
         groups = (group for group in self.measured if group.pointer in written and not group.writes)
@@ -183,10 +183,10 @@ class Inspector:
         shortcuts = list(find_shortcuts(candidates, lambda *key: by_inst.get(key), self.from_memory))
         if self.may_have_last_writers:  # a mark with no store would keep an earlier store from being made
             shortcuts = [shortcut for shortcut in shortcuts if not shortcut.may_note_unmade_stores]
-        grain = self.shadow_grain
+        grain, skips = self.shadow_grain, {} if self.may_have_last_writers else self.skips
         while True:
-            make = partial(ShadowKernel, c, self.plan, kernel, accesses, self._shadowed_fixed, stale, grain)
-            built = build_traversal(make, shortcuts, {} if self.may_have_last_writers else self._skips)
+            make = partial(ShadowKernel, c, self.plan, kernel, accesses, self._shadowed_fixed, stale, grain, skips)
+            built = build_traversal(make, shortcuts)
             if (found := self._stale(built.kept)) <= stale:
                 break
             stale, shortcuts = stale | found, list(built.shortcuts)
@@ -261,7 +261,7 @@ class _Builder(Traversal[ArrayGroup]):
     def __init__(
         self, inspector: Inspector, c: Compilation, kernel: Function, shortcuts: Sequence[Shortcut[ArrayGroup]]
     ) -> None:
-        super().__init__(c.module, inspector.plan, kernel, shortcuts)
+        super().__init__(c.module, inspector.plan, kernel, shortcuts, inspector.skips)
         self.inspector, b = inspector, self.b
         self.mispredicted = b.new_block()
         self.largest = {name: Largest(b, abi.inspector_total(name)) for name in abi.INSPECTOR_TOTALS}

@@ -10,7 +10,7 @@ from ..analysis.flows import closure, forward_flows
 from ..analysis.loops import find_loops
 from ..analysis.slices import Scope, is_pure
 from ..ir import ops
-from ..ir.builder import Builder, copy_function
+from ..ir.builder import Builder, copy_function, make_jump
 from ..ir.cfg import incoming_edges
 from ..ir.core import Function, Inst, Module, Value
 from ..ir.types import I32, I64
@@ -102,7 +102,6 @@ def _step_over_a_loop(module: Module, probe: Function) -> bool:
     last = b.sub(trips.count(scope), int(inner.last_test is not None))
     b.jump(loop.header, [evolution.at(scope, carried, last) for carried in inner.carried])
     ((block, exit),) = exits
-    branch = block.insts[-1]
-    branch.op, branch.args, branch.edges = ops.Jump(), [], [exit]
+    make_jump(block.insts[-1], exit)
     simplify(b.finish())
     return True

@@ -16,7 +16,7 @@ only the stores that find their own (`keep_last_writes`).
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
@@ -51,9 +51,10 @@ class ShadowKernel(Traversal[Access]):
         fixed: Sequence[AccessGroup],
         stale: Container[Inst],
         grain: int,
+        skips: Mapping[Inst, int],
         shortcuts: Sequence[Shortcut[Access]],
     ) -> None:
-        super().__init__(c.module, plan, kernel, shortcuts)
+        super().__init__(c.module, plan, kernel, shortcuts, skips)
         self._c, b = c, self.b
         self._accesses = {(access.inst, access.writes) for access in accesses}
         self._fixed, self._stale, self._grain = fixed, stale, grain

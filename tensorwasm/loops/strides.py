@@ -23,6 +23,7 @@ class Strides:
     def __init__(self, guess: Guess, width: int) -> None:
         self.guess = guess
         self.width = width
+        self._parts: dict[Access, dict[int | None, Polynomial]] = {}
 
     def __getitem__(self, value: Value) -> Polynomial:
         found = self.guess[value]
@@ -33,8 +34,13 @@ class Strides:
 
     def parts(self, access: Access) -> dict[int | None, Polynomial]:
         """The address's step for each unknown that varies, and its start under None."""
+        if access not in self._parts:
+            self._parts[access] = self._split(self.place(access))
+        return dict(self._parts[access])
+
+    def _split(self, address: Polynomial) -> dict[int | None, Polynomial]:
         terms: defaultdict[int | None, list[tuple[Monomial, int]]] = defaultdict(list, {None: []})
-        for monomial, coefficient in self.place(access).terms:
+        for monomial, coefficient in address.terms:
             match [unknown for unknown in monomial if unknown <= ITERATION]:
                 case []:
                     terms[None].append((monomial, coefficient))

@@ -18,6 +18,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum, auto
+from functools import lru_cache
 
 from ..abi.regions import Region, overlap
 from ..analysis.flows import closure, forward_flows
@@ -198,9 +199,10 @@ class _Pairs:
         self._zero = Polynomial.number(self._width, 0)
         self._strides = Strides(_ThroughRows(plan.evolution), self._width) if has_rows else plan.strides
         self._inner_loops = {plan.evolution.unknowns.number(loop.header) for loop in plan.inner_loops}
+        self._resolutions: dict[Polynomial, Polynomial] = {}
         self._rows: dict[Value, Polynomial] = {}  # pointers that are loaded before the loop, as `rows[k]` is
         for region in plan.promoted:
-            base = self._resolved(self._strides[plan.iteration[region.base]])
+            base = self._resolve(self._strides[plan.iteration[region.base]])
             if surroundings.counters_in(base) and not region.writes:
                 self._rows |= {scalar.input: _loaded(base, scalar.start) for scalar in region.scalars}
 
@@ -277,9 +279,7 @@ class _Pairs:
         if _ROW in other.start.unknowns or (other.steps != store.steps and any(step.terms for step in other.steps)):
             return None
         for level, step in enumerate(store.steps):
-            multiples = (step * Polynomial.number(self._width, times) for times in _UNROLLINGS)
-            goes_along = any(each in other.inner_steps or -each in other.inner_steps for each in multiples)
-            if goes_along and self._start_together(store, other):
+            if not _unrolled(step).isdisjoint(other.inner_steps) and self._start_together(store, other):
                 looks_back = other.steps == store.steps and step.looks_positive != other.inner_steps[0].looks_positive
                 return _dependence(
                     Kind.OUTPUT if other.writes else Kind.FLOW, store, other, level, 1 if looks_back else None
@@ -343,6 +343,13 @@ class _Pairs:
         return False
 
     def _resolved(self, polynomial: Polynomial) -> Polynomial:
+        """Once all the rows are known. Unrolled copies of an access differ only by a constant."""
+        number = Polynomial.number(polynomial.width, polynomial.constant_term)
+        if (rest := polynomial - number) not in self._resolutions:
+            self._resolutions[rest] = self._resolve(rest)
+        return self._resolutions[rest] + number
+
+    def _resolve(self, polynomial: Polynomial) -> Polynomial:
         """With each input of the iteration in terms of the loops around it, whose unknowns are all negative."""
         evolution, inputs = self._plan.evolution, self._plan.iteration.inputs
         for unknown in sorted(unknown for unknown in polynomial.unknowns if ITERATION < unknown < _ROW):
@@ -351,6 +358,12 @@ class _Pairs:
             if found := self._surroundings[outer] if outer else self._rows.get(value):
                 polynomial = polynomial.substituted(unknown, Polynomial.of(polynomial.width, found.signed_terms()))
         return polynomial
+
+
+@lru_cache(maxsize=64)
+def _unrolled(step: Polynomial) -> frozenset[Polynomial]:
+    """What a step may have become, in either direction."""
+    return frozenset(step * Polynomial.number(step.width, sign * times) for times in _UNROLLINGS for sign in (1, -1))
 
 
 def _pointers(start: Polynomial) -> Iterator[int]:

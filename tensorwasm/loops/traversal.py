@@ -23,7 +23,7 @@ from ..analysis.flows import closure
 from ..analysis.loops import Loop
 from ..analysis.slices import Scope, is_pure
 from ..ir import ops
-from ..ir.builder import Builder, Variable, splice
+from ..ir.builder import Builder, Variable, make_jump, splice
 from ..ir.cfg import incoming_edges, post_dominators
 from ..ir.core import Block, Edge, Function, Inst, Module, Value, constant
 from ..ir.folding import split_constant
@@ -142,7 +142,14 @@ _EFFECTS = (ops.RaiseMaximum, ops.RawAtomic, ops.RawStore)  # of the finished ke
 class Traversal(ABC, Generic[Group]):
     """Making one empties the kernel. An iteration that cannot be followed to its end goes to `side_exit`."""
 
-    def __init__(self, module: Module, plan: Plan, kernel: Function, shortcuts: Sequence[Shortcut[Group]]) -> None:
+    def __init__(
+        self,
+        module: Module,
+        plan: Plan,
+        kernel: Function,
+        shortcuts: Sequence[Shortcut[Group]],
+        skips: Mapping[Inst, int],
+    ) -> None:
         kernel.entry.insts, kernel.blocks = [], [kernel.entry]
         self.plan, self.shortcuts = plan, shortcuts
         self.b = Builder(module, kernel)
@@ -150,7 +157,7 @@ class Traversal(ABC, Generic[Group]):
         self.side_exit = self.b.new_block()
         self.kept: set[Inst] = set()  # of the iteration's instructions, those that the finished kernel still runs
         self.needed_whole: list[Shortcut[Group]] = []  # it needs what their skipped iterations would have computed
-        self.skips: Mapping[Inst, int] = {}  # see `find_skips`
+        self._skips = skips  # see `find_skips`
         self._originals: dict[Inst, Inst] = {}
         self._unknowns: dict[Inst, Shortcut[Group]] = {}
 
@@ -192,8 +199,8 @@ class Traversal(ABC, Generic[Group]):
             old: new for twin, inst in self._originals.items() for old, new in zip(inst.edges, twin.edges, strict=False)
         }
         for twin, inst in self._originals.items():
-            if inst in self.skips:
-                twin.op, twin.args, twin.edges = ops.Jump(), [], [twin.edges[self.skips[inst]]]
+            if inst in self._skips:
+                make_jump(twin, twin.edges[self._skips[inst]])
         for shortcut in self.shortcuts:
             inputs = shortcut.evolution.iteration.inputs
             scope = Scope(b, {param: values.get(value, value) for param, value in inputs.items()})
@@ -264,13 +271,10 @@ class Traversal(ABC, Generic[Group]):
 Built = TypeVar("Built", bound=Traversal[Any])
 
 
-def build_traversal(
-    make: Callable[[list[Shortcut[Any]]], Built], shortcuts: list[Shortcut[Any]], skips: Mapping[Inst, int]
-) -> Built:
+def build_traversal(make: Callable[[list[Shortcut[Any]]], Built], shortcuts: list[Shortcut[Any]]) -> Built:
     """With as many of the shortcuts as it can take."""
     while True:
         traversal = make(shortcuts)
-        traversal.skips = skips
         traversal.finish()
         if not traversal.needed_whole:
             return traversal

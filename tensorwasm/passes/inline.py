@@ -8,7 +8,7 @@ from ..abi.limits import FUNCTION_OPS
 from ..analysis.calls import CallGraph, drop_unreachable
 from ..errors import Unsupported
 from ..ir import ops
-from ..ir.builder import copy_blocks
+from ..ir.builder import copy_blocks, make_jump
 from ..ir.cfg import sort_blocks
 from ..ir.core import Block, Edge, Function, Inst, Module, Value
 from ..ir.ssa import remove_trivial_params
@@ -110,7 +110,7 @@ def _copy_body(callee: Function, call: Inst, after: Block) -> dict[Block, Block]
     for block in copies.values():
         for inst in block.insts:
             if isinstance(inst.op, ops.Return):
-                inst.op, inst.args, inst.edges = ops.Jump(), [], [Edge(after, inst.args)]
+                make_jump(inst, Edge(after, inst.args))
             elif isinstance(inst.op, ops.Call):
                 inst.op = inst.op.but(tail=False)
             if inst.offset is None:

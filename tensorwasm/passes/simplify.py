@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..ir import ops
+from ..ir.builder import make_jump
 from ..ir.cfg import Dominators, Incoming, incoming_edges
 from ..ir.core import Block, Effect, Function, Inst, Value, resolve_all
 from ..ir.folding import fold
@@ -73,7 +74,7 @@ def _fold_branch(inst: Inst) -> bool:
     if not isinstance(inst.op, (ops.Branch, ops.Switch)) or (bits := inst.args[0].bits) is None:
         return False
     taken = 1 - bits if isinstance(inst.op, ops.Branch) else min(bits, len(inst.edges) - 1)
-    inst.op, inst.args, inst.edges = ops.Jump(), [], [inst.edges[taken]]
+    make_jump(inst, inst.edges[taken])
     return True
 
 

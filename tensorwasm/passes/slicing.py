@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable
 
-from ..ir import ops
+from ..ir.builder import make_jump
 from ..ir.cfg import incoming_edges, post_dominators, sort_blocks
 from ..ir.core import Block, Edge, Function, Inst, Value
 from ..ir.ssa import keep_params
@@ -49,5 +49,5 @@ def keep_only(function: Function, is_wanted: Callable[[Inst], bool]) -> None:
         *insts, last = block.insts
         block.insts = [*(inst for inst in insts if inst in needed), last]
         if last not in needed and last.args and (after := following[block]):
-            last.op, last.args, last.edges = ops.Jump(), [], [Edge(after)]
+            make_jump(last, Edge(after))
     sort_blocks(function)

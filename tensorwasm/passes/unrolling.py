@@ -12,10 +12,9 @@ from __future__ import annotations
 from ..analysis.calls import CallGraph
 from ..analysis.loops import Loop, find_loops
 from ..analysis.termination import ExitTest, LoopAnalysis
-from ..ir import ops
-from ..ir.builder import copy_blocks
-from ..ir.cfg import incoming_edges, live_in
-from ..ir.core import Block, Function, Inst
+from ..ir.builder import copy_blocks, make_jump
+from ..ir.cfg import defining_blocks, incoming_edges, live_in
+from ..ir.core import Block, Function
 from .simplify import simplify
 from .state import Compilation
 
@@ -53,9 +52,8 @@ def _blocks_to_copy(function: Function, loop: Loop, test: ExitTest) -> list[Bloc
     exits = {edge.target for block in inside - {test.block} for edge in block.edges} - inside
     dead_ends = {block for block in exits if not block.edges and len(incoming[block]) == 1}
     if onward := exits - dead_ends:
-        defined = {value for block in inside for inst in block.insts for value in (*block.params, *inst.results)}
-        live = live_in(function)
-        if any(not defined.isdisjoint(live[block]) for block in onward):
+        defined, live = defining_blocks(loop.own_blocks), live_in(function)
+        if any(not defined.keys().isdisjoint(live[block]) for block in onward):
             return None
     return [block for block in function.blocks if block in inside or block in dead_ends]
 
@@ -66,17 +64,14 @@ def _unroll(function: Function, loop: Loop, blocks: list[Block], test: ExitTest,
     stays = branch.edges.index(test.onward)
     for _ in range(trips - 1):
         copies = copy_blocks(blocks, {})
-        _go_one_way(copies[test.block].insts[-1], stays)
+        twin = copies[test.block].insts[-1]
+        make_jump(twin, twin.edges[stays])
         for edge in ways_in:
             edge.target = copies[loop.header]
         ways_in = [edge for copy in copies.values() for edge in copy.edges if edge.target is copies[loop.header]]
         copied += copies.values()
     for edge in ways_in:
         edge.target = loop.header
-    _go_one_way(branch, 1 - stays)
+    make_jump(branch, branch.edges[1 - stays])
     place = function.blocks.index(loop.header)
     function.blocks[place:place] = copied
-
-
-def _go_one_way(branch: Inst, way: int) -> None:
-    branch.op, branch.args, branch.edges = ops.Jump(), [], [branch.edges[way]]
