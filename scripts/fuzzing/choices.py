@@ -9,10 +9,12 @@ from unittest import mock
 
 from tensorwasm.abi.loop_launch import ALONE, Shape
 from tensorwasm.loops.restructuring import Restructurer
+from tensorwasm.passes import addresses
 from tensorwasm.runtime.loops import runner
 from tensorwasm.runtime.loops.choice import Chooser, Nest
 
 _SHARE_LEFT_TO_THE_MODEL = 0.2
+_SHARE_TAKEN_FOR_LONG = 0.2  # their serial code is compiled as if it were
 
 
 @contextlib.contextmanager
@@ -30,4 +32,6 @@ def at_random(seed: int) -> Iterator[None]:
             patches.enter_context(mock.patch.object(Chooser, "_best_shape", any_shape))
             for question in ("stages_pay", "wavefront_pays"):
                 patches.enter_context(mock.patch.object(Chooser, question, lambda *_: True))
+        if rng.random() < _SHARE_TAKEN_FOR_LONG:
+            patches.enter_context(mock.patch.object(addresses, "LONG_SERIAL_OPS", 0))
         yield

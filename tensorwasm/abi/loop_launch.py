@@ -189,3 +189,4 @@ class LoopLaunch(Record):
     workload: Workload = Workload()
     fits_any_block: bool = False  # of whole warps, up to GRID_THREADS
     has_bins: bool = False  # its threads stride, and each block keeps the counters of its histogram
+    only_searches: bool = False  # its test does all the work, and its kernel none

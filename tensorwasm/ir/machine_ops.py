@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .control_ops import Action
+from .control_ops import Action, Terminator
 from .core import Effect, Module, Signature, TensorWasmOp
 from .types import I32, I64, PRED, V128, ElemType, FragmentType, Type, ValueType
 
@@ -26,6 +26,14 @@ class DefineAmbient(Action):
 
     def signature(self, module: Module) -> Signature:
         return (I64,), ()
+
+
+class Suspend(Action):
+    """Saves the function's state, and returns with 1 as its first result, if it has any."""
+
+
+class Resume(Terminator):
+    """Goes on after the `Suspend` where the function last stopped, with the values that it had then."""
 
 
 class WindowAddress(TensorWasmOp):

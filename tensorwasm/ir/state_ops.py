@@ -26,6 +26,7 @@ class MemoryAccess(Action, abstract=True):
     proven: int = 0
     slow_path: str = ""
     summand: int = 0  # is added to the operand first and, unlike `offset`, wraps, unless the access is proven
+    is_outlined: bool = False  # it has no fast path of its own, and `slow_path` starts with one
 
     @cached_property
     def type(self) -> Type:

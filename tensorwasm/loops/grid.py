@@ -18,6 +18,7 @@ from .. import abi
 from ..abi.loop_launch import ClosedForm, Inspection, LoopLaunch, NestMatmul, StageLaunch, Workload
 from ..analysis.slices import Scope
 from ..ir import ops
+from ..ir.builder import Builder
 from ..ir.core import Function, Inst, Value, constant
 from ..ir.types import I32, I64, PRED, WARP
 from ..passes.lower.matmul import add_matmul
@@ -148,18 +149,23 @@ class GridRun:
     def _add_kernels(self, name: str) -> tuple[list[str], LoopLaunch]:
         """The entries are the versions, the inspector, a matmul's kernels, any others, and the shadow-array test."""
         plan, kernel, shadow_name = self.plan, self.kernel, f"{name}$shadow_test"
-        entries, warp_trips = kernel.build_versions(name), kernel.warps.sharing_trips if kernel.warps else 0
+        entries = (
+            [_idle_kernel(self._c, plan, name)] * abi.INSPECT_FIRST
+            if plan.only_searches
+            else kernel.build_versions(name)
+        )
         launch = LoopLaunch(
             kernel.batch,
-            warp_trips,
+            kernel.warps.sharing_trips if kernel.warps else 0,
             unroll_factor=kernel.unroll_factor,
             coarsening=kernel.coarsening,
             fits_any_block=kernel.coarsening == 1,
             has_bins=bool(kernel.bins),
+            only_searches=plan.only_searches,
         )
         if not self._asks_host:
             return entries, launch
-        gather_form = None if self.matmul else summarise_gather(self._inspector, kernel)
+        gather_form = None if self.matmul or plan.only_searches else summarise_gather(self._inspector, kernel)
         closed_form, inspection = self._add_test(
             self._inspector, plan.trips.unsettled, f"{name}$inspector", entries, kernel.warps, shadow_name
         )
@@ -258,3 +264,10 @@ class GridRun:
         copies = tuple(map(add_copy, "abc"))
         how = match.is_direct, match.accumulates, check, matmul.suffices_from
         return NestMatmul(index, *how, *parts, closed_form, copies, match.is_transposed, match.slope)
+
+
+def _idle_kernel(c: Compilation, plan: Plan, name: str) -> str:
+    """It keeps the places of the versions among a request's entries."""
+    b = Builder(c.module, new_kernel(c.module, plan, name))
+    b.return_()
+    return b.finish().name

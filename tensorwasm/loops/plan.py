@@ -96,6 +96,12 @@ class Plan:
         has_slots = any(isinstance(reduction, Argmax) for reduction in self.reductions)
         return not has_slots and (self.is_split or (bool(self.inner_loops) and self.groups is None))
 
+    @property
+    def only_searches(self) -> bool:
+        """Whether nothing is left to do once its inspector has found the first side exit."""
+        has_effects = self.reductions or self.iteration.frame or any(access.writes for access in self.accesses)
+        return bool(self.trips.unsettled) and not has_effects and not self.inner_loops
+
     def is_table(self, access: Access) -> bool:
         """Whether it is tested as one small place that nothing may store to. In a restructured loop, something may."""
         return is_small_table(self.evolution, access) and not (self.is_split or self.is_distributed)

@@ -7,12 +7,16 @@ from collections.abc import Iterator
 
 from .. import abi
 from ..abi import traps
+from ..analysis.calls import CallGraph
+from ..analysis.loops import find_loops
 from ..ir import ops
 from ..ir.builder import Builder, Operand, Variable, as_value
-from ..ir.core import Function, Value, constant
+from ..ir.core import Block, Function, Value, constant
 from ..ir.types import I32, I64, INTEGER_OF_BYTES, V128, ElemType
 from .inline import inline_into
 from .state import Compilation
+
+LONG_SERIAL_OPS = 2500
 
 
 def effective_address(b: Builder, address: Value, offset: Operand) -> Value:
@@ -90,16 +94,56 @@ def expected_place(b: Builder, space: str, memory: int, address: Value, length: 
 
 
 def add_slow_paths(c: Compilation) -> None:
-    """Gives each unproven load and store the function that takes over when its address is misaligned or elsewhere."""
+    """Gives each unproven load and store the function that takes over when its address is misaligned or elsewhere.
+
+    The assembler's time goes by the branches, and most are those of these checks. So in long serial code, an access
+    outside the innermost loops is only a call.
+    """
 
     @functools.cache
-    def with_slow_path(op: ops.MemoryAccess, windows: tuple[str, ...]) -> ops.MemoryAccess:
-        return op.but(slow_path=_slow_path(c, op, windows))
+    def with_slow_path(op: ops.MemoryAccess, windows: tuple[str, ...], is_outlined: bool) -> ops.MemoryAccess:
+        name = _slow_path(c, op, windows)
+        return op.but(slow_path=_with_fast_path(c, op, name) if is_outlined else name, is_outlined=is_outlined)
 
+    long = _long_serial_code(c)
     for function in c.functions():
-        for inst in function.insts():
-            if isinstance(inst.op, ops.MemoryAccess) and not inst.op.proven:
-                inst.op = with_slow_path(inst.op, _windows_seen(c, function, inst.op.memory))
+        outlined = _outside_innermost_loops(function) if function in long else ()
+        for block in function.blocks:
+            for inst in block.insts:
+                if isinstance(op := inst.op, ops.MemoryAccess) and not op.proven:
+                    inst.op = with_slow_path(op, _windows_seen(c, function, op.memory), block in outlined)
+
+
+def _long_serial_code(c: Compilation) -> set[Function]:
+    """The functions that only run under a call's entry that reaches many ops."""
+    sizes = {function: function.size() for function in c.functions()}
+    if sum(size for function, size in sizes.items() if function.traits.role in ("call", "function")) <= LONG_SERIAL_OPS:
+        return set()
+    graph, long = CallGraph(c.module), set(sizes)
+    for entry in c.module.entries():
+        reached = graph.reachable([entry])
+        if entry.traits.role != "call" or sum(map(sizes.__getitem__, reached)) <= LONG_SERIAL_OPS:
+            long.difference_update(reached)
+    return long
+
+
+def _outside_innermost_loops(function: Function) -> set[Block]:
+    return set(function.blocks).difference(*(loop.own_blocks for loop in find_loops(function) if not loop.children))
+
+
+def _with_fast_path(c: Compilation, op: ops.MemoryAccess, slow_path: str) -> str:
+    """A function like the slow path, which first tries an aligned place in linear memory."""
+    slow, elem = c.module.functions[slow_path], INTEGER_OF_BYTES[op.size if op.lanes == 1 else 4]
+    lanes = op.size // elem.bytes
+
+    def body(b: Builder, address: Value, offset: Value, site: Value, *stored: Value) -> None:
+        start = effective_address(b, address, offset)
+        is_inside, pointer, _ = expected_place(b, "linear", op.memory, start, constant(I64, op.size))
+        with b.when(b.all(is_inside, b.apply("eq", b.apply("and", start, op.size - 1), 0))):
+            b.return_(*b.emit_all((ops.RawStore if stored else ops.RawLoad)(elem, lanes), pointer, *stored))
+        b.return_(*b.emit_all(ops.Call(slow_path), address, offset, site, *stored))
+
+    return c.support(f"quick_{slow_path[1:]}", [param.type for param in slow.params], slow.results, body).callee
 
 
 def _slow_path(c: Compilation, op: ops.MemoryAccess, windows: tuple[str, ...]) -> str:

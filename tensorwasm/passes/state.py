@@ -43,7 +43,6 @@ class Compilation:
     requests: list[tuple[ops.HostRequest, int | None]] = field(default_factory=list)  # each with its offset
     matmuls: list[MatmulKernels] = field(default_factory=list)
     reads_memory_size: bool = False  # of memory 0
-    frame_bytes: int = 0  # at the end of the context record
     remarks: dict[int, FunctionRemark] = field(default_factory=dict)  # by function
     prologues: dict[int, HostProgram | None] = field(default_factory=dict)  # by function
     launch_tests: dict[str, HostProgram] = field(default_factory=dict)  # by proven entry

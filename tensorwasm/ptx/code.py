@@ -32,6 +32,7 @@ class Unit:
     options: Options
     target: Target
     version: tuple[int, int]
+    context_bytes: int  # frames are added at the end of the record
     traps: dict[str, int] = field(default_factory=dict)  # each kind's code
     ambients: dict[str, tuple[str, ...]] = field(default_factory=dict)  # those that each function is passed
     uses_shared: bool = False
@@ -52,7 +53,7 @@ class Code:
         self.ambients: dict[str, None] = {}  # those that it reads
         self.defined_at: dict[str, int] = {}  # the line that defines an ambient
         self.scratch_counts = dict.fromkeys(SCRATCH_PREFIXES, 0)
-        self.registers = allocation.registers
+        self.allocation, self.registers = allocation, allocation.registers
         self._scratch_in_use: dict[str, int] = {}
         self._label_count = 0
 

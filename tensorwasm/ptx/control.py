@@ -114,7 +114,10 @@ def _call(code: Code, op: ops.Call, inst: Inst) -> None:
 
 @selects(ops.Return)
 def _return(code: Code, op: ops.Return, inst: Inst) -> None:
-    words = [word for value in inst.args for word in code.words(value)]
+    return_words(code, [word for value in inst.args for word in code.words(value)])
+
+
+def return_words(code: Code, words: Sequence[Operand]) -> None:
     for slot, kind in enumerate(word_classes(code.function.results)):
         if len(words) == 1:
             code.move(kind, RESULT, words[slot])

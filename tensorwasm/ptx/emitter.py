@@ -12,7 +12,9 @@ from ..ir.printer import print_op
 from ..ir.types import BITS, V128
 from ..options import Options
 from ..support.records import Record
-from . import arithmetic, conversions, copies, memory, registers, tensor, threads, vectors  # noqa: F401 - rules
+
+# Importing these registers their rules.
+from . import arithmetic, conversions, copies, memory, registers, suspension, tensor, threads, vectors  # noqa: F401
 from .code import RULES, SCRATCH_PREFIXES, Code, Rule, Unit, address
 from .control import RESULT, RESULT_SLOT, RESULTS, word_classes
 
@@ -21,6 +23,7 @@ class Emitted(Record):
     ptx: str
     traps: tuple[str, ...]  # by code, from 1
     ambients: dict[str, tuple[str, ...]]  # each function's leading parameters
+    context_bytes: int
 
 
 def emit_module(module: Module, options: Options) -> Emitted:
@@ -28,12 +31,12 @@ def emit_module(module: Module, options: Options) -> Emitted:
     target = Target.of(options.arch)
     if target.has_warpgroups:
         from . import hopper  # noqa: F401 - rules that no other target should wait to import
-    unit = Unit(module, options, target, target.ptx_version)
+    unit = Unit(module, options, target, target.ptx_version, abi.ContextLayout(module.declarations).frames)
     functions = [_emit_function(unit, function) for function in CallGraph(module).functions]
     header = [f".version {unit.version[0]}.{unit.version[1]}\n.target {target.name}\n.address_size 64"]
     if unit.uses_shared:
         header.append(f".extern .shared .align {abi.SHARED_ALIGNMENT} .b8 {memory.SHARED_SYMBOL}[];")
-    return Emitted("\n\n".join(header + functions) + "\n", tuple(unit.traps), unit.ambients)
+    return Emitted("\n\n".join(header + functions) + "\n", tuple(unit.traps), unit.ambients, unit.context_bytes)
 
 
 def _emit_function(unit: Unit, function: Function) -> str:

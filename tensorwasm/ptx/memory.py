@@ -71,6 +71,9 @@ def _access(code: Code, op: ops.MemoryAccess, inst: Inst) -> None:
         wasm_address = code.compute(f"add.s{bits}", wasm_address, op.summand, kind=f"b{bits}")
     total = wasm_address
     data = code.words(inst.result if isinstance(op, ops.LoadUnified) else inst.args[1])
+    if op.is_outlined:
+        _slow_path(code, op, inst, wasm_address, data)
+        return
     displacement = op.summand if op.proven else 0
     if op.proven and is_near:
         displacement += op.offset

@@ -36,6 +36,8 @@ class Allocation(Record):
 
     registers: dict[Value, tuple[str, ...]]  # for every value but the constants
     counts: dict[str, int]  # for each class
+    suspensions: dict[Inst, int]  # each `Suspend`, with its number
+    saved: dict[str, tuple[str, ...]]  # for each class, the registers that are live at any of those
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +62,10 @@ def allocate(function: Function) -> Allocation:
     for block in function.blocks:
         allocator.allocate_block(block)
     counts = {kind: mask.bit_length() for kind, mask in allocator.used.items()}
-    return Allocation({value: place.names for value, place in allocator.places.items()}, counts)
+    saved = {kind: _place(kind, mask).names for kind, mask in allocator.saved.items()}
+    return Allocation(
+        {value: place.names for value, place in allocator.places.items()}, counts, allocator.suspensions, saved
+    )
 
 
 class _Allocator:
@@ -69,6 +74,8 @@ class _Allocator:
         self.places: dict[Value, _Place] = {}
         self.busy = dict.fromkeys(PREFIXES, 0)  # a bit for each register
         self.used = dict.fromkeys(PREFIXES, 0)  # those that have ever been busy
+        self.saved = dict.fromkeys(PREFIXES, 0)  # and those that have been so at a `Suspend`
+        self.suspensions: dict[Inst, int] = {}
         # A value that shares its registers with the parameter it is passed to needs no move on the edge.
         self.passed_to: dict[Value, Value] = {}
         self.wishes: dict[Value, _Place] = {}
@@ -103,6 +110,9 @@ class _Allocator:
                 self.assign(results[0])
                 if results[0] not in last_users:
                     self.release(results)
+            elif type(inst.op) is ops.Suspend:
+                self.suspensions[inst] = len(self.suspensions)
+                self.saved = {kind: mask | busy[kind] for kind, mask in self.saved.items()}
         for edge in block.edges:
             for arg, param in zip(edge.args, edge.target.params, strict=True):
                 if arg in places:

@@ -37,6 +37,8 @@ def check_allocation(function, allocation):
             for value in [*inst.args, *(arg for edge in inst.edges for arg in edge.args)]:
                 if value.bits is None and any(holds.get(name) != (value, n) for n, name in enumerate(registers[value])):
                     raise AllocationError(f"{function.name}: {inst.op} reads {registers[value]}, which is overwritten")
+            if isinstance(inst.op, ops.Suspend):
+                holds = {name: holds[name] for names in allocation.saved.values() for name in names if name in holds}
             _define(holds, inst.results, registers)
         for edge in block.insts[-1].edges:
             arriving = _define(dict(holds), edge.target.params, registers)

@@ -93,3 +93,28 @@ def test_records_behave_as_frozen_dataclasses() -> None:
 def test_a_record_refuses_the_wrong_fields(values: tuple[int, ...], named: dict[str, int]) -> None:
     with pytest.raises(TypeError, match=r"VecAdd takes \(elem, lanes\)"):
         tw.ir.VecAdd(*values, **named)
+
+
+def test_long_serial_code_has_a_branch_for_an_access_only_in_its_innermost_loops() -> None:
+    kinds = [("i32", "8_s", "8"), ("i32", "16_u", "16"), ("i64", "32_s", "32"), ("f32", "", ""), ("f64", "", "")]
+    moves = "".join(
+        f"({type}.store{narrow} offset={7 * n} (local.get 0) ({type}.load{extension} offset={3 * n} (local.get 0)))"
+        for n, (type, extension, narrow) in enumerate([*kinds, ("v128", "", "")] * 250)
+    )
+    walk = "(loop (br_if 0 (i32.and (local.tee 0 (i32.load (local.get 0))) (i32.const 0))))"
+    source = f'(module (memory 1) (func (export "f") (param i32) {moves} {walk}))'
+    assert tw.compile(source).ptx.count(" bra ") < 100
+    assert tw.compare(source, "f", np.random.default_rng(0).integers(0, 256, 11000, np.uint8), device="sim").exact
+
+
+def test_a_function_that_stops_in_many_places_saves_its_registers_in_one() -> None:
+    count = 40
+    locals_ = range(1, 21)
+    start = "".join(f"(local.set {n} (i32.mul (local.get 0) (i32.const {n + 1})))" for n in locals_)
+    total = "".join(f"(i32.add (local.get {n}))" for n in locals_)
+    body = (
+        f"(local{' i32' * len(locals_)}) {start} {'(drop (memory.grow (i32.const 1)))' * count} (memory.size) {total}"
+    )
+    program = tw.compile(f'(module (memory 1) (func (export "f") (param i32) (result i32) {body}))', no_maps=True)
+    assert program.ptx.count("st.global") < 4 * count
+    assert program.instantiate("sim").exports.f(3) == 1 + count + 3 * sum(n + 1 for n in locals_)

@@ -94,7 +94,7 @@ def check_loop(names):
     function = tw.parse_ir(LOOP).functions["f"]
     values = [v for block in function.blocks for v in (*block.params, *(r for i in block.insts for r in i.results))]
     placed = {value: tuple(f"%{r}" for r in text.split()) for value, text in zip(values, names.values(), strict=True)}
-    check_allocation(function, Allocation(placed, {"pred": 1, "b32": 9, "b64": 0}))
+    check_allocation(function, Allocation(placed, {"pred": 1, "b32": 9, "b64": 0}, {}, {}))
 
 
 @pytest.mark.parametrize(("change", "message"), CORRUPTIONS.values(), ids=CORRUPTIONS)
@@ -102,6 +102,15 @@ def test_the_checker_finds_a_corrupted_allocation(change, message):
     check_loop(VALID)
     with pytest.raises(AllocationError, match=message):
         check_loop(VALID | change)
+
+
+def test_the_checker_finds_a_register_that_a_suspension_loses():
+    (function,) = tw.parse_ir(LOOP.replace("  %y:", "  Suspend\n  %y:")).functions.values()
+    allocation = allocate(function)
+    check_allocation(function, allocation)
+    assert len(allocation.saved["b32"]) == 7  # n, v, x and next
+    with pytest.raises(AllocationError, match="overwritten"):
+        check_allocation(function, replace(allocation, saved={"b32": allocation.saved["b32"][1:]}))
 
 
 def test_no_register_can_be_saved():

@@ -1,10 +1,13 @@
 """No address, offset, length or index leads outside. The simulator would also fault on any stray access."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 
 import tensorwasm as tw
 from tensorwasm import abi
+from tensorwasm.passes import addresses
 
 from ..modules import OUT_OF_BOUNDS, PAGE, instantiate, module, traps
 
@@ -61,9 +64,11 @@ def bits(request):
     return request.param
 
 
-@pytest.fixture(scope="module")
-def instance(bits, device):
-    return instantiate(module(BODY, "(memory i64 1 1)" if bits == 64 else "(memory 1 1)"), device)
+@pytest.fixture(scope="module", params=[addresses.LONG_SERIAL_OPS, 0], ids=["short", "long"])
+def instance(bits, device, request):
+    """Long serial code has its checks in functions."""
+    with mock.patch.object(addresses, "LONG_SERIAL_OPS", request.param):
+        return instantiate(module(BODY, "(memory i64 1 1)" if bits == 64 else "(memory 1 1)"), device)
 
 
 @pytest.fixture

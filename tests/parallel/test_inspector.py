@@ -69,3 +69,16 @@ def test_an_inspector_soon_gives_up_on_links_that_are_yet_to_be_stored():
     for links in (np.arange(300), np.arange(300) % 37 + 1):
         done = run_on_memory(program, (300, 0, 0, C, 0), links.astype(np.int32).tobytes())
         assert "could not be measured" in done.warnings[0] and done.stats.instructions < 1_000_000
+
+
+@pytest.mark.parametrize("place", [3000, 4000])
+def test_a_search_is_all_done_by_its_inspector(place):
+    search = """(module (memory 1) (func (export "find") (param $n i32) (param $x i32) (result i32) (local $i i32)
+      (block (loop
+        (br_if 1 (i32.load (i32.add (local.get $x) (i32.shl (local.get $i) (i32.const 2)))))
+        (br_if 0 (i32.lt_u (local.tee $i (i32.add (local.get $i) (i32.const 1))) (local.get $n)))))
+      (local.get $i)))"""
+    with tw.compile(search).instantiate("sim", profile=True) as instance:
+        assert instance.exports.find(4000, (np.arange(4000) == place).astype(np.int32)) == place
+        grids = {event.name.rpartition("$")[2] for event in instance.timeline.events if "$loop" in event.name}
+    assert grids == {"inspector"}

@@ -1,4 +1,4 @@
-"""Saves the values that are live across a call, for passes that make control leave a function and come back."""
+"""Saves the values that are live across a call, for a call that becomes a jump."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ...ir.cfg import live_in, live_out
 from ...ir.core import Function, Inst, Value, constant
 from ...ir.types import BITS, I32, PRED
 
-_TRANSFERS = (ops.Call, ops.HostRequest, ops.Return)
+_TRANSFERS = (ops.Call, ops.Return)
 
 
 class Frame:
@@ -47,7 +47,7 @@ def rewrite_with_frames(
     needs_frame: Callable[[Inst], bool],
     rule: Callable[[Inst, Frame], Sequence[Value] | None],
 ) -> None:
-    """Like `builder.rewrite`, with `rule` called at each call, request and return. The caller finishes the builder.
+    """Like `builder.rewrite`, with `rule` called at each call and return. The caller finishes the builder.
 
     A value that is live across a frame becomes a variable, which `Frame.restore` assigns again.
     """

@@ -16,9 +16,8 @@ from ...analysis.calls import CallGraph
 from ...ir import ops
 from ...ir.builder import Builder, rewrite
 from ...ir.core import Function, Inst, Traits, Value, constant
-from ...ir.types import I32, PRED
+from ...ir.types import I32
 from ..panics import find_panics
-from ..simplify import simplify
 from ..state import Compilation
 
 _ENTRY = "$panic$call"
@@ -37,19 +36,17 @@ def make_panic_entry(c: Compilation) -> None:
         assert isinstance(op, ops.Call)
         if op.callee not in panics or op.tail or op.exits:
             return None
-        with b.when(constant(PRED, 1)):
-            context, number = b.ambient(abi.CONTEXT), numbers.setdefault(op.callee, len(numbers))
-            b.store(constant(I32, len(c.requests) + 1), context, abi.REQUEST)
-            for slot, value in enumerate([constant(I32, number), *inst.args]):
-                b.store(value, context, abi.MAILBOX + slot * abi.SLOT)
-            b.end(ops.Exit())
+        context, number = b.ambient(abi.CONTEXT), numbers.setdefault(op.callee, len(numbers))
+        b.store(constant(I32, len(c.requests) + 1), context, abi.REQUEST)
+        for slot, value in enumerate([constant(I32, number), *inst.args]):
+            b.store(value, context, abi.MAILBOX + slot * abi.SLOT)
+        b.end(ops.Exit())
         return [constant(result.type, 0) for result in inst.results]
 
     for function in graph.functions:
         calls_one = any(callee.name in panics for callee in graph.callees[function])
         if calls_one and function.has(ops.Return) and function not in in_threads:
             rewrite(c.module, function, ops.Call, stop)
-            simplify(function)
     if numbers:
         _add_entry(c, numbers)
         c.requests.append((ops.HostRequest("panic", (), entries=(_ENTRY,)), None))

@@ -1,8 +1,8 @@
 """Lets serial code stop for the host and carry on in a later launch.
 
 A function that can stop gains a first parameter, which asks it to resume, and a first result, which says that it
-stopped. When it stops it saves its live values in the context record, and so does each caller in turn. Recursion is
-gone by now, so every function has one fixed frame there.
+stopped. When it stops it saves its registers in the context record, and so does each caller in turn. Recursion is gone
+by now, so every function has one fixed frame there. `ptx/suspension.py` lays that out.
 
 Where the host runs a call's prologue and serves its first requests, the entry catches up: it starts afresh, and passes
 those requests. All but the last of them were served in full, so only that one's reply is passed to it.
@@ -19,12 +19,11 @@ from ... import abi
 from ...analysis.calls import CallGraph
 from ...ir import ops
 from ...ir.builder import Builder, rewrite
-from ...ir.core import Block, Edge, Function, Inst, Value, constant
+from ...ir.core import Block, Function, Inst, Value, constant
 from ...ir.types import I32, I64
 from ..host_calls import request_host_calls
 from ..host_programs import find_prologue
 from ..state import Compilation
-from .frames import Frame, rewrite_with_frames
 
 _NO, _YES = constant(I32, 0), constant(I32, 1)
 _BEHIND = "behind"  # a variable: how many of the next requests the host has served already
@@ -46,9 +45,6 @@ class _Resumable:
         self.stopping = stopping
         self.b = Builder(c.module, function)
         self.is_entry = function.traits.role != "function"
-        self.point = c.layout.frames + c.frame_bytes  # the slot that says where it stopped; its frame follows
-        self.frame_bytes = 0
-        self.resumptions: list[Block] = []
         self.numbers: dict[Inst, int] = {}  # of its requests
         for inst in function.insts():
             if isinstance(inst.op, ops.HostRequest):
@@ -68,15 +64,10 @@ class _Resumable:
         if totals and self.c.layout.mailbox_end <= abi.TOTALS:
             rewrite(self.c.module, self.function, ops.Return, lambda b, _: _start_totals(b, totals))
 
-    def stops(self, inst: Inst) -> bool:
-        return isinstance(inst.op, ops.HostRequest) or (
-            isinstance(inst.op, ops.Call) and inst.op.callee in self.stopping
-        )
-
     def build(self) -> None:
         b, function = self.b, self.function
         self.prepare_next_call()
-        rewrite_with_frames(b, function, self.stops, self.lower)
+        b.rewrite_blocks(list(function.blocks), (ops.HostRequest, ops.Call, ops.Return), self.lower)
         body = function.entry
         types = [param.type for param in body.params]
         b.block, b.offset = Block(types if self.is_entry else [I32, *types]), None
@@ -91,19 +82,20 @@ class _Resumable:
         b.leave_if(b.apply("ne", resume, abi.CARRY_ON), body, args)
         if self.is_entry:
             b.store(_NO, b.ambient(abi.CONTEXT), abi.REQUEST)
-        b.end(ops.Switch(), [b.load(I32, b.ambient(abi.CONTEXT), self.point)], [Edge(at) for at in self.resumptions])
+        b.end(ops.Resume())
         b.finish()
-        self.c.frame_bytes += abi.SLOT + self.frame_bytes
 
-    def lower(self, inst: Inst, frame: Frame) -> Sequence[Value] | None:
-        if isinstance(inst.op, ops.Return) and not self.is_entry:
-            inst.args.insert(0, _NO)
-        if not self.stops(inst):
-            return None
-        self.frame_bytes = max(self.frame_bytes, frame.size)
-        return self.request(inst, inst.op, frame) if isinstance(inst.op, ops.HostRequest) else self.call(inst, frame)
+    def lower(self, b: Builder, inst: Inst) -> Sequence[Value] | None:
+        match op := inst.op:
+            case ops.HostRequest():
+                return self.request(inst, op)
+            case ops.Call() if op.callee in self.stopping:
+                return self.call(inst)
+            case ops.Return() if not self.is_entry:
+                inst.args.insert(0, _NO)
+        return None
 
-    def request(self, inst: Inst, op: ops.HostRequest, frame: Frame) -> list[Value]:
+    def request(self, inst: Inst, op: ops.HostRequest) -> list[Value]:
         b = self.b
         replies = () if op.kind == "import" else op.results
         served = b.new_block(replies)
@@ -121,8 +113,7 @@ class _Resumable:
         for slot, arg in enumerate(inst.args):
             b.store(arg, context, abi.MAILBOX + slot * abi.SLOT)
         _start_totals(b, self.totals(inst))
-        self.stop(frame)
-        self.resume(frame)
+        b.do(ops.Suspend())
         if inst in self.in_prologue:
             b.variables.write(_BEHIND, b.block, _NO)
         results = b.fall_into(served, [b.ambient(abi.REPLY, type) for type in replies])
@@ -134,31 +125,14 @@ class _Resumable:
             return [b.load(type, context, abi.MAILBOX + slot * abi.SLOT) for slot, type in enumerate(op.results)]
         return results
 
-    def call(self, inst: Inst, frame: Frame) -> list[Value]:
+    def call(self, inst: Inst) -> list[Value]:
         b = self.b
         calling = b.new_block([I32, *(arg.type for arg in inst.args)])
         stopped, *results = b.emit_all(inst.op, *b.fall_into(calling, [_NO, *inst.args]))
         with b.when(b.apply("ne", stopped, 0)):
-            self.stop(frame)
-            self.resume(frame)
+            b.do(ops.Suspend())
             b.jump(calling, [_YES, *(constant(arg.type, 0) for arg in inst.args)])
         return results
-
-    def stop(self, frame: Frame) -> None:
-        b = self.b
-        context = b.ambient(abi.CONTEXT)
-        b.store(constant(I32, len(self.resumptions)), context, self.point)
-        frame.save(context, self.point + abi.SLOT, "global")
-        if self.is_entry:
-            b.return_()
-        else:
-            b.return_(_YES, *(constant(type, 0) for type in self.function.results))
-
-    def resume(self, frame: Frame) -> None:
-        b = self.b
-        b.block = b.new_block()
-        self.resumptions.append(b.block)
-        frame.restore(b.ambient(abi.CONTEXT), self.point + abi.SLOT, "global")
 
 
 def _start_totals(b: Builder, totals: bytes) -> None:

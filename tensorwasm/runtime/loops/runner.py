@@ -139,6 +139,8 @@ class LoopRunner:
         self, request: Request, launch: LoopLaunch, verdict: Verdict, widths: Sequence[int], inputs: Sequence[int]
     ) -> int:
         rows, columns, findings = verdict.runs[-1].stop, math.prod(widths), verdict.findings
+        if launch.only_searches:
+            return rows
         is_independent = len(verdict.runs) == 1 and not verdict.marks
         nest = launch.matmul if is_independent else None
         if nest and nest.slope and rows * columns * findings.totals["work"] < LEAST_TRIANGLE:
