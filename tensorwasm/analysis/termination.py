@@ -13,14 +13,13 @@ and `UNKNOWN` otherwise. `UNKNOWN` is always safe: it only makes the loop poll, 
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..ir import ops
 from ..ir.cfg import Dominators, defining_blocks
 from ..ir.core import Block, Edge, Effect, Function, Termination, Value
-from ..ir.folding import implied_conditions, mirrored, opposite, split_constant
+from ..ir.folding import evaluate, implied_conditions, mirrored, opposite, split_constant
 from ..ir.types import BITS
 from .loops import Loop, find_loops
 from .polynomial import Polynomial
@@ -100,22 +99,25 @@ class LoopAnalysis:
         """A test that is a whole branch, and how often it runs at most, if that is a constant."""
         for test in self.exit_tests(loop):
             if test.block.insts[-1].args[0].args == [test.left, test.right]:
-                answers = [self._holds_in(loop, test, number) for number in range(most)]
-                if False in answers and None not in answers:
+                answers = self._answers(loop, test, most)
+                if False in answers:
                     return test, answers.index(False) + 1
         return None
 
-    def _holds_in(self, loop: Loop, test: ExitTest, iteration: int) -> bool | None:
-        evolution, type = self._evolution, test.left.type
+    def _answers(self, loop: Loop, test: ExitTest, count: int) -> list[bool]:
+        """Whether the test holds in each of the first iterations. Empty unless all are known."""
+        evolution, width = self._evolution, BITS[test.left.type]
         sides = [evolution[test.left], evolution[test.right]]
         if test.kind in ("eq", "ne"):
-            sides = [sides[0] - sides[1], Polynomial.number(BITS[type], 0)]
-        counter, number = evolution.unknowns.number(loop.header), Polynomial.number(BITS[type], iteration)
-        left, right = (side.substituted(counter, number).as_number for side in sides)
-        if left is None or right is None:
-            return None
-        low = _limits(test)[0]
-        return bool(getattr(operator, test.kind[:2])((left - low) % 2 ** BITS[type], (right - low) % 2 ** BITS[type]))
+            sides = [sides[0] - sides[1], Polynomial.number(width, 0)]
+        counter = evolution.unknowns.number(loop.header)
+        if any(side.unknowns - {counter} for side in sides):
+            return []
+
+        def bits(side: Polynomial, iteration: int) -> int:
+            return side.substituted(counter, Polynomial.number(width, iteration)).constant_term % (1 << width)
+
+        return [bool(evaluate(test.kind, width, *(bits(side, number) for side in sides))) for number in range(count)]
 
     def is_outside(self, loop: Loop, value: Value) -> bool:
         """For a value that the loop uses."""

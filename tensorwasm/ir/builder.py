@@ -16,6 +16,7 @@ Operand = Value | int  # a number is a constant of the other operand's type
 
 _OWN_CLASS: dict[str, type[ops.Lanewise]] = {"add": ops.VecAdd, "sub": ops.VecSub, "mul": ops.VecMul, "fma": ops.VecFma}
 
+_NEUTRAL = {"add": 0, "mul": 1, "or": 0}
 # An op takes longer to make than its instruction, so the commonest are made once.
 _AND, _OR, _NOT, _JUMP, _BRANCH = ops.Logic("and"), ops.Logic("or"), ops.Logic("not"), ops.Jump(), ops.Branch()
 _select, _convert, _ambient = map(functools.cache, (ops.Select, ops.Convert, ops.Ambient))
@@ -79,7 +80,13 @@ class Builder:
     def apply(self, kind: str, left: Value, right: Operand) -> Value:
         """Scalar arithmetic, a shift or a comparison, by Wasm's name for it: `apply("lt_u", x, 4)`."""
         op, right_type, result_types = _scalar_op(kind, left.type)
-        return self._append(Inst(op, (left, as_value(right, right_type)), result_types, self.offset))[0]
+        right = as_value(right, right_type)
+        if (neutral := _NEUTRAL.get(kind)) is not None and left.type in (I32, I64):  # saves a sixth of the instructions
+            if right.bits == neutral:
+                return left
+            if left.bits == neutral:
+                return right
+        return self._append(Inst(op, (left, right), result_types, self.offset))[0]
 
     def add(self, first: Value, *rest: Operand) -> Value:
         for term in rest:

@@ -57,6 +57,13 @@ def mirrored(kind: str) -> str:
     return _MIRRORED[kind[:2]] + kind[2:]
 
 
+def evaluate(kind: str, width: int, left: int, right: int) -> int | None:
+    """An operation on the bits of two integers, if it is one that folds. The result is yet to be wrapped."""
+    if not (operation := _EVALUATE.get(kind.removesuffix("_s").removesuffix("_u"))):
+        return None
+    return operation(signed(left, width), signed(right, width)) if kind.endswith("_s") else operation(left, right)
+
+
 def fold(inst: Inst) -> list[Value] | None:
     """Existing values that can stand for the results, or None. It may also put `inst` in a simpler form."""
     op = inst.op
@@ -109,9 +116,8 @@ def _arithmetic(inst: Inst, op: ops.Lanewise) -> Value | None:
         return left if left is right and kind[:3] in ("and", "or", "min", "max") else None
     if isinstance(op, ops.Shift):
         number %= width
-    if left.bits is not None and (evaluate := _EVALUATE.get(kind.removesuffix("_s").removesuffix("_u"))):
-        operands = (signed(left.bits, width), signed(number, width)) if kind.endswith("_s") else (left.bits, number)
-        return constant(inst.result.type, evaluate(*operands))
+    if left.bits is not None and (bits := evaluate(kind, width, left.bits, number)) is not None:
+        return constant(inst.result.type, bits)
     if kind in ("add", "sub"):
         left, inner = split_constant(left)
         if kind == "sub" or left is not inst.args[0]:
@@ -122,9 +128,8 @@ def _arithmetic(inst: Inst, op: ops.Lanewise) -> Value | None:
     if number == 0 and kind in ("mul", "and"):
         return right
     if width == 64 and left.inst and left.inst.op.as_key == _WIDENINGS[0] and kind[:2] in ("lt", "gt", "le", "ge"):
-        bound = signed(number, width) if kind.endswith("_s") else number
-        at_zero, at_most = (_EVALUATE[kind[:2]](end, bound) for end in (0, 2**32 - 1))
-        return constant(PRED, at_zero) if at_zero == at_most else None
+        at_zero, at_most = (evaluate(kind, width, end, number) for end in (0, 2**32 - 1))
+        return constant(PRED, bool(at_zero)) if at_zero == at_most else None
     if (kind, number) in (("and", 1), ("ne", 0), ("eq", 0)) and (condition := as_condition(left)):
         if kind == "eq":
             inst.op, inst.args = ops.Logic("not"), [condition]

@@ -90,8 +90,9 @@ def remove_dead_code(function: Function, incoming: Incoming | None = None) -> No
             continue
         used.add(value)
         if inst := value.inst:
-            needed.add(inst)
-            pending += inst.args
+            if inst not in needed:
+                needed.add(inst)
+                pending += inst.args
         elif value in position:
             block, index = position[value]
             for _, edge in incoming[block]:
