@@ -40,6 +40,7 @@ class _Dependent(Nest):
             *(self.statements, self.statements, self.shift, self.scan, self.scan, self.ordered, self.compaction),
             *(self.scatter, self.best_index, self.wavefront, self.wavefront, self.triangle, self.columns),
             *(self.pivot, self.scratch, self.product, self.neighbours, self.scan),
+            *(self.neighbours, self.forgetful, self.forgetful),
         ]
         self.body = rng.choice(kinds)()
 
@@ -106,11 +107,21 @@ class _Dependent(Nest):
 
     def neighbours(self) -> list[Statement]:
         """A recurrence through memory."""
-        before = _at("c", "i", self.rng.choice((1, -1, 2) if self.is_odd() else (1, -1)))
-        store = Assign(_at("c", "i"), self.combine(before, self.rng.choice((_at("c", "i"), self.datum()))))
-        body: list[Statement] = [When(self.datum(), before, [store]) if self.is_odd() else store]
+        rng, way = self.rng, self.rng.choice((1, -1))
+        arrays = "cd" if self.chance(0.25) else "c"
+
+        def before() -> Subscript:
+            distance = rng.choice((-1, 5, 0) if self.is_odd() else (1, 1, 1, 2, 3))
+            return _at(rng.choice(arrays), "i", way * distance)
+
+        body: list[Statement] = []
+        for array in arrays + "c" * self.is_odd():
+            own, earlier = _at(array, "i"), [before() for _ in range(rng.choice((1, 1, 2)))]
+            store = Assign(own, self.combine(*earlier, *rng.sample((own, self.datum()), rng.randrange(2))))
+            more, less = rng.sample((own, earlier[0], self.datum()), 2)
+            body.append(When(more, less, [store]) if self.chance(0.3) else store)
         if self.chance(0.3):
-            body.insert(self.rng.randrange(2), Assign(_at("d", "i"), self.datum()))
+            body.insert(rng.randint(0, len(body)), Assign(_at("d", "i"), self.datum()))
         return self.flat(body)
 
     def shift(self) -> list[Statement]:
@@ -140,6 +151,22 @@ class _Dependent(Nest):
         if self.chance(0.4):
             body.append(Assign("y", self.combine("y", "x")))
         return self.flat(body)
+
+    def forgetful(self) -> list[Statement]:
+        """A recurrence with no algebra, which has few states or is often reset. A near miss seldom is."""
+        rng = self.rng
+        step = self.combine(Apply("*", "x", rng.choice(("x", self.datum()))), self.datum())
+        if not self.is_float and self.chance(0.5):
+            step = Apply("&", step, rng.choice((1, 3, 7, 15)))
+        reset = Key(_at("b", "i"), 255 if self.is_odd() else 3)
+        forms: tuple[list[Statement], ...] = (
+            [Assign("x", step), If(reset, 1, [Assign("x", self.datum())])],
+            [When("x", self.datum(), [Assign("x", step)]), If(reset, 1, [Assign("x", 0)])],
+            [Assign("p", Key(_at("b", plus("p", Key(_at("a", "i")))))), Assign("x", _at("a", "p"))],
+            [Assign("x", step)],
+        )
+        body = [*rng.choice(forms), Assign(_at("c", "i"), "x")]
+        return [Assign("x", 0)] * self.chance(0.5) + self.flat(body)
 
     def ordered(self) -> list[Statement]:
         term: Expression = self.combine(*(self.datum() for _ in range(12)))

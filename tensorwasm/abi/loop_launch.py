@@ -8,8 +8,9 @@ from ..support.records import Record
 from .host_programs import HostProgram
 
 EARLY = -100  # the phase of a load that a stage makes, before anything is stored
-StageKind = Literal["map", "scan", "ordered"]
-STAGE_LAUNCHES: dict[StageKind, int] = {"map": 1, "ordered": 1, "scan": 4}  # for some thousands of iterations
+StageKind = Literal["map", "scan", "ordered", "chunked"]
+# For some thousands of iterations.
+STAGE_LAUNCHES: dict[StageKind, int] = {"map": 1, "ordered": 1, "chunked": 2, "scan": 4}
 
 
 FAR = 32  # as a stride: a sector or more
@@ -138,7 +139,7 @@ class NestMatmul(Record):
 
 
 class StageLaunch(Record):
-    """What runs before the test of a distributed loop. A scan has three entries from `entry` on, and the others one."""
+    """What runs before the test of a distributed loop. From `entry` on, a scan has three entries and chunks two."""
 
     kind: StageKind
     entry: int
@@ -190,3 +191,7 @@ class LoopLaunch(Record):
     fits_any_block: bool = False  # of whole warps, up to GRID_THREADS
     has_bins: bool = False  # its threads stride, and each block keeps the counters of its histogram
     only_searches: bool = False  # its test does all the work, and its kernel none
+
+    @property
+    def is_chunked(self) -> bool:
+        return any(stage.kind == "chunked" for stage in self.stages)

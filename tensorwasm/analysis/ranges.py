@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Mapping
 
 from ..ir import ops
@@ -89,6 +90,12 @@ class Ranges:
             return self._wrapped(value.inst)
         sources = [] if value.inst or value.type not in (I32, I64) else self._operands(value)
         return _hull(*map(self.__getitem__, sources)) if sources else _signed(BITS[value.type])
+
+    def assuming(self, value: Value, assumed: Range) -> Ranges:
+        """A fresh analysis, for a proof by induction."""
+        ranges = copy.copy(self)
+        ranges._found = {value: assumed}
+        return ranges
 
     def given(self, value: Value, operand: Value, assumed: Range) -> Range:
         """The range of a value, were one of its instruction's operands in a narrower range than is known."""

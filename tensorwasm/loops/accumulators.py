@@ -16,7 +16,7 @@ from .. import abi
 from ..ir import ops
 from ..ir.builder import Builder
 from ..ir.core import Value
-from ..ir.types import BITS, I32, I64, WARP, ElemType, Type
+from ..ir.types import BITS, I32, I64, INTEGER_OF_BYTES, WARP, ElemType, Type
 from ..ir.words import WORD, from_words, to_words, word_count
 from ..support.records import Record
 from .monoids import Operator
@@ -77,7 +77,7 @@ class _AtomicAccumulator(Record):
     @property
     def _is_keyed(self) -> bool:
         """There is no atomic minimum or maximum of floats, so they go by an integer in the same order."""
-        return self.operator.op.elem.is_float and self.operator.op.operation != "add"
+        return self.operator.op.elem.is_float and self.operator.is_idempotent
 
     def _lanes(self, b: Builder, value: Value) -> list[Value]:
         op = self.operator.op
@@ -93,7 +93,10 @@ class _AtomicAccumulator(Record):
         op = self.operator.op
         for lane, offset in zip(self._lanes(b, next(state)), self.offsets, strict=True):
             kind, value = ("max_u", _key(b, op, lane)) if self._is_keyed else (op.operation, lane)
-            b.do(ops.RawAtomic(kind, ElemType(str(value.type))), b.add(b.ambient(abi.CONTEXT), offset), value)
+            if kind == "mul":
+                _multiply(b, b.add(b.ambient(abi.CONTEXT), offset), value)
+            else:
+                b.do(ops.RawAtomic(kind, ElemType(str(value.type))), b.add(b.ambient(abi.CONTEXT), offset), value)
 
     def read(self, b: Builder) -> list[Value]:
         op, total = self.operator.op, self.operator.identity
@@ -145,6 +148,18 @@ class _ArgmaxAccumulator(Record):
         words = (b.emit(ops.RawLoad(ElemType.I32, 1, at, volatile=True), pointer) for at in offsets)
         types = (value.type for value in self.argmax.identities)
         return [from_words(b, type, [next(words) for _ in range(word_count(type))]) for type in types]
+
+
+def _multiply(b: Builder, pointer: Value, factor: Value) -> None:
+    """No atomic instruction does, so it takes a compare-and-swap."""
+    assert isinstance(factor.type, Type)
+    word = INTEGER_OF_BYTES[BITS[factor.type] // 8]
+    header, done = b.new_block([word.scalar]), b.new_block()
+    (seen,) = b.fall_into(header, [b.emit(ops.RawLoad(word, volatile=True), pointer)])
+    product = b.bitcast(b.mul(b.bitcast(seen, factor.type), factor), word.scalar)
+    found = b.emit(ops.RawAtomic("cas", word), pointer, seen, product)
+    b.leave_if(b.apply("ne", found, seen), header, [found])
+    b.fall_into(done)
 
 
 def _key(b: Builder, op: ops.Lanewise, value: Value) -> Value:

@@ -5,7 +5,7 @@ The parts are the strongly connected components of the dependence graph, in its 
 
 - A *recurrence* that is no reduction gets `stages`, which work out its value at the start of every iteration. The
   iteration then loads that value, and carries nothing. If the recurrence is a monoid, that is a scan. If not, its terms
-  are computed in parallel, and one thread combines them in order.
+  are computed in parallel, and one thread combines them in order. Where that would gain little, `chunks` may do.
 - An *anti-dependence*, a load of what a later iteration overwrites, gets a stage that takes a snapshot of what is read.
 - A *flow dependence* between two statements puts the one that stores into an earlier launch.
 
@@ -29,14 +29,15 @@ from ..ir.builder import Builder, rewrite
 from ..ir.core import Function, Inst, TensorWasmOp, Value
 from ..ir.types import PRED
 from .candidates import looping_insts
+from .chunks import ChunkedStage, may_forget
 from .dependence import DependenceGraph, control_edges, find_recurrences
 from .evolution import invariants
 from .guessed_scans import guess_summaries
-from .iteration import MISPREDICTED, Carried
+from .iteration import MISPREDICTED, Carried, Iteration
 from .monoids import Dataflow, classify
 from .plan import Plan
 from .reasons import Serial
-from .scans import Associative, ScanStage, find_summaries
+from .scans import Associative, ScanStage, Summaries, find_summaries, find_transitions
 from .stages import MapStage, OrderedStage, Slice, Stage
 from .subscripts import Dependence, Kind, reads_ahead, within_an_iteration
 from .temporaries import Temporary, store_all
@@ -52,13 +53,15 @@ _ARITHMETIC, _LOGIC, _RIGHT_SHIFTS = {"add", "sub", "mul"}, {"and", "or", "xor"}
 def has_hopeless_recurrence(plan: Plan) -> bool:
     """A quick look, which spares most serial loops a second analysis.
 
-    No stage can compute a cycle that goes through a load or a branch. One that is no scan must be short beside the
-    iteration.
+    Unless a cycle has few states or forgets its past, it must not go through a load or a branch, and must be a scan or
+    short beside the iteration.
     """
     iteration = plan.iteration
     dataflow, always = Dataflow(iteration.function), iteration.always_run()
     choices = list(control_edges(plan))
     for recurrence in find_recurrences(plan):
+        if find_transitions(plan.evolution, recurrence) or may_forget(plan, recurrence):
+            continue
         web = dataflow.web(*(carried.param for carried in recurrence))
         steered = dataflow.web(*(merged for condition, merged in choices if condition in web))
         if any(iteration[carried.next] in steered for carried in recurrence):
@@ -108,12 +111,14 @@ def _solve_ahead(plan: Plan, recurrence: list[Carried], fast_math: bool) -> bool
     is_sum, is_wrong = False, None
     if params.isdisjoint(part.reads()):
         plan.stages.append(_passing_on(plan, part, states))
-    elif summaries := find_summaries(own, recurrence, fast_math) or guess_summaries(own, recurrence):
+    elif summaries := _summaries_of(plan, own, recurrence, fast_math):
         is_sum = isinstance(summaries, Associative) and summaries.is_sum
         plan.stages.append(ScanStage(plan, part.function, summaries, states, is_relative=is_sum))
         is_wrong = _test_guess(plan, part, states) if summaries.is_guess else None
     elif stages := _in_order(plan, part, states):
         plan.stages += stages
+    elif may_forget(plan, recurrence):
+        plan.stages.append(ChunkedStage(plan, part.function, states))
     else:
         return False
     if plan.inner_loops and not is_sum and _leads_to_a_store(plan, params):
@@ -137,6 +142,11 @@ def _solve_ahead(plan: Plan, recurrence: list[Carried], fast_math: bool) -> bool
         block.insts = [inst for inst in block.insts if unused.isdisjoint(inst.results)]
     plan.analyse()
     return True
+
+
+def _summaries_of(plan: Plan, part: Iteration, recurrence: list[Carried], fast_math: bool) -> Summaries | None:
+    exact = find_summaries(part, recurrence, fast_math) or find_transitions(plan.evolution, recurrence)
+    return exact or guess_summaries(part, recurrence)
 
 
 def _test_guess(plan: Plan, part: Slice, states: Mapping[Carried, Temporary]) -> Temporary:

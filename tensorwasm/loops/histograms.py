@@ -41,7 +41,8 @@ def find_updates(function: Function, addresses: Container[Value], fast_math: boo
             continue
         if monoid := find_operator(dataflow, load.result, store.args[1], home):
             op = monoid.op
-            if op.lanes == 1 and (not op.elem.is_float or (fast_math and op.operation == "add")):
+            is_exact = not op.elem.is_float and op.operation != "mul"  # no atomic instruction multiplies
+            if op.lanes == 1 and (is_exact or (fast_math and op.operation == "add")):
                 updates[store] = Update(load, monoid)
     return updates
 

@@ -5,7 +5,7 @@ that has an identity. Threads can then start from the identity, and their result
 *reduction*, or a *scan* if the iteration also uses the partial values (Allen and Kennedy, "Optimizing Compilers for
 Modern Architectures", on reduction recognition). There are three kinds of monoid:
 
-    Operator    sum += x[i];                                  also and, or, xor, minimum and maximum
+    Operator    sum += x[i];                                  also product, and, or, xor, minimum and maximum
     Last        if (x[i] == key) where = i;
     Best        if (x[i] > best) { best = x[i]; where = i; }  an argmax, with `where` as its payload
 
@@ -43,7 +43,7 @@ from ..support.records import Record, changed
 from .iteration import Carried, Iteration
 from .reasons import Serial, place
 
-_OPERATIONS = ("add", "and", "or", "xor", "min_s", "min_u", "max_s", "max_u", "min", "max")
+_OPERATIONS = ("add", "mul", "and", "or", "xor", "min_s", "min_u", "max_s", "max_u", "min", "max")
 _VARIANTS = {"sub": "add", "fma": "add", "pmin": "min", "pmax": "max"}
 _STEPS_PER_INSTRUCTION = 8  # bounds a trace, whose states could multiply at each branch
 
@@ -57,15 +57,16 @@ class Operator(Record):
     def identity(self) -> Value:
         bits = self.op.elem.bits
         top, ones = 1 << bits - 1, (1 << bits) - 1
-        lane = {"and": ones, "min_u": ones, "min_s": top - 1, "max_s": top}.get(self.op.operation, 0)
+        lane = {"mul": 1, "and": ones, "min_u": ones, "min_s": top - 1, "max_s": top}.get(self.op.operation, 0)
         if self.op.elem.is_float:
             infinity = top - (1 << (23 if bits == 32 else 52))
-            lane = {"add": top, "min": infinity, "max": top | infinity}[self.op.operation]  # a sum starts at -0.0
+            one = infinity - (top >> 1)
+            lane = {"add": top, "mul": one, "min": infinity, "max": top | infinity}[self.op.operation]  # a sum: -0.0
         return constant(self.op.type, sum(lane << bits * number for number in range(self.op.lanes)))
 
     @property
     def is_idempotent(self) -> bool:
-        return self.op.operation not in ("add", "xor")
+        return self.op.operation not in ("add", "mul", "xor")
 
     def final(self, b: Builder, start: Value, total: Value) -> Value:
         """The value after some iterations, from that before them and what they have made of the identity."""
@@ -339,10 +340,10 @@ class _Classifier:
             return recurrence(iteration, carried)
         op, arithmetic = monoid.op, _arithmetic(values)
         # Wasm's own minimum and maximum are exact in any order. Where a path may skip them, a NaN's bits could survive.
-        is_exact = op.operation != "add" and uncanonicalised(new).op == op and all(i.op == op for i in arithmetic)
+        is_exact = monoid.is_idempotent and uncanonicalised(new).op == op and all(i.op == op for i in arithmetic)
         if op.elem.is_float and not is_exact and not self._fast_math:
             first = next(filter(set(arithmetic).__contains__, iteration.function.insts()))
-            what = {"add": "sum", "min": "minimum", "max": "maximum"}[op.operation]
+            what = {"add": "sum", "mul": "product", "min": "minimum", "max": "maximum"}[op.operation]
             reason = f"the {op.elem} {what}{place(first)} depends on order; --fast-math allows it"
             return recurrence(iteration, carried) if uses else Serial(reason)
         is_plain = all(value.op == op for value in values[1:])

@@ -14,7 +14,7 @@ from ..analysis.loops import find_loops
 from ..ir import ops
 from ..ir.core import Inst
 from .evolution import Evolution, invariants
-from .forwarding import forward_last_store
+from .forwarding import forward_stores
 from .inductions import assume_full_steps, close_float_inductions, close_polynomial_inductions, close_toggles
 from .iteration import Iteration
 from .keys import carry_keys
@@ -62,7 +62,7 @@ def normalise(
     evolution = trips.evolution
     if selected := carry_selected_loads(evolution):
         promoted, evolution = promoted + selected, Evolution(iteration)
-    if forwarded := [] if reloads else forward_last_store(evolution):
+    if forwarded := [] if reloads else forward_stores(evolution):
         promoted, evolution = promoted + forwarded, Evolution(iteration)
     recompute = partial(recompute_recurrences, reloads=reloads)
     steps = close_polynomial_inductions, close_toggles, predict_steps, recompute, assume_no_stale_reads, assume_numbers

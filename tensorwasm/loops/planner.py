@@ -12,6 +12,7 @@ that is a matrix product is marked as one. The edges that are left are for `rest
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from functools import cached_property
 from typing import NamedTuple
 
@@ -121,8 +122,7 @@ class Planner:
         if isinstance(reductions, Serial):
             return Outcome(reductions, graph)
         plan.use_reductions(reductions)
-        has_update = (edge := graph.first_through_memory) and edge.kind is Kind.UPDATE
-        if has_update and find_histograms(plan.evolution, from_memory(plan.iteration.function), fast_math):
+        if (counters := _shared_addresses(graph)) and find_histograms(plan.evolution, counters, fast_math):
             plan.has_histograms = True
             plan.analyse()
             graph = self.graph_of(plan)
@@ -144,6 +144,16 @@ class Planner:
                 break
             outcome = wider
         return outcome
+
+
+def _shared_addresses(graph: DependenceGraph) -> Collection[Value]:
+    """Where iterations may update one counter: at a key that is loaded, or that is computed, as `i / 32` is."""
+    plan, edge = graph.plan, graph.first_through_memory
+    if edge and edge.kind is Kind.UPDATE:
+        return from_memory(plan.iteration.function)
+    if edge and edge.other is edge.store and not plan.inner_loops:
+        return {access.address for access in plan.accesses if not plan.evolution.affine(access.address)}
+    return ()
 
 
 def _is_worth_collapsing(run: GridRun) -> bool:

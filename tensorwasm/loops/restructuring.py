@@ -27,7 +27,7 @@ from .dependence import DependenceGraph
 from .distribution import distribute_recurrences, distribute_statements, has_hopeless_recurrence
 from .evolution import Evolution
 from .footprints import accesses_of, from_memory
-from .forwarding import forwardable
+from .forwarding import find_forwarding
 from .grid import GridRun, find_grid_run
 from .interchange import interchange
 from .iteration import Iteration
@@ -42,6 +42,7 @@ from .subscripts import Kind, reads_ahead
 from .wavefront import find_wavefront
 
 _MOST_UNROLLING = 8
+_FEWEST_FOR_CHUNKS = 2048  # iterations. With fewer, to guess and then give up would cost a third as much as the loop
 
 Restructured = tuple[Parallel, DependenceGraph] | None
 
@@ -94,7 +95,7 @@ class Restructurer:
     def _plan_to_distribute(self, spare: Plan | None) -> Plan | None:
         """With no reloads and no slow paths. Most serial loops have neither, so the plan that they have will do."""
         if spare and not (
-            spare.iteration.has_reloads or forwardable(spare.evolution) or slow_paths_of_appends(spare.evolution)
+            spare.iteration.has_reloads or find_forwarding(spare.evolution) or slow_paths_of_appends(spare.evolution)
         ):
             return spare
         if not (iteration := self._fresh_iteration()):
@@ -131,7 +132,8 @@ class Restructurer:
         gpu, size = Gpu.nearest(self._planner.c.options.arch), plan.iteration.function.size()
         launches = sum(STAGE_LAUNCHES[stage.kind] for stage in plan.stages) + len(plan.earlier_phases)
         saved = gpu.serial_seconds(size, loads=1)  # by each iteration
-        return plan.fewest_trips + math.ceil(gpu.host_seconds(launches, waits=bool(plan.stages)) / saved)
+        fewest = _FEWEST_FOR_CHUNKS if plan.is_chunked else plan.fewest_trips
+        return fewest + math.ceil(gpu.host_seconds(launches, waits=bool(plan.stages)) / saved)
 
     def _privatised(self, graph: DependenceGraph) -> Restructured:
         still = {group.pointer for group in graph.groups if group.writes and not group.steps[0].terms}

@@ -2,14 +2,16 @@
 
 An iteration does something to the recurrence, and that something has a *summary*: "add 3", "raise it to 7", or
 "multiply by 31 and add 5". If two summaries compose into one of the same kind, they form a monoid, and the summary of
-everything before each iteration is a parallel prefix (Ladner and Fischer, 1980). There are two kinds:
+everything before each iteration is a parallel prefix (Ladner and Fischer, 1980). There are three kinds:
 
 - An associative op. An iteration that starts from the op's identity ends with its own summary.
-- An affine map of up to three integers, modulo their size: congruential generators, polynomial hashes, and totals that
+- An affine map of up to four integers, modulo their size: congruential generators, polynomial hashes, and totals that
   feed each other. Its summary is a matrix and a vector, which are read off from what it makes of 0 and of each unit
   vector. Keeping or replacing a value is affine too, with a factor of 1 or 0, whatever the value's type.
+- Any function of a few states, such as a carry or a flag for being inside quotes. Its summary is a table of what it
+  makes of each state.
 
-Neither looks at how LLVM has arranged the iteration. It is only run.
+None of them looks at how LLVM has arranged the iteration. It is only run.
 
 The prefix is a tree of warps. Each warp scans 32 summaries with shuffles (Kogge and Stone, 1973), and passes their
 total to the next level, which has a launch of its own. A last launch composes the prefixes on each iteration's way to
@@ -31,6 +33,7 @@ from ..ir import ops
 from ..ir.builder import Builder
 from ..ir.core import Function, Inst, Value, constant
 from ..ir.types import BITS, I32, I64, LANES, WARP, Type, ValueType
+from .evolution import Evolution
 from .iteration import Carried, Iteration
 from .monoids import Best, Cycle, Dataflow, Operator, classify
 from .plan import Plan
@@ -39,7 +42,9 @@ from .stages import Stage
 from .temporaries import Temporary, load_all, store_all
 from .threads import grid_traits
 
-_MOST_AFFINE = 3  # values in one recurrence
+_MOST_AFFINE = 4  # values in one recurrence
+_STATE_BITS = 3
+_MOST_STATES = 1 << _STATE_BITS
 _LEVEL_BITS = WARP.bit_length() - 1
 
 Run = Callable[[Sequence[Value]], list[Value]]  # builds an iteration from these values, and gives their next
@@ -126,6 +131,32 @@ class Affine(Summaries):
         return [b.bitcast(value, cast(Type, type)) for value, type in zip(integers, self._types, strict=True)]
 
 
+class Transitions(Summaries):
+    """A summary is one word, with a digit for each state. What it says of a state that never occurs is never read."""
+
+    def __init__(self, type: ValueType, count: int) -> None:
+        self._type, self._states = type, range(count)
+        self.identity = [constant(I32, sum(state << _STATE_BITS * state for state in self._states))]
+
+    def of_iteration(self, scope: Scope, run: Run) -> list[Value]:
+        b = scope.b
+        images = (b.resize(run([constant(self._type, state)])[0], I32) for state in self._states)
+        return self._table(b, [b.apply("and", image, _MOST_STATES - 1) for image in images])
+
+    def compose(self, b: Builder, first: Sequence[Value], second: Sequence[Value]) -> list[Value]:
+        between = (self._look_up(b, first, constant(I32, state)) for state in self._states)
+        return self._table(b, [self._look_up(b, second, state) for state in between])
+
+    def apply(self, b: Builder, summary: Sequence[Value], state: Sequence[Value]) -> list[Value]:
+        return [b.resize(self._look_up(b, summary, b.resize(state[0], I32)), self._type)]
+
+    def _table(self, b: Builder, images: Sequence[Value]) -> list[Value]:
+        return [b.add(*(b.apply("shl", image, _STATE_BITS * state) for state, image in enumerate(images)))]
+
+    def _look_up(self, b: Builder, summary: Sequence[Value], state: Value) -> Value:
+        return b.apply("and", b.apply("shr_u", summary[0], b.mul(state, _STATE_BITS)), _MOST_STATES - 1)
+
+
 def find_summaries(iteration: Iteration, recurrence: Sequence[Carried], fast_math: bool) -> Summaries | None:
     """The iteration has been cut down to what the recurrence needs."""
     match classify(iteration, [recurrence], fast_math):
@@ -134,6 +165,20 @@ def find_summaries(iteration: Iteration, recurrence: Sequence[Carried], fast_mat
         case [Cycle(monoid=Best(replaces_nans=False, fails_at_nans=False) as best)]:
             return Associative(best, best.worst(recurrence[0].param.type))
     return _as_affine(iteration, recurrence)
+
+
+def find_transitions(evolution: Evolution, recurrence: Sequence[Carried]) -> Transitions | None:
+    """For one integer that is always one of the first few, by induction."""
+    if len(recurrence) > 1 or recurrence[0].param.type not in INTEGERS:
+        return None
+    (carried,), iteration = recurrence, evolution.iteration
+    low, high = evolution.ranges[iteration[carried.start]]
+    while low >= 0 and high < _MOST_STATES:
+        low, highest_next = evolution.ranges.assuming(carried.param, (0, high))[iteration[carried.next]]
+        if low >= 0 and highest_next <= high:
+            return Transitions(carried.param.type, high + 1)
+        high = highest_next
+    return None
 
 
 def _as_affine(iteration: Iteration, recurrence: Sequence[Carried]) -> Affine | None:
@@ -244,7 +289,7 @@ class ScanStage(Stage):
     def _states_of(self, name: str) -> Function:
         threads, summaries = self.start_kernel(name), self._summaries
         b, number = threads.scope.b, threads.first
-        starts = [threads.scope(self.plan.iteration[carried.start]) for carried in self._states]
+        starts = self.starts(threads.scope, self._states)
         starts = summaries.identity if self._is_relative else starts
         with b.when(b.apply("le_u", number, threads.count)):
             header, root = b.new_block([I64, I64, I64, *(value.type for value in summaries.identity)]), b.new_block()

@@ -26,6 +26,7 @@ class Parallel(Record):
     calls_host: bool = False  # that is a side exit
     reentry: Reentry | None = None  # the way back to the grid after such a call
     interchange: Interchange | None = None  # then the `run` is of the new outer loop
+    otherwise: Serial | None = None  # why it is serial, if only its data can tell whether it need not be
 
     @property
     def plan(self) -> Plan:
@@ -41,6 +42,7 @@ class Parallel(Record):
             "split at one iteration": plan.is_split,
             "with a scan": "scan" in kinds,
             "with a recurrence in order": "ordered" in kinds,
+            "in chunks": "chunked" in kinds,
             "with a snapshot": kinds == {"map"},
             f"distributed in {len(plan.earlier_phases) + 1}": plan.earlier_phases,
         }
@@ -104,6 +106,9 @@ class Schedule(Record):
             return None
         if isinstance(self.decision, Serial):
             return LoopRemark(self.offset, False, f"stays serial: {self.decision.reason}")
+        if isinstance(self.decision, Parallel) and (otherwise := self.decision.otherwise):
+            text = f"stays serial: {otherwise.reason}, unless that value soon forgets its past"
+            return LoopRemark(self.offset, False, text)
         return LoopRemark(self.offset, True, self.decision.remark)
 
     def lines(self) -> Iterator[str]:

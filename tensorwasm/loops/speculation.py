@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from itertools import dropwhile
 
 from ..analysis.flows import closure, forward_flows
+from ..analysis.loops import find_loops
 from ..ir import ops
 from ..ir.builder import Builder
 from ..ir.cfg import Dominators, incoming_edges
@@ -104,6 +105,8 @@ def _speculate(iteration: Iteration, carried: Carried) -> bool:
     unreplaced = _unreplaced(function, carried.param)
     if not reads or any(value in unreplaced for read in reads.values() for value in read):
         return False
+    if not find_loops(function) and not iteration.always_run().isdisjoint(reads):
+        return False  # it is meant to last, as the state of a trigger is
     results = [result for inst in reads for result in inst.results]
     if iteration[carried.next] in closure(results, forward_flows(function)):  # a true recurrence
         return False

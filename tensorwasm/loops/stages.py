@@ -10,7 +10,7 @@ keeps a copy of each such load, whose phase is `EARLY`.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 from ..abi.loop_launch import StageKind
@@ -66,6 +66,29 @@ class Stage(ABC):
         args = zip(params, self.plan.arguments(scope.extended(), number, self.plan.identities), strict=True)
         return splice(scope.b, body, [given.get(param, arg) for param, arg in args][: len(body.params)])[0]
 
+    def starts(self, scope: Scope, recurrence: Iterable[Carried]) -> list[Value]:
+        return [scope(self.plan.iteration[carried.start]) for carried in recurrence]
+
+    def run_in_order(
+        self,
+        scope: Scope,
+        states: Mapping[Carried, Temporary],
+        state: Sequence[Value],
+        first: Value,
+        end: Value,
+        stores: bool = True,
+    ) -> list[Value]:
+        """Takes a recurrence from that state through some iterations. Gives its state after the last."""
+        b = scope.b
+        variables = {carried: Variable(b, value) for carried, value in zip(states, state, strict=True)}
+        with b.count(first, end) as number:
+            results = self.run(scope, self.body, number, {c.param: own.get() for c, own in variables.items()})
+            for carried, variable in variables.items():
+                variable.set(results[carried.next])
+                if stores:
+                    states[carried].store(b, b.add(number, 1), results[carried.next])
+        return [variable.get() for variable in variables.values()]
+
     def finish_kernel(self, b: Builder) -> Function:
         """For one that runs the `body`."""
 
@@ -76,7 +99,7 @@ class Stage(ABC):
         b.return_()
         rewrite(b.module, kernel := b.finish(), ops.LoadUnified, keep_within_memory)
         simplify(kernel)
-        limit_iterations(b.module, kernel, find_loops(kernel))
+        limit_iterations(b.module, kernel, find_loops(kernel) if find_loops(self.body) else ())
         return kernel
 
 
@@ -102,15 +125,10 @@ class OrderedStage(Stage):
         self._states = states
 
     def build(self, name: str) -> list[Function]:
-        threads, iteration = self.start_kernel(name), self.plan.iteration
-        b, scope = threads.scope.b, threads.scope
+        threads = self.start_kernel(name)
+        b, scope, zero = threads.scope.b, threads.scope, constant(I64, 0)
         with b.when(b.apply("eq", threads.first, 0)):
-            state = {carried: Variable(b, scope(iteration[carried.start])) for carried in self._states}
-            store_all(b, self._states.values(), constant(I64, 0), (variable.get() for variable in state.values()))
-            with b.count(0, threads.count) as number:
-                results = self.run(scope, self.body, number, {c.param: own.get() for c, own in state.items()})
-                for carried, variable in state.items():
-                    variable.set(results[carried.next])
-                    self._states[carried].store(b, b.add(number, 1), results[carried.next])
+            store_all(b, self._states.values(), zero, starts := self.starts(scope, self._states))
+            self.run_in_order(scope, self._states, starts, zero, threads.count)
         b.return_()
         return [b.finish()]

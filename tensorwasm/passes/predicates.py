@@ -6,8 +6,8 @@ from collections import defaultdict
 
 from ..ir import ops
 from ..ir.builder import Builder, rewrite
-from ..ir.cfg import Dominators, incoming_edges
-from ..ir.core import Block, Inst, Value, constant, resolve
+from ..ir.cfg import Dominators, defining_blocks, incoming_edges
+from ..ir.core import Block, Function, Inst, Module, Value, constant, resolve
 from ..ir.folding import as_condition
 from ..ir.types import I32, PRED
 from .simplify import simplify
@@ -56,3 +56,22 @@ def _combine(b: Builder, inst: Inst) -> list[Value] | None:
     if right.bits == 1 and inst.op.kind != "or":
         return [left if inst.op.kind == "and" else b.select(b.negate(first), constant(I32, 1), 0)]
     return None
+
+
+def merge_by_selects(module: Module, function: Function) -> None:
+    """Where the two ways from a branch meet again, a select takes the place of each merge of values from before it."""
+    b, home, parents = Builder(module, function), defining_blocks(function.blocks), Dominators(function).parents
+    sources = incoming_edges(function.blocks)
+    for block, incoming in sources.items():
+        if len(incoming) != 2 or not isinstance((branch := parents[block].insts[-1]).op, ops.Branch):
+            continue
+        arms = {edge.target for edge in branch.edges} - {block}
+        # An arm is one block, with no other way in or out.
+        if any(len(sources[arm]) > 1 or [edge.target for edge in arm.edges] != [block] for arm in arms):
+            continue
+        first, second = (edge if edge.target is block else edge.target.edges[0] for edge in branch.edges)
+        for param, *pair in zip(block.params, first.args, second.args, strict=True):
+            if all(home.get(value) not in arms for value in pair):
+                with b.before_the_end_of(parents[block]):
+                    b.replacements[param] = b.select(branch.args[0], *pair)
+    b.finish()

@@ -129,7 +129,8 @@ def test_the_best_element_by_a_key(name, flags):
         f"#define FOR(i) for (int i = 0; i < n; i++)\nint f(int n, float *x, int *y) {{ {(KEYS | OTHER_KEYS)[name]} }}"
     )
     stats, _ = stats_of(source, flags, "9001 f32:9001 i32:9001:-20000..20000")
-    assert (stats.instructions > 50 * stats.span) == (name in KEYS)
+    assert any(remark.parallel for remark in program_of(source, flags).remarks()) == (name in KEYS)
+    assert name not in KEYS or stats.instructions > 50 * stats.span
 
 
 @pytest.mark.filterwarnings("ignore::tensorwasm.errors.TensorWasmWarning")

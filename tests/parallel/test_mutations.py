@@ -8,6 +8,7 @@ import pytest
 from fuzzing.differential import Mismatch
 
 from tensorwasm.loops import distribution, forwarding, interchange, restructuring, scans, wavefront
+from tensorwasm.loops.chunks import ChunkedStage
 from tensorwasm.loops.plan import Plan
 from tensorwasm.loops.stages import Stage
 from tensorwasm.runtime.loops import wavefronts
@@ -15,6 +16,7 @@ from tensorwasm.runtime.loops.findings import Findings
 from tensorwasm.runtime.loops.runner import LoopRunner
 from tensorwasm.runtime.loops.stages import StageRunner
 
+from . import test_chunks as chunks
 from . import test_legality as legality
 from . import test_restructuring as restructured
 
@@ -108,17 +110,30 @@ MUTATIONS = {
         "",
         refused("float_peak_or_nan"),
     ),
-    "a forwarded store is always made": (
-        forwarding.forwardable,
-        "{load.inst, store.inst}",
-        "{load.inst}",
+    "a forwarded store is made on every path": (
+        forwarding._follow,
+        " if each in available]",
+        "] + available",
         refused("suffix_now_and_then"),
     ),
-    "a forwarded store is the one before": (
-        forwarding._follows,
-        "return target - source ==",
-        "return True or",
-        refused("suffix_by_twos"),
+    "a store ends what it overlaps": (
+        forwarding._follow,
+        "not -stored.size < gap.as_number < element.size",
+        "gap.as_number != 0",
+        refused("suffix_and_a_byte"),
+    ),
+    "a store to another array is tested": (
+        forwarding.forward_stores,
+        "in found.apart",
+        "in ()",
+        declined("a store to another array reaches a forwarded element"),
+    ),
+    "a table has every state": (scans.find_transitions, "highest_next <= high", "True", parallel("residue_of_five")),
+    "a wrong guess is put right": (
+        ChunkedStage._repair,
+        "_differ(b, state, load_all(b, self._guesses, chunk.get()))",
+        "_differ(b, state, state)",
+        (chunks.test_a_few_wrong_guesses_are_put_right,),
     ),
     "columns have no sums": (interchange.interchange, "outer.reductions", "False", refused("filter_and_total")),
     "columns store to no scalar": (interchange.interchange, "if carries", "if False", refused("filter_and_count")),

@@ -173,6 +173,17 @@ RESTRUCTURED = [
         ("sum_of_previous", Call(k=3), SCAN, [N]),
         ("suffix_sum", Call(), SCAN, [N]),
     ),
+    *assembled(
+        ("third_order", Call(), SCAN, [N - 3]),
+        ("suffix_by_twos", Call(), SCAN, [N]),
+        ("crossed", Call(), SCAN, [N - 1]),
+        ("filled_in", Call(), SCAN, [N - 1]),
+        ("raised", Call(), SCAN, [N - 1]),
+    ),
+    *assembled(
+        ("carries", Call(), SCAN, [N - 1]), ("escapes", Call(), SCAN, [N]), ("residue_of_five", Call(), SCAN, [N])
+    ),
+    *assembled(("running_product", Call(k=3), "is parallel", [N])),
     *assembled(("best_sum", Call(m=20, k=3), SCAN, [N]), ("nearest", Call(k=3), SCAN, [N])),
     *assembled(("lehmer", Call(k=-3), SCAN, [N]), ("residue", Call(m=1009, k=5000), SCAN, [N])),
     *assembled(

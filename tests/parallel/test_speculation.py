@@ -79,7 +79,6 @@ OUT = "(i32.store offset=32768 (i32.shl (local.get $i) (i32.const 2)) (local.get
 SET = f"(if {KEY} (then (local.set $t (i32.mul {KEY} (i32.const 3)))))"
 PICK = f"(local.set $t (select (local.get $j) (local.get $t) (i32.gt_u {KEY} (local.get $j))))"
 BODIES = {
-    "merge": SET + OUT,
     "correlated": f"{SET} (if (i32.ne {KEY} (i32.const 7)) (then {OUT}))",
     "inner loop": counted(PICK, "j", 100) + OUT,
 }
@@ -89,6 +88,12 @@ BODIES = {
 def with_local(body):
     return tw.compile(f"""(module (memory (export "memory") 1)
       (func (export "f") (param $t i32) (result i32) (local $i i32) (local $j i32) {counted(body)} (local.get $t)))""")
+
+
+def test_a_local_that_every_iteration_reads_may_last_from_an_earlier_one():
+    keys = np.arange(TRIPS, dtype=np.int32) % 50 // 20
+    done = run_on_memory(with_local(SET + OUT), (99,), keys.tobytes())
+    assert done.parallelism > 100 and not done.warnings
 
 
 @pytest.mark.parametrize("name", BODIES)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from itertools import accumulate
 
@@ -15,6 +16,7 @@ from ..launcher import Launcher
 from ..workspace import Workspace
 
 _ALIGNMENT = 256
+_SHORTEST_CHUNK = 32
 
 
 class StageRunner:
@@ -47,6 +49,11 @@ class StageRunner:
     def _queue(self, stage: StageLaunch, rows: int) -> None:
         queue, args = self._launcher.queue_threads, [rows, 1, *self._inputs]
         first, *others = self._request.entries[stage.entry :]
+        if stage.kind == "chunked":
+            length = max(math.isqrt(rows), _SHORTEST_CHUNK)  # one thread takes each, and one goes from each to the next
+            queue(first, -(-rows // length), [rows, length, *self._inputs], block=WARP)
+            queue(others[0], 1, [rows, length, *self._inputs])
+            return
         if stage.kind != "scan":
             queue(first, rows if stage.kind == "map" else 1, args)
             return

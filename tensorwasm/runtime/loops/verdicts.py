@@ -64,7 +64,8 @@ class LoopTest:
         return findings is not None and not findings.totals["side_exit"] and not findings.objection
 
     def _run_stages(self, rows: int) -> bool:
-        if not (has_run := self._stages.cover(rows)):
+        """The compiler has said that a loop in chunks may run in order."""
+        if not (has_run := self._stages.cover(rows)) and not self._launch.is_chunked:
             self._tell(abi.UNMEASURED)
         return has_run
 

@@ -15,7 +15,7 @@ INLINE float costly(float x) { return cubic(cubic(cubic(cubic(cubic(cubic(cubic(
 
 // Distribution
 
-INTS(cycle) { FOR(i, 2, n) { c[i] = d[i - 2] * a[i]; d[i] = c[i - 2] ^ b[i]; } return 0; }
+INTS(cycle) { FOR(i, 5, n) { c[i] = d[i - 5] * a[i]; d[i] = c[i - 5] ^ b[i]; } return 0; }
 INTS(swapping) { FOR(i, 0, n) { FOR(j, 0, m) c[j] = d[j] * 3 + d[j + 1]; int *old = c; c = d, d = old; } return 0; }
 INTS(reordered_sharing) { FOR(i, 2, n) { int v = b[i]; c[i] = d[i - 2] + v; d[i] = v * 3; } return 0; }
 INTS(reordered_scatter) { FOR(i, 2, n) { c[a[i]] = d[i - 2]; d[i] = b[i] * 3; } return 0; }
@@ -62,6 +62,19 @@ INTS(suffix_now_and_then) {
     return 0;
 }
 INTS(suffix_by_twos) { for (int i = n - 1; i >= 0; i--) c[i] = c[i + 2] * 3 + i; return 0; }
+INTS(third_order) { FOR(i, 3, n) c[i] = c[i - 1] - 2 * c[i - 2] + c[i - 3] * a[i]; return 0; }
+INTS(crossed) {
+    volatile int *x = c, *y = d;
+    FOR(i, 1, n) { x[i] = y[i - 1] * a[i]; y[i] = x[i - 1] + b[i]; }
+    return 0;
+}
+INTS(filled_in) { FOR(i, 1, n) if (c[i] < 0) c[i] = c[i - 1]; return 0; }
+INTS(raised) { FOR(i, 1, n) if (c[i] < c[i - 1]) c[i] = c[i - 1]; return 0; }
+INTS(suffix_and_a_byte) {
+    for (int i = n - 1; i >= 0; i--) { c[i] += c[i + 1]; ((volatile char *)(c + i))[2] = i; }
+    return 0;
+}
+INTS(running_product) { unsigned x = k; FOR(i, 0, n) x *= a[i] | 1; return x; }
 INTS(knapsack) { FOR(i, 0, m) { int w = a[i]; for (int j = n; j >= w; j--) c[j] ^= c[j - w] + 1; } return 0; }
 SCAN(sum_of_sums, y += a[i]; x += y)
 SCAN(sum_until, if (a[i] == m) break; x += a[i])
@@ -81,6 +94,20 @@ SCAN(switched, switch (x) { case 0: x = a[i] & 3; break; case 1: x = b[i] >> 3 &
 SCAN(gated, int v = a[i]; if (v & 1 && ((volatile int *)d)[i] > (int)y) x += b[i]; y += v)
 SCAN(sum_of_runs, FOR(j, 0, m) x += j * j ^ i)
 SCAN(fed_by_squares, x += y; y = y * y + a[i])
+
+#define MACHINE(name, step) INTS(name) { unsigned x = 0; FOR(i, 0, n) { step; c[i] = x; } return x; }
+MACHINE(carries, x = (x + 0ull + (unsigned)a[i] + (unsigned)b[i]) >> 32)
+MACHINE(escapes, if (x) x = 0; else if (a[i] & 1) x = 1)
+MACHINE(residue_of_five, x = (x * x + (a[i] & 255)) % 5)
+MACHINE(residue_of_nine, x = (x * x + (a[i] & 255)) % 9)
+
+// Recurrences that may forget their past
+
+FLOATS(smoothed) { float x = k; FOR(i, 0, n) c[i] = x = x * b[i] + a[i]; return x; }
+FLOATS(resonant) { FOR(i, 2, n) c[i] = a[i] + 0.5f * c[i - 1] - 0.25f * c[i - 2]; return 0; }
+FLOATS(eliminated) { FOR(i, 1, n) { c[i] = 1 / (4 + a[i] - c[i - 1]); d[i] = (d[i] - d[i - 1]) * c[i]; } return 0; }
+SCAN(saturated, x = min(max(x + (a[i] & 63) - 32, 0), 100))
+SCAN(looked_up, x = b[(x ^ a[i]) & 15] & 15)
 
 // Each stores the value from before its step, so only a stage needs what the step loads.
 #define EXCLUSIVE(name, step) INTS(name) { int x = k; FOR(i, 0, n) { c[i] = x; step; } return x; }
