@@ -158,6 +158,8 @@ class _Dependent(Nest):
         step = self.combine(Apply("*", "x", rng.choice(("x", self.datum()))), self.datum())
         if not self.is_float and self.chance(0.5):
             step = Apply("&", step, rng.choice((1, 3, 7, 15)))
+        elif not self.is_float and self.chance(0.3):  # linear in its bits
+            step = Apply("^", Apply("^", "x", Apply("*", "x", 32)), self.datum())
         reset = Key(_at("b", "i"), 255 if self.is_odd() else 3)
         forms: tuple[list[Statement], ...] = (
             [Assign("x", step), If(reset, 1, [Assign("x", self.datum())])],

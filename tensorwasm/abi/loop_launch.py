@@ -8,10 +8,12 @@ from ..support.records import Record
 from .host_programs import HostProgram
 
 EARLY = -100  # the phase of a load that a stage makes, before anything is stored
-StageKind = Literal["map", "scan", "ordered", "chunked"]
+StageKind = Literal["map", "scan", "ordered", "forgetful", "linear"]
 # For some thousands of iterations.
-STAGE_LAUNCHES: dict[StageKind, int] = {"map": 1, "ordered": 1, "chunked": 2, "scan": 4}
+STAGE_LAUNCHES: dict[StageKind, int] = {"map": 1, "ordered": 1, "forgetful": 2, "linear": 4, "scan": 4}
 
+
+CHUNKED = ("forgetful", "linear")
 
 FAR = 32  # as a stride: a sector or more
 FEWEST_LANES = 8  # of a team
@@ -139,7 +141,10 @@ class NestMatmul(Record):
 
 
 class StageLaunch(Record):
-    """What runs before the test of a distributed loop. From `entry` on, a scan has three entries and chunks two."""
+    """What runs before the test of a distributed loop.
+
+    From `entry` on, a scan has three entries, and any other one for each launch.
+    """
 
     kind: StageKind
     entry: int
@@ -193,5 +198,6 @@ class LoopLaunch(Record):
     only_searches: bool = False  # its test does all the work, and its kernel none
 
     @property
-    def is_chunked(self) -> bool:
-        return any(stage.kind == "chunked" for stage in self.stages)
+    def is_doubtful(self) -> bool:
+        """Whether the compiler has said that it may well run in order."""
+        return any(stage.kind == "forgetful" for stage in self.stages)

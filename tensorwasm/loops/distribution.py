@@ -29,7 +29,7 @@ from ..ir.builder import Builder, rewrite
 from ..ir.core import Function, Inst, TensorWasmOp, Value
 from ..ir.types import PRED
 from .candidates import looping_insts
-from .chunks import ChunkedStage, may_forget
+from .chunks import LinearStage
 from .dependence import DependenceGraph, control_edges, find_recurrences
 from .evolution import invariants
 from .guessed_scans import guess_summaries
@@ -37,6 +37,7 @@ from .iteration import MISPREDICTED, Carried, Iteration
 from .monoids import Dataflow, classify
 from .plan import Plan
 from .reasons import Serial
+from .recurrences import stage_for_chunks
 from .scans import Associative, ScanStage, Summaries, find_summaries, find_transitions
 from .stages import MapStage, OrderedStage, Slice, Stage
 from .subscripts import Dependence, Kind, reads_ahead, within_an_iteration
@@ -53,14 +54,14 @@ _ARITHMETIC, _LOGIC, _RIGHT_SHIFTS = {"add", "sub", "mul"}, {"and", "or", "xor"}
 def has_hopeless_recurrence(plan: Plan) -> bool:
     """A quick look, which spares most serial loops a second analysis.
 
-    Unless a cycle has few states or forgets its past, it must not go through a load or a branch, and must be a scan or
+    Unless a cycle has few states or suits chunks, it must not go through a load or a branch, and must be a scan or
     short beside the iteration.
     """
     iteration = plan.iteration
     dataflow, always = Dataflow(iteration.function), iteration.always_run()
     choices = list(control_edges(plan))
     for recurrence in find_recurrences(plan):
-        if find_transitions(plan.evolution, recurrence) or may_forget(plan, recurrence):
+        if find_transitions(plan.evolution, recurrence) or stage_for_chunks(plan, recurrence):
             continue
         web = dataflow.web(*(carried.param for carried in recurrence))
         steered = dataflow.web(*(merged for condition, merged in choices if condition in web))
@@ -115,10 +116,8 @@ def _solve_ahead(plan: Plan, recurrence: list[Carried], fast_math: bool) -> bool
         is_sum = isinstance(summaries, Associative) and summaries.is_sum
         plan.stages.append(ScanStage(plan, part.function, summaries, states, is_relative=is_sum))
         is_wrong = _test_guess(plan, part, states) if summaries.is_guess else None
-    elif stages := _in_order(plan, part, states):
+    elif stages := _without_a_scan(plan, part, states):
         plan.stages += stages
-    elif may_forget(plan, recurrence):
-        plan.stages.append(ChunkedStage(plan, part.function, states))
     else:
         return False
     if plan.inner_loops and not is_sum and _leads_to_a_store(plan, params):
@@ -147,6 +146,14 @@ def _solve_ahead(plan: Plan, recurrence: list[Carried], fast_math: bool) -> bool
 def _summaries_of(plan: Plan, part: Iteration, recurrence: list[Carried], fast_math: bool) -> Summaries | None:
     exact = find_summaries(part, recurrence, fast_math) or find_transitions(plan.evolution, recurrence)
     return exact or guess_summaries(part, recurrence)
+
+
+def _without_a_scan(plan: Plan, part: Slice, states: Mapping[Carried, Temporary]) -> list[Stage] | None:
+    """To run it in order gains less than chunks do, but is sure to work where it might not forget."""
+    chunked = stage_for_chunks(plan, list(states))
+    if chunked is not LinearStage and (stages := _in_order(plan, part, states)):
+        return stages
+    return [chunked(plan, part.function, states)] if chunked else None
 
 
 def _test_guess(plan: Plan, part: Slice, states: Mapping[Carried, Temporary]) -> Temporary:

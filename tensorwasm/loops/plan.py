@@ -87,10 +87,6 @@ class Plan:
         return bool(self.stages or self.phases)
 
     @property
-    def is_chunked(self) -> bool:
-        return any(stage.kind == "chunked" for stage in self.stages)
-
-    @property
     def may_be_split(self) -> bool:
         """Whether the host may cut its iterations into runs, and launch each on its own."""
         if self.levels or self.iteration.frame or self.is_distributed or self.is_pipelined:

@@ -18,7 +18,7 @@ import math
 from collections.abc import Sequence
 
 from ..abi.costs import Gpu
-from ..abi.loop_launch import STAGE_LAUNCHES
+from ..abi.loop_launch import CHUNKED, STAGE_LAUNCHES
 from ..analysis.loops import Loop, find_loops
 from ..analysis.polynomial import ITERATION
 from .calls import exit_at_stack_arrays
@@ -132,7 +132,7 @@ class Restructurer:
         gpu, size = Gpu.nearest(self._planner.c.options.arch), plan.iteration.function.size()
         launches = sum(STAGE_LAUNCHES[stage.kind] for stage in plan.stages) + len(plan.earlier_phases)
         saved = gpu.serial_seconds(size, loads=1)  # by each iteration
-        fewest = _FEWEST_FOR_CHUNKS if plan.is_chunked else plan.fewest_trips
+        fewest = _FEWEST_FOR_CHUNKS if any(stage.kind in CHUNKED for stage in plan.stages) else plan.fewest_trips
         return fewest + math.ceil(gpu.host_seconds(launches, waits=bool(plan.stages)) / saved)
 
     def _privatised(self, graph: DependenceGraph) -> Restructured:

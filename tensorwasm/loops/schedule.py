@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from ..abi.manifest import LoopRemark
 from ..analysis.loops import Loop
 from ..support.records import Record
+from .chunks import ForgetfulStage
 from .grid import GridRun
 from .interchange import Interchange
 from .plan import Plan
@@ -26,7 +27,6 @@ class Parallel(Record):
     calls_host: bool = False  # that is a side exit
     reentry: Reentry | None = None  # the way back to the grid after such a call
     interchange: Interchange | None = None  # then the `run` is of the new outer loop
-    otherwise: Serial | None = None  # why it is serial, if only its data can tell whether it need not be
 
     @property
     def plan(self) -> Plan:
@@ -40,9 +40,9 @@ class Parallel(Record):
             "interchanged": self.interchange,
             "as a wavefront": plan.is_pipelined,
             "split at one iteration": plan.is_split,
-            "with a scan": "scan" in kinds,
+            "with a scan": kinds & {"scan", "linear"},
             "with a recurrence in order": "ordered" in kinds,
-            "in chunks": "chunked" in kinds,
+            "in chunks": "forgetful" in kinds,
             "with a snapshot": kinds == {"map"},
             f"distributed in {len(plan.earlier_phases) + 1}": plan.earlier_phases,
         }
@@ -106,8 +106,9 @@ class Schedule(Record):
             return None
         if isinstance(self.decision, Serial):
             return LoopRemark(self.offset, False, f"stays serial: {self.decision.reason}")
-        if isinstance(self.decision, Parallel) and (otherwise := self.decision.otherwise):
-            text = f"stays serial: {otherwise.reason}, unless that value soon forgets its past"
+        stages = self.decision.plan.stages if isinstance(self.decision, Parallel) else ()
+        if doubtful := next((stage for stage in stages if isinstance(stage, ForgetfulStage)), None):
+            text = f"stays serial: {doubtful.obstacle.reason}, unless that value soon forgets its past"
             return LoopRemark(self.offset, False, text)
         return LoopRemark(self.offset, True, self.decision.remark)
 

@@ -101,9 +101,7 @@ class _Scheduler:
             with reentry.from_anywhere() if reentry else nullcontext():
                 found = restructurer.restructure(self._planner.plan(loop) if reentry else outcome)
             if found:
-                is_doubtful = found[0].plan.is_chunked and isinstance(outcome.result, Serial)
-                otherwise, calls_host = outcome.result if is_doubtful else None, self._planner.calls_host(loop)
-                self._decisions[loop] = changed(found[0], calls_host=calls_host, reentry=reentry, otherwise=otherwise)
+                self._decisions[loop] = changed(found[0], calls_host=self._planner.calls_host(loop), reentry=reentry)
                 self._note_graph(loop, found[1])
                 return
 

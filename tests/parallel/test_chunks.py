@@ -1,4 +1,6 @@
-"""A recurrence that forgets its past runs in chunks, with exact bits whether or not their guesses are right."""
+"""A recurrence that forgets, or is linear, runs in chunks, with exact bits whether or not their guesses are right."""
+
+import zlib
 
 import numpy as np
 import pytest
@@ -49,3 +51,22 @@ def test_it_gives_up_early_where_nothing_is_forgotten():
 @pytest.mark.parametrize("name", ["float_prefix", "squares", "flipped", "best_of_two"])
 def test_none_is_tried_for_a_recurrence_that_plainly_remembers(name):
     assert "forgets" not in loops_of(compile_export(name), name)[0].reason
+
+
+CRC_TABLE = words([zlib.crc32(bytes([byte])) ^ zlib.crc32(b"\0") for byte in range(256)], np.uint32)
+
+
+@pytest.mark.parametrize("name", ["xorshift", "wide_xorshift", "rotated", "checksum", "checksum_by_table"])
+def test_a_recurrence_that_is_linear_in_its_bits_is_a_scan(name):
+    program = compile_export(name)
+    assert all(loop.parallel and "with a scan" in loop.reason for loop in loops_of(program, name))
+    for order, count in zip(ORDERS, (N, N + 1, N + 99), strict=True):
+        (found,) = compared(program, name, Call(count, k=-3, data={B: CRC_TABLE}), order=order)
+        assert count - 1 <= sum(found.launched) and not found.warnings
+        assert found.stats.instructions > 10 * found.stats.span
+
+
+@pytest.mark.no_assemble
+def test_a_table_that_is_not_linear_leaves_the_loop_in_order():
+    found = run("checksum_by_table", Call(N))
+    assert not found.launched and "needs a value from the one before" in found.warnings[0]

@@ -90,8 +90,8 @@ MUTATIONS = {
     ),
     "a stage's trap counts": (
         StageRunner.cover,
-        "return False",
-        "pass",
+        "return abi.CARRIED if",
+        "abi.CARRIED if",
         (legality.test_a_stage_that_gives_up_leaves_the_loop_in_order,),
     ),
     "a scan does not steer": (
@@ -131,7 +131,7 @@ MUTATIONS = {
     "a table has every state": (scans.find_transitions, "highest_next <= high", "True", parallel("residue_of_five")),
     "a wrong guess is put right": (
         ChunkedStage._repair,
-        "_differ(b, state, load_all(b, self._guesses, chunk.get()))",
+        "_differ(b, state, load_all(b, self._guesses, chunk))",
         "_differ(b, state, state)",
         (chunks.test_a_few_wrong_guesses_are_put_right,),
     ),

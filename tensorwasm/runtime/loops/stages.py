@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, cycle
 
 from ... import abi
 from ...abi import traps
 from ...abi.costs import WARP
-from ...abi.loop_launch import StageLaunch
+from ...abi.loop_launch import CHUNKED, STAGE_LAUNCHES, StageLaunch
 from ...abi.manifest import Request
 from ...errors import Trap
 from ..launcher import Launcher
@@ -26,11 +26,11 @@ class StageRunner:
         self._launcher, self._workspace, self._request, self._inputs = launcher, workspace, request, inputs
         self._rows = 0
 
-    def cover(self, rows: int) -> bool:
-        """Says if it could. A stage stores nothing that the module can see, so its traps do not count."""
+    def cover(self, rows: int) -> int | None:
+        """Gives the reason if it could not. The module sees none of a stage's stores, and so none of its traps."""
         launch = self._request.loop_launch
         if not launch or not launch.stages or rows <= self._rows:
-            return True
+            return None
         sizes = (abi.round_up(size * abi.temporary_length(rows), _ALIGNMENT) for size in launch.temporaries)
         *starts, total = accumulate(sizes, initial=0)
         address = self._workspace.reserve("temporaries", total).address
@@ -42,17 +42,18 @@ class StageRunner:
         except Trap as trap:
             if trap.kind == traps.TIMEOUT:
                 raise
-            return False
+            return abi.CARRIED if trap.kind == traps.SPECULATION_FAILED else abi.UNMEASURED
         self._rows = rows
-        return True
+        return None
 
     def _queue(self, stage: StageLaunch, rows: int) -> None:
         queue, args = self._launcher.queue_threads, [rows, 1, *self._inputs]
         first, *others = self._request.entries[stage.entry :]
-        if stage.kind == "chunked":
-            length = max(math.isqrt(rows), _SHORTEST_CHUNK)  # one thread takes each, and one goes from each to the next
-            queue(first, -(-rows // length), [rows, length, *self._inputs], block=WARP)
-            queue(others[0], 1, [rows, length, *self._inputs])
+        if stage.kind in CHUNKED:
+            length = max(math.isqrt(rows), _SHORTEST_CHUNK)  # a thread takes each, and then one goes through them all
+            entries, sizes = (first, *others)[: STAGE_LAUNCHES[stage.kind]], cycle((-(-rows // length), WARP))
+            for entry, threads in zip(entries, sizes, strict=False):
+                queue(entry, threads, [rows, length, *self._inputs], block=WARP)
             return
         if stage.kind != "scan":
             queue(first, rows if stage.kind == "map" else 1, args)

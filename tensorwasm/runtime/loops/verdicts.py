@@ -64,10 +64,10 @@ class LoopTest:
         return findings is not None and not findings.totals["side_exit"] and not findings.objection
 
     def _run_stages(self, rows: int) -> bool:
-        """The compiler has said that a loop in chunks may run in order."""
-        if not (has_run := self._stages.cover(rows)) and not self._launch.is_chunked:
-            self._tell(abi.UNMEASURED)
-        return has_run
+        reason = self._stages.cover(rows)
+        if reason is not None and not self._launch.is_doubtful:
+            self._tell(reason)
+        return reason is None
 
     def _test(self) -> Verdict | None:
         findings = self._evaluate(self._rows)

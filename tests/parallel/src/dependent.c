@@ -109,6 +109,18 @@ FLOATS(eliminated) { FOR(i, 1, n) { c[i] = 1 / (4 + a[i] - c[i - 1]); d[i] = (d[
 SCAN(saturated, x = min(max(x + (a[i] & 63) - 32, 0), 100))
 SCAN(looked_up, x = b[(x ^ a[i]) & 15] & 15)
 
+// Recurrences that are linear in their bits
+
+SCAN(xorshift, x ^= x << 13; x ^= x >> 17; x ^= x << 5)
+SCAN(rotated, x = (x << 5 | x >> 27) ^ a[i])
+SCAN(checksum, x ^= a[i] & 255; FOR(j, 0, 8) x = x >> 1 ^ (0xedb88320 & -(x & 1)))
+SCAN(checksum_by_table, x = b[(x ^ a[i]) & 255] ^ x >> 8)
+INTS(wide_xorshift) {
+    unsigned long long x = k, y = 0x9e3779b97f4a7c15;
+    FOR(i, 0, n) { unsigned long long t = x ^ x << 23; x = y; y = t ^ y ^ t >> 17 ^ y >> 26; c[i] = x + y; }
+    return x;
+}
+
 // Each stores the value from before its step, so only a stage needs what the step loads.
 #define EXCLUSIVE(name, step) INTS(name) { int x = k; FOR(i, 0, n) { c[i] = x; step; } return x; }
 EXCLUSIVE(sum_before, x += a[i])
