@@ -40,7 +40,7 @@ class _Dependent(Nest):
             *(self.statements, self.statements, self.shift, self.scan, self.scan, self.ordered, self.compaction),
             *(self.scatter, self.best_index, self.wavefront, self.wavefront, self.triangle, self.columns),
             *(self.pivot, self.scratch, self.product, self.neighbours, self.scan),
-            *(self.neighbours, self.forgetful, self.forgetful),
+            *(self.neighbours, self.forgetful, self.forgetful, self.partners),
         ]
         self.body = rng.choice(kinds)()
 
@@ -197,6 +197,18 @@ class _Dependent(Nest):
         if self.is_odd():
             body.append(Assign(_at("d", "i"), rng.choice((places[0], _at("c", "i")))))
         return self.flat([When(self.datum(), self.datum(), body)] if self.chance(0.3) else body)
+
+    def partners(self) -> list[Statement]:
+        """A swap with a partner that the counter gives, or an extreme at a key."""
+        rng, own = self.rng, _at("c", "i")
+        if self.chance(0.5):
+            place, datum = _at("c", Key(_at("b", "i"), 63)), _at("a", "i")
+            more, less = rng.sample((place, self.datum() if self.is_odd() else datum), 2)
+            return self.flat([When(more, less, [Assign(place, datum)])])
+        other = Apply("^", "i", rng.choice((1, 4, 7, "k")))
+        swap = [Assign("x", own), Assign(own, _at("c", other)), Assign(_at("c", other), "x")]
+        ordered = When(own, _at("c", other), swap)
+        return self.flat([ordered if self.is_odd() else If("i", other, [ordered])])
 
     def best_index(self) -> list[Statement]:
         candidate, best = _at("a", "i"), _at("b" if self.is_odd() else "a", "p")

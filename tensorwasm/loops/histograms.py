@@ -10,18 +10,21 @@ The run-time test must still show that no other access, and no update with anoth
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
+from itertools import permutations
 
 from ..analysis.polynomial import Polynomial
 from ..analysis.slices import Scope
 from ..ir import ops
-from ..ir.builder import Builder
-from ..ir.core import Function, Inst, Value
+from ..ir.builder import Builder, make_jump
+from ..ir.core import Block, Function, Inst, Value
+from ..ir.folding import mirrored
 from ..support.records import Record
 from .evolution import Evolution
 from .footprints import MAX_OFFSET, accesses_of
-from .iteration import INSPECTED_EXIT, SIDE_EXIT
+from .iteration import INSPECTED_EXIT, SIDE_EXIT, Iteration
 from .monoids import Dataflow, Operator, find_operator
+from .nest_flow import integer_comparison
 
 
 class Update(Record):
@@ -31,7 +34,8 @@ class Update(Record):
 
 def find_updates(function: Function, addresses: Container[Value], fast_math: bool) -> dict[Inst, Update]:
     """For each store to one of these addresses that an atomic instruction could make."""
-    if not (pairs := [(load, store) for load, store in _read_modify_writes(function) if store.args[0] in addresses]):
+    found = (pair for block in function.blocks for pair in _read_modify_writes(block.insts))
+    if not (pairs := [(load, store) for load, store in found if store.args[0] in addresses]):
         return {}
     dataflow, updates = Dataflow(function), {}
     for load, store in pairs:
@@ -47,25 +51,56 @@ def find_updates(function: Function, addresses: Container[Value], fast_math: boo
     return updates
 
 
-def _read_modify_writes(function: Function) -> Iterator[tuple[Inst, Inst]]:
-    """Each load and store of one whole word, in one block, with no store between them."""
-    for block in function.blocks:
-        loads: dict[tuple[Value, int, int], Inst] = {}
-        for access in accesses_of(block.insts):
-            inst, key = access.inst, (access.address, access.offset, access.memory)
-            is_word = (
-                isinstance(op := inst.op, ops.MemoryAccess)
-                and op.size in (4, 8)
-                and op.lanes == 1
-                and op.offset % op.size == 0
-                and op.offset <= MAX_OFFSET
-            )
-            if access.writes:
-                if is_word and (load := loads.get(key)) and load.result.type is inst.args[1].type:
-                    yield load, inst
-                loads = {}
-            elif is_word:
-                loads[key] = inst
+def _read_modify_writes(insts: Iterable[Inst]) -> Iterator[tuple[Inst, Inst]]:
+    """Each load and store of one whole word, with no store between them."""
+    loads: dict[tuple[Value, int, int], Inst] = {}
+    for access in accesses_of(insts):
+        inst, key = access.inst, (access.address, access.offset, access.memory)
+        is_word = (
+            isinstance(op := inst.op, ops.MemoryAccess)
+            and op.size in (4, 8)
+            and op.lanes == 1
+            and op.offset % op.size == 0
+            and op.offset <= MAX_OFFSET
+        )
+        if access.writes:
+            if is_word and (load := loads.get(key)) and load.result.type is inst.args[1].type:
+                yield load, inst
+            loads = {}
+        elif is_word:
+            loads[key] = inst
+
+
+def store_extremes_always(iteration: Iteration, addresses: Container[Value]) -> bool:
+    """Turns `if (x < *p) *p = x` into `*p = min(*p, x)`, for integers. Says if there was any such update."""
+    b, is_changed = Builder(iteration.module, iteration.function), False
+    for block in iteration.function.blocks:
+        branch = block.insts[-1]
+        for taken, passed in permutations(branch.edges) if isinstance(branch.op, ops.Branch) else ():
+            store, *rest = taken.target.insts
+            onward = [(edge.target, edge.args) for inst in rest[:1] for edge in inst.edges]
+            if onward != [(passed.target, passed.args)] or taken.args or not isinstance(store.op, ops.StoreUnified):
+                continue
+            test = integer_comparison(branch.args[0], taken is branch.edges[0])
+            if test and store.args[0] in addresses and (extreme := _extreme_stored(block, store, *test)):
+                with b.before_the_end_of(block):
+                    b.offset = store.offset
+                    b.do(store.op, store.args[0], b.apply(extreme, *test[1:]))
+                make_jump(branch, passed)
+                is_changed = True
+                break
+    if is_changed:
+        iteration.tidy()
+    return is_changed
+
+
+def _extreme_stored(block: Block, store: Inst, kind: str, left: Value, right: Value) -> str | None:
+    """For a store that follows the block if the comparison holds. One side must be what its place holds by then."""
+    kind, new, old = (kind, left, right) if left is store.args[1] else (mirrored(kind), right, left)
+    loads = (load for load, own in _read_modify_writes([*block.insts, store]) if own is store)
+    if "_" not in kind or new is not store.args[1] or not any(load.result is old for load in loads):
+        return None
+    return ("min" if kind.startswith("l") else "max") + kind[2:]
 
 
 def find_histograms(evolution: Evolution, addresses: Container[Value], fast_math: bool) -> bool:

@@ -27,7 +27,7 @@ from .collapse import collapse
 from .dependence import DependenceGraph, find_reductions, reason_for
 from .footprints import from_memory
 from .grid import GridRun, find_grid_run
-from .histograms import find_histograms
+from .histograms import find_histograms, store_extremes_always
 from .iteration import Iteration
 from .matmul import recognise
 from .normalise import normalise
@@ -122,7 +122,10 @@ class Planner:
         if isinstance(reductions, Serial):
             return Outcome(reductions, graph)
         plan.use_reductions(reductions)
-        if (counters := _shared_addresses(graph)) and find_histograms(plan.evolution, counters, fast_math):
+        if (counters := _shared_addresses(graph)) and store_extremes_always(plan.iteration, counters):
+            plan.analyse()
+            counters = _shared_addresses(graph := self.graph_of(plan))
+        if counters and find_histograms(plan.evolution, counters, fast_math):
             plan.has_histograms = True
             plan.analyse()
             graph = self.graph_of(plan)

@@ -183,8 +183,11 @@ def _shared_store(plan: Plan, group: ArrayGroup, groups: Sequence[ArrayGroup]) -
     is_read |= is_loaded and any(not other.writes for other in alike)
     has_own_pointer = any(ITERATION in strides[load.args[0]].unknowns for load in strides.pointer_loads(store))
     is_counter = len(strides.parts(store)) < 3 and store.inst in find_updates(function, [store.address], False)
+    # In a sorting network or a bit reversal, an iteration swaps its element with a partner that is its alone.
+    own_stores = (other for other in groups if other.writes and other.pointer == group.pointer and other.steps[0].terms)
+    is_swap = not is_loaded and not plan.inner_loops and any(own_stores)
     # Rows that are plainly apart should not come to depend on what happens within them.
-    if moves and (not is_read or (has_own_pointer and not is_counter)) and still[0] == 0:
+    if moves and (not is_read or is_swap or (has_own_pointer and not is_counter)) and still[0] == 0:
         return None
     return Dependence(Kind.UPDATE if is_loaded else Kind.OUTPUT, store.inst, store.inst, still[0])
 

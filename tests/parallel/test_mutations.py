@@ -7,7 +7,7 @@ import textwrap
 import pytest
 from fuzzing.differential import Mismatch
 
-from tensorwasm.loops import distribution, forwarding, interchange, restructuring, scans, wavefront
+from tensorwasm.loops import distribution, forwarding, histograms, interchange, restructuring, scans, wavefront
 from tensorwasm.loops.chunks import ChunkedStage
 from tensorwasm.loops.plan import Plan
 from tensorwasm.loops.stages import Stage
@@ -134,6 +134,18 @@ MUTATIONS = {
         "_differ(b, state, load_all(b, self._guesses, chunk))",
         "_differ(b, state, state)",
         (chunks.test_a_few_wrong_guesses_are_put_right,),
+    ),
+    "an extreme stores what it compares": (
+        histograms._extreme_stored,
+        "new is not store.args[1] or not any(load.result is old",
+        "not any(load.result in (left, right)",
+        refused("lowered_to_another"),
+    ),
+    "an extreme compares what it replaces": (
+        histograms._extreme_stored,
+        "not any(load.result is old for load in loads)",
+        "False",
+        declined("an update looks at the next counter"),
     ),
     "columns have no sums": (interchange.interchange, "outer.reductions", "False", refused("filter_and_total")),
     "columns store to no scalar": (interchange.interchange, "if carries", "if False", refused("filter_and_count")),

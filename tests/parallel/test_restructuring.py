@@ -184,6 +184,11 @@ RESTRUCTURED = [
         ("carries", Call(), SCAN, [N - 1]), ("escapes", Call(), SCAN, [N]), ("residue_of_five", Call(), SCAN, [N])
     ),
     *assembled(("running_product", Call(k=3), "is parallel", [N])),
+    *assembled(
+        ("lowered", Call(), "is parallel", [N]),
+        ("bits_set", Call(), "is parallel", [N]),
+        ("exchanged", Call(k=8), "is parallel", [N]),
+    ),
     *assembled(("best_sum", Call(m=20, k=3), SCAN, [N]), ("nearest", Call(k=3), SCAN, [N])),
     *assembled(("lehmer", Call(k=-3), SCAN, [N]), ("residue", Call(m=1009, k=5000), SCAN, [N])),
     *assembled(
