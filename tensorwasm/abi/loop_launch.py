@@ -198,6 +198,6 @@ class LoopLaunch(Record):
     only_searches: bool = False  # its test does all the work, and its kernel none
 
     @property
-    def is_doubtful(self) -> bool:
-        """Whether the compiler has said that it may well run in order."""
+    def must_forget(self) -> bool:
+        """If so, the compiler has said that it may well run in order."""
         return any(stage.kind == "forgetful" for stage in self.stages)

@@ -24,6 +24,7 @@ from .reductions import Argmax, Elementwise, Reduction
 
 _ACCUMULATOR_BYTES = 8
 _MOST_SLOT_BYTES = 96
+_MOST_MULTIPLYING_WARPS = 512  # only one wins each round of their compare-and-swap, so it may take the square of this
 
 
 class GridAccumulators:
@@ -43,10 +44,11 @@ class GridAccumulators:
 
     @property
     def most_threads(self) -> int | None:
-        """For there to be a slot for each warp, in whole blocks."""
-        if not self._slot_bytes:
-            return None
-        return abi.ARGMAX_SLOTS_BYTES // self._slot_bytes * WARP // abi.GRID_THREADS * abi.GRID_THREADS
+        """In whole blocks. An argmax needs a slot for each warp, and a product must have few warps."""
+        warps = [abi.ARGMAX_SLOTS_BYTES // self._slot_bytes] if self._slot_bytes else []
+        if any(isinstance(part, _AtomicAccumulator) and part.operator.op.operation == "mul" for part in self._parts):
+            warps.append(_MOST_MULTIPLYING_WARPS)
+        return min(warps) * WARP // abi.GRID_THREADS * abi.GRID_THREADS if warps else None
 
     def identities(self, b: Builder) -> bytes:
         """What the host fills the accumulators with before the launch. Constants fold, so it builds nothing."""

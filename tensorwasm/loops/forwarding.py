@@ -29,6 +29,7 @@ from .iteration import SIDE_EXIT, Carried, Iteration
 from .promote import PromotedRange, PromotedScalar
 
 _MOST_DISTANCE = 4  # iterations, from the store to the load
+_MOST_LOADS = 32  # each pair of arrays needs a test
 
 
 class _Element(NamedTuple):
@@ -65,7 +66,7 @@ def find_forwarding(evolution: Evolution) -> Forwarding | None:
     elements = {access.inst: element for access in accesses if (element := _element_of(evolution, access))}
     stored = {element for inst, element in elements.items() if not inst.results}
     chains = {inst: chain for inst, own in elements.items() if inst.results and (chain := _way_to(stored, own))}
-    if not chains or not _has_a_cycle(evolution.iteration, elements, chains):
+    if not 0 < len(chains) <= _MOST_LOADS or not _has_a_cycle(evolution.iteration, elements, chains):
         return None
     while chains:
         carried = {element: cast(ops.LoadUnified, load.op) for load, chain in chains.items() for element in chain}

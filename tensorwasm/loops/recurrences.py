@@ -15,6 +15,7 @@ from .iteration import Carried
 from .plan import Plan
 
 _MOST_LINEAR_WORDS = 8
+_POINTER = 1 << 20  # what may be as large is no index of a table
 _ORDERS, _EXTREMES = ("lt", "le", "gt", "ge"), ("min", "max", "pmin", "pmax")
 
 
@@ -32,12 +33,27 @@ def stage_for_chunks(plan: Plan, recurrence: Sequence[Carried]) -> type[ChunkedS
     cycle = closure((iteration[carried.next] for carried in recurrence), sources)
     if _seems_linear(plan, recurrence, cycle):
         return LinearStage
+    if _points(plan, cycle):
+        return None
     inputs = (value for value, results in flows.items() if value not in web and not cycle.keys().isdisjoint(results))
     has_input = not all(map(plan.evolution.is_invariant, inputs))
     return ForgetfulStage if has_input and _may_forget(plan, recurrence, cycle) else None
 
 
+def _points(plan: Plan, cycle: Container[Value]) -> bool:
+    """Whether it is a cursor or follows links. A machine's state is narrow, or is scaled to index its table."""
+    evolution, iteration = plan.evolution, plan.iteration
+    nexts = {carried.param: iteration[carried.next] for carried in iteration.carried}
+    for access in plan.accesses:
+        for monomial, coefficient in evolution[access.address].signed_terms():
+            base = evolution.unknowns[monomial[0]] if len(monomial) == coefficient == 1 and monomial[0] else None
+            if isinstance(base, Value) and base in cycle and evolution.ranges[nexts.get(base, base)][1] >= _POINTER:
+                return True
+    return False
+
+
 def _operation(value: Value) -> str:
+    """Without its signedness."""
     return value.op.operation.partition("_")[0] if isinstance(value.op, ops.Lanewise) else ""
 
 
@@ -69,7 +85,7 @@ def _seems_linear(plan: Plan, recurrence: Sequence[Carried], cycle: Collection[V
         return is_steady and isinstance(value.op, ops.Select | ops.Convert | ops.LoadUnified)
 
     operations = set(map(_operation, cycle))
-    mixes = any(_operation(value) == "xor" and set(value.args) <= set(cycle) for value in cycle)
+    mixes = any(_operation(value) == "xor" and all(arg in cycle for arg in value.args) for value in cycle)
     spreads = mixes or (
         "xor" in operations and not operations.isdisjoint(("or", "rotl", "rotr", "lt", "gt", "eq", "ne"))
     )
@@ -121,7 +137,7 @@ def _keeps(inst: Inst, operands: Sequence[bool], kept: set[Value]) -> bool:
         return False
     if not isinstance(op, ops.Lanewise):
         return all(operands)
-    operation = op.operation.partition("_")[0]
+    operation = _operation(inst.result)
     if op.elem.is_float:
         is_divisor = operation == "div" and inst.args[1] in kept  # as in a continued fraction
         return all(operands) and not is_divisor and operation not in ("mul", "fma", *_EXTREMES)

@@ -27,6 +27,7 @@ from itertools import chain
 from typing import cast
 
 from .. import abi
+from ..analysis.loops import find_loops
 from ..analysis.scalar_evolution import INTEGERS
 from ..analysis.slices import Scope
 from ..ir import ops
@@ -38,11 +39,12 @@ from .iteration import Carried, Iteration
 from .monoids import Best, Cycle, Dataflow, Operator, classify
 from .plan import Plan
 from .reductions import read_lane
-from .stages import Stage
+from .stages import Slice, Stage
 from .temporaries import Temporary, load_all, store_all
 from .threads import grid_traits
 
 _MOST_AFFINE = 4  # values in one recurrence
+_LONGEST_STEP = 200  # ops, of a machine with few states
 _STATE_BITS = 3
 _MOST_STATES = 1 << _STATE_BITS
 _LEVEL_BITS = WARP.bit_length() - 1
@@ -169,16 +171,22 @@ def find_summaries(iteration: Iteration, recurrence: Sequence[Carried], fast_mat
 
 def find_transitions(evolution: Evolution, recurrence: Sequence[Carried]) -> Transitions | None:
     """For one integer that is always one of the first few, by induction."""
-    if len(recurrence) > 1 or recurrence[0].param.type not in INTEGERS:
+    iteration, carried = evolution.iteration, recurrence[0]
+    if len(recurrence) > 1 or carried.param.type not in INTEGERS:
         return None
-    (carried,), iteration = recurrence, evolution.iteration
     low, high = evolution.ranges[iteration[carried.start]]
     while low >= 0 and high < _MOST_STATES:
         low, highest_next = evolution.ranges.assuming(carried.param, (0, high))[iteration[carried.next]]
         if low >= 0 and highest_next <= high:
-            return Transitions(carried.param.type, high + 1)
+            return Transitions(carried.param.type, high + 1) if _is_quick(iteration, carried) else None
         high = highest_next
     return None
+
+
+def _is_quick(iteration: Iteration, carried: Carried) -> bool:
+    """Its step is built once for each state. A loop in it might never end from a state that never occurs."""
+    step = Slice(iteration, [carried.next]).function
+    return step.size() <= _LONGEST_STEP and not find_loops(step)
 
 
 def _as_affine(iteration: Iteration, recurrence: Sequence[Carried]) -> Affine | None:

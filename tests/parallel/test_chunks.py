@@ -19,7 +19,17 @@ def remembering(*spans):
 
 
 @pytest.mark.parametrize(
-    "name", ["smoothed", "resonant", "eliminated", "saturated", "looked_up", "halved", "chosen_by_itself"]
+    "name",
+    [
+        "smoothed",
+        "resonant",
+        "eliminated",
+        "saturated",
+        "looked_up",
+        "looked_up_in_bytes",
+        "halved",
+        "chosen_by_itself",
+    ],
 )
 def test_it_runs_in_parallel_though_the_compiler_cannot_promise_that(name):
     program = compile_export(name)
@@ -48,7 +58,7 @@ def test_it_gives_up_early_where_nothing_is_forgotten():
 
 
 @pytest.mark.no_assemble
-@pytest.mark.parametrize("name", ["float_prefix", "squares", "flipped", "best_of_two"])
+@pytest.mark.parametrize("name", ["float_prefix", "squares", "flipped", "best_of_two", "linked"])
 def test_none_is_tried_for_a_recurrence_that_plainly_remembers(name):
     assert "forgets" not in loops_of(compile_export(name), name)[0].reason
 

@@ -55,6 +55,7 @@ REFUSED = {
     "suffix_now_and_then": Call(),
     "suffix_and_a_byte": Call(),
     "residue_of_nine": Call(),
+    "collatz": Call(),  # from state 1, which never occurs, its inner loop would not end
     "lowered_to_another": Call(),
     "latest_vector": Call(),
     "float_prefix": Call(),

@@ -89,7 +89,7 @@ MUTATIONS = {
         exits("sum_of_lookups"),
     ),
     "a stage's trap counts": (
-        StageRunner.cover,
+        StageRunner.run,
         "return abi.CARRIED if",
         "abi.CARRIED if",
         (legality.test_a_stage_that_gives_up_leaves_the_loop_in_order,),

@@ -26,7 +26,7 @@ class StageRunner:
         self._launcher, self._workspace, self._request, self._inputs = launcher, workspace, request, inputs
         self._rows = 0
 
-    def cover(self, rows: int) -> int | None:
+    def run(self, rows: int) -> int | None:
         """Gives the reason if it could not. The module sees none of a stage's stores, and so none of its traps."""
         launch = self._request.loop_launch
         if not launch or not launch.stages or rows <= self._rows:

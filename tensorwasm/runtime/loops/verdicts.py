@@ -64,8 +64,8 @@ class LoopTest:
         return findings is not None and not findings.totals["side_exit"] and not findings.objection
 
     def _run_stages(self, rows: int) -> bool:
-        reason = self._stages.cover(rows)
-        if reason is not None and not self._launch.is_doubtful:
+        reason = self._stages.run(rows)
+        if reason is not None and not self._launch.must_forget:
             self._tell(reason)
         return reason is None
 

@@ -99,6 +99,7 @@ SCAN(fed_by_squares, x += y; y = y * y + a[i])
 MACHINE(carries, x = (x + 0ull + (unsigned)a[i] + (unsigned)b[i]) >> 32)
 MACHINE(escapes, if (x) x = 0; else if (a[i] & 1) x = 1)
 MACHINE(residue_of_five, x = (x * x + (a[i] & 255)) % 5)
+MACHINE(collatz, unsigned y = x ^ 1; for (x = a[i]; y != 1; x++) y = y & 1 ? 3 * y + 1 : y / 2; x &= 6)
 MACHINE(residue_of_nine, x = (x * x + (a[i] & 255)) % 9)
 
 // Updates and swaps at places that are computed
@@ -117,6 +118,8 @@ FLOATS(resonant) { FOR(i, 2, n) c[i] = a[i] + 0.5f * c[i - 1] - 0.25f * c[i - 2]
 FLOATS(eliminated) { FOR(i, 1, n) { c[i] = 1 / (4 + a[i] - c[i - 1]); d[i] = (d[i] - d[i - 1]) * c[i]; } return 0; }
 SCAN(saturated, x = min(max(x + (a[i] & 63) - 32, 0), 100))
 SCAN(looked_up, x = b[(x ^ a[i]) & 15] & 15)
+SCAN(looked_up_in_bytes, x = ((unsigned char *)b)[x + (a[i] & 15)] & 15)
+SCAN(linked, x = *(int *)(x + (a[i] & 4)))
 
 // Recurrences that are linear in their bits
 
