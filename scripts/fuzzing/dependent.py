@@ -40,7 +40,7 @@ class _Dependent(Nest):
             *(self.statements, self.statements, self.shift, self.scan, self.scan, self.ordered, self.compaction),
             *(self.scatter, self.best_index, self.wavefront, self.wavefront, self.triangle, self.columns),
             *(self.pivot, self.scratch, self.product, self.neighbours, self.scan),
-            *(self.neighbours, self.forgetful, self.forgetful, self.partners),
+            *(self.neighbours, self.forgetful, self.forgetful, self.partners, self.echo, self.chosen_arrays),
         ]
         self.body = rng.choice(kinds)()
 
@@ -129,6 +129,29 @@ class _Dependent(Nest):
         sources = (plus("i", "s"), plus("i", "s"), Apply("*", "i", 2), Apply("*", "i", "s"), plus("i", 1), 0, "k")
         loads = [_at("c", rng.choice(sources)) for _ in range(rng.choice((1, 1, 2)))]
         return self.flat([Assign(_at("c", "i"), self.combine(*loads, self.datum()))] * (1 + self.is_odd()))
+
+    def echo(self) -> list[Statement]:
+        """A load that follows a store from afar."""
+        rng = self.rng
+        distance = rng.choice((Apply("*", "k", 20), Apply("*", "k", 20), Apply("*", "s", 8), 300, "i"))
+        own = _at("c", "i", distance)
+        body: list[Statement] = [Assign(own, self.combine(_at("c", "i"), rng.choice((own, self.datum()))))]
+        if self.chance(0.3):
+            body.append(Assign(rng.choice(("x", _at("d", "i"))), self.combine("x", _at("c", "i"))))
+        return self.flat(body)
+
+    def chosen_arrays(self) -> list[Statement]:
+        """Data chooses which array a load or a store goes to."""
+        rng, is_nest = self.rng, self.chance(0.4)
+        at = plus(Apply("*", "i", "s"), "j") if is_nest else "i"
+
+        def chosen(arrays: str) -> Subscript:
+            one, other = rng.sample("abcd" if self.is_odd() else arrays, 2)
+            return Subscript(one, plus(at, int(self.is_odd())), (Key(Subscript("b", at), 1), other))
+
+        target = rng.choice((chosen("cd"), Subscript("c", at)))
+        store = Assign(target, self.combine(chosen("ab"), rng.choice((target, 1))))
+        return self.nest([self.row(store)]) if is_nest else self.flat([store])
 
     def scan(self) -> list[Statement]:
         rng = self.rng

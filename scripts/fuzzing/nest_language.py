@@ -57,6 +57,7 @@ class Apply(NamedTuple):
 class Subscript(NamedTuple):
     array: str
     at: Expression
+    unless: tuple[Key, str] | None = None  # another array, for where the key is not 0
 
 
 class Key(NamedTuple):
@@ -193,12 +194,14 @@ def _corners(nodes: Sequence[Statement | Expression], numbers: Mapping[str, int]
                 yield from _corners([source], numbers)
             case Assign(left, right) | Apply(_, left, right):
                 yield from _corners([left, right], numbers)
+            case Subscript(array, at, (chooser, other)):
+                yield from _corners([Subscript(array, at), Subscript(other, at), chooser], numbers)
             case Subscript(array, at):
                 yield from [(array, _evaluate(at, numbers, key)) for key in (0, -1)]
                 yield from _corners([at], numbers)
 
 
-_ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul}
+_ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "^": operator.xor}
 
 
 def _evaluate(index: Expression, numbers: Mapping[str, int], key: int = 0) -> int:
@@ -260,6 +263,8 @@ def _c(expression: Expression) -> str:
             return f"max({_c(left)}, {_c(right)})"
         case Apply(symbol, left, right):
             return f"({_c(left)} {symbol} {_c(right)})"
+        case Subscript(array, at, (key, other)):
+            return f"({_c(key)} ? {other} : {array})[{_c(at)}]"
         case Subscript(array, at):
             return f"{array}[{_c(at)}]"
         case Key(source, mask):
@@ -324,7 +329,11 @@ class _WatWriter:
         )
 
     def address(self, subscript: Subscript) -> str:
-        return self.index(Apply("+", subscript.array, Apply("*", subscript.at, self.element.size)))
+        pointer = self.index(subscript.array)
+        if subscript.unless:
+            key, other = subscript.unless
+            pointer = f"(select {self.index(other)} {pointer} {self.index(key)})"
+        return f"(i32.add {pointer} {self.index(Apply('*', subscript.at, self.element.size))})"
 
     def index(self, index: Expression) -> str:
         match index:

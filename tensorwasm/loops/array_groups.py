@@ -10,13 +10,14 @@ All here is a guess. A wrong one can make a run-time test fail that need not hav
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from ..analysis.polynomial import ITERATION, Polynomial
 from .footprints import Access
 from .plan import Plan
 
 _NEARBY = 256  # bytes between the starts of accesses that are measured as one
+_FEW_STEPS = 4
+_DIAGONAL = 16  # bytes by which its step may exceed a row's
 
 
 @dataclass(eq=False)
@@ -27,10 +28,12 @@ class ArrayGroup:
     writes: bool
     start: Polynomial
     steps: tuple[Polynomial, ...]  # for an iteration of each loop that is part of the grid
+    pointers: tuple[int, ...]  # in its start
     tables: frozenset[object] = frozenset()  # the arrays that its pointer is loaded from, as `rows` is for `rows[i][j]`
     accesses: list[Access] = field(default_factory=list)
     inner_steps: list[Polynomial] = field(default_factory=list)
     periods: list[Polynomial] = field(default_factory=list)  # multiples of the length of a row, if it goes down columns
+    origin: int = 0  # about where its array starts, after those pointers
     is_out_of_step: bool = False  # it stores, and another goes through the same array with other steps
     is_doubtful: bool = False  # it stores, and its address ranges may well overlap others where its elements do not
 
@@ -43,15 +46,19 @@ class ArrayGroup:
         """Whether an inner loop seems to take it from row to row."""
         return any(step.as_number is None for step in self.inner_steps)
 
-    @cached_property
-    def pointer(self) -> tuple[object, ...]:
+    @property
+    def base(self) -> tuple[object, ...]:
+        return self.memory, self.pointers, self.tables
+
+    @property
+    def array(self) -> tuple[object, ...]:
         """The same for two groups that seem to be in one array."""
-        return self.memory, pointers_in(self.start), self.tables
+        return self.base, self.origin
 
     @property
     def motion(self) -> tuple[object, ...]:
         """The same for two groups that seem to be in one array, and in step."""
-        return self.pointer, self.steps
+        return self.array, self.steps
 
 
 def pointers_in(address: Polynomial) -> tuple[int, ...]:
@@ -78,17 +85,34 @@ def group_by_array(plan: Plan) -> list[ArrayGroup]:
             and are_near(group.start, start)
         )
         if not (group := next(similar, None)):
-            groups.append(group := ArrayGroup(access.memory, access.writes, start, steps, tables))
+            groups.append(group := ArrayGroup(access.memory, access.writes, start, steps, pointers_in(start), tables))
         group.accesses.append(access)
         group.inner_steps += parts.values()
+    _find_origins(groups)
     for group in groups:
         group.periods = _periods(group, [other for other in groups if other.motion == group.motion])
     for group in groups:
         if group.writes and not group.histogram:
-            family = [other for other in groups if other.pointer == group.pointer and not other.histogram]
+            # A doubt only adds a test, so it takes in arrays that constants alone seem to keep apart.
+            family = [other for other in groups if other.base == group.base and not other.histogram]
             group.is_out_of_step = any(other.steps != group.steps for other in family)
             group.is_doubtful = group.is_out_of_step or _may_interleave(group, family, groups)
     return groups
+
+
+def _find_origins(groups: list[ArrayGroup]) -> None:
+    """Only constants tell apart the arrays of a module's own data, of a stack frame or of a structure.
+
+    A group is in the array before it if it starts within a few steps of that, or goes backwards from its start.
+    """
+    latest: dict[object, tuple[int, int]] = {}  # for a base: an origin, and how far its array is known to go
+    for group in sorted(groups, key=lambda group: group.start.constant_term):
+        key, start = group.base, group.start.constant_term
+        steps = [step.as_number or 0 for step in (*group.steps, *group.inner_steps)]
+        reach = max(_NEARBY, _FEW_STEPS * max(steps))
+        origin, end = latest.get(key, (start, start))
+        group.origin = origin if start < end or min(steps) < 0 else start
+        latest[key] = group.origin, max(end, start + reach)
 
 
 def _may_interleave(store: ArrayGroup, family: list[ArrayGroup], groups: list[ArrayGroup]) -> bool:
@@ -116,7 +140,10 @@ def _periods(group: ArrayGroup, siblings: list[ArrayGroup]) -> list[Polynomial]:
     shortest = min((abs(step) for step in outer if step is not None), default=None)
 
     def may_be_longer(step: Polynomial) -> bool:
-        return step.as_number is None or (shortest is not None and abs(step.as_number) > max(shortest, 16))
+        """Or a little shorter, where the outer loop goes down a diagonal."""
+        if (number := step.as_number) is None or shortest is None:
+            return number is None
+        return abs(number) > max(shortest - _DIAGONAL, _DIAGONAL) and abs(number) != shortest
 
     steps = [step for other in siblings for step in other.inner_steps if outer and may_be_longer(step)]
     longest = max((abs(step.as_number or 0) for step in steps), default=0)

@@ -33,7 +33,7 @@ _Web = dict[Value, None]  # the running values of one reduction
 
 
 class Row(Record):
-    """A counted loop with one exit, at its very start or end. It carries only inductions and accumulators."""
+    """A counted loop with one exit, in its first block or at its end. It carries only inductions and accumulators."""
 
     loop: Loop
     evolution: Evolution
@@ -44,12 +44,18 @@ class Row(Record):
     results: dict[Value, int]  # what is used after it, each with the place of its accumulator
     finals: dict[Value, Polynomial]  # the counters that are used after it
     conditions: list[tuple[Value, bool]]  # on which it is reached
+    ends_midway: bool  # in its last iteration, as where LLVM has unrolled a fixed count that does not divide evenly
+
+    @property
+    def works_before_test(self) -> bool:
+        """Whether the iteration that fails the test counts too."""
+        return self.ends_midway or self.evolution.iteration.last_test is not None
 
     def count(self, scope: Scope) -> tuple[Value, Value]:
         """Its number of iterations, and whether it would go further all the same, as where its counter wraps."""
         b, passes = scope.b, self.counter.passes(self.evolution, scope)
         # A 64-bit count could wrap to 0. No grid is as wide as this.
-        count = b.add(b.apply("min_u", passes, MAX_TRIPS + 1), int(self.evolution.iteration.last_test is not None))
+        count = b.add(b.apply("min_u", passes, MAX_TRIPS + 1), int(self.works_before_test))
         return count, self.counter.holds_at(self.evolution, scope, passes)
 
 
@@ -140,13 +146,13 @@ def as_row(
         return None
     ((block, exit),), (back,) = exits, loop.back_edges
     tests_last = back in block.edges
-    tests_first = block is loop.header and all(map(can_rebuild, block.insts[:-1]))
-    if not isinstance(block.insts[-1].op, ops.Branch) or not (tests_first or tests_last):
+    work = [] if tests_last else [inst for inst in block.insts[:-1] if not can_rebuild(inst)]
+    if not isinstance(block.insts[-1].op, ops.Branch) or not (block is loop.header or tests_last):
         return None
 
     defined = defining_blocks(candidates.blocks(loop))
     accumulators = _accumulators(loop, defined, webs)
-    if accumulators is None:
+    if accumulators is None or (work and accumulators) or not all(isinstance(i.op, ops.MemoryAccess) for i in work):
         return None
     leaving = {(back.args if tests_last else loop.header.params)[place]: place for place in accumulators}
     used_after = [value for value in (*exit.args, *candidates.live[exit.target]) if value in defined]
@@ -164,7 +170,8 @@ def as_row(
     if not (counter := _counter(evolution)):
         return None
     results = {value: leaving[value] for value in used_after if value not in finals}
-    return Row(loop, evolution, counter, block, exit, accumulators, results, finals, _conditions(function, loop, known))
+    conditions = _conditions(function, loop, known)
+    return Row(loop, evolution, counter, block, exit, accumulators, results, finals, conditions, bool(work))
 
 
 def _accumulators(loop: Loop, defined: Container[Value], webs: Sequence[_Web]) -> list[int] | None:
@@ -220,7 +227,7 @@ def run_one(b: Builder, row: Row, inputs: Sequence[Value], number: Value, width:
     scope = Scope(b, dict(inner.inputs))
     count, goes_further = row.count(scope)
     is_fixed = bool(inputs) and not backward_slice([count], inputs, can_rebuild)[1]
-    last = b.sub(count, int(inner.last_test is not None))
+    last = b.sub(count, int(row.works_before_test))
     finals = [evolution.value_at(scope, final, last) for final in row.finals.values()]
     b.trap_if(b.any(goes_further, b.apply("ne" if is_fixed else "gt_u", count, width)), INSPECTED_EXIT)
     is_reached = b.all(constant(PRED, 1), *(value if holds else b.negate(value) for value, holds in row.conditions))
@@ -235,7 +242,10 @@ def run_one(b: Builder, row: Row, inputs: Sequence[Value], number: Value, width:
     b.jump(loop.header, args)
 
     branch = row.exit_block.insts[-1]
-    make_jump(branch, next(edge for edge in branch.edges if edge is not row.exit))
+    if row.ends_midway:
+        row.exit.target, row.exit.args = after, list(finals)
+    else:
+        make_jump(branch, next(edge for edge in branch.edges if edge is not row.exit))
     back.target, back.args = after, [*(back.args[place] for place in row.results.values()), *finals]
     return needed
 

@@ -56,7 +56,7 @@ def add_gather(
     kernel = Kernel(c, plan, per_warp=bool(usual.warps), keeps_side_exits=True)
     if kernel.warps != usual.warps:  # the host would go by what it knows of the usual teams
         return None
-    ranges = min(len({group.pointer for group in inspector.measured if group.writes}), _MOST_RANGES)
+    ranges = min(len({group.array for group in inspector.measured if group.writes}), _MOST_RANGES)
     ranges += any(promoted.writes for promoted in plan.promoted)
 
     def test(b: Builder, load: Inst) -> None:

@@ -165,7 +165,7 @@ class GridRun:
         )
         if not self._asks_host:
             return entries, launch
-        gather_form = None if self.matmul or plan.only_searches else summarise_gather(self._inspector, kernel)
+        gather_form = None if self.matmul else summarise_gather(self._inspector, kernel)
         closed_form, inspection = self._add_test(
             self._inspector, plan.trips.unsettled, f"{name}$inspector", entries, kernel.warps, shadow_name
         )

@@ -133,8 +133,8 @@ class Inspector:
     @cached_property
     def skips(self) -> dict[Inst, int]:
         """Those that stale loads of a written array decide. To go by such a load would fail the test."""
-        written = {group.pointer for group in self.measured if group.writes}
-        groups = (group for group in self.measured if group.pointer in written and not group.writes)
+        written = {group.array for group in self.measured if group.writes}
+        groups = (group for group in self.measured if group.array in written and not group.writes)
         loads = {access.inst for group in groups for access in group.accesses}
         function = self.plan.iteration.function
         if not any(len(block.edges) == 2 and block.insts[-1].args[0] in self.from_memory for block in function.blocks):
@@ -165,9 +165,9 @@ class Inspector:
     def may_have_last_writers(self) -> bool:
         """Whether it scatters to an array that it does not read, and all that it stores are whole grains."""
         stores = [access for access in self.plan.accesses if access.writes]
-        read = {group.pointer for group in self.measured if not group.writes}
+        read = {group.array for group in self.measured if not group.writes}
         scatters = [group for group in self.measured if group.writes and group.accesses[0].address in self.from_memory]
-        if not self._doubtful_memories or self.plan.iteration.frame or all(group.pointer in read for group in scatters):
+        if not self._doubtful_memories or self.plan.iteration.frame or all(group.array in read for group in scatters):
             return False
         are_whole = (type(a.inst.op) is ops.StoreUnified and a.alignment % self.shadow_grain == 0 for a in stores)
         return all(are_whole) and len({store.memory for store in stores}) == 1

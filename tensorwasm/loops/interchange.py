@@ -33,6 +33,7 @@ from .plan import Plan
 from .stages import Slice
 from .trips import MAX_TRIPS
 
+_FAR = 1 << 20  # bytes. With a shorter step, the elements after a vector loop would seem to run into each other
 _LONGEST_WAY = 1 << 30  # of a counter. One that would go further has wrapped, in a loop that is skipped
 
 
@@ -83,7 +84,7 @@ def interchange(outer: Plan) -> Interchange | None:
             return None
         zeros = [constant(result.type, 0) for result in inst.results]
         if isinstance(inst.op, ops.MemoryAccess):  # this adds 0, but no analysis takes it for one that all columns make
-            inst.args[0] = b.add(inst.args[0], b.mul(b.resize(column, inst.args[0].type), inst.op.size))
+            inst.args[0] = b.add(inst.args[0], b.mul(b.resize(column, inst.args[0].type), _FAR))
         return b.either(b.apply("eq", column, 0), lambda: b.emit_all(inst.op, *inst.args), lambda: zeros)
 
     iteration.rewrite((ops.MemoryAccess, ops.MemoryOp), in_column_0)

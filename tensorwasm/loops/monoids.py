@@ -37,7 +37,7 @@ from ..ir.builder import Builder, lanewise
 from ..ir.cfg import incoming_edges
 from ..ir.core import Block, Function, Inst, Value, constant
 from ..ir.types import F32, F64, I32, I64, LANES, PRED, V128, ValueType
-from ..ir.words import VECTOR
+from ..ir.words import VECTOR, WORD
 from ..passes.nans import uncanonicalised
 from ..support.records import Record, changed
 from .iteration import Carried, Iteration
@@ -80,7 +80,7 @@ class Operator(Record):
 
 
 class Last(Record):
-    """The later of two values. Its identity is "not written"."""
+    """The later of two values. Its identity is "not written". Each word of a vector is on its own."""
 
     def __str__(self) -> str:
         return "last"
@@ -320,6 +320,18 @@ def find_operator(dataflow: Dataflow, old: Value, new: Value, home: Block) -> Op
     return monoid if is_proved else None
 
 
+def chooses_words(value: Value) -> bool:
+    """Whether it takes each word whole from one of two vectors."""
+    mask = value.args[2].op if isinstance(value.op, ops.BitSelect) else None
+    return isinstance(mask, ops.Compare) and mask.elem.bytes >= WORD
+
+
+def _chooses_by_data(value: Value, web: Container[Value]) -> bool:
+    if isinstance(value.op, ops.Select):
+        return value.args[0] not in web
+    return chooses_words(value) and value.args[2] not in web
+
+
 class _Classifier:
     def __init__(self, iteration: Iteration, fast_math: bool) -> None:
         self._iteration, self._fast_math = iteration, fast_math
@@ -334,7 +346,7 @@ class _Classifier:
         if (uses := self._partial_uses([carried], web)) is None:
             return recurrence(iteration, carried)
         values = dataflow.between(web, new)
-        if all(not v.inst or (isinstance(v.op, ops.Select) and v.args[0] not in web) for v in values):
+        if all(not value.inst or _chooses_by_data(value, web) for value in values):
             return Cycle([carried], Last(), values, uses)
         if not (monoid := find_operator(dataflow, old, new, self._end)):
             return recurrence(iteration, carried)

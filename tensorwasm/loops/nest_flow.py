@@ -19,7 +19,7 @@ from ..ir.cfg import Dominators, defining_blocks, incoming_edges, post_dominator
 from ..ir.core import Block, Edge, Inst, Value
 from ..ir.folding import opposite
 from ..ir.types import PRED
-from .array_groups import ArrayGroup, pointers_in
+from .array_groups import ArrayGroup
 from .footprints import (
     AccessGroup,
     accesses_of,
@@ -40,8 +40,8 @@ class ControlFlow:
         self._loop_of = {block: loop for loop in plan.inner_loops for block in loop.own_blocks}
         self._back_edges = {edge for loop in plan.inner_loops for edge in loop.back_edges}
         self._arrays_of = {(access.inst, access.writes): array for array in arrays for access in array.accesses}
-        self._written = {array.pointer for array in arrays if array.writes}
-        self._pointers = {unknown for array in arrays for unknown in pointers_in(array.start)}
+        self._written = {group.array for group in arrays if group.writes}
+        self._pointers = {unknown for group in arrays for unknown in group.pointers}
         self.loaded = from_memory(function)
         self.side_exits = side_exits
         self.forward = {
@@ -92,7 +92,7 @@ class ControlFlow:
 
     def is_in_a_written_array(self, group: AccessGroup) -> bool:
         arrays = (self._arrays_of.get((access.inst, access.writes)) for access in group.accesses)
-        return any(array and array.pointer in self._written for array in arrays)
+        return any(each and each.array in self._written for each in arrays)
 
     def is_harmless(self, block: Block) -> bool:
         """Whether an inspector would do no better than to take its branch both ways. A wrong guess costs a fallback.

@@ -24,6 +24,7 @@ from .prediction import predict_steps
 from .promote import PromotedRange, forward_reloads, promote_globals, promote_memory, split_pairs_of_words
 from .reasons import TOO_SHORT, Serial
 from .rematerialise import choose_replayed, recompute_recurrences
+from .selected_arrays import separate_selected_arrays
 from .selected_loads import carry_selected_loads
 from .speculation import assume_no_stale_reads
 from .trips import Trips
@@ -66,7 +67,7 @@ def normalise(
         promoted, evolution = promoted + forwarded, Evolution(iteration)
     recompute = partial(recompute_recurrences, reloads=reloads)
     steps = close_polynomial_inductions, close_toggles, predict_steps, recompute, assume_no_stale_reads, assume_numbers
-    for step in (*steps, carry_keys, split_pairs_of_words, _leave_the_last_iteration):
+    for step in (*steps, carry_keys, separate_selected_arrays, split_pairs_of_words, _leave_the_last_iteration):
         if step(evolution):
             evolution = Evolution(iteration)
     may_replay = is_launched and bool(find_loops(iteration.function))

@@ -35,6 +35,7 @@ from .plan import Plan
 from .privatise import find_private_frame, indexes_promoted_scalars, make_private, stack_addresses
 from .promote import PromotedRange
 from .reasons import TOO_SHORT, Serial
+from .remainders import Remainders
 from .subscripts import Kind, Surroundings
 
 FEWEST_TRIPS = 64  # fewer are not worth stopping for a launch
@@ -66,6 +67,10 @@ class Planner:
     def _on_stack(self) -> dict[Value, int]:
         return stack_addresses(self._function, self.c.stack_pointer)
 
+    @cached_property
+    def _remainders(self) -> Remainders:
+        return Remainders(self._function)
+
     def may_be_matmul(self, loop: Loop) -> bool:
         """Such a loop needs kernels of its own even in a batch, since long products are better launched one by one."""
         ops_in_it = {type(inst.op) for inst in self.candidates.insts(loop)}
@@ -80,6 +85,8 @@ class Planner:
             return Serial("--serial was given")
         if loop.height > _MAX_HEIGHT:
             return Serial("it heads too deep a nest")
+        if loop in self._remainders:
+            return TOO_SHORT
         return self.callees.obstacle_in(loop.header, self.candidates.blocks(loop))
 
     def outline(self, loop: Loop) -> Iteration:

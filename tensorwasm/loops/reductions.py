@@ -10,6 +10,7 @@ so their states also hold the number of the iteration that set them, which settl
 
 from __future__ import annotations
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 
@@ -18,11 +19,11 @@ from ..ir import ops
 from ..ir.builder import Builder, lanewise
 from ..ir.cfg import incoming_edges
 from ..ir.core import Function, Inst, Value, constant
-from ..ir.types import I32, I64, ElemType
+from ..ir.types import I32, I64, V128, ElemType
 from ..ir.words import from_words, to_words, word_count
 from .evolution import Evolution, can_rebuild
 from .iteration import INSPECTED_EXIT, Carried, Held, Iteration
-from .monoids import Best, Cycle, Operator, classify, recurrence
+from .monoids import Best, Cycle, Operator, chooses_words, classify, recurrence
 from .reasons import Serial
 
 
@@ -171,19 +172,20 @@ class LastValue(Elementwise):
         self._type = iteration[output].type
         super().__init__([Operator(lanewise("max_u", ElemType.I64, 1))] * word_count(self._type))
         self.carried, self.outputs = cycle.carried if cycle else [], [output]
-        self.written = iteration.hold(_written_flag(iteration, cycle) if cycle else constant(I32, 1))
+        self.written = iteration.hold(_written_flag(iteration, cycle) if cycle else constant(I32, -1))
 
     def arguments(self, state: Sequence[Value]) -> Sequence[Value]:
         return [constant(self._type, 0) for _ in self.carried]
 
     def update(self, b: Builder, state: Sequence[Value], results: Sequence[Value], number: Value) -> list[Value]:
-        written, rank = b.apply("ne", results[self.written], 0), b.apply("shl", b.add(b.resize(number, I64), 1), 32)
+        flags = itertools.cycle(b.apply("ne", flag, 0) for flag in to_words(b, results[self.written]))
+        rank = b.apply("shl", b.add(b.resize(number, I64), 1), 32)
         keys = (b.apply("or", rank, b.resize(word, I64)) for word in to_words(b, results[self.outputs[0]]))
-        return [b.select(written, key, old) for key, old in zip(keys, state, strict=True)]
+        return [b.select(next(flags), key, old) for key, old in zip(keys, state, strict=True)]
 
     def finals(self, b: Builder, starts: Sequence[Value], totals: Sequence[Value]) -> list[Value]:
-        value = from_words(b, self._type, [b.resize(key, I32) for key in totals])
-        return [b.select(b.apply("ne", totals[0], 0), value, starts[0] if starts else constant(self._type, 0))]
+        pairs = zip(totals, to_words(b, starts[0] if starts else constant(self._type, 0)), strict=True)
+        return [from_words(b, self._type, [b.select(b.apply("ne", k, 0), b.resize(k, I32), old) for k, old in pairs])]
 
 
 class Argmax(Reduction):
@@ -231,8 +233,9 @@ class Argmax(Reduction):
 
 
 def _written_flag(iteration: Iteration, cycle: Cycle) -> Value:
-    """1 if the iteration has replaced the cycle's last carried value, and else 0."""
-    flags = shadow_merges(iteration.function, cycle.values, constant(I32, 0), lambda _: constant(I32, 1))
+    """0 unless the iteration has replaced the cycle's last carried value. If it chooses words, each has a flag."""
+    type = V128 if any(map(chooses_words, cycle.values)) else I32
+    flags = shadow_merges(iteration.function, cycle.values, constant(type, 0), lambda _: constant(type, -1))
     return flags[iteration[cycle.carried[-1].next]]
 
 
@@ -241,7 +244,11 @@ def shadow_merges(
 ) -> dict[Value, Value]:
     """Gives each merge of the old value, which is first in `web`, a twin that makes the same choice between others."""
     type, twins = for_old.type, dict.fromkeys(web[:1], for_old)
-    selects = {value.inst: Inst(ops.Select(type), (), [type]) for value in web[1:] if value.inst}
+    selects = {
+        value.inst: Inst(value.inst.op if chooses_words(value) else ops.Select(type), (), [type])
+        for value in web[1:]
+        if value.inst
+    }
     twins |= {value: selects[value.inst].result if value.inst else Value(type) for value in web[1:]}
 
     def shadow(value: Value) -> Value:
@@ -256,5 +263,6 @@ def shadow_merges(
                     edge.args.append(shadow(edge.args[index]))
         block.insts = [new for inst in block.insts for new in (inst, selects.get(inst)) if new]
     for select, twin in selects.items():
-        twin.args = [select.args[0], *map(shadow, select.args[1:])]
+        chooser = 0 if isinstance(select.op, ops.Select) else 2
+        twin.args = [arg if place == chooser else shadow(arg) for place, arg in enumerate(select.args)]
     return twins

@@ -4,7 +4,7 @@
 |---|---|
 | recurrences; loads of what another statement or a later iteration stores | `distribution`, with `scans` |
 | every iteration overwrites one array, and then reads it | `privatise` |
-| one iteration stores what all read | index-set splitting: the host launches it, and those before and after it, apart |
+| one iteration stores what all read, or each what a far later one does | index-set splitting: a launch for each run |
 | any, if the loops inside are parallel | `interchange` |
 | any between rows | `wavefront` |
 
@@ -38,7 +38,7 @@ from .privatise import find_heap_scratch, make_private
 from .reasons import Serial
 from .schedule import Parallel, Schedule, are_all_parallel
 from .speculation import slow_paths_of_appends
-from .subscripts import Kind, reads_ahead
+from .subscripts import Kind, reads_ahead, reads_far_behind
 from .wavefront import find_wavefront
 
 _MOST_UNROLLING = 8
@@ -53,9 +53,9 @@ def may_be_restructured(loop: Loop, outcome: Outcome) -> bool:
         return False
     if isinstance(outcome.result, Serial):
         return True
-    ahead = [] if graph.plan.inner_loops else reads_ahead(graph.groups)
+    apart = [] if graph.plan.inner_loops else [*reads_ahead(graph.groups), *reads_far_behind(graph.plan, graph.groups)]
     # Inside another loop, the distance between two places in one array is most likely some rows, unless data sets it.
-    return any(not loop.parent or graph.is_placed_by_data(load) for load in ahead)
+    return any(not loop.parent or graph.is_placed_by_data(load) for load in apart)
 
 
 class Restructurer:
@@ -71,12 +71,15 @@ class Restructurer:
         """`outcome` is that of the loop as it stands. It is used up."""
         if not (graph := outcome.graph) or not may_be_restructured(self._loop, outcome):
             return None
+        if isinstance(outcome.result, GridRun) and not reads_ahead(graph.groups):
+            fresh = self._planner.plan(self._loop).graph  # a kernel may have reordered the accesses of this one
+            return self._in_runs(fresh.plan) if fresh else None
         if isinstance(outcome.result, GridRun) or graph.plan.iteration.frame:
             return self._distributed()
-        if not graph.plan.is_free_of_recurrences and has_hopeless_recurrence(graph.plan):
-            return None
         if not graph.plan.is_free_of_recurrences:
-            return self._distributed(graph.plan)
+            if inside_out := self._interchanged(graph):
+                return inside_out
+            return None if has_hopeless_recurrence(graph.plan) else self._distributed(graph.plan)
         if not graph.plan.inner_loops:
             return self._distributed() or self._split(graph)
         edges = list(graph.through_memory())
@@ -136,7 +139,7 @@ class Restructurer:
         return fewest + math.ceil(gpu.host_seconds(launches, waits=bool(plan.stages)) / saved)
 
     def _privatised(self, graph: DependenceGraph) -> Restructured:
-        still = {group.pointer for group in graph.groups if group.writes and not group.steps[0].terms}
+        still = {group.array for group in graph.groups if group.writes and not group.steps[0].terms}
         iteration = self._fresh_iteration() if len(still) == 1 else None
         if not iteration or not (layout := find_heap_scratch(iteration)):
             return None
@@ -154,14 +157,17 @@ class Restructurer:
         loaded = from_memory(plan.iteration.function)
         if any(edge.store.args[0] in loaded for edge in edges):
             return None  # the host finds the iteration from the strides, and these stores have none
-        plan.is_split = any(edge.other for edge in edges)  # a promoted load is made only once
-        return self._on_the_grid(plan, 2 * plan.fewest_trips) if plan.is_split and plan.may_be_split else None
+        return self._in_runs(plan) if any(edge.other for edge in edges) else None  # a promoted load is made only once
+
+    def _in_runs(self, plan: Plan) -> Restructured:
+        plan.is_split = True
+        return self._on_the_grid(plan, 2 * plan.fewest_trips) if plan.may_be_split else None
 
     def _interchanged(self, graph: DependenceGraph) -> Restructured:
-        planner, outer = self._planner, graph.plan
-        if not self._has_parallel_rows or _passes_between_loops(graph) or _slides(outer):
+        planner, rows = self._planner, self._without_promoted_stores(graph) if self._has_parallel_rows else None
+        if not rows or _passes_between_loops(rows) or _slides(rows.plan):
             return None
-        if not (found := interchange(outer)):
+        if not (found := interchange(rows.plan)):
             return None
         inner = Planner(planner.c, planner.callees, found.nest)
         result, wider = inner.widened(inner.plan_iteration(inner.outline(inner.candidates.loops[-1])))
@@ -191,9 +197,9 @@ class Restructurer:
         return found
 
     def _without_promoted_stores(self, graph: DependenceGraph) -> DependenceGraph | None:
-        """The first element of a row that all rows share looks like a scalar."""
+        """If it then has no recurrence. The first or last elements of a row that all rows share look like scalars."""
         if not any(promoted.writes for promoted in graph.plan.promoted):
-            return graph
+            return graph if graph.plan.is_free_of_recurrences else None
         iteration = self._fresh_iteration()
         plan = normalise(iteration, FEWEST_ROWS, reloads=False, promotes_stores=False) if iteration else None
         found = self._planner.remove_edges(plan).graph if isinstance(plan, Plan) else None
@@ -229,8 +235,8 @@ def _scatters(graph: DependenceGraph) -> bool:
 
 def _passes_between_loops(graph: DependenceGraph) -> bool:
     """Whether an inner loop reads an array that only another stores, as the two sweeps of a stencil do."""
-    arrays = {(access.inst, access.writes): group.pointer for group in graph.groups for access in group.accesses}
-    stored = {group.pointer for group in graph.groups if group.writes}
+    arrays = {(access.inst, access.writes): group.array for group in graph.groups for access in group.accesses}
+    stored = {group.array for group in graph.groups if group.writes}
     for loop in (loop for loop in graph.plan.inner_loops if not loop.parent):
         accesses = list(accesses_of(inst for block in loop.blocks() for inst in block.insts))
         read, own = ({arrays.get((a.inst, writes)) for a in accesses if a.writes == writes} for writes in (False, True))

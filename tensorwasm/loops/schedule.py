@@ -39,7 +39,7 @@ class Parallel(Record):
         applies = {
             "interchanged": self.interchange,
             "as a wavefront": plan.is_pipelined,
-            "split at one iteration": plan.is_split,
+            "split into runs": plan.is_split,
             "with a scan": kinds & {"scan", "linear"},
             "with a recurrence in order": "ordered" in kinds,
             "in chunks": "forgetful" in kinds,

@@ -27,19 +27,21 @@ from ..analysis.scalar_evolution import INTEGERS, Guess, Lookup, ScalarEvolution
 from ..analysis.slices import backward_slice
 from ..ir import ops
 from ..ir.cfg import incoming_edges
-from ..ir.core import Block, Inst, Value
+from ..ir.core import Block, Inst, Value, signed
 from ..ir.types import BITS
 from ..support.records import Record, changed
-from .array_groups import ArrayGroup, are_near, pointers_in
+from .array_groups import ArrayGroup, are_near
 from .footprints import Access, from_memory
 from .histograms import find_updates
 from .plan import Plan
 from .strides import Strides
+from .trips import Comparison
 
 _ROW = 1 << 20  # the unknown of `_loaded`, beyond those of any iteration
 _MOST_PAIRS = 2000
 _UNROLLINGS = (1, 2, 4, 8, 16)  # source iterations in one of the loop's
 _SHORTEST_ROW = 4  # steps of an inner loop. With fewer, LLVM's unrolled copy of it may never run
+_LONGEST_UNROLLED = 256  # bytes. An inner loop with a longer step goes down a column
 
 
 class Kind(StrEnum):
@@ -132,21 +134,59 @@ def reads_ahead(groups: Sequence[ArrayGroup]) -> list[Inst]:
     """The loads that seem to run ahead of a store in the same array, by a distance that is not a constant."""
 
     def is_ahead(load: ArrayGroup, store: ArrayGroup) -> bool:
-        (own, *_), (step, *_), gap = load.steps, store.steps, load.start - store.start
-        if not own.as_number or step.as_number is None:
+        own, step, gap = load.steps[0].as_number or 0, store.steps[0].as_number, load.start - store.start
+        if step is None or load.array != store.array or _starts_behind(load, store):
             return False
         if own == step:
-            is_linear = gap.as_number is None and all(len(monomial) < 2 for monomial, _ in gap.terms)
-            return is_linear and gap.looks_positive == (own.as_number > 0)
-        return 0 <= step.as_number / own.as_number < 1
+            return gap.as_number is None and all(len(monomial) < 2 for monomial, _ in gap.terms)
+        return 0 <= step / own < 1
 
-    found = []
-    for load in (group for group in groups if not group.writes and pointers_in(group.start)):
-        stores = [store for store in groups if store.writes and store.pointer == load.pointer and not store.histogram]
-        is_updated = any(store.steps == load.steps and are_near(store.start, load.start) for store in stores)
-        if not is_updated and any(is_ahead(load, store) for store in stores):
-            found += [access.inst for access in load.accesses]
-    return found
+    loads = dict.fromkeys(load for load, store in _passing(groups) if is_ahead(load, store))
+    return [access.inst for load in loads for access in load.accesses]
+
+
+def reads_far_behind(plan: Plan, groups: Sequence[ArrayGroup]) -> list[Inst]:
+    """The loads that seem to follow a store, as in an echo, or in a tree that is built from its leaves.
+
+    If the loop is no longer than the distance, it only fills one part of an array from another.
+    """
+
+    def is_reached(load: ArrayGroup, store: ArrayGroup, test: Comparison) -> bool:
+        own, step, gap = load.steps[0].as_number or 0, store.steps[0].as_number or 0, load.start - store.start
+        length, speed = (test.bound - test.moving).start, (test.bound - test.moving).step.as_number or 1
+        if own != step:
+            return own * step > 0 and load.array == store.array
+        if gap.as_number is None:
+            return load.array == store.array and not _sources(plan, length)[0] <= _sources(plan, gap)[0]
+        if length.as_number is not None:
+            return abs(gap.as_number * speed) < abs(length.as_number * step)
+        return any(abs(gap.as_number * speed) == abs(number * step) for number in _sources(plan, length)[1])
+
+    pairs = [pair for pair in _passing(groups) if _starts_behind(*pair)]
+    loads = (load for load, store in pairs if any(is_reached(load, store, test) for test in plan.trips.counters))
+    return [access.inst for load in loads for access in load.accesses]
+
+
+def _sources(plan: Plan, polynomial: Polynomial) -> tuple[set[Value], set[int]]:
+    """The values and the numbers that the code before the loop computes it from."""
+    inside, params = backward_slice(map(plan.evolution.unknowns.value, sorted(polynomial.unknowns)), ())
+    before, leaves = backward_slice(filter(None, map(plan.iteration.inputs.get, params)), ())
+    operands = (arg for inst in (*inside, *before) for arg in inst.args if arg.type in INTEGERS)
+    numbers = {signed(arg.bits, BITS[arg.type]) for arg in operands if arg.bits is not None}
+    return set(leaves), {polynomial.constant_term, *numbers}
+
+
+def _passing(groups: Sequence[ArrayGroup]) -> Iterator[tuple[ArrayGroup, ArrayGroup]]:
+    """Each load that moves, and is not of an update in place, with each store through the same pointers."""
+    for load in (group for group in groups if not group.writes and group.steps[0].as_number):
+        stores = [store for store in groups if store.writes and store.pointers == load.pointers and not store.histogram]
+        if not any(store.steps == load.steps and are_near(store.start, load.start) for store in stores):
+            yield from ((load, store) for store in stores)
+
+
+def _starts_behind(load: ArrayGroup, store: ArrayGroup) -> bool:
+    gap = load.start - store.start
+    return bool(gap.terms) and gap.looks_positive != load.steps[0].looks_positive
 
 
 def within_an_iteration(plan: Plan) -> Iterator[tuple[Access, Access]]:
@@ -160,7 +200,7 @@ def within_an_iteration(plan: Plan) -> Iterator[tuple[Access, Access]]:
 def _reads_of_counters(update: ArrayGroup, groups: Sequence[ArrayGroup]) -> Iterator[Dependence]:
     """Updates commute only while no iteration looks at their results."""
     for other in groups:
-        if not other.writes and other.pointer == update.pointer and are_near(other.start, update.start):
+        if not other.writes and other.array == update.array and are_near(other.start, update.start):
             yield Dependence(Kind.FLOW, update.accesses[0].inst, other.accesses[0].inst)
 
 
@@ -184,7 +224,7 @@ def _shared_store(plan: Plan, group: ArrayGroup, groups: Sequence[ArrayGroup]) -
     has_own_pointer = any(ITERATION in strides[load.args[0]].unknowns for load in strides.pointer_loads(store))
     is_counter = len(strides.parts(store)) < 3 and store.inst in find_updates(function, [store.address], False)
     # In a sorting network or a bit reversal, an iteration swaps its element with a partner that is its alone.
-    own_stores = (other for other in groups if other.writes and other.pointer == group.pointer and other.steps[0].terms)
+    own_stores = (other for other in groups if other.writes and other.array == group.array and other.steps[0].terms)
     is_swap = not is_loaded and not plan.inner_loops and any(own_stores)
     # Rows that are plainly apart should not come to depend on what happens within them.
     if moves and (not is_read or is_swap or (has_own_pointer and not is_counter)) and still[0] == 0:
@@ -273,9 +313,13 @@ class _Pairs:
         if not gap.terms and (store.inner_loops, store.inner_steps) == (load.inner_loops, load.inner_steps):
             return True
         row, inner = step.as_number, (abs(each.as_number or 0) for each in (*store.inner_steps, *load.inner_steps))
-        if row and _SHORTEST_ROW * max(inner) > abs(row):
+        if row and any(abs(row) < _SHORTEST_ROW * step for step in inner if step <= _LONGEST_UNROLLED):
             return False
-        return not gap.terms or gap in store.inner_steps or -gap in load.inner_steps
+        if not gap.terms or gap in store.inner_steps or -gap in load.inner_steps:
+            return True
+        # Rows of a fixed length may have no scalar loop, whose step would have shown it.
+        is_short = bool(row) and gap.as_number is not None and store.inner_steps == load.inner_steps
+        return is_short and overlap(Region(0, store.size), Region(gap.constant_term, load.size))
 
     def _crossing(self, store: _Reference, other: _Reference) -> Dependence | None:
         """One that moves in another way may be a mirror image, and keep to the other side of a diagonal."""

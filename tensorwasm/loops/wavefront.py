@@ -52,7 +52,7 @@ def find_wavefront(c: Compilation, plan: Plan, groups: Sequence[ArrayGroup]) -> 
         return None
     if GridAccumulators(plan.reductions).most_threads:
         return None
-    return Wavefront(c, plan, min(len({group.pointer for group in groups if group.writes}), _MOST_RANGES))
+    return Wavefront(c, plan, min(len({group.array for group in groups if group.writes}), _MOST_RANGES))
 
 
 class Wavefront:

@@ -16,7 +16,7 @@ from ..ir.types import I32, I64, INTEGER_OF_BYTES, V128, ElemType
 from .inline import inline_into
 from .state import Compilation
 
-LONG_SERIAL_OPS = 2500
+LONG_SERIAL_OPS = 10_000  # with fewer, the assembler takes a second or two, and serial code keeps its speed
 
 
 def effective_address(b: Builder, address: Value, offset: Operand) -> Value:
@@ -115,12 +115,14 @@ def add_slow_paths(c: Compilation) -> None:
 
 
 def _long_serial_code(c: Compilation) -> set[Function]:
-    """The functions that only run under a call's entry that reaches many ops."""
+    """The functions that only run in a panic, or under a call's entry that reaches many ops."""
+    panics = {entry for request, _ in c.requests if request.kind == "panic" for entry in request.entries}
     sizes = {function: function.size() for function in c.functions()}
-    if sum(size for function, size in sizes.items() if function.traits.role in ("call", "function")) <= LONG_SERIAL_OPS:
+    serial = sum(size for function, size in sizes.items() if function.traits.role in ("call", "function"))
+    if not panics and serial <= LONG_SERIAL_OPS:
         return set()
     graph, long = CallGraph(c.module), set(sizes)
-    for entry in c.module.entries():
+    for entry in (entry for entry in c.module.entries() if entry.name not in panics):
         reached = graph.reachable([entry])
         if entry.traits.role != "call" or sum(map(sizes.__getitem__, reached)) <= LONG_SERIAL_OPS:
             long.difference_update(reached)

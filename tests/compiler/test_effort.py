@@ -99,12 +99,12 @@ def test_long_serial_code_has_a_branch_for_an_access_only_in_its_innermost_loops
     kinds = [("i32", "8_s", "8"), ("i32", "16_u", "16"), ("i64", "32_s", "32"), ("f32", "", ""), ("f64", "", "")]
     moves = "".join(
         f"({type}.store{narrow} offset={7 * n} (local.get 0) ({type}.load{extension} offset={3 * n} (local.get 0)))"
-        for n, (type, extension, narrow) in enumerate([*kinds, ("v128", "", "")] * 250)
+        for n, (type, extension, narrow) in enumerate([*kinds, ("v128", "", "")] * 850)
     )
     walk = "(loop (br_if 0 (i32.and (local.tee 0 (i32.load (local.get 0))) (i32.const 0))))"
     source = f'(module (memory 1) (func (export "f") (param i32) {moves} {walk}))'
     assert tw.compile(source).ptx.count(" bra ") < 100
-    assert tw.compare(source, "f", np.random.default_rng(0).integers(0, 256, 11000, np.uint8), device="sim").exact
+    assert tw.compare(source, "f", np.random.default_rng(0).integers(0, 256, 36000, np.uint8), device="sim").exact
 
 
 def test_a_function_that_stops_in_many_places_saves_its_registers_in_one() -> None:

@@ -155,6 +155,98 @@ def test_a_store_whose_column_data_selects(flags):
     assert stats.instructions > 20 * stats.span
 
 
+CHOICES = {
+    "of a load": "FOR(i) o[i] = m[i] > 0 ? a[i] : b[i];",
+    "of a store": "FOR(i) if (m[i] > 0) a[i] = o[i]; else b[i] = o[i];",
+    "among three": "FOR(i) switch (m[i] & 3) { case 0: o[i] += a[i]; break; case 1: o[i] += b[i]; break;"
+    " default: o[i] += ((float *)m)[i]; }",
+    "along rows": "for (int i = 0; i < n - 90; i += 90) for (int j = i; j < i + 83; j++) o[j] = m[j] ? a[j] : b[j];",
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", CHOICES)
+def test_data_may_choose_between_arrays_on_both_sides_of_another(name, flags):
+    source = f"""#define FOR(i) for (int i = 0; i < n; i++)
+        void f(int n, float *a, float *o, float *b, int *m) {{ {CHOICES[name]} }}"""
+    stats, _ = stats_of(source, flags, "9001 f32:9001 f32:9001 f32:9001 i32:9001:-9..9")
+    assert stats.instructions > 50 * stats.span
+
+
+IN_RUNS = {
+    "an echo": "for (int i = d; i < n; i++) y[i] += 3 * y[i - d];",
+    "a fixed echo": "for (int i = 2200; i < 9001; i++) y[i] += 3 * y[i - 2200];",
+    "a tree of sums": "for (int i = n / 2 - 1; i > 0; i--) y[i] = y[2 * i] + y[2 * i + 1];",
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", IN_RUNS)
+def test_a_load_far_behind_a_store_splits_the_loop_into_runs(name, flags):
+    stats, _ = stats_of(f"void f(int n, int d, unsigned *y) {{ {IN_RUNS[name]} }}", flags, "40001 2200 u32:40001")
+    assert stats.instructions > 20 * stats.span and stats.launches < 25
+
+
+def test_runs_that_are_short_are_not_launched(flags):
+    with pytest.warns(tw.TensorWasmWarning, match="one iteration may write what another reads"):
+        stats, _ = stats_of(f"void f(int n, int d, unsigned *y) {{ {IN_RUNS['an echo']} }}", flags, "9001 40 u32:9001")
+    assert stats.launches <= 2
+
+
+def test_a_loop_that_fills_one_half_from_the_other_is_not_split(flags):
+    source = "void f(int n, float *x) { for (int i = 0; i < n; i++) x[n + i] = 2 * x[i]; }"
+    assert {remark.reason for remark in program_of(source, flags).remarks()} == {"is parallel"}
+
+
+STATIC = {
+    "a shift": "FOR(i, N - k) a[i] = 2 * a[i + k];",
+    "halving": "FOR(i, N / 2) a[i] = a[2 * i] + a[2 * i + 1];",
+    "a filter": "int kept = 0; FOR(i, N) if (a[i] & 64) b[kept++] = a[i];",
+    "a scatter": "FOR(i, N) b[a[i] >> 24] = a[i];",
+    "taps": "FOR(t, 80) FOR(i, 1027) b[i] += a[t] * a[i + t];",
+    "a diagonal recurrence": "FOR(i, 63) FOR(j, 255) a[(i + 1) * 256 + j + 1] += a[i * 256 + j];",
+    "a triangle by columns": "FOR(j, 128) for (int i = j; i < 128; i++) b[i * 128 + j] = a[i * 128 + j] + k;",
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", STATIC)
+def test_arrays_in_the_modules_own_data_do_as_well_as_arguments(name, flags):
+    source = f"""#define FOR(i, n) for (int i = 0; i < n; i++)
+        enum {{ N = 1 << 14 }};
+        unsigned a[N], b[N];
+        int f(int k) {{
+            FOR(i, N) a[i] = i * 2654435761u;
+            {STATIC[name]}
+            unsigned total = 0;
+            FOR(i, N) total += (a[i] ^ b[i]) * (2 * i + 1);
+            return total;
+        }}"""
+    stats, _ = stats_of(source, flags, "3")
+    assert stats.instructions > 20 * stats.span and stats.launches < 20
+
+
+def test_each_lane_of_a_vector_keeps_its_own_last_match(flags):
+    source = """typedef int Lanes __attribute__((vector_size(16)));
+        __attribute__((target("simd128"))) int f(int n, Lanes *x, Lanes *out) {
+            Lanes last = {1, 2, 3, 4};
+            for (int i = 0; i < n; i++) {
+                Lanes is_match = x[i] > (Lanes){0, 990, 1000, 500};
+                last = __builtin_wasm_bitselect(x[i] + i, last, is_match);
+            }
+            *out = last;
+            return 0;
+        }"""
+    stats, _ = stats_of(source, flags, "9001 i32:36004:0..999 i32:4")
+    assert stats.instructions > 50 * stats.span
+
+
+def test_a_remainder_of_a_vector_loop_gets_no_kernel(flags):
+    source = "void f(int n, float *x) { for (int i = 0; i < n; i++) x[i] *= 2; }"
+    assert "$loop0" in program_of(source, flags).ptx and "$loop1" not in program_of(source, flags).ptx
+    stats_of(source, flags, "1003 f32:1003")
+
+
 PATTERNS = {
     "the place of each row's peak": (
         """void f(int h, int w, const float *x, int *out) {

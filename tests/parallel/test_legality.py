@@ -67,7 +67,7 @@ REFUSED = {
     "best_of_moving": Call(),
     "filter_and_sum": FILTER,
     "filter_and_total": FILTER,
-    "filter_and_count": FILTER,
+    "filter_and_tally": FILTER,
     "filter_by_sums": FILTER,
     "filter_triangle": FILTER,
     "table_and_fill": TABLE._replace(k=4),

@@ -148,7 +148,7 @@ MUTATIONS = {
         declined("an update looks at the next counter"),
     ),
     "columns have no sums": (interchange.interchange, "outer.reductions", "False", refused("filter_and_total")),
-    "columns store to no scalar": (interchange.interchange, "if carries", "if False", refused("filter_and_count")),
+    "columns change no global": (interchange.interchange, "if carries", "if False", refused("filter_and_tally")),
     "columns keep their side exits": (
         interchange.interchange,
         "*plan.trips.unsettled, ",

@@ -200,6 +200,7 @@ RESTRUCTURED = [
     *assembled(("best", Call(k=7, data={A + 400: words([2**31 - 1] * 200)}), "is parallel", [N])),
     *assembled(
         ("filter", Call(8, 100), "interchanged", [100]),
+        ("filter_and_count", Call(8, 100), "interchanged", [100]),
         ("filter_and_note", Call(8, 100, 1), "interchanged", [100]),
         ("product", Call(24, 16, 20), "interchanged", [24]),
     ),

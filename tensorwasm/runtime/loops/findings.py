@@ -5,12 +5,12 @@ The regions come from a closed form, which the host evaluates, or from the table
 
 from __future__ import annotations
 
-import math
+import bisect
 import struct
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from functools import cached_property
-from itertools import islice, pairwise, product
+from itertools import islice, product
 from typing import NamedTuple
 
 from ... import abi
@@ -18,7 +18,8 @@ from ...abi.host_programs import Evaluator
 from ...abi.loop_launch import BoundedGroup, ClosedForm, GroupRules, Inspection
 from ...abi.regions import Dimension, Region, Relation, are_independent, relate
 
-_MOST_RUNS = 6  # of a loop that is split
+_FEW_RUNS, _SHORTEST_RUN = 6, 256  # a loop that is split has at most so many runs, and one more for so many rows
+_MOST_SHORT_RUNS = 16  # before it gives up looking for longer ones
 _MOST_SPLIT_ROWS = 1 << 31  # so that no thread's number wraps
 
 
@@ -142,7 +143,7 @@ class Findings:
         return Doubts(low, high, any(not other.group.writes for _, other in conflicts))
 
     def independent_runs(self, rows: int) -> list[range] | None:
-        """Index-set splitting: cuts round each row that stores what all rows load, if that leaves no conflict."""
+        """Index-set splitting: cuts the rows wherever one would meet an earlier one of its run, if that is seldom."""
         if rows not in self._runs:
             self._runs[rows] = self._split(rows)
         return self._runs[rows]
@@ -151,17 +152,18 @@ class Findings:
         """An inspector that has gone by what another run stores has seen the wrong addresses."""
         if rows > _MOST_SPLIT_ROWS or any(one.group.steers for one in self._meeting_stores):
             return None
-        cuts = {0, rows}
-        for store, load in self._conflicts():
-            if not store.regions or not store.regions[0].outer or not (step := store.regions[0].outer[0][0]):
+        pairs = list(self._conflicts())
+        if not all(one.regions and one.regions[0].outer for pair in pairs for one in pair):
+            return None
+        runs: list[range] = []
+        while (start := runs[-1].stop if runs else 0) < rows:
+            if len(runs) > _MOST_SHORT_RUNS + start // _SHORTEST_RUN:
                 return None
-            low, high = store.regions[0].first_bounds()
-            first, last = sorted(((load.low - high) / step, (load.high - low) / step))
-            meeting = range(max(math.floor(first) + 1, 0), min(math.ceil(last), rows))
-            cuts.update(range(meeting.start, meeting.stop + 1)[: _MOST_RUNS + 2] if meeting else ())
-        runs = [range(*ends) for ends in pairwise(sorted(cuts))]
+            runs.append(min((_run_apart(*pair, range(start, rows)) for pair in pairs), key=len, default=range(rows)))
+        if len(runs) > _FEW_RUNS + rows // _SHORTEST_RUN:
+            return None
         parts = (Findings(self.totals, [f.of_rows(run) for f in self.footprints], self._memory_sizes) for run in runs)
-        return None if len(runs) > _MOST_RUNS or any(any(part._conflicts()) for part in parts) else runs
+        return None if any(any(part._conflicts()) for part in parts) else runs
 
     def _conflicts(self, if_shadowed: bool = False) -> Iterator[tuple[Footprint, Footprint]]:
         def is_isolated(one: Footprint) -> bool:
@@ -185,6 +187,18 @@ class Findings:
                     is_safe = any(map(are_independent, store.regions, other.regions))
                 if not is_safe:
                     yield store, other
+
+
+def _run_apart(one: Footprint, other: Footprint, rows: range) -> range:
+    """The most rows, from the first on, in which the two stay in separate ranges of addresses. At least one."""
+    sweeps = [(region.outer[0][0], *region.first_bounds()) for region in (one.regions[0], other.regions[0])]
+
+    def meet_by(last: int) -> bool:
+        lows = (low + min(step * rows.start, step * last) for step, low, _ in sweeps)
+        highs = (high + max(step * rows.start, step * last) for step, _, high in sweeps)
+        return max(lows) < min(highs)
+
+    return rows[: max(bisect.bisect_left(rows, True, key=meet_by), 1)]
 
 
 def _keep_to_their_rows(footprints: Sequence[Footprint]) -> bool:

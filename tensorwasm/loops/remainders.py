@@ -1,0 +1,93 @@
+"""Guesses which loops only finish what a vector loop has left over, so that no kernels are built for them.
+
+LLVM starts such a loop at `n & ~3`, or at 0 if `n < 4`. So its count is small on each way to it, although no one range
+shows that. A scalar loop that also stands in for the vector loop where arrays overlap has a third way, and may be long.
+"""
+
+from __future__ import annotations
+
+from ..analysis.loops import Loop
+from ..analysis.polynomial import Polynomial
+from ..analysis.scalar_evolution import INTEGERS, ScalarEvolution
+from ..ir import ops
+from ..ir.cfg import incoming_edges
+from ..ir.core import Block, Edge, Function, Value
+from .nest_flow import integer_comparison
+
+_MOST_LEFT = 64  # elements
+_MOST_WAYS = 8
+_HIGH_BITS = 1 << 24  # a mask that rounds a count down keeps at least these
+
+
+class Remainders:
+    """For one function, whose blocks are in dominance order."""
+
+    def __init__(self, function: Function) -> None:
+        self._evolution = ScalarEvolution(function)
+        self._incoming = incoming_edges(function.blocks)
+
+    def __contains__(self, loop: Loop) -> bool:
+        latch, edge = next(way for way in self._incoming[loop.header] if way[1] in loop.back_edges)
+        if loop.children or len(loop.back_edges) > 1 or not (test := _test_for(latch, edge)):
+            return False
+        evolution = self._evolution
+        parts = (evolution[test[2]] - evolution[test[1]]).split(evolution.unknowns.number(loop.header))
+        if not parts or not (step := parts[0].as_number):
+            return False
+        return self._is_always_below(parts[1], _MOST_LEFT * abs(step))
+
+    def _is_always_below(self, distance: Polynomial, limit: int) -> bool:
+        """It goes back through one merge after another, until each way has shown that."""
+        pending = [distance]
+        for _ in range(_MOST_WAYS):
+            if not (block := self._latest_merge(distance := pending.pop())):
+                return False
+            for source, edge in self._incoming[block]:
+                if not self._is_below(own := self._along(edge, distance), limit, source, edge):
+                    pending.append(own)
+            if not pending:
+                return True
+        return False
+
+    def _latest_merge(self, polynomial: Polynomial) -> Block | None:
+        evolution = self._evolution
+        values = (evolution.unknowns[unknown] for unknown in polynomial.unknowns)
+        merges = (evolution.merges.get(value) for value in values if isinstance(value, Value))
+        blocks = [merge.block for merge in merges if merge and merge.block and not merge.back]
+        return max(blocks, key=evolution.function.blocks.index, default=None)
+
+    def _along(self, edge: Edge, polynomial: Polynomial) -> Polynomial:
+        evolution = self._evolution
+        for param, arg in zip(edge.target.params, edge.args, strict=True):
+            if param.type in INTEGERS:
+                polynomial = polynomial.substituted(evolution.unknowns.number(param), evolution[arg])
+        return polynomial
+
+    def _is_below(self, distance: Polynomial, limit: int, source: Block, edge: Edge) -> bool:
+        """Either it is what a rounding has dropped, or the branch has found it small."""
+        distance = self._unrounded(distance)
+        match _test_for(source, edge):
+            case "lt_u" | "le_u", count, Value(bits=int(bound)) if distance.as_number is None and bound <= _MOST_LEFT:
+                own = self._unrounded(self._evolution[count])
+                factor = _leading(distance) // (_leading(own) or 1)
+                distance += (Polynomial.number(own.width, bound) - own) * Polynomial.number(own.width, factor)
+        return distance.as_number is not None and abs(distance.as_number) < limit
+
+    def _unrounded(self, polynomial: Polynomial) -> Polynomial:
+        evolution = self._evolution
+        for unknown in sorted(polynomial.unknowns):
+            match evolution.unknowns[unknown]:
+                case Value(ops.Binary(kind="and"), [count, Value(bits=int(mask))]):
+                    if mask >= _HIGH_BITS and (mask & -mask) <= _MOST_LEFT:
+                        polynomial = polynomial.substituted(unknown, evolution[count])
+        return polynomial
+
+
+def _test_for(source: Block, edge: Edge) -> tuple[str, Value, Value] | None:
+    """The comparison that holds on the edge."""
+    branch = source.insts[-1]
+    return integer_comparison(branch.args[0], edge is branch.edges[0]) if isinstance(branch.op, ops.Branch) else None
+
+
+def _leading(polynomial: Polynomial) -> int:
+    return next((coefficient for monomial, coefficient in polynomial.signed_terms() if monomial), 0)
