@@ -73,7 +73,7 @@ def collapse(original: Plan) -> Plan | None:
         return None
     known = {*plan.inputs, *iteration.varying, *(carried.param for carried in plan.evolution.steps)}
     rows = [row for loop in loops if (row := as_row(function, candidates, loop, known, webs))]
-    if len(rows) < len(loops):
+    if len(rows) < len(loops) or any(row.ends_midway for row in rows):  # that would seem to run into the next row
         return None
 
     number, width = (iteration.new_param(constant(I64, 0)) for _ in range(2))

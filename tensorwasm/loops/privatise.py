@@ -101,7 +101,9 @@ def find_heap_scratch(iteration: Iteration) -> FrameLayout | None:
     if not (stored := [start for access, start in starts.items() if access.writes]):
         return None
     base = min(stored, key=lambda start: start.constant_term)
-    own = [access for access, start in starts.items() if (start - base).as_number in range(_NEARBY)]
+    # A second array may follow it, or the elements that a vector loop leaves over.
+    reach = min(max((start - base).as_number or 0 for start in stored), abi.MOST_FRAME_BYTES) + _NEARBY
+    own = [access for access, start in starts.items() if (start - base).as_number in range(reach)]
     if sum(access.writes for access in own) != len(stored) or len(own) == len(stored) or _mixes_widths(own):
         return None
     sweeps = (access for access in own if len(parts[access]) > 1 or isinstance(access.inst.op, ops.MemoryOp))
@@ -192,7 +194,8 @@ def _is_scratch(iteration: Iteration, in_frame: Container[Value], own: list[Acce
     stores = [access for access in own if access.writes]
     loaded = closure((a.inst.result for a in own if a.inst.results), forward_flows(function))
     moves = any((address := evolution.affine(store.address)) and address.step.terms for store in stores)
-    is_carried = any(iteration[carried.start] in in_frame for carried in iteration.carried)
+    starts = (iteration[carried.start] for carried in iteration.carried)
+    is_carried = any(start.bits is None and start in in_frame for start in starts)  # a static array's address may be 0
     if moves or is_carried or all(any(arg in loaded for arg in store.inst.args) for store in stores):
         return False
     return not _updates_a_state(evolution, own)

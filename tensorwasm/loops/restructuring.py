@@ -139,7 +139,7 @@ class Restructurer:
         return fewest + math.ceil(gpu.host_seconds(launches, waits=bool(plan.stages)) / saved)
 
     def _privatised(self, graph: DependenceGraph) -> Restructured:
-        still = {group.array for group in graph.groups if group.writes and not group.steps[0].terms}
+        still = {group.base for group in graph.groups if group.writes and not group.steps[0].terms}
         iteration = self._fresh_iteration() if len(still) == 1 else None
         if not iteration or not (layout := find_heap_scratch(iteration)):
             return None

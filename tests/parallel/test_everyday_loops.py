@@ -205,6 +205,8 @@ STATIC = {
     "a scatter": "FOR(i, N) b[a[i] >> 24] = a[i];",
     "taps": "FOR(t, 80) FOR(i, 1027) b[i] += a[t] * a[i + t];",
     "a diagonal recurrence": "FOR(i, 63) FOR(j, 255) a[(i + 1) * 256 + j + 1] += a[i * 256 + j];",
+    "a scratch row": "FOR(i, 70) { FOR(j, 403) b[j] = a[i * 403 + j] >> k;"
+    " FOR(j, 402) a[i * 403 + j] = b[j + 1] - b[j]; }",
     "a triangle by columns": "FOR(j, 128) for (int i = j; i < 128; i++) b[i * 128 + j] = a[i * 128 + j] + k;",
 }
 
@@ -213,7 +215,7 @@ STATIC = {
 @pytest.mark.parametrize("name", STATIC)
 def test_arrays_in_the_modules_own_data_do_as_well_as_arguments(name, flags):
     source = f"""#define FOR(i, n) for (int i = 0; i < n; i++)
-        enum {{ N = 1 << 14 }};
+        enum {{ N = 1 << 15 }};
         unsigned a[N], b[N];
         int f(int k) {{
             FOR(i, N) a[i] = i * 2654435761u;
