@@ -9,7 +9,7 @@ from .host_programs import HostProgram
 
 EARLY = -100  # the phase of a load that a stage makes, before anything is stored
 StageKind = Literal["map", "scan", "ordered", "forgetful", "linear"]
-# For some thousands of iterations.
+# A scan's is for some thousands of iterations. The others are exact.
 STAGE_LAUNCHES: dict[StageKind, int] = {"map": 1, "ordered": 1, "forgetful": 2, "linear": 4, "scan": 4}
 
 

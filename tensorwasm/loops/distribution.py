@@ -31,6 +31,7 @@ from ..ir.types import PRED
 from .candidates import looping_insts
 from .chunks import LinearStage
 from .dependence import DependenceGraph, control_edges, find_recurrences
+from .distances import reads_ahead
 from .evolution import invariants
 from .guessed_scans import guess_summaries
 from .iteration import MISPREDICTED, Carried, Iteration
@@ -40,7 +41,7 @@ from .reasons import Serial
 from .recurrences import stage_for_chunks
 from .scans import Associative, ScanStage, Summaries, find_summaries, find_transitions
 from .stages import MapStage, OrderedStage, Slice, Stage
-from .subscripts import Dependence, Kind, reads_ahead, within_an_iteration
+from .subscripts import Dependence, Kind, within_an_iteration
 from .temporaries import Temporary, store_all
 
 _LEAST_SHARE = 8  # times the ordered part that a whole iteration must be, since one thread of a GPU is slow

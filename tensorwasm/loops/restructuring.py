@@ -24,6 +24,7 @@ from ..analysis.polynomial import ITERATION
 from .calls import exit_at_stack_arrays
 from .candidates import looping_insts
 from .dependence import DependenceGraph
+from .distances import reads_ahead, reads_far_behind
 from .distribution import distribute_recurrences, distribute_statements, has_hopeless_recurrence
 from .evolution import Evolution
 from .footprints import accesses_of, from_memory
@@ -38,7 +39,7 @@ from .privatise import find_heap_scratch, make_private
 from .reasons import Serial
 from .schedule import Parallel, Schedule, are_all_parallel
 from .speculation import slow_paths_of_appends
-from .subscripts import Kind, reads_ahead, reads_far_behind
+from .subscripts import Kind
 from .wavefront import find_wavefront
 
 _MOST_UNROLLING = 8

@@ -27,7 +27,7 @@ from ..analysis.scalar_evolution import INTEGERS, Guess, Lookup, ScalarEvolution
 from ..analysis.slices import backward_slice
 from ..ir import ops
 from ..ir.cfg import incoming_edges
-from ..ir.core import Block, Inst, Value, signed
+from ..ir.core import Block, Inst, Value
 from ..ir.types import BITS
 from ..support.records import Record, changed
 from .array_groups import ArrayGroup, are_near
@@ -35,7 +35,6 @@ from .footprints import Access, from_memory
 from .histograms import find_updates
 from .plan import Plan
 from .strides import Strides
-from .trips import Comparison
 
 _ROW = 1 << 20  # the unknown of `_loaded`, beyond those of any iteration
 _MOST_PAIRS = 2000
@@ -128,65 +127,6 @@ def find_dependences(plan: Plan, groups: Sequence[ArrayGroup], surroundings: Sur
             yield found
     if any(group.writes for group in groups):
         yield from _Pairs(plan, surroundings, has_rows=any(group.tables for group in groups)).dependences()
-
-
-def reads_ahead(groups: Sequence[ArrayGroup]) -> list[Inst]:
-    """The loads that seem to run ahead of a store in the same array, by a distance that is not a constant."""
-
-    def is_ahead(load: ArrayGroup, store: ArrayGroup) -> bool:
-        own, step, gap = load.steps[0].as_number or 0, store.steps[0].as_number, load.start - store.start
-        if step is None or load.array != store.array or _starts_behind(load, store):
-            return False
-        if own == step:
-            return gap.as_number is None and all(len(monomial) < 2 for monomial, _ in gap.terms)
-        return 0 <= step / own < 1
-
-    loads = dict.fromkeys(load for load, store in _passing(groups) if is_ahead(load, store))
-    return [access.inst for load in loads for access in load.accesses]
-
-
-def reads_far_behind(plan: Plan, groups: Sequence[ArrayGroup]) -> list[Inst]:
-    """The loads that seem to follow a store, as in an echo, or in a tree that is built from its leaves.
-
-    If the loop is no longer than the distance, it only fills one part of an array from another.
-    """
-
-    def is_reached(load: ArrayGroup, store: ArrayGroup, test: Comparison) -> bool:
-        own, step, gap = load.steps[0].as_number or 0, store.steps[0].as_number or 0, load.start - store.start
-        length, speed = (test.bound - test.moving).start, (test.bound - test.moving).step.as_number or 1
-        if own != step:
-            return own * step > 0 and load.array == store.array
-        if gap.as_number is None:
-            return load.array == store.array and not _sources(plan, length)[0] <= _sources(plan, gap)[0]
-        if length.as_number is not None:
-            return abs(gap.as_number * speed) < abs(length.as_number * step)
-        return any(abs(gap.as_number * speed) == abs(number * step) for number in _sources(plan, length)[1])
-
-    pairs = [pair for pair in _passing(groups) if _starts_behind(*pair)]
-    loads = (load for load, store in pairs if any(is_reached(load, store, test) for test in plan.trips.counters))
-    return [access.inst for load in loads for access in load.accesses]
-
-
-def _sources(plan: Plan, polynomial: Polynomial) -> tuple[set[Value], set[int]]:
-    """The values and the numbers that the code before the loop computes it from."""
-    inside, params = backward_slice(map(plan.evolution.unknowns.value, sorted(polynomial.unknowns)), ())
-    before, leaves = backward_slice(filter(None, map(plan.iteration.inputs.get, params)), ())
-    operands = (arg for inst in (*inside, *before) for arg in inst.args if arg.type in INTEGERS)
-    numbers = {signed(arg.bits, BITS[arg.type]) for arg in operands if arg.bits is not None}
-    return set(leaves), {polynomial.constant_term, *numbers}
-
-
-def _passing(groups: Sequence[ArrayGroup]) -> Iterator[tuple[ArrayGroup, ArrayGroup]]:
-    """Each load that moves, and is not of an update in place, with each store through the same pointers."""
-    for load in (group for group in groups if not group.writes and group.steps[0].as_number):
-        stores = [store for store in groups if store.writes and store.pointers == load.pointers and not store.histogram]
-        if not any(store.steps == load.steps and are_near(store.start, load.start) for store in stores):
-            yield from ((load, store) for store in stores)
-
-
-def _starts_behind(load: ArrayGroup, store: ArrayGroup) -> bool:
-    gap = load.start - store.start
-    return bool(gap.terms) and gap.looks_positive != load.steps[0].looks_positive
 
 
 def within_an_iteration(plan: Plan) -> Iterator[tuple[Access, Access]]:

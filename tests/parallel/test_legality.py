@@ -58,6 +58,8 @@ REFUSED = {
     "collatz": Call(),  # from state 1, which never occurs, its inner loop would not end
     "lowered_to_another": Call(),
     "latest_vector": Call(),
+    "latest_bytes": Call(),
+    "latest_by_itself": Call(),
     "float_prefix": Call(),
     "float_peak_or_nan": Call(data={A + 400: words([np.nan], np.float32)}),
     "best_of_other": Call(),

@@ -7,7 +7,7 @@ import textwrap
 import pytest
 from fuzzing.differential import Mismatch
 
-from tensorwasm.loops import distribution, forwarding, histograms, interchange, restructuring, scans, wavefront
+from tensorwasm.loops import distribution, forwarding, histograms, interchange, monoids, restructuring, scans, wavefront
 from tensorwasm.loops.chunks import ChunkedStage
 from tensorwasm.loops.plan import Plan
 from tensorwasm.loops.stages import Stage
@@ -146,6 +146,13 @@ MUTATIONS = {
         "not any(load.result is old for load in loads)",
         "False",
         declined("an update looks at the next counter"),
+    ),
+    "a word is chosen whole": (monoids.chooses_words, "mask.elem.bytes >= WORD", "True", refused("latest_bytes")),
+    "a word is chosen by data": (
+        monoids._chooses_by_data,
+        "value.args[2] not in web",
+        "True",
+        refused("latest_by_itself"),
     ),
     "columns have no sums": (interchange.interchange, "outer.reductions", "False", refused("filter_and_total")),
     "columns change no global": (interchange.interchange, "if carries", "if False", refused("filter_and_tally")),

@@ -147,6 +147,15 @@ __attribute__((target("simd128"))) INTS(latest_vector) {
     FOR(i, 0, n) { Vector v = ((Vector *)a)[i]; ((Vector *)c)[i] = x = b[i] & 7 ? x : v; }
     return 0;
 }
+#define LATEST_LANES(name, T, matches) __attribute__((target("simd128"))) INTS(name) { \
+    typedef T Vector __attribute__((vector_size(16))); \
+    Vector x = {0}; \
+    FOR(i, 0, n) { Vector v = ((Vector *)a)[i]; x = __builtin_wasm_bitselect(v, x, matches); } \
+    *(Vector *)c = x; \
+    return 0; \
+}
+LATEST_LANES(latest_bytes, signed char, ((Vector *)b)[i] > 0)
+LATEST_LANES(latest_by_itself, int, (v ^ x) > 0)
 FLOATS(float_prefix) { float x = k; FOR(i, 0, n) c[i] = x += a[i]; return x; }
 FLOATS(float_peak) { float x = k; FOR(i, 0, n) c[i] = x = a[i] > x ? a[i] : x; return x; }
 FLOATS(float_peak_or_nan) { float x = k; FOR(i, 0, n) c[i] = x = x > a[i] ? x : a[i]; return x; }
