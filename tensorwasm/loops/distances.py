@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from ..analysis.polynomial import Polynomial
 from ..analysis.scalar_evolution import INTEGERS
 from ..analysis.slices import backward_slice
+from ..ir import ops
 from ..ir.core import Inst, Value, signed
 from ..ir.types import BITS
 from .array_groups import ArrayGroup, are_near
@@ -36,7 +37,8 @@ def reads_ahead(groups: Sequence[ArrayGroup]) -> list[Inst]:
 def reads_far_behind(plan: Plan, groups: Sequence[ArrayGroup]) -> list[Inst]:
     """The loads that seem to follow a store, as in an echo, or in a tree that is built from its leaves.
 
-    If the loop is no longer than the distance, it only fills one part of an array from another.
+    If the loop is no longer than the distance, it only fills one part of an array from another. A loop that scatters
+    is left out, since a split loop gets no shadow-array test.
     """
 
     def is_reached(load: ArrayGroup, store: ArrayGroup, test: Comparison) -> bool:
@@ -48,18 +50,22 @@ def reads_far_behind(plan: Plan, groups: Sequence[ArrayGroup]) -> list[Inst]:
             return load.array == store.array and not _sources(plan, length)[0] <= _sources(plan, gap)[0]
         if length.as_number is not None:
             return abs(gap.as_number * speed) < abs(length.as_number * step)
+        # The loop starts at that distance, as in `for (i = 4410; i < n; i++)`.
         return any(abs(gap.as_number * speed) == abs(number * step) for number in _sources(plan, length)[1])
 
+    if not all(plan.evolution.affine(access.address) for access in plan.accesses if access.writes):
+        return []
     pairs = [pair for pair in _passing(groups) if _starts_behind(*pair)]
     loads = (load for load, store in pairs if any(is_reached(load, store, test) for test in plan.trips.counters))
     return [access.inst for load in loads for access in load.accesses]
 
 
 def _sources(plan: Plan, polynomial: Polynomial) -> tuple[set[Value], set[int]]:
-    """The values and the numbers that the code before the loop computes it from."""
+    """The values that the code before the loop computes it from, and the numbers that it adds on the way."""
     inside, params = backward_slice(map(plan.evolution.unknowns.value, sorted(polynomial.unknowns)), ())
     before, leaves = backward_slice(filter(None, map(plan.iteration.inputs.get, params)), ())
-    operands = (arg for inst in (*inside, *before) for arg in inst.args if arg.type in INTEGERS)
+    sums = (inst for inst in (*inside, *before) if isinstance(inst.op, ops.VecAdd | ops.VecSub))
+    operands = (arg for inst in sums for arg in inst.args if arg.type in INTEGERS)
     numbers = {signed(arg.bits, BITS[arg.type]) for arg in operands if arg.bits is not None}
     return set(leaves), {polynomial.constant_term, *numbers}
 
@@ -67,7 +73,7 @@ def _sources(plan: Plan, polynomial: Polynomial) -> tuple[set[Value], set[int]]:
 def _passing(groups: Sequence[ArrayGroup]) -> Iterator[tuple[ArrayGroup, ArrayGroup]]:
     """Each load that moves, and is not of an update in place, with each store through the same pointers."""
     for load in (group for group in groups if not group.writes and group.steps[0].as_number):
-        stores = [store for store in groups if store.writes and store.pointers == load.pointers and not store.histogram]
+        stores = [store for store in groups if store.writes and store.base == load.base and not store.histogram]
         if not any(store.steps == load.steps and are_near(store.start, load.start) for store in stores):
             yield from ((load, store) for store in stores)
 

@@ -15,8 +15,8 @@ from ..ir.core import Block, Edge, Function, Value
 from .nest_flow import integer_comparison
 
 _MOST_LEFT = 64  # elements
-_MOST_WAYS = 8
-_HIGH_BITS = 1 << 24  # a mask that rounds a count down keeps at least these
+_MOST_WAYS, _MOST_TERMS = 8, 8
+_LOW_BITS = 1 << 24  # a mask that rounds a count down keeps these, but for the very lowest
 
 
 class Remainders:
@@ -28,19 +28,21 @@ class Remainders:
 
     def __contains__(self, loop: Loop) -> bool:
         latch, edge = next(way for way in self._incoming[loop.header] if way[1] in loop.back_edges)
-        if loop.children or len(loop.back_edges) > 1 or not (test := _test_for(latch, edge)):
+        is_flat = not loop.children and not any(type(i.op) is ops.Call for own in loop.own_blocks for i in own.insts)
+        if not is_flat or len(loop.back_edges) > 1 or not (test := _test_for(latch, edge)):
             return False
         evolution = self._evolution
         parts = (evolution[test[2]] - evolution[test[1]]).split(evolution.unknowns.number(loop.header))
         if not parts or not (step := parts[0].as_number):
             return False
-        return self._is_always_below(parts[1], _MOST_LEFT * abs(step))
+        return self._is_always_below(parts[1] if step < 0 else -parts[1], _MOST_LEFT * abs(step))
 
     def _is_always_below(self, distance: Polynomial, limit: int) -> bool:
         """It goes back through one merge after another, until each way has shown that."""
         pending = [distance]
         for _ in range(_MOST_WAYS):
-            if not (block := self._latest_merge(distance := pending.pop())):
+            distance = pending.pop()
+            if not distance.is_within(_MOST_TERMS, 2) or not (block := self._latest_merge(distance)):
                 return False
             for source, edge in self._incoming[block]:
                 if not self._is_below(own := self._along(edge, distance), limit, source, edge):
@@ -65,11 +67,13 @@ class Remainders:
 
     def _is_below(self, distance: Polynomial, limit: int, source: Block, edge: Edge) -> bool:
         """Either it is what a rounding has dropped, or the branch has found it small."""
+        if distance.as_number is not None:
+            return 0 <= distance.as_number < limit
         distance = self._unrounded(distance)
         match _test_for(source, edge):
             case "lt_u" | "le_u", count, Value(bits=int(bound)) if distance.as_number is None and bound <= _MOST_LEFT:
                 own = self._unrounded(self._evolution[count])
-                factor = _leading(distance) // (_leading(own) or 1)
+                factor = max(_leading(distance) // (_leading(own) or 1), 0)
                 distance += (Polynomial.number(own.width, bound) - own) * Polynomial.number(own.width, factor)
         return distance.as_number is not None and abs(distance.as_number) < limit
 
@@ -78,7 +82,7 @@ class Remainders:
         for unknown in sorted(polynomial.unknowns):
             match evolution.unknowns[unknown]:
                 case Value(ops.Binary(kind="and"), [count, Value(bits=int(mask))]):
-                    if mask >= _HIGH_BITS and (mask & -mask) <= _MOST_LEFT:
+                    if (mask | _MOST_LEFT - 1) % _LOW_BITS == _LOW_BITS - 1:
                         polynomial = polynomial.substituted(unknown, evolution[count])
         return polynomial
 

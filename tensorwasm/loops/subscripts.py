@@ -253,7 +253,7 @@ class _Pairs:
         if not gap.terms and (store.inner_loops, store.inner_steps) == (load.inner_loops, load.inner_steps):
             return True
         row, inner = step.as_number, (abs(each.as_number or 0) for each in (*store.inner_steps, *load.inner_steps))
-        if row and any(abs(row) < _SHORTEST_ROW * step for step in inner if step <= _LONGEST_UNROLLED):
+        if row and any(abs(row) < _SHORTEST_ROW * each for each in inner if each <= _LONGEST_UNROLLED):
             return False
         if not gap.terms or gap in store.inner_steps or -gap in load.inner_steps:
             return True

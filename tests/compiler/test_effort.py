@@ -118,3 +118,24 @@ def test_a_function_that_stops_in_many_places_saves_its_registers_in_one() -> No
     program = tw.compile(f'(module (memory 1) (func (export "f") (param i32) (result i32) {body}))', no_maps=True)
     assert program.ptx.count("st.global") < 4 * count
     assert program.instantiate("sim").exports.f(3) == 1 + count + 3 * sum(n + 1 for n in locals_)
+
+
+def counting(before: str, test: str) -> str:
+    return f"""(module (memory 1) (func (export "f") (param $n i32) (param $p i32) (local $i i32) {before}
+      (block (loop (br_if 1 (i32.ge_u (local.get $i) (local.get $p)))
+        (i32.store8 (local.get $i) (local.get $i))
+        (br_if 0 (i32.ne (local.tee $i (i32.add (local.get $i) (i32.const 1))) {test}))))))"""
+
+
+def test_a_count_that_is_squared_at_every_branch_is_not_multiplied_out() -> None:
+    def squared(addend: str) -> str:
+        return f"(local.set $n (i32.mul (local.get $n) (i32.add (local.get $n) {addend})))"
+
+    step = f"(if (i32.load (local.get $n)) (then {squared('(local.get $p)')}) (else {squared('(i32.const 3)')}))"
+    assert [remark.parallel for remark in tw.compile(counting(step * 12, "(local.get $n)")).remarks()] == [True]
+
+
+def test_a_counter_that_starts_just_past_its_bound_is_no_remainder() -> None:
+    arms = "(then (i32.const 1)) (else (i32.store (i32.const 0) (i32.const 0)) (i32.const 2))"
+    start = f"(local.set $i (if (result i32) (local.get $n) {arms}))"
+    assert [remark.parallel for remark in tw.compile(counting(start, "(i32.const 0)")).remarks()] == [True]

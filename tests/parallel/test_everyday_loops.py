@@ -173,6 +173,15 @@ def test_data_may_choose_between_arrays_on_both_sides_of_another(name, flags):
     assert stats.instructions > 50 * stats.span
 
 
+@pytest.mark.filterwarnings("error")
+def test_data_may_choose_between_two_histograms(flags):
+    source = """void f(int n, int *x, int *a, int *b) {
+        for (int i = 0; i < n; i++) if (x[i] > 0) a[x[i] & 255]++; else b[x[i] & 255]++;
+    }"""
+    stats, _ = stats_of(source, flags, "9001 i32:9001 i32:256 i32:256")
+    assert stats.instructions > 20 * stats.span
+
+
 IN_RUNS = {
     "an echo": "for (int i = d; i < n; i++) y[i] += 3 * y[i - d];",
     "a fixed echo": "for (int i = 2200; i < 9001; i++) y[i] += 3 * y[i - 2200];",
@@ -196,6 +205,15 @@ def test_runs_that_are_short_are_not_launched(flags):
 def test_a_loop_that_fills_one_half_from_the_other_is_not_split(flags):
     source = "void f(int n, float *x) { for (int i = 0; i < n; i++) x[n + i] = 2 * x[i]; }"
     assert {remark.reason for remark in program_of(source, flags).remarks()} == {"is parallel"}
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_loop_that_scatters_keeps_its_own_test(flags):
+    source = """void f(int n, int m, int *a, int *b, int *c) {
+        for (int i = 0; i < n; i++) a[m + i] = 3 * a[i], b[c[i] & 4095] = i;
+    }"""
+    stats, _ = stats_of(source, flags, "9001 9100 i32:19000 i32:4096 i32:9001")
+    assert stats.instructions > 50 * stats.span
 
 
 STATIC = {

@@ -5,7 +5,6 @@ The regions come from a closed form, which the host evaluates, or from the table
 
 from __future__ import annotations
 
-import bisect
 import struct
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
@@ -18,8 +17,7 @@ from ...abi.host_programs import Evaluator
 from ...abi.loop_launch import BoundedGroup, ClosedForm, GroupRules, Inspection
 from ...abi.regions import Dimension, Region, Relation, are_independent, relate
 
-_FEW_RUNS, _SHORTEST_RUN = 6, 256  # a loop that is split has at most so many runs, and one more for so many rows
-_MOST_SHORT_RUNS = 16  # before it gives up looking for longer ones
+_SPARE_RUNS, _ROWS_FOR_A_RUN = 6, 256  # a split loop may have this many runs, plus one for each 256 rows
 _MOST_SPLIT_ROWS = 1 << 31  # so that no thread's number wraps
 
 
@@ -152,18 +150,17 @@ class Findings:
         """An inspector that has gone by what another run stores has seen the wrong addresses."""
         if rows > _MOST_SPLIT_ROWS or any(one.group.steers for one in self._meeting_stores):
             return None
-        pairs = list(self._conflicts())
-        if not all(one.regions and one.regions[0].outer for pair in pairs for one in pair):
+        if not all(one.regions and one.regions[0].outer for pair in self._conflicts() for one in pair):
             return None
-        runs: list[range] = []
-        while (start := runs[-1].stop if runs else 0) < rows:
-            if len(runs) > _MOST_SHORT_RUNS + start // _SHORTEST_RUN:
+        pairs, runs = [(store.regions[0], other.regions[0]) for store, other in self._conflicts()], list[range]()
+        while rest := range(runs[-1].stop if runs else 0, rows):
+            if len(runs) >= _SPARE_RUNS + rows // _ROWS_FOR_A_RUN:
                 return None
-            runs.append(min((_run_apart(*pair, range(start, rows)) for pair in pairs), key=len, default=range(rows)))
-        if len(runs) > _FEW_RUNS + rows // _SHORTEST_RUN:
-            return None
-        parts = (Findings(self.totals, [f.of_rows(run) for f in self.footprints], self._memory_sizes) for run in runs)
-        return None if any(any(part._conflicts()) for part in parts) else runs
+            apart = (max(_rows_apart(one, other, rest), _rows_apart(other, one, rest)) for one, other in pairs)
+            runs.append(rest[: max(min(apart, default=rows), 1)])
+        # A row that is on its own may still break a rule, as where a promoted scalar is stored to.
+        alone = ([one.of_rows(run) for one in self.footprints] for run in runs if len(run) == 1)
+        return None if any(any(Findings(self.totals, own, self._memory_sizes)._conflicts()) for own in alone) else runs
 
     def _conflicts(self, if_shadowed: bool = False) -> Iterator[tuple[Footprint, Footprint]]:
         def is_isolated(one: Footprint) -> bool:
@@ -189,16 +186,12 @@ class Findings:
                     yield store, other
 
 
-def _run_apart(one: Footprint, other: Footprint, rows: range) -> range:
-    """The most rows, from the first on, in which the two stay in separate ranges of addresses. At least one."""
-    sweeps = [(region.outer[0][0], *region.first_bounds()) for region in (one.regions[0], other.regions[0])]
-
-    def meet_by(last: int) -> bool:
-        lows = (low + min(step * rows.start, step * last) for step, low, _ in sweeps)
-        highs = (high + max(step * rows.start, step * last) for step, _, high in sweeps)
-        return max(lows) < min(highs)
-
-    return rows[: max(bisect.bisect_left(rows, True, key=meet_by), 1)]
+def _rows_apart(lower: Region, upper: Region, rows: range) -> int:
+    """For how many of the rows, from the first on, all bytes of the one stay below all bytes of the other."""
+    (step, _), (upper_step, _) = lower.outer[0], upper.outer[0]
+    gap = upper.first_bounds()[0] - lower.first_bounds()[1] + (upper_step - step) * rows.start
+    closing = max(step, 0) - min(upper_step, 0)
+    return 0 if gap < 0 else gap // closing + 1 if closing else len(rows)
 
 
 def _keep_to_their_rows(footprints: Sequence[Footprint]) -> bool:
