@@ -15,6 +15,7 @@ from ..ir import ops
 from ..ir.core import Inst, Value, signed
 from ..ir.types import BITS
 from .array_groups import ArrayGroup, are_near
+from .footprints import from_memory
 from .plan import Plan
 from .trips import Comparison
 
@@ -37,8 +38,8 @@ def reads_ahead(groups: Sequence[ArrayGroup]) -> list[Inst]:
 def reads_far_behind(plan: Plan, groups: Sequence[ArrayGroup]) -> list[Inst]:
     """The loads that seem to follow a store, as in an echo, or in a tree that is built from its leaves.
 
-    If the loop is no longer than the distance, it only fills one part of an array from another. A loop that scatters
-    is left out, since a split loop gets no shadow-array test.
+    If the loop is no longer than the distance, it only fills one part of an array from another. A loop that gathers or
+    scatters is left out, since a split loop gets neither a shadow-array test nor a kernel that checks itself.
     """
 
     def is_reached(load: ArrayGroup, store: ArrayGroup, test: Comparison) -> bool:
@@ -53,11 +54,17 @@ def reads_far_behind(plan: Plan, groups: Sequence[ArrayGroup]) -> list[Inst]:
         # The loop starts at that distance, as in `for (i = 4410; i < n; i++)`.
         return any(abs(gap.as_number * speed) == abs(number * step) for number in _sources(plan, length)[1])
 
-    if not all(plan.evolution.affine(access.address) for access in plan.accesses if access.writes):
-        return []
     pairs = [pair for pair in _passing(groups) if _starts_behind(*pair)]
+    if not pairs or _gathers_or_scatters(plan):
+        return []
     loads = (load for load, store in pairs if any(is_reached(load, store, test) for test in plan.trips.counters))
     return [access.inst for load in loads for access in load.accesses]
+
+
+def _gathers_or_scatters(plan: Plan) -> bool:
+    loaded = from_memory(plan.iteration.function)
+    irregular = (access for access in plan.accesses if not plan.evolution.affine(access.address))
+    return any(access.writes or (access.address in loaded and not plan.is_table(access)) for access in irregular)
 
 
 def _sources(plan: Plan, polynomial: Polynomial) -> tuple[set[Value], set[int]]:
