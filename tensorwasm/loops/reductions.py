@@ -172,7 +172,7 @@ class LastValue(Elementwise):
         self._type = iteration[output].type
         super().__init__([Operator(lanewise("max_u", ElemType.I64, 1))] * word_count(self._type))
         self.carried, self.outputs = cycle.carried if cycle else [], [output]
-        self.written = iteration.hold(_written_flag(iteration, cycle) if cycle else constant(I32, -1))
+        self.written = iteration.hold(_written_flag(iteration, cycle) if cycle else constant(I32, 1))
 
     def arguments(self, state: Sequence[Value]) -> Sequence[Value]:
         return [constant(self._type, 0) for _ in self.carried]
@@ -233,9 +233,10 @@ class Argmax(Reduction):
 
 
 def _written_flag(iteration: Iteration, cycle: Cycle) -> Value:
-    """0 unless the iteration has replaced the cycle's last carried value. If it chooses words, each has a flag."""
+    """1 if the iteration has replaced the cycle's last carried value, and else 0. A chosen word has its own."""
     type = V128 if any(map(chooses_words, cycle.values)) else I32
-    flags = shadow_merges(iteration.function, cycle.values, constant(type, 0), lambda _: constant(type, -1))
+    ones = constant(type, sum(1 << 32 * word for word in range(word_count(type))))
+    flags = shadow_merges(iteration.function, cycle.values, constant(type, 0), lambda _: ones)
     return flags[iteration[cycle.carried[-1].next]]
 
 
