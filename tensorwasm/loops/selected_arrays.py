@@ -75,11 +75,12 @@ def _selections(evolution: Evolution) -> Iterator[_Selection]:
     choices = {param: merge.forward for param, merge in evolution.merges.items() if not merge.back}
     choices |= {inst.result: inst.args[1:] for inst in function.insts() if isinstance(inst.op, ops.Select)}
     choices |= _choices_in_lanes(function)
+    stored = {inst.args[0] for inst in function.insts() if isinstance(inst.op, ops.StoreUnified)}
     for block in function.blocks if choices else ():
         for access in (inst for inst in block.insts if isinstance(inst.op, ops.MemoryAccess)):
             address = evolution[access.args[0]]
-            # One that does not move may be a histogram's update, whose load and store must keep one address.
-            terms = address.terms if ITERATION in address.unknowns else ()
+            # A store that does not move may be a histogram's update, which must keep one address with its load.
+            terms = () if access.args[0] in stored and ITERATION not in address.unknowns else address.terms
             added = (evolution.unknowns[m[0]] for m, factor in terms if len(m) == 1 == factor and m[0] < ITERATION)
             for pointer in (value for value in added if isinstance(value, Value) and value in choices):
                 arrays = [value for value in closure([pointer], choices) if value not in choices]
