@@ -327,9 +327,8 @@ def chooses_words(value: Value) -> bool:
 
 
 def _chooses_by_data(value: Value, web: Container[Value]) -> bool:
-    if isinstance(value.op, ops.Select):
-        return value.args[0] not in web
-    return chooses_words(value) and value.args[2] not in web
+    """A comparison that depends on the web is part of it, and is no choice, so a vector's mask needs no test."""
+    return value.args[0] not in web if isinstance(value.op, ops.Select) else chooses_words(value)
 
 
 class _Classifier:

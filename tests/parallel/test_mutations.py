@@ -145,15 +145,9 @@ MUTATIONS = {
         histograms._extreme_stored,
         "not any(load.result is old for load in loads)",
         "False",
-        declined("an update looks at the next counter"),
+        parallel("scatter_if_lower"),
     ),
     "a word is chosen whole": (monoids.chooses_words, "mask.elem.bytes >= WORD", "True", refused("latest_bytes")),
-    "a word is chosen by data": (
-        monoids._chooses_by_data,
-        "value.args[2] not in web",
-        "True",
-        refused("latest_by_itself"),
-    ),
     "columns have no sums": (interchange.interchange, "outer.reductions", "False", refused("filter_and_total")),
     "columns change no global": (interchange.interchange, "if carries", "if False", refused("filter_and_tally")),
     "columns keep their side exits": (

@@ -186,6 +186,7 @@ RESTRUCTURED = [
     *assembled(("running_product", Call(k=3), "is parallel", [N])),
     *assembled(
         ("lowered", Call(), "is parallel", [N]),
+        ("scatter_if_lower", Call(data={B: words(np.arange(N))}), "is parallel", [N]),
         ("bits_set", Call(), "is parallel", [N]),
         ("exchanged", Call(k=8), "is parallel", [N]),
     ),

@@ -105,8 +105,9 @@ MACHINE(residue_of_nine, x = (x * x + (a[i] & 255)) % 9)
 // Updates and swaps at places that are computed
 
 INTS(lowered) { FOR(i, 0, n) { int *at = c + (b[i] & 15); if (a[i] < *at) *at = a[i]; } return 0; }
-INTS(lowered_to_another) { FOR(i, 0, n) { int *at = c + (b[i] & 15), v = d[i]; if (a[i] < *at) *at = v; } return 0; }
+INTS(lowered_to_another) { FOR(i, 0, n) { int *at = c + (b[i] & 15); if (a[i] < *at) *at = i; } return 0; }
 INTS(lowered_by_another) { FOR(i, 0, n) { int *at = c + (b[i] & 15); if (a[i] < at[1]) *at = a[i]; } return 0; }
+INTS(scatter_if_lower) { FOR(i, 0, n) { int *at = c + b[i]; d[b[i] & 7]++; if (a[i] < (int)at) *at = a[i]; } return 0; }
 INTS(bits_set) { FOR(i, 0, n) if (a[i] > 0) c[i >> 5] |= 1u << (i & 31); return 0; }
 #define SWAP_IF_GREATER(x, y) { int one = x, other = y; if (one > other) x = other, y = one; }
 INTS(exchanged) { FOR(i, 0, n) if ((i ^ k) > i + m) SWAP_IF_GREATER(c[i], c[i ^ k]) return 0; }
