@@ -275,8 +275,13 @@ class _Dependent(Nest):
             ]
         )
         update = Assign(target, self.combine(source, _at("a", "i", "j"), self.datum()))
-        beside = [Assign(_at(rng.choice("cd"), rng.choice(("i", "m", 0))), self.datum())] * self.chance(0.2)
-        return self.nest([self.row(update, high="i" if self.is_odd() else "m"), *beside])
+        beside: list[Statement] = [Assign(_at(rng.choice("cd"), rng.choice(("i", "m", 0))), self.datum())]
+        beside *= self.chance(0.2)
+        second = _at(rng.choice("cd"), "j", "m" if self.chance(0.5) else 0)
+        beside += [self.row(Assign(second, self.combine(second, self.datum("j"))), high="n")] * self.chance(0.25)
+        beside += [Leave(Key(_at("b", "i"), 63), 1)] * self.chance(0.1)
+        parts: list[Statement] = [self.row(update, high="i" if self.is_odd() else "m"), *beside]
+        return self.nest(rng.sample(parts, len(parts)))
 
     def pivot(self) -> list[Statement]:
         """Every row reads one of them."""

@@ -26,6 +26,7 @@ from ..ir.cfg import post_dominators
 from ..ir.core import Block, Function, Value, constant
 from ..ir.types import I32, LANES, PRED, V128, ValueType
 from ..ir.words import VECTOR, WORD, from_words, to_words, word_count
+from ..passes.nans import shows_nan_bits
 from .dependence import find_recurrences
 from .evolution import can_rebuild
 from .footprints import AccessGroup, find_groups
@@ -63,6 +64,7 @@ def find_chain(plan: Plan) -> Chain | None:
     ordered.function.substitute({twins[own]: param for own, param in given.items()})
     known = [held for note in notes for held in note.outputs]
     outputs = list(dict.fromkeys([*(each.next for each in carried), *outputs_to_carry(evolution, known)]))
+    deferred = _defer_canonicalising(ordered, carried, outputs)
     ordered.slice([*outputs, *(held for row in rows for held in row.values)], ())
     if not all(can_rebuild(inst) or inst.edges or ordered.is_end(inst) for inst in ordered.function.insts()):
         return None  # a term is loaded only on some paths
@@ -71,7 +73,18 @@ def find_chain(plan: Plan) -> Chain | None:
     ordered.function.params.extend(given[term] for term in terms)
     if not terms or sum(_size(term.type) for term in terms) + sum(row.bytes for row in rows) > _MOST_TERM_BYTES:
         return None
-    return Chain(plan, carried, outputs, ordered.function, terms, rows, notes)
+    return Chain(plan, carried, outputs, ordered.function, terms, rows, notes, deferred)
+
+
+def _defer_canonicalising(ordered: Iteration, carried: list[Carried], outputs: list[Held]) -> dict[Held, ops.Unary]:
+    """A sum that was in memory gets a canonical NaN at each step, which trebles its cost. Once at the end will do."""
+    deferred, params = {}, {each.next: each.param for each in carried}
+    for held in outputs:
+        match ordered[held]:
+            case Value(ops.Unary(kind="canonicalize") as op, [raw]):
+                if held not in params or not shows_nan_bits(ordered.function, params[held], op.elem):
+                    ordered[held], deferred[held] = raw, op
+    return deferred
 
 
 def _noted(plan: Plan) -> dict[Carried, Cycle]:
@@ -171,8 +184,9 @@ class Chain(Reduction):
         terms: list[Value],
         rows: list[_Row],
         notes: list[LastValue],
+        deferred: Mapping[Held, ops.Unary],
     ) -> None:
-        self.notes = notes
+        self.notes, self._deferred = notes, deferred
         iteration = plan.iteration
         self.carried, self.outputs, self.ordered, self.rows = carried, outputs, ordered, rows
         self.identities = [constant(iteration[held].type, 0) for held in outputs]
@@ -217,7 +231,8 @@ class Chain(Reduction):
         return combined
 
     def finals(self, b: Builder, starts: Sequence[Value], totals: Sequence[Value]) -> list[Value]:
-        return list(totals)
+        pairs = zip(map(self._deferred.get, self.outputs), totals, strict=True)
+        return [b.emit(op, total) if op else total for op, total in pairs]
 
     def step(self, scope: Scope, state: Sequence[Variable], terms: Mapping[Value, Value]) -> list[Value]:
         """Takes the recurrence through one whole iteration, and gives all that it holds."""

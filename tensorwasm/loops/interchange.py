@@ -12,7 +12,7 @@ new loop's run-time test shows. Only the whole of it stands for the old nest, so
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial, reduce
 
 from ..analysis.flows import find_merges
@@ -25,6 +25,7 @@ from ..passes.simplify import simplify
 from ..support.records import Record
 from .candidates import Candidates
 from .collapse import Row, as_row, run_one
+from .column_sums import Separated, only_in_column_0, separate_parts
 from .evolution import can_rebuild
 from .footprints import accesses_of
 from .guards import GiveUpIf, ParallelRun, RunResult, load_inputs
@@ -33,8 +34,9 @@ from .plan import Plan
 from .stages import Slice
 from .trips import MAX_TRIPS
 
-_FAR = 1 << 20  # bytes. With a shorter step, the elements after a vector loop would seem to run into each other
 _LONGEST_WAY = 1 << 30  # of a counter. One that would go further has wrapped, in a loop that is skipped
+
+_Rows = tuple[Value, Value, Value]  # a start, a stop and a step
 
 
 class Interchange(Record):
@@ -43,12 +45,13 @@ class Interchange(Record):
     outer: Plan
     nest: Function
     widths: Function  # from the same inputs, a guess at the count of each inner loop
+    are_separate: bool = False  # the loops have a column for each of their iterations, and then the counts are exact
 
     def run(self, plan: Plan, launch: ParallelRun, scope: Scope, count: Value, give_up_if: GiveUpIf) -> RunResult:
         """Builds the guard of the new outer loop, whose `plan` this is, inside that of the old."""
         b, inputs = scope.b, [scope(value) for value in self.outer.inputs]
         give_up_if(b.apply("lt_u", count, self.outer.fewest_trips))
-        width = reduce(partial(b.apply, "max_u"), splice(b, self.widths, inputs)[0])
+        width = reduce(partial(b.apply, "add" if self.are_separate else "max_u"), splice(b, self.widths, inputs)[0])
         give_up_if(b.apply("gt_u", width, MAX_TRIPS))
         arguments = Scope(b, dict(zip(self.nest.params, (*inputs, count, width), strict=True)))
         known = {param: arguments(value) for param, value in plan.iteration.inputs.items()}
@@ -70,7 +73,12 @@ def interchange(outer: Plan) -> Interchange | None:
     candidates = Candidates(iteration.module, function)
     loops = [loop for loop in candidates.loops if not loop.parent]
     rows = [row for loop in loops if (row := as_row(function, candidates, loop, set(), ()))]
-    if not rows or len(rows) < len(loops) or not (widths := _guess_widths(plan, rows)):
+    if not rows or len(rows) < len(loops):
+        return None
+    plan.analyse()
+    if separated := separate_parts(plan, rows):
+        return Interchange(outer, _build_nest(outer, partial(_run_own_part, outer, separated)), separated.counts, True)
+    if not (widths := _guess_widths(plan, rows)):
         return None
     alone = _for_one_column(iteration, {inst for loop in loops for inst in candidates.insts(loop)})
     inputs = plan.inputs
@@ -83,12 +91,25 @@ def interchange(outer: Plan) -> Interchange | None:
         if inst not in alone:
             return None
         zeros = [constant(result.type, 0) for result in inst.results]
-        if isinstance(inst.op, ops.MemoryAccess):  # this adds 0, but no analysis takes it for one that all columns make
-            inst.args[0] = b.add(inst.args[0], b.mul(b.resize(column, inst.args[0].type), _FAR))
+        if isinstance(inst.op, ops.MemoryAccess):
+            inst.args[0] = only_in_column_0(b, inst.args[0], column)
         return b.either(b.apply("eq", column, 0), lambda: b.emit_all(inst.op, *inst.args), lambda: zeros)
 
     iteration.rewrite((ops.MemoryAccess, ops.MemoryOp), in_column_0)
-    return Interchange(outer, _build_nest(outer, function), widths)
+
+    def run_all_parts(scope: Scope, rows: _Rows, column: Value, width: Value) -> None:
+        outer.run_each(scope, function, rows, column, width)
+
+    return Interchange(outer, _build_nest(outer, run_all_parts), widths)
+
+
+def _run_own_part(outer: Plan, separated: Separated, scope: Scope, rows: _Rows, column: Value, _: Value) -> None:
+    b = scope.b
+    counts = splice(b, separated.counts, [scope(value) for value in outer.inputs])[0]
+    for body, count in zip(separated.bodies, counts, strict=True):
+        with b.when(b.all(b.apply("ne", count, 0), b.apply("lt_u", column, count))):  # the host can tell the first
+            outer.run_each(scope.extended(), body, rows, column)
+        column = b.sub(column, count)
 
 
 def _for_one_column(iteration: Iteration, looping: set[Inst]) -> set[Inst]:
@@ -125,7 +146,7 @@ def _guess_widths(plan: Plan, rows: Sequence[Row]) -> Function | None:
     return b.finish()
 
 
-def _build_nest(outer: Plan, body: Function) -> Function:
+def _build_nest(outer: Plan, run_column: Callable[[Scope, _Rows, Value, Value], None]) -> Function:
     types = [*(value.type for value in outer.inputs), I64, I64]
     b = Builder(outer.iteration.module, Function("interchanged", types, (), outer.iteration.function.traits))
     b.offset, (*inputs, count, width) = outer.iteration.offset, b.function.params
@@ -136,7 +157,7 @@ def _build_nest(outer: Plan, body: Function) -> Function:
             for scalar in promoted.scalars:
                 b.do(scalar.load, b.add(scope(outer.iteration[promoted.base]), scalar.start))
         rows = constant(I32, 0), b.resize(count, I32), constant(I32, 1)
-        outer.run_each(scope, body, rows, b.resize(column, I64), width)
+        run_column(scope, rows, b.resize(column, I64), width)
     b.return_()
     simplify(b.finish())
     return b.function

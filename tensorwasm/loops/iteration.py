@@ -110,6 +110,9 @@ class Iteration:
     def __getitem__(self, held: Held) -> Value:
         return self._end.args[held]
 
+    def __setitem__(self, held: Held, value: Value) -> None:
+        self._end.args[held] = value
+
     def hold(self, value: Value) -> Held:
         self._end.args.append(value)
         self.function.results = (*self.function.results, value.type)

@@ -103,7 +103,7 @@ class Kernel:
         self.warps = self._coalescing = None
         if per_warp and plan.inner_loops and not plan.iteration.frame:
             may_trap = keeps_side_exits or c.options.timeout is not None
-            self.warps = share_inner_loops(c.module, self._body, c.options.fast_math, may_trap)
+            self.warps = share_inner_loops(c.module, self._body, c.options.fast_math, may_trap, bool(plan.levels))
         elif is_aligned and not per_warp:
             self._coalescing = find_coalescing(plan, self._body, self.unroll_factor)
 

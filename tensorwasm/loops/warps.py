@@ -71,10 +71,13 @@ class _Flags(NamedTuple):
     is_tiled: Value
 
 
-def share_inner_loops(module: Module, body: Function, fast_math: bool, may_trap: bool) -> WarpMapping | None:
+def share_inner_loops(
+    module: Module, body: Function, fast_math: bool, may_trap: bool, fills_the_card: bool
+) -> WarpMapping | None:
     """Does so only if that leaves the lanes no long loop to repeat. The body then takes a `Team` and `_Flags` too.
 
-    If a lane `may_trap` in its share of a loop, the rest of its team ends after that loop.
+    If a lane `may_trap` in its share of a loop, the rest of its team ends after that loop. If a thread for each
+    iteration `fills_the_card`, a chain down a column gains nothing, since neighbouring threads read neighbouring bytes.
     """
     candidates = Candidates(module, body)
     team, flags = Team.of_parameters(), _Flags(Value(PRED), Value(PRED), Value(PRED))
@@ -82,7 +85,7 @@ def share_inner_loops(module: Module, body: Function, fast_math: bool, may_trap:
     pending = [loop for loop in candidates.loops if not loop.parent]
     while pending:
         loop = pending.pop()
-        found = _share(candidates.iteration(loop), fast_math, team, flags)
+        found = _share(candidates.iteration(loop), fast_math, fills_the_card, team, flags)
         if isinstance(found, _SharedLoop):
             loops[loop] = found
         elif loop.children or found is TOO_SHORT:
@@ -112,7 +115,9 @@ def share_inner_loops(module: Module, body: Function, fast_math: bool, may_trap:
     )
 
 
-def _share(iteration: Iteration, fast_math: bool, team: Team, flags: _Flags) -> _SharedLoop | Serial:
+def _share(
+    iteration: Iteration, fast_math: bool, fills_the_card: bool, team: Team, flags: _Flags
+) -> _SharedLoop | Serial:
     """Only if a guard can test its stores."""
     plan = normalise(iteration, _SHORT, is_launched=False)
     if isinstance(plan, Serial):
@@ -121,7 +126,7 @@ def _share(iteration: Iteration, fast_math: bool, team: Team, flags: _Flags) -> 
     if has_failed is not None:
         plan.analyse()
     if isinstance(reductions := find_reductions(plan, fast_math), Serial):
-        if _goes_down_a_column(plan) or not (chain := find_chain(plan)):
+        if (fills_the_card and _goes_down_a_column(plan)) or not (chain := find_chain(plan)):
             return reductions
         reductions = [chain, *chain.notes]
     plan.use_reductions(reductions)
@@ -142,7 +147,6 @@ def _share(iteration: Iteration, fast_math: bool, team: Team, flags: _Flags) -> 
 
 
 def _goes_down_a_column(plan: Plan) -> bool:
-    """Then it is neighbouring rows that read neighbouring bytes, and each does best with a thread of its own."""
     steps = (address.step.as_number for a in plan.accesses if (address := plan.evolution.affine(a.address)))
     return any(step is None or abs(step) > _LONGEST_STEP for step in steps)
 

@@ -37,6 +37,11 @@ def uncanonicalised(value: Value) -> Value:
     return value.args[0] if isinstance(value.op, ops.Unary) and value.op.kind == "canonicalize" else value
 
 
+def shows_nan_bits(function: Function, value: Value, elem: ElemType) -> bool:
+    """Whether anything but arithmetic uses the value."""
+    return any(value in inst.uses() and not _is_blind(inst.op, elem) for inst in function.insts())
+
+
 def _is_arithmetic(op: TensorWasmOp, elem: ElemType) -> bool:
     return isinstance(op, ops.Lanewise) and op.elem is elem and op.operation not in (*_KEEP_BITS, "copysign")
 

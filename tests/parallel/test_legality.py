@@ -116,6 +116,7 @@ DECLINED = {
         FILTER._replace(b=C + 160, data={C + 160: words([0]), A: words(STEPS % 2 + 1)}),
     ),
     "a row is longer than was guessed": ("filter_further", FILTER._replace(m=50)),
+    "two parts share a column": ("two_filters", FILTER._replace(k=20, d=C)),
     "a row stops the nest": ("filter_until", FILTER._replace(k=STOP, data={B + 20: words([STOP])})),
     "a row comes to a cell before the row above": ("steered", steered(30, 10, 25)),
     "a row comes to a cell with no meeting after the row above": ("steered", steered(40, 33, 25)),

@@ -7,7 +7,18 @@ import textwrap
 import pytest
 from fuzzing.differential import Mismatch
 
-from tensorwasm.loops import distribution, forwarding, histograms, interchange, monoids, restructuring, scans, wavefront
+from tensorwasm.loops import (
+    chains,
+    column_sums,
+    distribution,
+    forwarding,
+    histograms,
+    interchange,
+    monoids,
+    restructuring,
+    scans,
+    wavefront,
+)
 from tensorwasm.loops.chunks import ChunkedStage
 from tensorwasm.loops.plan import Plan
 from tensorwasm.loops.stages import Stage
@@ -18,6 +29,7 @@ from tensorwasm.runtime.loops.stages import StageRunner
 
 from . import test_chunks as chunks
 from . import test_legality as legality
+from . import test_patterns as patterns
 from . import test_restructuring as restructured
 
 pytestmark = [pytest.mark.slow, pytest.mark.no_assemble]
@@ -161,6 +173,24 @@ MUTATIONS = {
         "in outer.promoted",
         "in ()",
         declined("a column stores to a scalar"),
+    ),
+    "parts make every load and test": (
+        column_sums.separate_parts,
+        "not around.is_covered()",
+        "False",
+        exits("filter_until_after"),
+    ),
+    "parts have the same counts in every row": (
+        column_sums.separate_parts,
+        "backward_slice(counts, plan.inputs, can_rebuild)[1]",
+        "False",
+        declined("a row is longer than was guessed"),
+    ),
+    "a chain that looks at bits is canonical": (
+        chains._defer_canonicalising,
+        "held not in params or",
+        "True or",
+        (patterns.test_a_chain_that_looks_at_bits_sees_a_canonical_nan_at_each_step,),
     ),
     "columns run all or none": (
         LoopRunner._run,

@@ -71,6 +71,7 @@ def shapes_of(program):
 
 NESTS = "row_products sums_in_place standardise normalise smooth_and_peak gathered_sums positive_rows sums_until_nan"
 NESTS += " transpose relax best_of_rows many_sums blur mark_rows running_sums"
+NESTS += " column_sums column_updates column_counts column_bits"
 
 
 @pytest.mark.parametrize("name", NESTS.split())
@@ -94,8 +95,24 @@ def test_the_shared_memory_of_a_team_does_not_grow_with_its_sums():
     assert max(entry.warp_shared_bytes for request in requests for entry in request.entries) == 32 * 64
 
 
-def test_a_row_keeps_one_thread_if_it_goes_down_a_column():
-    assert shapes_of(compiled("patterns", "column_sums")) == [ALONE]
+@pytest.mark.parametrize("name", ["column_sums", "column_updates", "column_counts"])
+@pytest.mark.parametrize("columns", [20, 23])
+def test_a_team_shares_a_long_column_whichever_loop_is_outside(name, columns):
+    with compiled("patterns", name).instantiate("sim", profile=True) as instance:
+        *_, launch = check(instance, name, Call(2000, columns), [(A + 4 * 500, NAN)])
+    assert launch.grid[0] * launch.block[0] >= WHOLE_WARP.lanes * columns // 4
+
+
+def test_a_chain_that_looks_at_bits_sees_a_canonical_nan_at_each_step():
+    """Not from the cache, since `test_mutations.py` runs it too."""
+    with tw.compile(FOLDER / "patterns.wasm", exports=["column_bits"]).instantiate("sim") as instance:
+        check(instance, "column_bits", Call(2000, 20), [(A + 4 * 20 * 1998, NAN)])
+
+
+def test_the_elements_of_a_product_keep_one_thread_each():
+    requests = compiled("products", "ijk_f32").manifest.requests
+    (whole,) = (request.loop_launch for request in requests if request.loop_launch.matmul)
+    assert Chooser(A100, whole).shapes() == [ALONE]
 
 
 @pytest.mark.filterwarnings("ignore:the loop at")
@@ -104,6 +121,7 @@ def test_a_row_keeps_one_thread_if_it_goes_down_a_column():
     [
         ("normalise", [Call(9, 300, c=A), Call(9, 300, c=A + 4), Call(9, 300, c=END - 5000)]),
         ("sums_in_place", [Call(9, 300, c=A + 800), Call(9, 300, c=B + 8)]),
+        ("column_updates", [Call(300, 23, c=A), Call(300, 23, c=B + 400), Call(300, 23, a=END - 9000)]),
         ("sums_until_nan", [Call(9, 300, a=END - 4 * 300 * 8 - 400)]),
         ("grey", [Call(5, 999, c=A), Call(5, 999, c=A + 7), Call(5, 999, a=END - 9000)]),
         ("add_bytes", [Call(5, 999, a=A + 1, c=A + 1), Call(5, 999, a=A + 3, c=A + 4)]),

@@ -201,8 +201,10 @@ RESTRUCTURED = [
     *assembled(("best", Call(k=7, data={A + 400: words([2**31 - 1] * 200)}), "is parallel", [N])),
     *assembled(
         ("filter", Call(8, 100), "interchanged", [100]),
-        ("filter_and_count", Call(8, 100), "interchanged", [100]),
-        ("filter_and_note", Call(8, 100, 1), "interchanged", [100]),
+        ("filter_and_count", Call(8, 100), "interchanged", [101]),  # the count has a column of its own
+        ("filter_twice", Call(8, 100), "interchanged", [100]),
+        ("two_filters", Call(8, 100, 70), "interchanged", [170]),
+        ("filter_and_note", Call(8, 100, 1), "interchanged", [101]),
         ("product", Call(24, 16, 20), "interchanged", [24]),
     ),
     *assembled(
@@ -314,6 +316,7 @@ EXITS = [
     ("sum_until", Call(m=STOP, data=stop_at(A, 300)), [300]),
     ("scatter_until", Call(m=63, k=STOP, data=stop_at(B, 300)), [300]),
     ("filter_until", Call(8, 100, STOP, data=stop_at(B, 5)), [100] * 5),  # each row on its own
+    ("filter_until_after", Call(8, 100, STOP, data=stop_at(B, 5)), [100] * 6),
     # The indices after the exit are random, and the scan's stage must not follow them out of memory.
     ("sum_of_lookups", Call(m=STOP, data={B: words([*range(100, 400), STOP])}), [300]),
 ]

@@ -215,8 +215,15 @@ INTS(filter_further) {
 }
 static int tally __attribute__((address_space(1)));  // a Wasm global
 INTS(filter_and_tally) { FOR(i, 0, n) { FOR(j, 0, m) c[j] += a[i + j]; *(volatile int *)d = ++tally; } return tally; }
-INTS(filter_and_total) { int x = 0; FOR(i, 0, n) { x += b[i]; FOR(j, 0, m) c[j] += a[i + j]; } return x; }
+INTS(filter_and_total) {
+    int x = 0;
+    FOR(i, 0, n) { x += b[i]; FOR(j, 0, m) c[j] *= 3; FOR(j, 0, m) c[j] += a[i + j]; }
+    return x;
+}
 INTS(filter_until) { FOR(i, 0, n) { if (b[i] == k) return i; FOR(j, 0, m) c[j] += a[i + j]; } return 0; }
+INTS(filter_until_after) { FOR(i, 0, n) { FOR(j, 0, m) c[j] += a[i + j]; if (b[i] == k) return i; } return 0; }
+INTS(filter_twice) { FOR(i, 0, n) { FOR(j, 0, m) c[j] *= b[i]; FOR(j, 0, m) c[j] += a[i + j]; } return 0; }
+INTS(two_filters) { FOR(i, 0, n) { FOR(j, 0, m) c[j] += a[i + j]; FOR(j, 0, k) d[j] ^= a[i + j]; } return 0; }
 FLOATS(product) { FOR(l, 0, k) FOR(i, 0, n) FOR(j, 0, m) AT(c, i, j) += a[i * k + l] * AT(b, l, j); return 0; }
 
 // Wavefronts

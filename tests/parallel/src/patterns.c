@@ -54,6 +54,9 @@ FLOATS(products_until_nan) {
 OF(int, int, first_negative) { FOR(i, 0, n) { int j = 0; while (j < m && AT(a, i, j) >= 0) j++; c[i] = j; } return 0; }
 FLOATS(running_sums) { FOR(i, 0, n) { float x = 0; FOR(j, 0, m) AT(c, i, j) = x += AT(a, i, j); } return 0; }
 FLOATS(column_sums) { FOR(j, 0, m) { float x = 0; FOR(i, 0, n) x += AT(a, i, j); c[j] = x; } return 0; }
+FLOATS(column_updates) { FOR(i, 0, n) FOR(j, 0, m) c[j] += b[i] * AT(a, i, j); return 0; }
+OF(int, int, column_counts) { FOR(i, 0, n) FOR(j, 0, m) c[j] += AT(a, i, j) > 0; return 0; }
+FLOATS(column_bits) { FOR(i, 0, n) FOR(j, 0, m) c[j] = (((int *)c)[j] & 15) + AT(a, i, j); return 0; }
 
 // Teams of other shapes
 

@@ -1,0 +1,156 @@
+"""Separates the parts of a nest that accumulates down its columns, so that each part gets columns of its own.
+
+    for (i...) { for (j...) y[j..j+3] += a[i][j..j+3];  for (the rest of j) y[j] += a[i][j]; }
+
+A *part* is an inner loop, or a block between them that stores. Plain interchange gives a column the iteration `j` of
+every loop, under branches, and so `y[j]` stays in memory. Here the columns of each part follow those of the one before.
+A column is then one loop down the rows, whose `y[j]` is promoted, and which a team shares like any reduction or chain.
+As before, the run-time test shows that the columns are independent.
+
+That needs every row to take the same way through the parts. The code around the loops is if-converted (Allen et al.,
+1983), which gives each part's count as an expression. If no count depends on the row, the branches can be left behind.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..analysis.polynomial import Polynomial
+from ..analysis.slices import Scope, backward_slice
+from ..ir import ops
+from ..ir.builder import Builder, splice
+from ..ir.cfg import Dominators, incoming_edges
+from ..ir.core import Block, Edge, Function, Inst, Value, constant
+from ..ir.types import I64, PRED
+from .collapse import Row
+from .evolution import can_rebuild
+from .footprints import accesses_of
+from .plan import Plan
+from .trips import MAX_TRIPS
+
+_MOST_PARTS = 4  # each is a loop in the kernel
+_FAR = 1 << 20  # bytes. With a shorter step, the elements after a vector loop would seem to run into each other
+
+
+class Separated(NamedTuple):
+    """A body runs one column of a part in one row. It takes the outer iteration's parameters, and then that column."""
+
+    bodies: list[Function]
+    counts: Function  # of each part's columns, from the plan's inputs
+
+
+def separate_parts(plan: Plan, rows: Sequence[Row]) -> Separated | None:
+    is_flat = all(not row.loop.children and row.evolution.iteration.last_test for row in rows)
+    if not is_flat or plan.iteration.function.has(ops.Switch) or not _accumulates(plan, rows):
+        return None
+    around = _IfConverted(plan, rows)
+    counts = list(around.counts.values())
+    if len(counts) > _MOST_PARTS or backward_slice(counts, plan.inputs, can_rebuild)[1] or not around.is_covered():
+        return None
+    b = Builder(plan.iteration.module, Function("counts", (value.type for value in plan.inputs), [I64] * len(counts)))
+    b.return_(*map(Scope(b, dict(zip(plan.inputs, b.function.params, strict=True))), counts))
+    return Separated(list(map(around.build_body, around.counts)), b.finish())
+
+
+def only_in_column_0(b: Builder, address: Value, column: Value) -> Value:
+    """This adds 0, but then no analysis takes the address for one that all columns reach."""
+    return b.add(address, b.mul(b.resize(column, address.type), _FAR))
+
+
+def _accumulates(plan: Plan, rows: Sequence[Row]) -> bool:
+    """Whether every store stays where it is from row to row, and no two parts seem to share a place."""
+    headers = {block: row.loop.header for row in rows for block in row.loop.own_blocks}
+    owners: dict[Polynomial, Block] = {}  # of each start
+    for block in plan.iteration.function.blocks:
+        part = headers.get(block, block)
+        counter = plan.evolution.unknowns.number(part)
+        for store in (access for access in accesses_of(block.insts) if access.writes):
+            step_and_start = plan.evolution[store.address].split(counter)
+            if not step_and_start or not plan.strides.parts(store).keys() <= {None, counter}:
+                return False
+            if owners.setdefault(step_and_start[1], part) is not part:
+                return False
+    return True
+
+
+class _IfConverted:
+    """The code around the loops, with predicates in place of branches. It never runs, and only serves to copy from."""
+
+    def __init__(self, plan: Plan, rows: Sequence[Row]) -> None:
+        self.counts: dict[Block, Value] = {}  # of each part, by its first block
+        self._iteration, function = plan.iteration, plan.iteration.function
+        self._b = Builder(plan.iteration.module, Function("around", (), ()))
+        self._scope = Scope.within(self._b, function.params)
+        self._dominates = Dominators(function).dominates
+        self._rows = {row.loop.header: row for row in rows}
+        self._reached: dict[Block, Value] = {}
+        self._taken: dict[Edge, Value] = {}
+        self._effects: dict[Inst, Block] = {}
+        looping, incoming = {block for row in rows for block in row.loop.own_blocks}, incoming_edges(function.blocks)
+        for block in function.blocks:
+            edges = [edge for _, edge in incoming[block] if edge in self._taken]
+            if block in self._rows:
+                self._pass_loop(self._rows[block], self._taken[edges[0]])
+            elif block not in looping:
+                self._pass_block(block, edges)
+
+    def _pass_block(self, block: Block, edges: Sequence[Edge]) -> None:
+        b, scope, (*insts, last) = self._b, self._scope, block.insts
+        is_reached = self._reached[block] = b.any(*(self._taken[e] for e in edges)) if edges else constant(PRED, 1)
+        for position, param in enumerate(block.params if edges else ()):
+            merged = scope(edges[0].args[position])
+            for edge in edges[1:]:
+                merged = b.select(self._taken[edge], scope(edge.args[position]), merged)
+            scope.known[param] = merged
+        for inst in (inst for inst in insts if not can_rebuild(inst)):
+            copy = Inst(inst.op, map(scope, inst.args), (result.type for result in inst.results), inst.offset)
+            scope.known.update(zip(inst.results, copy.results, strict=True))
+            self._effects[copy] = block
+        if any(access.writes for access in accesses_of(insts)):
+            self.counts[block] = b.select(is_reached, constant(I64, 1), 0)
+        if isinstance(last.op, ops.Branch):
+            ways = scope(last.args[0]), b.negate(scope(last.args[0]))
+            self._taken.update((edge, b.all(is_reached, way)) for edge, way in zip(last.edges, ways, strict=True))
+        else:
+            self._taken.update(dict.fromkeys(last.edges, is_reached))
+
+    def _pass_loop(self, row: Row, is_reached: Value) -> None:
+        """A loop that would go further than its count is given more columns than any grid has."""
+        b, header, evolution = self._b, row.loop.header, row.evolution
+        inner = Scope(b, {param: self._scope(value) for param, value in evolution.iteration.inputs.items()})
+        count, goes_further = row.count(inner)
+        self._scope.known |= {value: evolution.value_at(inner, at, b.sub(count, 1)) for value, at in row.finals.items()}
+        self._reached[header] = self._taken[row.exit] = is_reached
+        self.counts[header] = b.select(is_reached, b.select(goes_further, constant(I64, MAX_TRIPS + 1), count), 0)
+
+    def _makes(self, part: Block, block: Block) -> bool:
+        """Whether the columns of a part have all the effects of a block. From another part they take what they need."""
+        return block is part or (block not in self.counts and self._dominates(block, part))
+
+    def is_covered(self) -> bool:
+        """Whether some column makes each load, and tests each side exit, whenever the serial nest would."""
+
+        def has_a_maker(block: Block) -> bool:
+            makers = [self._reached[part] for part in self.counts if self._makes(part, block)]
+            return len(makers) == len(self.counts) or self._reached[block] in makers
+
+        return all(map(has_a_maker, self._effects.values()))
+
+    def build_body(self, part: Block) -> Function:
+        params = self._iteration.function.params
+        b = Builder(self._iteration.module, Function("column", [*(param.type for param in params), I64], ()))
+        *own, column = b.function.params
+        scope = Scope(b, dict(zip(params, own, strict=True)))
+        for inst in (inst for inst, block in self._effects.items() if self._makes(part, block)):
+            operands, b.offset = list(map(scope, inst.args)), inst.offset
+            if self._effects[inst] is part and isinstance(inst.op, ops.MemoryAccess):
+                operands[0] = only_in_column_0(b, operands[0], column)
+            scope.known.update(zip(inst.results, b.emit_all(inst.op, *operands), strict=True))
+        if row := self._rows.get(part):
+            inner, b.offset = row.evolution.iteration, row.evolution.iteration.offset
+            args = Scope(b, {param: scope(self._scope(value)) for param, value in inner.inputs.items()})
+            args.known |= {carried.param: row.evolution.at(args, carried, column) for carried in inner.carried}
+            splice(b, inner.function, list(map(args, inner.function.params)))
+        b.return_()
+        return b.finish()
