@@ -41,6 +41,7 @@ class _Dependent(Nest):
             *(self.scatter, self.best_index, self.wavefront, self.wavefront, self.triangle, self.columns),
             *(self.pivot, self.scratch, self.product, self.neighbours, self.scan),
             *(self.neighbours, self.forgetful, self.forgetful, self.partners, self.echo, self.chosen_arrays),
+            self.periodic,
         ]
         self.body = rng.choice(kinds)()
 
@@ -254,6 +255,20 @@ class _Dependent(Nest):
         if self.chance(0.2):
             body.append(Assign("x", Apply("max", "x", _cell("c", "i", "j"))))
         return self.nest([self.row(*body)] * (1 + self.is_odd()))
+
+    def periodic(self) -> list[Statement]:
+        """Neighbours whose indices go round, by a remainder or a mask."""
+        rng = self.rng
+
+        def wrapped(counter: str) -> Expression:
+            index = plus(counter, rng.choice((1, -1, "k", "m", -20)))
+            return Apply(rng.choice("%%&"), index, rng.choice(("m", "n", "s" if self.is_odd() else "m")))
+
+        array = "c" if self.is_odd() else "a"
+        if self.chance(0.5):
+            return self.flat([Assign(_at("c", "i"), self.combine(_at(array, wrapped("i")), self.datum()))])
+        around = (_cell(array, wrapped("i"), wrapped("j")) for _ in range(2))
+        return self.nest([self.row(Assign(_cell("c", "i", "j"), self.combine(*around)))])
 
     def triangle(self) -> list[Statement]:
         """A triangular solve, or sums down the columns beside sums along the rows."""

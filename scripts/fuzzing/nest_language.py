@@ -205,7 +205,9 @@ _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "^": ope
 
 
 def _evaluate(index: Expression, numbers: Mapping[str, int], key: int = 0) -> int:
-    """With those bits in each key."""
+    """With those bits in each key, and in each index that goes round."""
+    if isinstance(index, Apply) and index.operator in "%&":
+        return (abs(_evaluate(index.right, numbers)) - (index.operator == "%")) * bool(key)
     if isinstance(index, Apply):
         return int(_ARITHMETIC[index.operator](*(_evaluate(side, numbers, key) for side in (index.left, index.right))))
     if isinstance(index, Key):

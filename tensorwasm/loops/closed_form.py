@@ -71,6 +71,7 @@ _MOST_OPS = 1200  # of the host program; beyond this an inspector is quicker
 _MOST_DEPTH = 8  # of loops
 _MOST_RANGE = 1 << 24  # of a value that is known only by its range
 _CONDITION_DEPTH = 12  # instructions that are looked through
+_WRAPPING = ("and", "rem_u", "rem_s")
 _TRUE, _FALSE, _ZERO = constant(PRED, 1), constant(PRED, 0), constant(I64, 0)
 
 Lasts = Mapping[int, Value]  # the last iteration of each counter that is running, by its unknown
@@ -132,6 +133,7 @@ class _Summariser:
         self._merged: dict[Value, _Linear] = {}
         self._finished: dict[int, Value] = {}  # like `Lasts`, for the loops that have ended
         self._ranged: dict[int, Value] = {}  # like `Lasts`, for the values that are known only by their range
+        self._lowest: dict[Value, Value] = {}  # where those ranges start
         self._counted = dict(self._grid)  # like `Lasts`, for every loop so far, running or not
         self._head_starts: dict[int, dict[int, Value]] = {}  # the strides that take a counter back to its true value
 
@@ -475,12 +477,28 @@ class _Summariser:
             return _Linear(b.add(merged.base, *moves), {u: s for u, s in merged.strides.items() if u not in ended})
         if fixed := self._fixed(value):
             return _Linear(fixed, {})
-        least, most = self._evolution.ranges[value]
-        is_small = most - least <= _MOST_RANGE
-        if not (interval := (constant(I64, least), constant(I64, most)) if is_small else self._hull(value)):
+        if value not in self._lowest:
+            least, most = self._evolution.ranges[value]
+            small = (constant(I64, least), constant(I64, most)) if most - least <= _MOST_RANGE else None
+            if not (interval := small or self._wrapped(value) or self._hull(value)):
+                return None
+            self._lowest[value], self._ranged[unknown] = interval[0], b.sub(interval[1], interval[0])
+        return _Linear(self._lowest[value], {unknown: one})
+
+    def _wrapped(self, value: Value) -> Interval | None:
+        """For an index that goes round by a remainder or a mask that is an input, as with periodic boundaries."""
+        if not isinstance(value.op, ops.Binary) or value.op.kind not in _WRAPPING or value.type is not I32:
             return None
-        self._ranged[unknown] = b.sub(interval[1], interval[0])
-        return _Linear(interval[0], {unknown: one})
+        b, kind, (index, bound) = self._b, value.op.kind, value.args
+        limit = self._fixed(bound) or (self._fixed(index) if kind == "and" else None)
+        if not limit or limit.bits is not None:
+            return None
+        if kind != "rem_s":
+            return _ZERO, b.sub(b.resize(limit, I64), int(kind == "rem_u"))
+        divisor, linear = b.resize(limit, I64, signed=True), self._linear(self._evolution[index], self._counted)
+        most = b.sub(b.apply("max_s", divisor, b.sub(_ZERO, divisor)), 1)
+        may_be_negative = b.apply("lt_s", self._interval(linear, self._counted)[0], 0) if linear else _TRUE
+        return b.select(may_be_negative, b.sub(_ZERO, most), 0), most
 
     def _hull(self, value: Value) -> Interval | None:
         """For a value that only ever takes one of some candidates, as the index of the best element so far does."""

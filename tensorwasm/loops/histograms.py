@@ -117,8 +117,10 @@ def find_histograms(evolution: Evolution, addresses: Container[Value], fast_math
             return None
         op, store, (address, addend) = updates[inst].monoid.op, inst.op, inst.args
         assert isinstance(store, ops.StoreUnified)
-        # An index that is scaled leaves the alignment to the array's start, which needs no inspector.
-        rest = Polynomial.of(places[inst].width, (term for term in places[inst].terms if term[1] % store.size))
+        # An index that is scaled or masked leaves the alignment to the array's start, which needs no inspector.
+        terms = (Polynomial.of(places[inst].width, [term]) for term in places[inst].terms)
+        zero = Polynomial.number(places[inst].width, 0)
+        rest = sum((term for term in terms if 1 << evolution.low_zeros(term) < store.size), zero)
         is_fixed = evolution.is_fixed_in(None, rest)
         low = evolution.evaluate(Scope(b, {p: p for p in iteration.function.params}), rest) if is_fixed else address
         b.trap_if(b.apply("ne", b.apply("and", low, store.size - 1), 0), SIDE_EXIT if is_fixed else INSPECTED_EXIT)

@@ -151,6 +151,11 @@ def test_a_histogram_has_bins_if_they_fit(name):
     assert (launch.work.shared_passes > 1000) == (name != "count_shorts")
 
 
+def test_a_key_that_is_shifted_and_masked_needs_no_inspector():
+    with compiled("patterns", "count_top_bits").instantiate("sim", profile=True) as instance:
+        assert len(check(instance, "count_top_bits", Call(60, 1001))) == 1
+
+
 def kernels_of(instance, name, indices):
     """Whether a call with these words in `a` ran a kernel that checks its own gathers, and an inspector."""
     check(instance, name, Call(70, 10), [(A, np.array(indices, np.int32).tobytes())])

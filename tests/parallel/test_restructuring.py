@@ -17,6 +17,7 @@ from tensorwasm.abi import CHAIN
 from tensorwasm.errors import OutOfMemory
 from tensorwasm.loops.restructuring import Restructurer
 from tensorwasm.runtime import workspace
+from tensorwasm.runtime.loops.inspectors import InspectorRunner
 from tensorwasm.runtime.loops.matmul import MatmulRunner
 from tensorwasm.runtime.loops.runner import LoopRunner
 from tensorwasm.runtime.time_loops.chaining import STATE
@@ -390,3 +391,10 @@ def test_a_hosted_module_offloads_a_restructured_nest(monkeypatch, name, call):
     compare(name, state, *under_wasmtime(name, [call]))
     assert [nest["device_runs"] for nest in report["nests"] if nest["device_runs"]] == [1]
     assert len(launched) == 1 and launched[0] >= 99
+
+
+@pytest.mark.parametrize(("name", "m"), [("periodic", 300), ("periodic_unsigned", 300), ("periodic_by_mask", 255)])
+def test_an_index_that_goes_round_needs_no_inspector(name, m):
+    """The output starts just after the last element that may be read."""
+    with mock.patch.object(InspectorRunner, "measure", side_effect=AssertionError):
+        assert run(name, Call(m=m, k=7, c=A + 4 * (m + (name == "periodic_by_mask")))).launched == [N]

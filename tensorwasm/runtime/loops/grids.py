@@ -24,11 +24,11 @@ class Layout(NamedTuple):
     shape: Shape = ALONE
     is_apart: bool = False
     bins: range = range(0)  # the counters of a histogram that each block has a copy of
-    work: int = 1  # the iterations of the loops inside one of its own
+    work: int = 1  # the re-rolled iterations of the loops inside one of its own
 
     @staticmethod
     def of(launch: LoopLaunch, shape: Shape, findings: Findings, iterations: int) -> Layout:
-        work = max(findings.totals["work"], 1)
+        work = max(findings.totals["work"] * launch.workload.unroll_factor, 1)
         counters = [one for one in findings.footprints if one.group.histogram and launch.has_bins]
         low, high = min((one.low for one in counters), default=0), max((one.high for one in counters), default=0)
         bins = range(low - low % abi.SLOT, abi.round_up(high, abi.SLOT))  # aligned for a counter of any size

@@ -200,6 +200,12 @@ BEST(best_while_storing, if (a[i] > a[p]) p = i; c[i] = b[i])
 BEST(best_of_two, if (a[i] > (a[p] | b[p])) p = i)
 BEST(best_of_moving, if (a[2 * i] > a[p + i]) p = i)
 
+// Indices that go round
+
+INTS(periodic) { FOR(i, 0, n) c[i] = a[(i + k) % m] + 1; return 0; }
+INTS(periodic_unsigned) { FOR(i, 0, n) c[i] = a[(unsigned)(i + k) % m] + 1; return 0; }
+INTS(periodic_by_mask) { FOR(i, 0, n) c[i] = a[(i + k) & m] + 1; return 0; }
+
 // Interchange
 
 INTS(filter) { FOR(i, 0, n) FOR(j, 0, m) c[j] += b[i] * a[i + j]; return 0; }
