@@ -20,6 +20,7 @@ OFFLOAD_SECONDS = 100e-6  # the least work on the CPU that could win, since an o
 CPU_INSTRUCTION_SECONDS = 0.12e-9  # of Wasm, most of whose instructions become no machine instruction
 
 WARP, SCHEDULERS = 32, 4  # of a multiprocessor
+BLOCK_REGISTERS = 1 << 16  # the most that the threads of a block may have together
 _CYCLES_IN_A_ROW = 8  # for each instruction of one thread, which mostly waits for the last or for memory
 _SHARE_OF_PEAK = 0.25
 

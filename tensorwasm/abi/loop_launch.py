@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Literal, NamedTuple
 
 from ..support.records import Record
+from . import GRID_THREADS
 from .host_programs import HostProgram
 
 EARLY = -100  # the phase of a load that a stage makes, before anything is stored
@@ -50,6 +51,7 @@ class Workload(Record):
     unroll_factor: int = 1  # a team re-rolls each iteration of a loop into so many
     fewest_lanes: int = 0  # of a team. If 0, only a whole warp can be one
     may_interleave: bool = False  # teams that span warps may be abreast
+    most_threads: int = GRID_THREADS  # in a block of teams
 
 
 class GroupRules(Record):

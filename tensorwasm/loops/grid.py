@@ -138,7 +138,9 @@ class GridRun:
     def _workload(self) -> Workload:
         if not self.plan.inner_loops:
             return Workload()
-        return describe_workload(self.plan, None if self.wavefront else self.kernel.warps)
+        if self.wavefront:
+            return describe_workload(self.plan, None)
+        return changed(describe_workload(self.plan, self.kernel.warps), most_threads=self.kernel.most_threads)
 
     def _add_wavefront(self, wavefront: Wavefront, name: str) -> tuple[list[str], LoopLaunch]:
         """Its test only has to find the side exits, and about where the stores go."""

@@ -25,7 +25,7 @@ from ..analysis.polynomial import Polynomial
 from ..ir import ops
 from ..ir.builder import Builder, copy_function, rewrite
 from ..ir.core import Function, Inst, Value, constant
-from ..ir.types import I32, I64, PRED
+from ..ir.types import I32, I64, PRED, WARP
 from ..ir.words import VECTOR, WORD
 from ..passes.simplify import simplify
 from ..passes.state import Compilation, update_traits
@@ -45,6 +45,8 @@ from .warps import share_inner_loops
 _OPS_PER_THREAD = 256  # to outweigh the shuffles and atomics that end a reduction
 _COARSENED_OPS, _MOST_COARSENING = 64, 4
 _HEAVY_OPS = 100  # for each access
+_LARGE_TEAMS = (512, 1024)
+_PLAIN_SHARED_BYTES = 48 << 10  # that every card gives a block
 # What the alignment of an access becomes in each version.
 _IN_WORDS = {VECTOR: WORD}
 _UNALIGNED = dict.fromkeys((2, 4, 8, VECTOR), 1)
@@ -119,6 +121,13 @@ class Kernel:
             return 0
         return 1 if self._plan.inner_loops else max(_OPS_PER_THREAD // self._body.size(), 1)
 
+    @property
+    def most_threads(self) -> int:
+        """In a block. A few long rows want larger teams, as far as their shared memory allows."""
+        room = _PLAIN_SHARED_BYTES - abi.MOST_BINS_BYTES * bool(self.bins)
+        fitting = (size for size in _LARGE_TEAMS if self.warps and self.warps.room.per_warp * size // WARP <= room)
+        return max(fitting, default=abi.GRID_THREADS)
+
     def build_versions(self, name: str) -> list[str]:
         """The entry for each alignment, in the order of `abi`. One entry may serve for several."""
         built: dict[_Form, Function] = {}
@@ -167,7 +176,8 @@ class Kernel:
         return not is_heavy and _vectors_may_be_aligned(self._plan)
 
     def build(self, name: str, form: _Form = _Form.USUAL) -> Function:
-        plan, b = self._plan, Builder(self._c.module, new_kernel(self._c.module, self._plan, name))
+        bound = abi.GRID_THREADS if self.most_threads == abi.GRID_THREADS else 0  # a higher one would limit registers
+        plan, b = self._plan, Builder(self._c.module, new_kernel(self._c.module, self._plan, name, bound))
         start = b.ambient(abi.FIRST_ROW, I32) if self._may_be_split else None
         bins_bytes, room, body, extra = abi.MOST_BINS_BYTES if self.bins else 0, Room(), self._body, []
         if self.warps and form is not _Form.COMPACT:

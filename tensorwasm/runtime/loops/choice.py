@@ -17,10 +17,11 @@ from ...abi.loop_launch import ALONE, FAR, STAGE_LAUNCHES, WHOLE_WARP, LoopLaunc
 from .findings import Findings
 
 _RESIDENT_WARPS = 64  # on a multiprocessor
-_SHAPES = [Shape(lanes, abreast) for abreast in (1, 4, 8) for lanes in (8, 32, 64, 128, 256)]
+_SHAPES = [Shape(lanes, abreast) for abreast in (1, 4, 8) for lanes in (8, 32, 64, 128, 256, 512, 1024)]
 _OPS_PER_TRIP = 8  # of a plain loop, in which `LoopLaunch.warp_trips` counts what it costs to share one
 _EXCHANGE_OPS, _BARRIER_OPS = 8, 24
 _TILED_SHARE = 0.3  # of a plain product's time that the tiled kernels take, as estimated for f32
+_ATOMIC_CYCLES = 8  # for each warp and accumulator, with the shuffles before it
 _UNKNOWN_WORK = 128  # for loops that the test could not count
 _STEP_TRIPS = 5  # a step of a wavefront, with its meeting and its stamps, costs about so many plain iterations
 
@@ -55,18 +56,23 @@ class Chooser:
         workload = self._workload
         if not self._launch.warp_trips or not workload.fewest_lanes:
             return [ALONE, WHOLE_WARP] if self._launch.warp_trips else [ALONE]
-        fitting = (shape for shape in _SHAPES if WARP <= shape.threads <= abi.GRID_THREADS)
+        fitting = (shape for shape in _SHAPES if WARP <= shape.threads <= workload.most_threads)
         fitting = (shape for shape in fitting if workload.may_interleave or shape.abreast == 1 or shape.threads == WARP)
         return [ALONE, *(shape for shape in fitting if shape.lanes >= workload.fewest_lanes)]
 
-    def _best_shape(self, nest: Nest, allows_teams: bool, is_apart: bool = True) -> Shape | None:
+    def _best_shape(
+        self, nest: Nest, allows_teams: bool, is_apart: bool = True, most_threads: float = math.inf
+    ) -> Shape | None:
         """None if the inner loops should be launched instead."""
         nest = nest if nest.work else nest._replace(work=_UNKNOWN_WORK, longest=_UNKNOWN_WORK)
         # Each warp repeats the code outside the loops, so a team has no more of them than the longest loop can fill.
         # Unless the loads are apart from the stores, a loop may fail its own test, and then each repeats that too.
         longest = nest.longest * self._workload.unroll_factor if is_apart else WARP
         most_lanes = max(longest, WARP) if allows_teams else 1
-        seconds = {shape: self._launch_seconds(nest, shape) for shape in self.shapes() if shape.lanes <= most_lanes}
+        if nest.iterations > self._gpu.multiprocessors:  # a large block pays only with a multiprocessor to itself
+            most_threads = abi.GRID_THREADS
+        fitting = (shape for shape in self.shapes() if shape.lanes <= most_lanes and shape.threads <= most_threads)
+        seconds = {shape: self._launch_seconds(nest, shape) for shape in fitting}
         best = min(seconds, key=seconds.__getitem__)
         return (
             best if seconds[best] <= min(self._inner_seconds(nest), self._tiled_seconds(nest, seconds[best])) else None
@@ -80,6 +86,11 @@ class Chooser:
         while not is_full and size > WARP and threads < 2 * self._gpu.multiprocessors * size:
             size //= 2
         return size
+
+    def reducing_threads(self, iterations: int) -> int:
+        """With fewer, each waits for more loads in a row. With more, their atomics on the totals take longer."""
+        atomics = _ATOMIC_CYCLES * max(len(self._launch.totals) // 8, 1)
+        return min(math.isqrt(iterations * WARP * round(self._gpu.memory_cycles) // atomics), iterations)
 
     def wavefront_pays(self, nest: Nest, skew: int) -> bool:
         """The length of the rows is 0 if it is not known."""

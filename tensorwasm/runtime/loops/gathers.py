@@ -38,7 +38,7 @@ class GatherRunner:
         self, request: Request, context: Context, launcher: Launcher, workspace: Workspace, chooser: Chooser
     ) -> None:
         assert request.loop_launch and request.loop_launch.gather
-        self._context, self._launcher, self._workspace, self._chooser = context, launcher, workspace, chooser
+        self._context, self._launcher, self._workspace = context, launcher, workspace
         self._how = how = request.loop_launch.gather
         self._entry = request.entries[how.entry]
         self._launch = changed(
@@ -65,7 +65,7 @@ class GatherRunner:
         if not findings or findings.objection or findings.version != abi.ALIGNED:
             return False
         nest = Nest.of(counts, self._inspected)
-        if not (shape := self._chooser.best_shape(nest, findings.allows_warps, findings.is_apart)):
+        if not (shape := self._grids.shape_for(self._entry, nest, findings.allows_warps, findings.is_apart)):
             return False
         target = _hull([one for one in self._inspected.footprints if one.group.is_scattered])
         if self._how.grain and (not target or any(map(target.may_meet, findings.footprints))):

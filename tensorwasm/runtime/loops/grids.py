@@ -7,11 +7,11 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ... import abi
-from ...abi.costs import WARP
+from ...abi.costs import BLOCK_REGISTERS, WARP
 from ...abi.loop_launch import ALONE, LoopLaunch, Shape
 from ...abi.manifest import Entry
 from ..launcher import Launcher
-from .choice import Chooser
+from .choice import Chooser, Nest
 from .findings import Findings
 from .inspectors import MOST_STRIDING_THREADS, in_batches
 
@@ -43,6 +43,13 @@ class Grids:
         self._launcher, self.chooser, self._launch = launcher, chooser, launch
         self._grid = lru_cache(maxsize=16)(self._lay_out)  # that would be a fifth of the host's share of a call
 
+    def shape_for(self, entry: Entry, nest: Nest, allows_teams: bool, is_apart: bool) -> Shape | None:
+        """The entry is assembled here only for a team so large that its registers may not fit a block."""
+        shape = self.chooser.best_shape(nest, allows_teams, is_apart)
+        if shape and shape.threads > abi.GRID_THREADS and (registers := self._launcher.registers(entry)):
+            return self.chooser.best_shape(nest, allows_teams, is_apart, BLOCK_REGISTERS // registers)
+        return shape
+
     def queue(
         self, entry: Entry, iterations: range, inputs: Sequence[int], layout: Layout, ambients: Mapping[str, int]
     ) -> None:
@@ -56,7 +63,8 @@ class Grids:
         count = iterations * launch.unroll_factor
         threads = -(-count * shape.lanes // launch.coarsening)
         if launch.batch:
-            threads = min(in_batches(threads, launch.batch), MOST_STRIDING_THREADS, launch.most_threads or threads)
+            wanted = max(in_batches(threads, launch.batch), self.chooser.reducing_threads(threads))
+            threads = min(wanted, MOST_STRIDING_THREADS, launch.most_threads or threads)
         if bins:
             blocks = -(-count * layout.work // (_UPDATES_PER_BYTE * len(bins)))
             threads = min(threads, blocks * abi.GRID_THREADS, MOST_STRIDING_THREADS)

@@ -150,20 +150,19 @@ class LoopRunner:
         if nest and self._multiply(request, nest, (filled, *widths), inputs):
             return filled
         allows_teams = findings.allows_warps and not verdict.marks
-        chooser = self._grids[id(launch)].chooser
-        if not (shape := chooser.best_shape(Nest.of([rows, *widths], findings), allows_teams, findings.is_apart)):
+        grids, shadow_test = self._grids[id(launch)], launch.inspector and launch.inspector.shadow_test
+        entry = request.entries[(verdict.marks and shadow_test and shadow_test.last_writer) or findings.version]
+        if not (shape := grids.shape_for(entry, Nest.of([rows, *widths], findings), allows_teams, findings.is_apart)):
             return 0
         if findings.frame:
             self._context.record.write(abi.FRAME_TABLE, findings.frame.for_kernel)
         for part in launch.parts:
             self._launcher.queue_threads(request.entries[part], rows, [rows, 1, *inputs])
-        shadow_test = launch.inspector and launch.inspector.shadow_test
-        entry = request.entries[(verdict.marks and shadow_test and shadow_test.last_writer) or findings.version]
         layout = Layout.of(launch, shape, findings, rows * columns)
         for run in verdict.runs:
             ambients = {abi.FIRST_ROW: run.start, **(verdict.marks or {})}
             iterations = range(run.start * columns, run.stop * columns)
-            self._grids[id(launch)].queue(entry, iterations, inputs, layout, ambients)
+            grids.queue(entry, iterations, inputs, layout, ambients)
         return rows
 
     def _multiply_untested(self, request: Request, nest: NestMatmul, counts: Counts, inputs: Sequence[int]) -> bool:

@@ -16,6 +16,7 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from ... import abi
+from ...abi.costs import BLOCK_REGISTERS
 from ...abi.declarations import VALUE_BYTES
 from ...abi.manifest import Entry, Manifest, Request
 from ...errors import DeviceError, warn
@@ -33,7 +34,7 @@ _SHORT_SERIAL_BYTES, _BYTES_FOR_A_REQUEST = 1 << 20, 4
 _GRAPH_SECONDS = 0.5  # nothing can stop a graph, so it ends about this often, and Ctrl-C takes effect
 _MOST_STEPS = 1 << 30
 _MOST_KNOWN, _MOST_GRAPHS = 1024, 16
-_REGISTERS, _REGISTERS_OF_A_BLOCK = 64, 1 << 16
+_REGISTERS = 64
 _WORD = 2**64 - 1
 
 
@@ -215,7 +216,7 @@ class Replayer:
         if chain.layout not in self._modules:
             # Serial code may spill, but must not cost the loops their occupancy.
             needed = (self._launcher.registers(launch.entry) for step in steps for launch in step.launches)
-            most = _REGISTERS_OF_A_BLOCK // abi.round_up(max(launch.block[0] for launch in launches), 128) // 8 * 8
+            most = BLOCK_REGISTERS // abi.round_up(max(launch.block[0] for launch in launches), 128) // 8 * 8
             assert self._text
             ptx = chain.link(self._text, min(max(_REGISTERS, *needed), most))
             self._modules[chain.layout] = self._device.load(ptx)
