@@ -289,14 +289,20 @@ class _Dependent(Nest):
                 (_cell("c", "i", "j"), _cell("c", plus("i", -1), plus("j", shift))),
             ]
         )
-        update = Assign(target, self.combine(source, _at("a", "i", "j"), self.datum()))
+        update: Statement = Assign(target, self.combine(source, _at("a", "i", "j"), self.datum()))
+        if self.chance(0.25):
+            update = When(rng.choice((source, self.datum("j"))), _at("a", "i", "j"), [update])
         beside: list[Statement] = [Assign(_at(rng.choice("cd"), rng.choice(("i", "m", 0))), self.datum())]
         beside *= self.chance(0.2)
         second = _at(rng.choice("cd"), "j", "m" if self.chance(0.5) else 0)
         beside += [self.row(Assign(second, self.combine(second, self.datum("j"))), high="n")] * self.chance(0.25)
         beside += [Leave(Key(_at("b", "i"), 63), 1)] * self.chance(0.1)
         parts: list[Statement] = [self.row(update, high="i" if self.is_odd() else "m"), *beside]
-        return self.nest(rng.sample(parts, len(parts)))
+        rng.shuffle(parts)
+        if self.chance(0.25):  # some rows skip the first parts, or all
+            skipped = rng.randint(1, len(parts))
+            parts[:skipped] = [When(self.datum(), self.datum(), parts[:skipped])]
+        return self.nest(parts)
 
     def pivot(self) -> list[Statement]:
         """Every row reads one of them."""

@@ -22,13 +22,12 @@ from ..analysis.polynomial import Polynomial
 from ..analysis.slices import Scope, is_pure
 from ..ir import ops
 from ..ir.builder import Builder, Variable, splice
-from ..ir.cfg import post_dominators
+from ..ir.cfg import defining_blocks, post_dominators
 from ..ir.core import Block, Function, Value, constant
 from ..ir.types import I32, LANES, PRED, V128, ValueType
 from ..ir.words import VECTOR, WORD, from_words, to_words, word_count
 from ..passes.nans import shows_nan_bits
 from .dependence import find_recurrences
-from .evolution import can_rebuild
 from .footprints import AccessGroup, find_groups
 from .iteration import Carried, Held, Iteration
 from .monoids import Cycle, Last, classify
@@ -56,18 +55,15 @@ def find_chain(plan: Plan) -> Chain | None:
         carried += steered
         web |= closure((each.param for each in steered), forward_flows(iteration.function))
     notes = [LastValue(iteration, each.next, cycle) for each, cycle in noted.items() if each not in carried]
-    always, ordered = iteration.always_run(), iteration.copy()
+    ordered = iteration.copy()
     pairs = zip(_defined(iteration.function.blocks), _defined(ordered.function.blocks), strict=True)
-    at_hand = set(_defined(block for block in iteration.function.blocks if block.insts[-1] in always))
-    twins = {own: twin for own, twin in pairs if own in at_hand and own not in web and not evolution.is_invariant(own)}
+    twins = {own: twin for own, twin in pairs if own not in web and not evolution.is_invariant(own)}
     given = {own: Value(own.type) for own in twins}
     ordered.function.substitute({twins[own]: param for own, param in given.items()})
     known = [held for note in notes for held in note.outputs]
     outputs = list(dict.fromkeys([*(each.next for each in carried), *outputs_to_carry(evolution, known)]))
     deferred = _defer_canonicalising(ordered, carried, outputs)
     ordered.slice([*outputs, *(held for row in rows for held in row.values)], ())
-    if not all(can_rebuild(inst) or inst.edges or ordered.is_end(inst) for inst in ordered.function.insts()):
-        return None  # a term is loaded only on some paths
     used = {value for inst in ordered.function.insts() for value in inst.uses()}
     terms = [own for own, param in given.items() if param in used]
     ordered.function.params.extend(given[term] for term in terms)
@@ -85,6 +81,18 @@ def _defer_canonicalising(ordered: Iteration, carried: list[Carried], outputs: l
                 if held not in params or not shows_nan_bits(ordered.function, params[held], op.elem):
                     ordered[held], deferred[held] = raw, op
     return deferred
+
+
+def _hold_from_any_path(iteration: Iteration, values: Sequence[Value]) -> list[Held]:
+    """One whose block is skipped becomes 0. The recurrence then skips its use too."""
+    b, homes = Builder(iteration.module, iteration.function), defining_blocks(iteration.function.blocks)
+    end = next(block for block in iteration.function.blocks if iteration.is_end(block.insts[-1]))
+    for value in values:
+        b.variables.initial[value] = constant(value.type, 0)
+        b.variables.write(value, homes[value], value)
+    held = [iteration.hold(b.variables.read(value, end, value.type)) for value in values]
+    b.finish()
+    return held
 
 
 def _noted(plan: Plan) -> dict[Carried, Cycle]:
@@ -138,7 +146,7 @@ def _as_row(plan: Plan, group: AccessGroup) -> _Row | None:
     return _Row(op, places[order[0]].start, stride, [plan.iteration.hold(store.args[1]) for store in order])
 
 
-def _defined(blocks: Iterator[Block] | Sequence[Block]) -> Iterator[Value]:
+def _defined(blocks: Sequence[Block]) -> Iterator[Value]:
     for block in blocks:
         yield from block.params
         yield from (result for inst in block.insts for result in inst.results)
@@ -191,7 +199,7 @@ class Chain(Reduction):
         self.carried, self.outputs, self.ordered, self.rows = carried, outputs, ordered, rows
         self.identities = [constant(iteration[held].type, 0) for held in outputs]
         self._plan, self._iteration = plan, iteration
-        self.terms = {term: iteration.hold(term) for term in terms}
+        self.terms = dict(zip(terms, _hold_from_any_path(iteration, terms), strict=True))
 
     def take_stores(self) -> bool:
         """Takes those of its rows out of the iteration. It cannot if a load follows one, since they will come last."""

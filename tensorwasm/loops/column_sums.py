@@ -2,25 +2,27 @@
 
     for (i...) { for (j...) y[j..j+3] += a[i][j..j+3];  for (the rest of j) y[j] += a[i][j]; }
 
-A *part* is an inner loop, or a block between them that stores. Plain interchange gives a column the iteration `j` of
-every loop, under branches, and so `y[j]` stays in memory. Here the columns of each part follow those of the one before.
-A column is then one loop down the rows, whose `y[j]` is promoted, and which a team shares like any reduction or chain.
-As before, the run-time test shows that the columns are independent.
+A *part* is an inner loop, or a stretch of code between the loops that stores. Plain interchange gives a column the
+iteration `j` of every loop, under branches, and so `y[j]` stays in memory. Here the columns of each part follow those
+of the one before. A column is then one loop down the rows, whose `y[j]` is promoted, and which a team shares like any
+reduction or chain. As before, the run-time test shows that the columns are independent.
 
 That needs every row to take the same way through the parts. The code around the loops is if-converted (Allen et al.,
 1983), which gives each part's count as an expression. If no count depends on the row, the branches can be left behind.
+Only a *filter*, which skips all the parts of some rows, stays in each column.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from typing import NamedTuple
 
 from ..analysis.polynomial import Polynomial
 from ..analysis.slices import Scope, backward_slice
 from ..ir import ops
 from ..ir.builder import Builder, splice
-from ..ir.cfg import Dominators, incoming_edges
+from ..ir.cfg import Dominators, incoming_edges, post_dominators
 from ..ir.core import Block, Edge, Function, Inst, Value, constant
 from ..ir.types import I64, PRED
 from .collapse import Row
@@ -42,11 +44,13 @@ class Separated(NamedTuple):
 
 def separate_parts(plan: Plan, rows: Sequence[Row]) -> Separated | None:
     is_flat = all(not row.loop.children and row.evolution.iteration.last_test for row in rows)
-    if not is_flat or plan.iteration.function.has(ops.Switch) or not _accumulates(plan, rows):
+    if not is_flat or plan.iteration.function.has(ops.Switch):
         return None
     around = _IfConverted(plan, rows)
     counts = list(around.counts.values())
-    if len(counts) > _MOST_PARTS or backward_slice(counts, plan.inputs, can_rebuild)[1] or not around.is_covered():
+    if len(counts) > _MOST_PARTS or not _accumulates(plan, around.starts):
+        return None
+    if not _are_steady(plan, counts) or not around.is_covered():
         return None
     b = Builder(plan.iteration.module, Function("counts", (value.type for value in plan.inputs), [I64] * len(counts)))
     b.return_(*map(Scope(b, dict(zip(plan.inputs, b.function.params, strict=True))), counts))
@@ -58,12 +62,21 @@ def only_in_column_0(b: Builder, address: Value, column: Value) -> Value:
     return b.add(address, b.mul(b.resize(column, address.type), _FAR))
 
 
-def _accumulates(plan: Plan, rows: Sequence[Row]) -> bool:
+def emit_if(b: Builder, condition: Value, inst: Inst, operands: Sequence[Value]) -> list[Value]:
+    """Otherwise its results are 0."""
+    zeros = [constant(result.type, 0) for result in inst.results]
+    return b.either(condition, lambda: b.emit_all(inst.op, *operands), lambda: zeros)
+
+
+def _are_steady(plan: Plan, values: Sequence[Value]) -> bool:
+    """Whether they are the same in every row."""
+    return not backward_slice(values, plan.inputs, can_rebuild)[1]
+
+
+def _accumulates(plan: Plan, parts: Mapping[Block, Block]) -> bool:
     """Whether every store stays where it is from row to row, and no two parts seem to share a place."""
-    headers = {block: row.loop.header for row in rows for block in row.loop.own_blocks}
     owners: dict[Polynomial, Block] = {}  # of each start
-    for block in plan.iteration.function.blocks:
-        part = headers.get(block, block)
+    for block, part in parts.items():
         counter = plan.evolution.unknowns.number(part)
         for store in (access for access in accesses_of(block.insts) if access.writes):
             step_and_start = plan.evolution[store.address].split(counter)
@@ -79,36 +92,58 @@ class _IfConverted:
 
     def __init__(self, plan: Plan, rows: Sequence[Row]) -> None:
         self.counts: dict[Block, Value] = {}  # of each part, by its first block
-        self._iteration, function = plan.iteration, plan.iteration.function
+        self.starts = {block: row.loop.header for row in rows for block in row.loop.own_blocks}  # of each one's stretch
+        self._plan, function = plan, plan.iteration.function
         self._b = Builder(plan.iteration.module, Function("around", (), ()))
         self._scope = Scope.within(self._b, function.params)
-        self._dominates = Dominators(function).dominates
+        self._dominators, self._following = Dominators(function), post_dominators(function)
         self._rows = {row.loop.header: row for row in rows}
         self._reached: dict[Block, Value] = {}
         self._taken: dict[Edge, Value] = {}
-        self._effects: dict[Inst, Block] = {}
-        looping, incoming = {block for row in rows for block in row.loop.own_blocks}, incoming_edges(function.blocks)
+        self._effects: dict[Block, list[Inst]] = {}
+        self._filters: dict[Block, Value] = {}  # what lies below one is `_reached` only if that holds too
+        incoming = incoming_edges(function.blocks)
         for block in function.blocks:
             edges = [edge for _, edge in incoming[block] if edge in self._taken]
             if block in self._rows:
                 self._pass_loop(self._rows[block], self._taken[edges[0]])
-            elif block not in looping:
+            elif block not in self.starts:
+                self._enter(block, edges)
                 self._pass_block(block, edges)
 
+    def _enter(self, block: Block, edges: Sequence[Edge]) -> None:
+        """A stretch ends at a loop, and at a branch that goes the same way in every row."""
+        above = self._dominators.parents.get(block)
+        is_reached = self._b.any(*(self._taken[edge] for edge in edges)) if edges else constant(PRED, 1)
+        self.starts[block], self._reached[block] = block, is_reached
+        if not above or self.starts[above] in self._rows:
+            return
+        if self._following[above] is block:
+            self.starts[block], self._reached[block] = self.starts[above], self._reached[above]
+        elif _are_steady(self._plan, [is_reached]):
+            return
+        elif self._dominates_all(block, self._rows):
+            self._filters[block], self._reached[block] = is_reached, constant(PRED, 1)
+        else:
+            self.starts[block] = self.starts[above]
+
+    def _dominates_all(self, block: Block, others: Iterable[Block]) -> bool:
+        return all(self._dominators.dominates(block, other) for other in others)
+
     def _pass_block(self, block: Block, edges: Sequence[Edge]) -> None:
-        b, scope, (*insts, last) = self._b, self._scope, block.insts
-        is_reached = self._reached[block] = b.any(*(self._taken[e] for e in edges)) if edges else constant(PRED, 1)
+        b, scope, is_reached, (*insts, last) = self._b, self._scope, self._reached[block], block.insts
         for position, param in enumerate(block.params if edges else ()):
             merged = scope(edges[0].args[position])
             for edge in edges[1:]:
                 merged = b.select(self._taken[edge], scope(edge.args[position]), merged)
             scope.known[param] = merged
+        self._effects[block] = []
         for inst in (inst for inst in insts if not can_rebuild(inst)):
             copy = Inst(inst.op, map(scope, inst.args), (result.type for result in inst.results), inst.offset)
             scope.known.update(zip(inst.results, copy.results, strict=True))
-            self._effects[copy] = block
+            self._effects[block].append(copy)
         if any(access.writes for access in accesses_of(insts)):
-            self.counts[block] = b.select(is_reached, constant(I64, 1), 0)
+            self.counts[self.starts[block]] = b.select(self._reached[self.starts[block]], constant(I64, 1), 0)
         if isinstance(last.op, ops.Branch):
             ways = scope(last.args[0]), b.negate(scope(last.args[0]))
             self._taken.update((edge, b.all(is_reached, way)) for edge, way in zip(last.edges, ways, strict=True))
@@ -126,31 +161,46 @@ class _IfConverted:
 
     def _makes(self, part: Block, block: Block) -> bool:
         """Whether the columns of a part have all the effects of a block. From another part they take what they need."""
-        return block is part or (block not in self.counts and self._dominates(block, part))
+        start = self.starts[block]
+        return start is part or (start not in self.counts and self._dominators.dominates(block, part))
 
     def is_covered(self) -> bool:
         """Whether some column makes each load, and tests each side exit, whenever the serial nest would."""
 
         def has_a_maker(block: Block) -> bool:
             makers = [self._reached[part] for part in self.counts if self._makes(part, block)]
-            return len(makers) == len(self.counts) or self._reached[block] in makers
+            return len(makers) == len(self.counts) or self._reached[self.starts[block]] in makers
 
-        return all(map(has_a_maker, self._effects.values()))
+        storing = [block for block in self._effects if self.starts[block] in self.counts]
+        if not all(self._dominates_all(block, storing) for block in self._filters):
+            return False
+        return all(has_a_maker(block) for block, effects in self._effects.items() if effects)
 
     def build_body(self, part: Block) -> Function:
-        params = self._iteration.function.params
-        b = Builder(self._iteration.module, Function("column", [*(param.type for param in params), I64], ()))
+        params = self._plan.iteration.function.params
+        b = Builder(self._b.module, Function("column", [*(param.type for param in params), I64], ()))
         *own, column = b.function.params
         scope = Scope(b, dict(zip(params, own, strict=True)))
-        for inst in (inst for inst, block in self._effects.items() if self._makes(part, block)):
-            operands, b.offset = list(map(scope, inst.args)), inst.offset
-            if self._effects[inst] is part and isinstance(inst.op, ops.MemoryAccess):
-                operands[0] = only_in_column_0(b, operands[0], column)
-            scope.known.update(zip(inst.results, b.emit_all(inst.op, *operands), strict=True))
-        if row := self._rows.get(part):
-            inner, b.offset = row.evolution.iteration, row.evolution.iteration.offset
-            args = Scope(b, {param: scope(self._scope(value)) for param, value in inner.inputs.items()})
-            args.known |= {carried.param: row.evolution.at(args, carried, column) for carried in inner.carried}
-            splice(b, inner.function, list(map(args, inner.function.params)))
+        with ExitStack() as filters:
+            for block in self._effects:
+                if block in self._filters:
+                    filters.enter_context(b.when(scope(self._filters[block])))
+                if self._makes(part, block):
+                    self._copy_effects(scope, block, column if self.starts[block] is part else None)
+            if row := self._rows.get(part):
+                inner, b.offset = row.evolution.iteration, row.evolution.iteration.offset
+                args = Scope(b, {param: scope(self._scope(value)) for param, value in inner.inputs.items()})
+                args.known |= {carried.param: row.evolution.at(args, carried, column) for carried in inner.carried}
+                splice(b, inner.function, list(map(args, inner.function.params)))
         b.return_()
         return b.finish()
+
+    def _copy_effects(self, scope: Scope, block: Block, column: Value | None) -> None:
+        """There is a `column` if the block belongs to the part itself."""
+        b, is_sure = scope.b, self._reached[block] is self._reached[self.starts[block]]
+        for inst in self._effects[block]:
+            operands, b.offset = list(map(scope, inst.args)), inst.offset
+            if column and isinstance(inst.op, ops.MemoryAccess):
+                operands[0] = only_in_column_0(b, operands[0], column)
+            results = emit_if(b, constant(PRED, 1) if is_sure else scope(self._reached[block]), inst, operands)
+            scope.known.update(zip(inst.results, results, strict=True))

@@ -25,7 +25,7 @@ from ..passes.simplify import simplify
 from ..support.records import Record
 from .candidates import Candidates
 from .collapse import Row, as_row, run_one
-from .column_sums import Separated, only_in_column_0, separate_parts
+from .column_sums import Separated, emit_if, only_in_column_0, separate_parts
 from .evolution import can_rebuild
 from .footprints import accesses_of
 from .guards import GiveUpIf, ParallelRun, RunResult, load_inputs
@@ -90,10 +90,9 @@ def interchange(outer: Plan) -> Interchange | None:
     def in_column_0(b: Builder, inst: Inst) -> list[Value] | None:
         if inst not in alone:
             return None
-        zeros = [constant(result.type, 0) for result in inst.results]
         if isinstance(inst.op, ops.MemoryAccess):
             inst.args[0] = only_in_column_0(b, inst.args[0], column)
-        return b.either(b.apply("eq", column, 0), lambda: b.emit_all(inst.op, *inst.args), lambda: zeros)
+        return emit_if(b, b.apply("eq", column, 0), inst, inst.args)
 
     iteration.rewrite((ops.MemoryAccess, ops.MemoryOp), in_column_0)
 

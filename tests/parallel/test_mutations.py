@@ -180,11 +180,17 @@ MUTATIONS = {
         "False",
         exits("filter_until_after"),
     ),
+    "a filter skips every part": (
+        column_sums._IfConverted.is_covered,
+        "in self._filters",
+        "in ()",
+        parallel("filter_at_times_and_count"),
+    ),
     "parts have the same counts in every row": (
         column_sums.separate_parts,
-        "backward_slice(counts, plan.inputs, can_rebuild)[1]",
+        "not _are_steady(plan, counts)",
         "False",
-        declined("a row is longer than was guessed"),
+        refused("filter_triangle"),
     ),
     "a chain that looks at bits is canonical": (
         chains._defer_canonicalising,

@@ -71,10 +71,10 @@ def shapes_of(program):
 
 NESTS = "row_products sums_in_place standardise normalise smooth_and_peak gathered_sums positive_rows sums_until_nan"
 NESTS += " transpose relax best_of_rows many_sums blur mark_rows running_sums"
-NESTS += " column_sums column_updates column_counts column_bits"
+COLUMNS = "column_sums column_updates column_counts column_peaks chosen_rows chosen_terms"
 
 
-@pytest.mark.parametrize("name", NESTS.split())
+@pytest.mark.parametrize("name", [*NESTS.split(), *COLUMNS.split(), "column_bits"])
 @pytest.mark.slow
 def test_a_team_may_have_any_shape_that_its_kernel_allows(name):
     program = compiled("patterns", name)
@@ -95,7 +95,7 @@ def test_the_shared_memory_of_a_team_does_not_grow_with_its_sums():
     assert max(entry.warp_shared_bytes for request in requests for entry in request.entries) == 32 * 64
 
 
-@pytest.mark.parametrize("name", ["column_sums", "column_updates", "column_counts"])
+@pytest.mark.parametrize("name", COLUMNS.split())
 @pytest.mark.parametrize("columns", [20, 23])
 def test_a_team_shares_a_long_column_whichever_loop_is_outside(name, columns):
     with compiled("patterns", name).instantiate("sim", profile=True) as instance:

@@ -219,8 +219,12 @@ INTS(filter_further) {
     FOR(i, 0, n) { int end = 40; if (b[i] < 0) end = m, d[i * 128] = i; FOR(j, 0, end) c[j] += a[i + j]; }
     return 0;
 }
-static int tally __attribute__((address_space(1)));  // a Wasm global
-INTS(filter_and_tally) { FOR(i, 0, n) { FOR(j, 0, m) c[j] += a[i + j]; *(volatile int *)d = ++tally; } return tally; }
+static volatile int tally __attribute__((address_space(1)));  // a Wasm global
+INTS(filter_and_tally) {
+    tally = k;
+    FOR(i, 0, n) { FOR(j, 0, m) c[j] += a[i + j]; *(volatile int *)d = ++tally; }
+    return tally;
+}
 INTS(filter_and_total) {
     int x = 0;
     FOR(i, 0, n) { x += b[i]; FOR(j, 0, m) c[j] *= 3; FOR(j, 0, m) c[j] += a[i + j]; }
@@ -230,6 +234,8 @@ INTS(filter_until) { FOR(i, 0, n) { if (b[i] == k) return i; FOR(j, 0, m) c[j] +
 INTS(filter_until_after) { FOR(i, 0, n) { FOR(j, 0, m) c[j] += a[i + j]; if (b[i] == k) return i; } return 0; }
 INTS(filter_twice) { FOR(i, 0, n) { FOR(j, 0, m) c[j] *= b[i]; FOR(j, 0, m) c[j] += a[i + j]; } return 0; }
 INTS(two_filters) { FOR(i, 0, n) { FOR(j, 0, m) c[j] += a[i + j]; FOR(j, 0, k) d[j] ^= a[i + j]; } return 0; }
+INTS(filter_at_times) { FOR(i, 0, n) if (b[i] > 0) { *d += 1; FOR(j, 0, m) c[j] += a[i + j]; } return 0; }
+INTS(filter_at_times_and_count) { FOR(i, 0, n) { if (b[i] > 0) FOR(j, 0, m) c[j] += a[i + j]; *d += 1; } return 0; }
 FLOATS(product) { FOR(l, 0, k) FOR(i, 0, n) FOR(j, 0, m) AT(c, i, j) += a[i * k + l] * AT(b, l, j); return 0; }
 
 // Wavefronts

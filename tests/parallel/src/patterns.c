@@ -56,6 +56,9 @@ FLOATS(running_sums) { FOR(i, 0, n) { float x = 0; FOR(j, 0, m) AT(c, i, j) = x 
 FLOATS(column_sums) { FOR(j, 0, m) { float x = 0; FOR(i, 0, n) x += AT(a, i, j); c[j] = x; } return 0; }
 FLOATS(column_updates) { FOR(i, 0, n) FOR(j, 0, m) c[j] += b[i] * AT(a, i, j); return 0; }
 OF(int, int, column_counts) { FOR(i, 0, n) FOR(j, 0, m) c[j] += AT(a, i, j) > 0; return 0; }
+FLOATS(column_peaks) { FOR(i, 0, n) FOR(j, 0, m) if (AT(a, i, j) > c[j]) c[j] = AT(a, i, j); return 0; }
+FLOATS(chosen_rows) { FOR(i, 0, n) if (b[i] > 0) FOR(j, 0, m) c[j] += AT(a, i, j); return 0; }
+FLOATS(chosen_terms) { FOR(j, 0, m) { float x = 0; FOR(i, 0, n) if (b[i] > 0) x += AT(a, i, j); c[j] = x; } return 0; }
 FLOATS(column_bits) { FOR(i, 0, n) FOR(j, 0, m) c[j] = (((int *)c)[j] & 15) + AT(a, i, j); return 0; }
 
 // Teams of other shapes
