@@ -5,10 +5,9 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from random import Random
-from typing import Any
 from unittest import mock
 
 import numpy as np
@@ -16,7 +15,7 @@ import numpy as np
 from tensorwasm import pipeline, wasm
 from tensorwasm.abi import traps
 from tensorwasm.abi.declarations import VALUE_BYTES, Declarations
-from tensorwasm.abi.manifest import CompiledFunction
+from tensorwasm.abi.manifest import CompiledFunction, Request
 from tensorwasm.errors import Trap
 from tensorwasm.options import Options
 from tensorwasm.program import Program
@@ -101,12 +100,13 @@ def _check(case: Case, device: str, verifies: bool) -> Outcome:
 
 @contextlib.contextmanager
 def _parallel_iterations() -> Iterator[list[int]]:
-    """A list that grows by how many iterations ran on the grid, each time that serial code asks for a loop."""
+    """A list that grows by how many iterations ran in parallel, each time that serial code asks for a loop."""
     counts, run = list[int](), LoopRunner.run
 
-    def counted(*args: Any) -> int:
-        counts.append(run(*args))
-        return counts[-1]
+    def counted(runner: LoopRunner, request: Request, args: Sequence[int]) -> int:
+        done = run(runner, request, args)
+        counts.append(0 if request.loop_launch and request.loop_launch.is_serial else done)
+        return done
 
     with mock.patch.object(LoopRunner, "run", counted):
         yield counts

@@ -198,6 +198,7 @@ class LoopLaunch(Record):
     fits_any_block: bool = False  # of whole warps, up to GRID_THREADS
     has_bins: bool = False  # its threads stride, and each block keeps the counters of its histogram
     only_searches: bool = False  # its test does all the work, and its kernel none
+    is_serial: bool = False  # one thread takes its recurrence through all iterations, and the others only serve that
 
     @property
     def must_forget(self) -> bool:

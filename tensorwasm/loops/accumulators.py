@@ -16,9 +16,10 @@ from .. import abi
 from ..ir import ops
 from ..ir.builder import Builder
 from ..ir.core import Value
-from ..ir.types import BITS, I32, I64, INTEGER_OF_BYTES, WARP, ElemType, Type
+from ..ir.types import BITS, I32, I64, INTEGER_OF_BYTES, WARP, ElemType, Type, ValueType
 from ..ir.words import WORD, from_words, to_words, word_count
 from ..support.records import Record
+from .chains import Chain
 from .monoids import Operator
 from .reductions import Argmax, Elementwise, Reduction
 
@@ -30,12 +31,17 @@ _MOST_MULTIPLYING_WARPS = 512  # only one wins each round of their compare-and-s
 class GridAccumulators:
     def __init__(self, reductions: Sequence[Reduction]) -> None:
         self._slot_bytes = sum(_bytes_of(reduction) for reduction in reductions if isinstance(reduction, Argmax))
-        self._parts: list[_AtomicAccumulator | _ArgmaxAccumulator] = []
+        self._parts: list[_AtomicAccumulator | _ArgmaxAccumulator | _ChainAccumulator] = []
         offsets, slot = itertools.count(abi.TOTALS, _ACCUMULATOR_BYTES), abi.ARGMAX_SLOTS
         for reduction in reductions:
             if isinstance(reduction, Argmax):
                 self._parts.append(_ArgmaxAccumulator(reduction, next(offsets), slot, self._slot_bytes))
                 slot += _bytes_of(reduction)
+                continue
+            if isinstance(reduction, Chain):
+                for value in reduction.identities:
+                    places = list(itertools.islice(offsets, word_count(value.type)))
+                    self._parts.append(_ChainAccumulator(value.type, places))
                 continue
             assert isinstance(reduction, Elementwise)
             for operator in reduction.operators:
@@ -108,6 +114,23 @@ class _AtomicAccumulator(Record):
             lane = _from_key(b, op, lane) if self._is_keyed else lane
             total = lane if op.lanes == 1 else b.emit(ops.ReplaceLane(op.elem, number), total, lane)
         return [total]
+
+
+class _ChainAccumulator(Record):
+    """One value of a chain's state. Only the first warp has it, and the others have zeros."""
+
+    type: ValueType
+    offsets: list[int]  # of its words
+
+    def identities(self, b: Builder) -> list[int]:
+        return [0] * len(self.offsets)
+
+    def add(self, b: Builder, state: Iterator[Value]) -> None:
+        for word, offset in zip(to_words(b, next(state)), self.offsets, strict=True):
+            b.do(ops.RawAtomic("or", ElemType.I32), b.add(b.ambient(abi.CONTEXT), offset), word)
+
+    def read(self, b: Builder) -> list[Value]:
+        return [from_words(b, self.type, [b.load(I32, b.ambient(abi.CONTEXT), offset) for offset in self.offsets])]
 
 
 class _ArgmaxAccumulator(Record):

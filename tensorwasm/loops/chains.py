@@ -32,6 +32,7 @@ from .footprints import AccessGroup, find_groups
 from .iteration import Carried, Held, Iteration
 from .monoids import Cycle, Last, classify
 from .reductions import LastValue, Reduction, outputs_to_carry
+from .rerolling import Rerolled, build_rerolled
 from .teams import Room, Team
 
 if TYPE_CHECKING:
@@ -255,10 +256,13 @@ class Chain(Reduction):
 
 
 class ChainedLoop:
-    """`body` is that of one re-rolled iteration. `copies` has the terms of each of those that make a whole one."""
+    """Its body is that of one re-rolled iteration. Its copies have the terms of each of those that make a whole one."""
 
-    def __init__(self, plan: Plan, chain: Chain, body: Function, copies: Sequence[Sequence[Value]]) -> None:
+    def __init__(self, plan: Plan, chain: Chain, rerolled: Rerolled | None) -> None:
+        body = build_rerolled(plan, rerolled) if rerolled else chain.without_recurrence()
+        copies = rerolled.addends[0] if rerolled else [[*chain.terms]]
         self._plan, self.chain, self._body, self._copies = plan, chain, body, copies
+        self.unroll_factor = len(copies)
         term_bytes, stores = sum(_size(term.type) for term in copies[0]), any(a.writes for a in plan.accesses)
         is_light = len(body.blocks) == 1 and body.size() <= _LIGHT_OPS and term_bytes <= _LIGHT_BYTES
         self._slots = _SLOTS if is_light and not stores else 1

@@ -48,12 +48,14 @@ from .workload import describe_workload
 _MOST_ROWS = 1 << 26  # where more than the number of a row must fit 32 bits
 
 
-def find_grid_run(c: Compilation, plan: Plan, groups: list[ArrayGroup]) -> GridRun | Serial:
+def find_grid_run(
+    c: Compilation, plan: Plan, groups: list[ArrayGroup], kind: type[GridRun] | None = None
+) -> GridRun | Serial:
     if isinstance(inspector := find_inspector(plan, groups), Serial):
         return inspector
     if len(plan.inputs) + abi.FIRST_INPUT > abi.MIN_MAILBOX_SLOTS or not GridAccumulators(plan.reductions).fit:
         return Serial("it takes in or gives out too many values")
-    return GridRun(c, plan, inspector)
+    return (kind or GridRun)(c, plan, inspector)
 
 
 class GridRun:
@@ -123,7 +125,7 @@ class GridRun:
                 is_batch=is_batch,
                 has_rare_paths=plan.iteration.has_rare_paths,
                 totals=accumulators.identities(b),
-                most_threads=accumulators.most_threads,
+                most_threads=launch.most_threads or accumulators.most_threads,
                 is_deep=self.depth > 1 or bool(self.matmul),
                 workload=self._workload(),
                 is_whole=self.is_whole,

@@ -7,6 +7,7 @@
 | one iteration stores what all read, or each what a far later one does | index-set splitting: a launch for each run |
 | any, if the loops inside are parallel | `interchange` |
 | any between rows | `wavefront` |
+| a recurrence that none of those suits | `single_team`, which is still serial |
 
 They are tried in that order, which is from the most parallel to the least. Each costs launches or checks, so none is
 tried in a loop that is parallel already, and each has a number of iterations below which it would lose.
@@ -38,6 +39,7 @@ from .planner import FEWEST_ROWS, FEWEST_TRIPS, Outcome, Planner
 from .privatise import find_heap_scratch, make_private
 from .reasons import Serial
 from .schedule import Parallel, Schedule, are_all_parallel
+from .single_team import find_single_team
 from .speculation import slow_paths_of_appends
 from .subscripts import Kind
 from .wavefront import find_wavefront
@@ -80,7 +82,10 @@ class Restructurer:
         if not graph.plan.is_free_of_recurrences:
             if inside_out := self._interchanged(graph):
                 return inside_out
-            return None if has_hopeless_recurrence(graph.plan) else self._distributed(graph.plan)
+            is_flat = graph.plan.groups is not None and not graph.plan.inner_loops
+            if has_hopeless_recurrence(graph.plan):
+                return self._chained(outcome.result, graph.plan) if is_flat else None
+            return self._distributed(graph.plan) or (self._chained(outcome.result) if is_flat else None)
         if not graph.plan.inner_loops:
             return self._distributed() or self._split(graph)
         edges = list(graph.through_memory())
@@ -138,6 +143,20 @@ class Restructurer:
         saved = gpu.serial_seconds(size, loads=1)  # by each iteration
         fewest = _FEWEST_FOR_CHUNKS if any(stage.kind in CHUNKED for stage in plan.stages) else plan.fewest_trips
         return fewest + math.ceil(gpu.host_seconds(launches, waits=bool(plan.stages)) / saved)
+
+    def _chained(self, obstacle: Serial, spare: Plan | None = None) -> Restructured:
+        """Only if the team would at least halve its time. In a hosted run, the CPU does better still."""
+        planner = self._planner
+        if planner.c.is_offloaded or not (plan := self._plan_to_distribute(spare)):
+            return None
+        gpu = Gpu.nearest(planner.c.options.arch)
+        serial = gpu.serial_seconds(
+            plan.iteration.function.size(), loads=sum(not access.writes for access in plan.accesses)
+        )
+        run = find_single_team(planner.c, graph := planner.graph_of(plan))
+        if not run or (saved := serial - gpu.serial_seconds(run.ordered_ops)) < serial / 2:
+            return None
+        return Parallel(run, math.ceil(gpu.host_seconds(launches=2, waits=1) / saved), obstacle=obstacle), graph
 
     def _privatised(self, graph: DependenceGraph) -> Restructured:
         still = {group.base for group in graph.groups if group.writes and not group.steps[0].terms}

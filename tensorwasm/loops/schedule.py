@@ -27,6 +27,7 @@ class Parallel(Record):
     calls_host: bool = False  # that is a side exit
     reentry: Reentry | None = None  # the way back to the grid after such a call
     interchange: Interchange | None = None  # then the `run` is of the new outer loop
+    obstacle: Serial | None = None  # if there is one, a single team runs it in order
 
     @property
     def plan(self) -> Plan:
@@ -60,6 +61,8 @@ class Parallel(Record):
         return remark
 
     def __str__(self) -> str:
+        if self.obstacle:
+            return f"in order, by one team: {self.obstacle.reason}; at least {self.fewest_trips}"
         plan = self.run.plan
         parts = [
             f"grid of {1 + len(plan.levels)}, a {'warp' if self.run.uses_warps else 'thread'} each",
@@ -104,8 +107,10 @@ class Schedule(Record):
         """None where the user need not be told."""
         if self.offset is None or self.decision is None or self.decision is TOO_SHORT:
             return None
-        if isinstance(self.decision, Serial):
-            return LoopRemark(self.offset, False, f"stays serial: {self.decision.reason}")
+        obstacle = self.decision.obstacle if isinstance(self.decision, Parallel) else self.decision
+        if isinstance(obstacle, Serial):
+            return LoopRemark(self.offset, False, f"stays serial: {obstacle.reason}")
+        assert not isinstance(self.decision, Serial)
         stages = self.decision.plan.stages if isinstance(self.decision, Parallel) else ()
         if doubtful := next((stage for stage in stages if isinstance(stage, ForgetfulStage)), None):
             text = f"stays serial: {doubtful.obstacle.reason}, unless that value soon forgets its past"

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from ..abi.loop_launch import StageKind
 from ..analysis.loops import find_loops
-from ..analysis.slices import Scope
+from ..analysis.slices import Scope, backward_slice
 from ..ir import ops
 from ..ir.builder import Builder, Variable, rewrite, splice
 from ..ir.core import Function, Inst, Value, constant
@@ -28,6 +28,8 @@ from .traversal import limit_iterations, within_memory
 
 if TYPE_CHECKING:
     from .plan import Plan
+
+_MOST_BATCHED_OPS = 256
 
 
 class Slice:
@@ -77,16 +79,18 @@ class Stage(ABC):
         first: Value,
         end: Value,
         stores: bool = True,
+        batch: int = 1,
     ) -> list[Value]:
-        """Takes a recurrence from that state through some iterations. Gives its state after the last."""
+        """Takes a recurrence from that state through some iterations, in whole batches. Gives its state after them."""
         b = scope.b
         variables = {carried: Variable(b, value) for carried, value in zip(states, state, strict=True)}
-        with b.count(first, end) as number:
-            results = self.run(scope, self.body, number, {c.param: own.get() for c, own in variables.items()})
-            for carried, variable in variables.items():
-                variable.set(results[carried.next])
-                if stores:
-                    states[carried].store(b, b.add(number, 1), results[carried.next])
+        with b.count(first, end, batch) as start:
+            for number in (b.add(start, later) for later in range(batch)):
+                results = self.run(scope, self.body, number, {c.param: own.get() for c, own in variables.items()})
+                for carried, variable in variables.items():
+                    variable.set(results[carried.next])
+                    if stores:
+                        states[carried].store(b, b.add(number, 1), results[carried.next])
         return [variable.get() for variable in variables.values()]
 
     def finish_kernel(self, b: Builder) -> Function:
@@ -116,7 +120,10 @@ class MapStage(Stage):
 
 
 class OrderedStage(Stage):
-    """One thread takes a recurrence through all iterations. The body has no loop, and reads only temporaries."""
+    """One thread takes a recurrence through all iterations. The body has no loop, and reads only temporaries.
+
+    It loads the terms of a whole batch at once. The last batch may go past the end, for which temporaries have room.
+    """
 
     kind = "ordered"
 
@@ -129,6 +136,12 @@ class OrderedStage(Stage):
         b, scope, zero = threads.scope.b, threads.scope, constant(I64, 0)
         with b.when(b.apply("eq", threads.first, 0)):
             store_all(b, self._states.values(), zero, starts := self.starts(scope, self._states))
-            self.run_in_order(scope, self._states, starts, zero, threads.count)
+            batch = max(_MOST_BATCHED_OPS // self.body.size(), 1) if len(self.body.blocks) == 1 else 1
+            self.run_in_order(scope, self._states, starts, zero, threads.count, batch=batch)
         b.return_()
-        return [b.finish()]
+        simplify(kernel := b.finish())
+        for block in kernel.blocks:
+            loads = [inst for inst in block.insts if isinstance(inst.op, ops.RawLoad)]
+            early = {*loads, *backward_slice((load.args[0] for load in loads), (), lambda _: True)[0]}
+            block.insts.sort(key=lambda inst: inst not in early)
+        return [kernel]

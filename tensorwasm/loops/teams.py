@@ -69,6 +69,11 @@ class Team(NamedTuple):
         return Team(lane, size, constant(I32, 1), _ALL, _ALL, _area(b, room, start, number, size))
 
     @staticmethod
+    def of_block(b: Builder) -> Team:
+        lane, size = b.emit(ops.GridQuery("thread_id.x")), constant(I32, abi.GRID_THREADS)
+        return Team(lane, size, constant(I32, 1), _ALL, _ALL, b.emit(ops.SharedPointer()))
+
+    @staticmethod
     def of_shape(b: Builder, room: Room, start: int) -> tuple[Team, Value]:
         """By the launch's shape. Also gives its number in the block."""
         shape, thread = b.ambient(abi.SHAPE, I32), b.emit(ops.GridQuery("thread_id.x"))

@@ -181,16 +181,12 @@ class _SharedLoop:
         chain = next((reduction for reduction in plan.reductions if isinstance(reduction, Chain)), None)
         rerolled = reroll(plan)
         self.unroll_factor = rerolled.factor if rerolled else 1
-        if rerolled:
-            self._body = build_rerolled(plan, rerolled)
-        else:
-            self._body = chain.without_recurrence() if chain else plan.without_side_exits("shared")
-        self.chained = chain and ChainedLoop(
-            plan, chain, self._body, rerolled.addends[0] if rerolled else [[*chain.terms]]
-        )
+        self.chained = chain and ChainedLoop(plan, chain, rerolled)
+        if not chain:
+            self._body = build_rerolled(plan, rerolled) if rerolled else plan.without_side_exits("shared")
         own = {access.inst: op for access in plan.accesses if isinstance(op := access.inst.op, ops.MemoryAccess)}
         self.tiles = None if rerolled or chain else find_tiles(plan, own)
-        self.coalescing = find_coalescing(plan, self._body, self.unroll_factor)
+        self.coalescing = None if chain else find_coalescing(plan, self._body, self.unroll_factor)
         self.insts: list[Inst] = []  # those that `share` has built for the lanes to share
 
     @property

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from ..abi import ContextLayout
@@ -52,6 +53,11 @@ class Compilation:
     def __post_init__(self) -> None:
         self.layout = ContextLayout(self.module.declarations)
         self.places = self.source_map or Places(self.module.declarations)
+
+    @cached_property
+    def is_offloaded(self) -> bool:
+        """Whether it is a nest of a hosted run, whose serial code the CPU can take back."""
+        return any(function.has(ops.Checkpoint) for function in self.functions())
 
     def functions(self) -> list[Function]:
         """A snapshot, so that a pass may add more."""

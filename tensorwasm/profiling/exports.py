@@ -74,7 +74,9 @@ def _of_kernel(call: Call, timeline: Timeline, loops: Loops) -> _Findings:
 def _of_call(call: Call, timeline: Timeline, loops: Loops, fallbacks: dict[int | None, str]) -> _Findings:
     compiled = call.program.manifest.exported_functions()[call.export]
     assert compiled.call
-    steps = list(device_steps(timeline.events, compiled.call.name))
+    requests = call.program.manifest.requests
+    in_order = {each.entries[0].name for each in requests if each.loop_launch and each.loop_launch.is_serial}
+    steps = list(device_steps(timeline.events, compiled.call.name, in_order))
     told = {loops.key(offset): f"it {text}" for offset, text in fallbacks.items() if offset}
     launched = loops.totals(loop_launches(steps))
     on_device = {key: seconds for key, seconds in launched.items() if "ran in order" not in told.get(key, "")}
@@ -92,7 +94,7 @@ def _of_call(call: Call, timeline: Timeline, loops: Loops, fallbacks: dict[int |
 
     remarks = {loops.key(offset): "it is too short to launch" for sample in samples for offset in sample.loops}
     remarks |= dict.fromkeys(launched, "it is parallel")
-    matmuls = (request.offset for request in call.program.manifest.requests if request.kind == "matmul")
+    matmuls = (request.offset for request in requests if request.kind == "matmul")
     remarks |= {loops.key(offset): "it is a matrix product" for offset in matmuls if offset}
     remarks |= {
         loops.key(at): f"it {found.reason}" for found in call.program.remarks(call.export) for at in found.offsets

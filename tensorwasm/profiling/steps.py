@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from ..abi import costs
@@ -30,10 +30,11 @@ def loop_launches(steps: Iterable[Step]) -> Iterator[tuple[int | None, float]]:
     return ((step.offset, step.seconds) for step in kernels)
 
 
-def device_steps(events: Sequence[Event], serial_entry: str | None) -> Iterator[Step]:
+def device_steps(events: Sequence[Event], serial_entry: str | None, in_order: Container[str] = ()) -> Iterator[Step]:
     """Serial code stops for each parallel loop, so the cost of starting it again is charged to that loop.
 
-    What is left without an offset is the serial code's own work, the copies of data, and a launch or map.
+    What is left without an offset is the serial code's own work, the copies of data, and a launch or map. The entries
+    `in_order` are the kernels of loops that stay serial.
     """
     loop = next((event.offset for event in events if event.offset is not None), None)
     for event in events:
@@ -46,6 +47,8 @@ def device_steps(events: Sequence[Event], serial_entry: str | None) -> Iterator[
                 yield Step(None, "one GPU thread", ONE_THREAD, event.seconds - restart, None if restart else event)
         elif event.offset is None and event.name in (COPY, ZERO, COMPARE):
             yield Step(None, "GPU", COPIES, event.seconds, event)
+        elif event.name in in_order:
+            yield Step(event.offset, "one GPU thread", ONE_THREAD, event.seconds, event)
         elif event.kind == "kernel":
             measured = OVERHEAD if event.seconds < _SHORTEST_KERNEL else UNKNOWN
             yield Step(event.offset, "GPU", event.limit or measured, event.seconds, event)

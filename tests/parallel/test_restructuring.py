@@ -52,6 +52,7 @@ class Run(NamedTuple):
     launched: list  # how many iterations ran on the grid, each time that some did
     warnings: list
     stats: object
+    chained: list  # like `launched`, for a single team
 
 
 @functools.cache
@@ -93,11 +94,12 @@ def under_wasmtime(name, calls):
 
 def compared(program, name, *calls, order=0):
     """Makes the calls on one instance, and gives a run for each. Raises Mismatch."""
-    runs, launched, run_loop = [], [], LoopRunner.run
+    runs, launched, chained, run_loop = [], [], [], LoopRunner.run
 
-    def counted(*args):
-        launched.append(run_loop(*args))
-        return launched[-1]
+    def counted(runner, request, args):
+        done = run_loop(runner, request, args)
+        (chained if request.loop_launch.is_serial else launched).append(done)
+        return done
 
     def counted_in_a_graph(replayer, graph, steps, watcher, run_graph=Replayer._run):
         try:
@@ -115,8 +117,10 @@ def compared(program, name, *calls, order=0):
         warnings.simplefilter("always")
         for (outcome, state), expected in zip(states(instance, name, calls), under_wasmtime(name, calls), strict=True):
             compare(f"call {len(runs)} of {name}", state, expected)
-            runs.append(Run(outcome, [*filter(None, launched)], [str(w.message) for w in caught], instance.stats))
+            told = [str(warning.message) for warning in caught]
+            runs.append(Run(outcome, [*filter(None, launched)], told, instance.stats, [*chained]))
             launched.clear()
+            chained.clear()
             caught.clear()
     return runs
 

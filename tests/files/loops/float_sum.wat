@@ -16,7 +16,7 @@
 
 ;; expected:
 ;; main$0$call:
-;;   loop @0x37: serial: the f32 sum at offset 0x3c depends on order; --fast-math allows it
+;;   loop @0x37: in order, by one team: the f32 sum at offset 0x3c depends on order; --fast-math allows it; at least 297
 ;;     | induction i
 ;;     | recurrence f32 @0x3c: add.f32 reduction
 ;;     | load @0x39 arg1 + 4*i

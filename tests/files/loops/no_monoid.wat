@@ -16,7 +16,7 @@
 
 ;; expected:
 ;; main$0$call:
-;;   loop @0x31: serial: each iteration needs the i32 at offset 0x3d from the one before
+;;   loop @0x31: in order, by one team: each iteration needs the i32 at offset 0x3d from the one before; at least 297
 ;;     | induction i
 ;;     | recurrence i32 @0x3d: no monoid
 ;;     | load @0x3a arg1 + 4*i

@@ -206,6 +206,19 @@ INTS(periodic) { FOR(i, 0, n) c[i] = a[(i + k) % m] + 1; return 0; }
 INTS(periodic_unsigned) { FOR(i, 0, n) c[i] = a[(unsigned)(i + k) % m] + 1; return 0; }
 INTS(periodic_by_mask) { FOR(i, 0, n) c[i] = a[(i + k) & m] + 1; return 0; }
 
+// Recurrences that only a single team helps
+
+FLOATS(float_dot) { float x = k; FOR(i, 0, n) x += a[i] * b[i]; return x; }
+FLOATS(float_sum_in_memory) { FOR(i, 0, n) *c += a[i]; return 0; }
+FLOATS(float_sum_at_times) { float x = k; FOR(i, 0, n) if (a[i] > 0) x += b[i]; return x; }
+FLOATS(float_sum_of_updates) { float x = k; FOR(i, 0, n) x += c[i] -= a[i]; return x; }
+FLOATS(float_sum_and_last) { float x = k; FOR(i, 0, n) { x += a[i]; if (b[i] > 0.9f) m = i, d[i] = 1; } return x + m; }
+FLOATS(compensated_sum) {
+    float x = k, lost = 0;
+    FOR(i, 0, n) { float y = a[i] - lost, z = x + y; lost = z - x - y, x = z; }
+    return x;
+}
+
 // Interchange
 
 INTS(filter) { FOR(i, 0, n) FOR(j, 0, m) c[j] += b[i] * a[i + j]; return 0; }

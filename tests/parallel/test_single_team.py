@@ -1,0 +1,73 @@
+"""A loop that stays serial runs as one team's chain, with wasmtime's bits."""
+
+import numpy as np
+import pytest
+
+import tensorwasm as tw
+
+from .test_restructuring import (
+    END,
+    MODULE,
+    ORDERS,
+    A,
+    C,
+    Call,
+    N,
+    compared,
+    compile_export,
+    loops_of,
+    random_memory,
+    run,
+    words,
+)
+
+LONG = 2500  # more than two rounds
+NAN = {A + 400: words([np.nan], np.float32)}
+CHAINS = "float_dot float_sum_in_memory float_sum_at_times float_sum_of_updates float_sum_and_last compensated_sum"
+CHAINS += " float_prefix"
+
+
+@pytest.mark.parametrize("name", CHAINS.split())
+def test_a_serial_loop_is_run_by_one_team_at_any_alignment(name):
+    program = compile_export(name)
+    (loop,) = loops_of(program, name)
+    assert not loop.parallel and "stays serial" in loop.reason
+    moved = dict.fromkeys((A + 1, C + 2), random_memory()[: 4 * LONG])
+    calls = Call(LONG, k=3), Call(data=NAN), Call(LONG, a=A + 1, c=C + 2, data=moved)
+    for order in ORDERS:
+        runs = compared(program, name, *calls, order=order)
+        assert [(found.chained, found.launched, found.warnings) for found in runs] == [([c.n], [], []) for c in calls]
+
+
+@pytest.mark.no_assemble
+def test_a_team_is_estimated_to_sum_ten_times_as_fast_as_serial_code():
+    seconds = []
+    for serial in (False, True):
+        with compile_export("float_dot", serial=serial).instantiate("sim", profile=True) as instance:
+            instance.exports.float_dot(*Call(14_000)[:-1])
+            seconds.append(instance.stats.estimated_seconds)
+    assert 10 * seconds[0] < seconds[1]
+
+
+@pytest.mark.no_assemble
+@pytest.mark.parametrize(
+    ("name", "call"),
+    [
+        ("float_dot", Call(100)),  # too short to pay for the launch
+        ("float_dot", Call(a=END - 4 * N + 4)),
+        ("float_prefix", Call(c=END - 4 * N + 4)),
+        ("float_prefix", Call(c=A + 4)),
+        ("float_sum_in_memory", Call(c=A + 400)),
+        ("float_sum_of_updates", Call(c=A + 8)),
+    ],
+)
+def test_serial_code_runs_what_is_short_or_fails_the_test_and_says_nothing(name, call):
+    found = run(name, call)
+    assert (found.chained, found.warnings) == ([], [])
+
+
+@pytest.mark.no_assemble
+def test_a_hosted_run_leaves_it_to_the_cpu():
+    with tw.instantiate(MODULE, "sim", offload="always") as instance:
+        instance.exports.float_dot(*Call(14_000)[:-1])
+        assert instance.stats.launches == 0
