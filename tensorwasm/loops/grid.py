@@ -65,10 +65,15 @@ class GridRun:
         self._c = c
         self.plan = plan
         self._inspector = inspector
-        self._asks_host = plan.groups is None or not plan.is_exact  # to test it
         self.matmul: Recognised | None = None
         self.wavefront: Wavefront | None = None  # in place of the kernel
         self.is_whole = self.has_heap_scratch = False  # see `LoopLaunch`
+        self.obstacle: Serial | None = None  # if there is one, the loop still counts as serial
+
+    @cached_property
+    def _asks_host(self) -> bool:
+        """To test it."""
+        return self.plan.groups is None or not self.plan.is_exact
 
     @cached_property
     def kernel(self) -> Kernel:
@@ -129,6 +134,7 @@ class GridRun:
                 is_deep=self.depth > 1 or bool(self.matmul),
                 workload=self._workload(),
                 is_whole=self.is_whole,
+                is_serial=self.obstacle is not None,
                 has_heap_scratch=self.has_heap_scratch,
             )
         )
@@ -214,7 +220,8 @@ class GridRun:
         if self._asks_host:
             return b.select(is_safe, tests.version, undecided)
         with b.when(b.negate(is_safe)):
-            tell(b, b.select(tests.in_bounds, constant(I32, abi.OVERLAP), abi.OUT_OF_BOUNDS))
+            if not self.obstacle:  # or else it was never said to be parallel
+                tell(b, b.select(tests.in_bounds, constant(I32, abi.OVERLAP), abi.OUT_OF_BOUNDS))
             give_up_if(constant(PRED, 1))
         return tests.version
 

@@ -45,6 +45,7 @@ from .subscripts import Kind
 from .wavefront import find_wavefront
 
 _MOST_UNROLLING = 8
+_MOST_OPS_FOR_A_TEAM = 1000
 _FEWEST_FOR_CHUNKS = 2048  # iterations. With fewer, to guess and then give up would cost a third as much as the loop
 
 Restructured = tuple[Parallel, DependenceGraph] | None
@@ -82,10 +83,7 @@ class Restructurer:
         if not graph.plan.is_free_of_recurrences:
             if inside_out := self._interchanged(graph):
                 return inside_out
-            is_flat = graph.plan.groups is not None and not graph.plan.inner_loops
-            if has_hopeless_recurrence(graph.plan):
-                return self._chained(outcome.result, graph.plan) if is_flat else None
-            return self._distributed(graph.plan) or (self._chained(outcome.result) if is_flat else None)
+            return self._around_a_recurrence(outcome.result, graph.plan)
         if not graph.plan.inner_loops:
             return self._distributed() or self._split(graph)
         edges = list(graph.through_memory())
@@ -144,8 +142,24 @@ class Restructurer:
         fewest = _FEWEST_FOR_CHUNKS if any(stage.kind in CHUNKED for stage in plan.stages) else plan.fewest_trips
         return fewest + math.ceil(gpu.host_seconds(launches, waits=bool(plan.stages)) / saved)
 
-    def _chained(self, obstacle: Serial, spare: Plan | None = None) -> Restructured:
-        """Only if the team would at least halve its time. In a hosted run, the CPU does better still."""
+    def _around_a_recurrence(self, obstacle: Serial, plan: Plan) -> Restructured:
+        """A single team is quicker than an ordered stage, unless the terms are long enough to need the whole card."""
+        may_chain = plan.groups is not None and not plan.inner_loops
+        if has_hopeless_recurrence(plan):
+            return self._chained(obstacle, plan) if may_chain else None
+        suits = may_chain and plan.is_exact and plan.iteration.function.size() <= _MOST_OPS_FOR_A_TEAM
+        found = self._distributed(plan)
+        if may_chain and not found:
+            return self._chained(obstacle)
+        if found and suits and any(stage.kind == "ordered" for stage in found[0].plan.stages):
+            return self._chained(None) or found
+        return found
+
+    def _chained(self, obstacle: Serial | None, spare: Plan | None = None) -> Restructured:
+        """Only if the team would at least halve its time. In a hosted run, the CPU does better still.
+
+        Without an `obstacle`, the terms are most of the work, and so the loop counts as parallel.
+        """
         planner = self._planner
         if planner.c.is_offloaded or not (plan := self._plan_to_distribute(spare)):
             return None
@@ -156,7 +170,8 @@ class Restructurer:
         run = find_single_team(planner.c, graph := planner.graph_of(plan))
         if not run or (saved := serial - gpu.serial_seconds(run.ordered_ops)) < serial / 2:
             return None
-        return Parallel(run, math.ceil(gpu.host_seconds(launches=2, waits=1) / saved), obstacle=obstacle), graph
+        run.obstacle = obstacle
+        return Parallel(run, math.ceil(gpu.host_seconds(launches=2, waits=1) / saved)), graph
 
     def _privatised(self, graph: DependenceGraph) -> Restructured:
         still = {group.base for group in graph.groups if group.writes and not group.steps[0].terms}

@@ -17,6 +17,7 @@ from .interchange import Interchange
 from .plan import Plan
 from .reasons import TOO_SHORT, Serial
 from .reentry import Reentry
+from .single_team import SingleTeam
 
 
 class Parallel(Record):
@@ -27,7 +28,6 @@ class Parallel(Record):
     calls_host: bool = False  # that is a side exit
     reentry: Reentry | None = None  # the way back to the grid after such a call
     interchange: Interchange | None = None  # then the `run` is of the new outer loop
-    obstacle: Serial | None = None  # if there is one, a single team runs it in order
 
     @property
     def plan(self) -> Plan:
@@ -42,7 +42,7 @@ class Parallel(Record):
             "as a wavefront": plan.is_pipelined,
             "split into runs": plan.is_split,
             "with a scan": kinds & {"scan", "linear"},
-            "with a recurrence in order": "ordered" in kinds,
+            "with a recurrence in order": "ordered" in kinds or isinstance(self.run, SingleTeam),
             "in chunks": "forgetful" in kinds,
             "with a snapshot": kinds == {"map"},
             f"distributed in {len(plan.earlier_phases) + 1}": plan.earlier_phases,
@@ -61,8 +61,8 @@ class Parallel(Record):
         return remark
 
     def __str__(self) -> str:
-        if self.obstacle:
-            return f"in order, by one team: {self.obstacle.reason}; at least {self.fewest_trips}"
+        if self.run.obstacle:
+            return f"in order, by one team: {self.run.obstacle.reason}; at least {self.fewest_trips}"
         plan = self.run.plan
         parts = [
             f"grid of {1 + len(plan.levels)}, a {'warp' if self.run.uses_warps else 'thread'} each",
@@ -107,7 +107,7 @@ class Schedule(Record):
         """None where the user need not be told."""
         if self.offset is None or self.decision is None or self.decision is TOO_SHORT:
             return None
-        obstacle = self.decision.obstacle if isinstance(self.decision, Parallel) else self.decision
+        obstacle = self.decision.run.obstacle if isinstance(self.decision, Parallel) else self.decision
         if isinstance(obstacle, Serial):
             return LoopRemark(self.offset, False, f"stays serial: {obstacle.reason}")
         assert not isinstance(self.decision, Serial)

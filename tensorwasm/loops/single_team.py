@@ -2,7 +2,7 @@
 
 Serial code that sums an array of floats spends nearly all its time waiting for memory, one load after another. In a
 chain, the lanes of a block load a round of terms together and make the loop's other stores, and the first lane only
-adds. The loop is still serial, and the user is told so. But each step takes a few cycles, and not a few hundred.
+adds. A loop with light terms is still serial, and the user is told so. But a step takes a few cycles, not a hundred.
 
 The guard tests it like any parallel loop, since the loads and stores of a round run in any order.
 """
@@ -13,18 +13,14 @@ from functools import cached_property
 
 from .. import abi
 from ..abi.loop_launch import LoopLaunch
-from ..analysis.slices import Scope
 from ..ir import ops
 from ..ir.builder import Builder
-from ..ir.core import Value, constant
-from ..ir.types import I32, I64
+from ..ir.types import I32
 from ..passes.state import Compilation, update_traits
 from .accumulators import GridAccumulators
 from .chains import Chain, ChainedLoop, find_chain
 from .dependence import DependenceGraph
-from .footprints import build_tests
 from .grid import GridRun, find_grid_run
-from .guards import GiveUpIf
 from .load_motion import hoist_loads
 from .rerolling import reroll
 from .teams import Team
@@ -53,6 +49,8 @@ def find_single_team(c: Compilation, graph: DependenceGraph) -> SingleTeam | Non
 class SingleTeam(GridRun):
     """Its plan's first reduction is the chain."""
 
+    _asks_host = False
+
     @cached_property
     def _loop(self) -> ChainedLoop:
         chain = self.plan.reductions[0]
@@ -71,13 +69,6 @@ class SingleTeam(GridRun):
     def uses_warps(self) -> bool:
         return False
 
-    def _test(self, scope: Scope, count: Value, give_up_if: GiveUpIf) -> Value:
-        """A failure needs no warning, since the loop was never said to be parallel."""
-        assert self.plan.groups is not None
-        tests = build_tests(self.plan.evolution, scope, self.plan.groups, count)
-        give_up_if(scope.b.negate(scope.b.all(tests.in_bounds, tests.independent)))
-        return constant(I64, abi.ALIGNED)
-
     def _add_kernels(self, name: str) -> tuple[list[str], LoopLaunch]:
         plan, loop = self.plan, self._loop
         b = Builder(self._c.module, new_kernel(self._c.module, plan, name))
@@ -86,5 +77,5 @@ class SingleTeam(GridRun):
         GridAccumulators(plan.reductions).add(b, plan.across_warp(b, state))
         b.return_()
         update_traits(b.finish(), warp_shared_bytes=loop.room.per_warp)
-        launch = LoopLaunch(1, unroll_factor=loop.unroll_factor, most_threads=abi.GRID_THREADS, is_serial=True)
+        launch = LoopLaunch(1, unroll_factor=loop.unroll_factor, most_threads=abi.GRID_THREADS)
         return [name] * abi.INSPECT_FIRST, launch

@@ -163,6 +163,7 @@ RESTRUCTURED = [
     ),
     *assembled(
         ("ordered_sum", Call(k=3), "with a recurrence in order", [N]),
+        ("ordered_until", Call(k=3), "with a recurrence in order", [N]),
         ("ordered_squares", Call(k=3), "with a recurrence in order", [N]),
         ("ordered_rows", Call(40, 40), "with a recurrence in order", [40]),
     ),
@@ -331,7 +332,7 @@ EXITS = [
 TRAPS = [
     ("reordered", Call(a=END - 1200), 298),
     ("shift", Call(c=END - 1200), 299),
-    ("ordered_sum", Call(a=END - 1200), 300),
+    ("ordered_rows", Call(40, 40, a=END - 4800), 30),
     ("hash", Call(c=END - 1200), 300),
     ("keep", Call(c=END - 1200, data={A: words([1] * N)}), 300),
     ("append", Call(m=N, c=END - 1200, data={A: words([1] * N)}), 300),

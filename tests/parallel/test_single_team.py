@@ -71,3 +71,10 @@ def test_a_hosted_run_leaves_it_to_the_cpu():
     with tw.instantiate(MODULE, "sim", offload="always") as instance:
         instance.exports.float_dot(*Call(14_000)[:-1])
         assert instance.stats.launches == 0
+
+
+@pytest.mark.no_assemble
+def test_a_team_with_long_terms_counts_as_parallel_and_so_tells_of_a_failed_test():
+    assert run("ordered_sum", Call()).stats.launches <= 2
+    (warning,) = run("ordered_sum", Call(c=A + 4)).warnings
+    assert "ran in order" in warning

@@ -28,6 +28,7 @@ INTS(shift_until) { FOR(i, 0, n) { if (b[i] == k) return i; c[i] = c[i + 1] + a[
 // Recurrences in order
 
 FLOATS(ordered_sum) { float x = k; FOR(i, 0, n) c[i] = x += costly(a[i]); return x; }
+FLOATS(ordered_until) { float x = k; FOR(i, 0, n) { if (b[i] > 2) break; c[i] = x += costly(a[i]); } return x; }
 FLOATS(ordered_rows) { float x = k; FOR(i, 0, n) { float y = 0; FOR(j, 0, m) y += AT(a, i, j); x += y; } return x; }
 FLOATS(ordered_steering) {
     float x = 0;
