@@ -18,6 +18,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
+from ..analysis.flows import closure, forward_flows
 from ..analysis.polynomial import Polynomial
 from ..analysis.slices import Scope, backward_slice
 from ..ir import ops
@@ -28,6 +29,7 @@ from ..ir.types import I64, PRED
 from .collapse import Row
 from .evolution import can_rebuild
 from .footprints import accesses_of
+from .iteration import INSPECTED_EXIT
 from .plan import Plan
 from .trips import MAX_TRIPS
 
@@ -42,14 +44,17 @@ class Separated(NamedTuple):
     counts: Function  # of each part's columns, from the plan's inputs
 
 
-def separate_parts(plan: Plan, rows: Sequence[Row]) -> Separated | None:
+def separate_parts(outer: Plan, plan: Plan, rows: Sequence[Row]) -> Separated | None:
+    """`plan` is a copy of `outer` with only its accesses and side exits, and the `rows` are its loops."""
     is_flat = all(not row.loop.children and row.evolution.iteration.last_test for row in rows)
     if not is_flat or plan.iteration.function.has(ops.Switch):
         return None
     around = _IfConverted(plan, rows)
-    counts = list(around.counts.values())
-    if len(counts) > _MOST_PARTS or not _accumulates(plan, around.starts):
+    if len(around.counts) > _MOST_PARTS or not _accumulates(plan, around.starts):
         return None
+    if not _are_steady(plan, around.counts.values()):
+        around = _IfConverted(plan, rows, _tests_for_aliasing(outer, plan, rows))
+    counts = list(around.counts.values())
     if not _are_steady(plan, counts) or not around.is_covered():
         return None
     b = Builder(plan.iteration.module, Function("counts", (value.type for value in plan.inputs), [I64] * len(counts)))
@@ -68,19 +73,32 @@ def emit_if(b: Builder, condition: Value, inst: Inst, operands: Sequence[Value])
     return b.either(condition, lambda: b.emit_all(inst.op, *operands), lambda: zeros)
 
 
-def _are_steady(plan: Plan, values: Sequence[Value]) -> bool:
+def _are_steady(plan: Plan, values: Iterable[Value]) -> bool:
     """Whether they are the same in every row."""
     return not backward_slice(values, plan.inputs, can_rebuild)[1]
+
+
+def _tests_for_aliasing(outer: Plan, plan: Plan, rows: Sequence[Row]) -> dict[Value, Value]:
+    """LLVM may compare each row's addresses with the sums'. Gives each such test with its outcome in the first row."""
+    looping = {block for row in rows for block in row.loop.own_blocks}
+    insts = (inst for block in plan.iteration.function.blocks if block not in looping for inst in block.insts)
+    tests = (inst.result for inst in insts if isinstance(inst.op, ops.Compare) and inst.op.kind.endswith("_u"))
+    first_row = Scope.within(Builder(plan.iteration.module, Function("first_row", (), ())), plan.inputs)
+    first_row.known |= {carried.param: first_row(outer.iteration[carried.start]) for carried in outer.evolution.steps}
+    known = set(first_row.known)
+    varying = (test for test in tests if test.type is PRED and not _are_steady(plan, [test]))
+    return {test: first_row(test) for test in varying if not backward_slice([test], known)[1]}
 
 
 def _accumulates(plan: Plan, parts: Mapping[Block, Block]) -> bool:
     """Whether every store stays where it is from row to row, and no two parts seem to share a place."""
     owners: dict[Polynomial, Block] = {}  # of each start
+    moving = closure((carried.param for carried in plan.iteration.carried), forward_flows(plan.iteration.function))
     for block, part in parts.items():
         counter = plan.evolution.unknowns.number(part)
         for store in (access for access in accesses_of(block.insts) if access.writes):
             step_and_start = plan.evolution[store.address].split(counter)
-            if not step_and_start or not plan.strides.parts(store).keys() <= {None, counter}:
+            if not step_and_start or store.address in moving:
                 return False
             if owners.setdefault(step_and_start[1], part) is not part:
                 return False
@@ -88,9 +106,12 @@ def _accumulates(plan: Plan, parts: Mapping[Block, Block]) -> bool:
 
 
 class _IfConverted:
-    """The code around the loops, with predicates in place of branches. It never runs, and only serves to copy from."""
+    """The code around the loops, with predicates in place of branches. It never runs, and only serves to copy from.
 
-    def __init__(self, plan: Plan, rows: Sequence[Row]) -> None:
+    Each `assumed` condition has the value that it is taken to have. A row in which it has not is a side exit.
+    """
+
+    def __init__(self, plan: Plan, rows: Sequence[Row], assumed: Mapping[Value, Value] | None = None) -> None:
         self.counts: dict[Block, Value] = {}  # of each part, by its first block
         self.starts = {block: row.loop.header for row in rows for block in row.loop.own_blocks}  # of each one's stretch
         self._plan, function = plan, plan.iteration.function
@@ -102,7 +123,7 @@ class _IfConverted:
         self._taken: dict[Edge, Value] = {}
         self._effects: dict[Block, list[Inst]] = {}
         self._filters: dict[Block, Value] = {}  # what lies below one is `_reached` only if that holds too
-        incoming = incoming_edges(function.blocks)
+        exits, incoming = [self._assume(*each) for each in (assumed or {}).items()], incoming_edges(function.blocks)
         for block in function.blocks:
             edges = [edge for _, edge in incoming[block] if edge in self._taken]
             if block in self._rows:
@@ -110,6 +131,12 @@ class _IfConverted:
             elif block not in self.starts:
                 self._enter(block, edges)
                 self._pass_block(block, edges)
+        self._effects[function.entry] += exits
+
+    def _assume(self, condition: Value, expected: Value) -> Inst:
+        actual, self._scope.known[condition] = self._scope(condition), expected
+        differs = self._b.select(expected, self._b.negate(actual), actual)
+        return Inst(ops.TrapIf(INSPECTED_EXIT), [differs], offset=self._plan.iteration.offset)
 
     def _enter(self, block: Block, edges: Sequence[Edge]) -> None:
         """A stretch ends at a loop, and at a branch that goes the same way in every row."""

@@ -76,7 +76,7 @@ def interchange(outer: Plan) -> Interchange | None:
     if not rows or len(rows) < len(loops):
         return None
     plan.analyse()
-    if separated := separate_parts(plan, rows):
+    if separated := separate_parts(outer, plan, rows):
         return Interchange(outer, _build_nest(outer, partial(_run_own_part, outer, separated)), separated.counts, True)
     if not (widths := _guess_widths(plan, rows)):
         return None

@@ -119,6 +119,7 @@ DECLINED = {
     "a remainder is negative": ("periodic", Call(m=N, k=-20, c=A - 4 * N)),
     "a remainder reaches its last element": ("periodic_unsigned", Call(m=10, c=A + 36)),
     "a mask reaches its last element": ("periodic_by_mask", Call(m=7, c=A + 28)),
+    "a row goes another way than the first": ("filter_by_place", FILTER._replace(b=A + 16)),
     "two parts share a column": ("two_filters", FILTER._replace(k=20, d=C)),
     "a row stops the nest": ("filter_until", FILTER._replace(k=STOP, data={B + 20: words([STOP])})),
     "a row comes to a cell before the row above": ("steered", steered(30, 10, 25)),

@@ -186,6 +186,12 @@ MUTATIONS = {
         "in ()",
         parallel("filter_at_times_and_count"),
     ),
+    "what is assumed of a row is tested": (
+        column_sums._IfConverted.__init__,
+        "+= exits",
+        "+= []",
+        declined("a row goes another way than the first"),
+    ),
     "parts have the same counts in every row": (
         column_sums.separate_parts,
         "not _are_steady(plan, counts)",

@@ -211,8 +211,9 @@ RESTRUCTURED = [
         ("filter_twice", Call(8, 100), "interchanged", [100]),
         ("filter_at_times", Call(16, 100), "interchanged", [101]),
         ("filter_at_times_and_count", Call(16, 100), "interchanged", [100]),
+        ("filter_by_place", Call(8, 100), "2 levels deep, interchanged", [100]),
         ("two_filters", Call(8, 100, 70), "interchanged", [170]),
-        ("filter_and_note", Call(8, 100, 1), "interchanged", [101]),
+        ("filter_and_note", Call(8, 100, 1), "interchanged", [100]),
         ("product", Call(24, 16, 20), "interchanged", [24]),
     ),
     *assembled(

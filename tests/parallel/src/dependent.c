@@ -250,6 +250,10 @@ INTS(filter_twice) { FOR(i, 0, n) { FOR(j, 0, m) c[j] *= b[i]; FOR(j, 0, m) c[j]
 INTS(two_filters) { FOR(i, 0, n) { FOR(j, 0, m) c[j] += a[i + j]; FOR(j, 0, k) d[j] ^= a[i + j]; } return 0; }
 INTS(filter_at_times) { FOR(i, 0, n) if (b[i] > 0) { *d += 1; FOR(j, 0, m) c[j] += a[i + j]; } return 0; }
 INTS(filter_at_times_and_count) { FOR(i, 0, n) { if (b[i] > 0) FOR(j, 0, m) c[j] += a[i + j]; *d += 1; } return 0; }
+INTS(filter_by_place) {
+    FOR(i, 0, n) if (a + i < b) FOR(j, 0, m) c[j] += a[i + j]; else FOR(j, 0, m) d[j] ^= a[i + j];
+    return 0;
+}
 FLOATS(product) { FOR(l, 0, k) FOR(i, 0, n) FOR(j, 0, m) AT(c, i, j) += a[i * k + l] * AT(b, l, j); return 0; }
 
 // Wavefronts
