@@ -41,7 +41,7 @@ class _Dependent(Nest):
             *(self.scatter, self.best_index, self.wavefront, self.wavefront, self.triangle, self.columns),
             *(self.pivot, self.scratch, self.product, self.neighbours, self.scan),
             *(self.neighbours, self.forgetful, self.forgetful, self.partners, self.echo, self.chosen_arrays),
-            self.periodic,
+            *(self.periodic, self.row_histograms),
         ]
         self.body = rng.choice(kinds)()
 
@@ -269,6 +269,16 @@ class _Dependent(Nest):
             return self.flat([Assign(_at("c", "i"), self.combine(_at(array, wrapped("i")), self.datum()))])
         around = (_cell(array, wrapped("i"), wrapped("j")) for _ in range(2))
         return self.nest([self.row(Assign(_cell("c", "i", "j"), self.combine(*around)))])
+
+    def row_histograms(self) -> list[Statement]:
+        """Each row counts in a row of its own, which it may read afterwards."""
+
+        def update() -> Statement:
+            counter = _cell("c", "i", Key(_cell("c" if self.is_odd() else "b", "i", "j"), 15))
+            return Assign(counter, self.combine(counter, _cell("c" if self.is_odd() else "a", "i", "j")))
+
+        use = Assign(_at("d", "i"), _cell("c", "i", self.rng.randrange(16)))
+        return self.nest([self.row(*(update() for _ in range(1 + self.is_odd()))), *[use] * self.chance(0.5)])
 
     def triangle(self) -> list[Statement]:
         """A triangular solve, or sums down the columns beside sums along the rows."""

@@ -40,7 +40,7 @@ from .rerolling import build_rerolled, reroll
 from .teams import Room, Team
 from .threads import TeamThreads, Threads, new_kernel
 from .tiles import find_tiles, has_narrow_data
-from .warps import share_inner_loops
+from .warps import Nest, share_inner_loops
 
 _OPS_PER_THREAD = 256  # to outweigh the shuffles and atomics that end a reduction
 _COARSENED_OPS, _MOST_COARSENING = 64, 4
@@ -105,7 +105,8 @@ class Kernel:
         self.warps = self._coalescing = None
         if per_warp and plan.inner_loops and not plan.iteration.frame:
             may_trap = keeps_side_exits or c.options.timeout is not None
-            self.warps = share_inner_loops(c.module, self._body, c.options.fast_math, may_trap, bool(plan.levels))
+            nest = Nest(c.options.fast_math, may_trap, bool(plan.levels), plan.has_histograms)
+            self.warps = share_inner_loops(c.module, self._body, nest)
         elif is_aligned and not per_warp:
             self._coalescing = find_coalescing(plan, self._body, self.unroll_factor)
 
@@ -208,7 +209,7 @@ class Kernel:
         b.return_()
         kernel = b.finish()
         update_traits(kernel, shared_bytes=bins_bytes, warp_shared_bytes=room.per_warp)
-        if plan.has_histograms:
+        if plan.has_histograms or self.warps:
             rewrite(self._c.module, kernel, ops.Atomic, self.bins.update if self.bins else update_in_place)
         if not all(op.proven for op in self._proven.values()):
             simplify(kernel)  # `group_checks` needs equal bases to be one value. Otherwise the last pass will do

@@ -32,6 +32,7 @@ from .coalescing import find_coalescing
 from .dependence import find_reductions
 from .footprints import Access, AccessGroup, build_tests, find_groups, promoted_groups
 from .guards import GiveUpIf, Job, add_guards
+from .histograms import find_histograms
 from .iteration import Held, Iteration
 from .load_motion import hoist_loads
 from .normalise import normalise
@@ -65,27 +66,30 @@ class WarpMapping(Record):
     unroll_factor: int
 
 
+class Nest(NamedTuple):
+    """What is known of the nest whose loops are to be shared."""
+
+    fast_math: bool
+    may_trap: bool  # a lane may, in its share of a loop. The rest of its team then ends after that loop
+    fills_the_card: bool  # with a thread for each iteration, so that a chain down a column would gain nothing
+    has_histograms: bool
+
+
 class _Flags(NamedTuple):
     is_apart: Value  # the distant loads need no test
     is_coalesced: Value
     is_tiled: Value
 
 
-def share_inner_loops(
-    module: Module, body: Function, fast_math: bool, may_trap: bool, fills_the_card: bool
-) -> WarpMapping | None:
-    """Does so only if that leaves the lanes no long loop to repeat. The body then takes a `Team` and `_Flags` too.
-
-    If a lane `may_trap` in its share of a loop, the rest of its team ends after that loop. If a thread for each
-    iteration `fills_the_card`, a chain down a column gains nothing, since neighbouring threads read neighbouring bytes.
-    """
+def share_inner_loops(module: Module, body: Function, nest: Nest) -> WarpMapping | None:
+    """Does so only if that leaves the lanes no long loop to repeat. The body then takes a `Team` and `_Flags` too."""
     candidates = Candidates(module, body)
     team, flags = Team.of_parameters(), _Flags(Value(PRED), Value(PRED), Value(PRED))
     loops: dict[Loop, _SharedLoop] = {}
     pending = [loop for loop in candidates.loops if not loop.parent]
     while pending:
         loop = pending.pop()
-        found = _share(candidates.iteration(loop), fast_math, fills_the_card, team, flags)
+        found = _share(candidates.iteration(loop), nest, team, flags)
         if isinstance(found, _SharedLoop):
             loops[loop] = found
         elif loop.children or found is TOO_SHORT:
@@ -95,7 +99,7 @@ def share_inner_loops(
     if not loops:
         return None
     body.params.extend([*team, *flags])
-    jobs = [Job(loop, own.plan, partial(own.share, may_trap), _MOST_TRIPS) for loop, own in loops.items()]
+    jobs = [Job(loop, own.plan, partial(own.share, nest.may_trap), _MOST_TRIPS) for loop, own in loops.items()]
     add_guards(module, body, jobs)
     shared = {inst for own in loops.values() for inst in own.insts}
     writers = ops.StoreUnified, ops.MemoryOp, ops.Atomic
@@ -115,9 +119,7 @@ def share_inner_loops(
     )
 
 
-def _share(
-    iteration: Iteration, fast_math: bool, fills_the_card: bool, team: Team, flags: _Flags
-) -> _SharedLoop | Serial:
+def _share(iteration: Iteration, nest: Nest, team: Team, flags: _Flags) -> _SharedLoop | Serial:
     """Only if a guard can test its stores."""
     plan = normalise(iteration, _SHORT, is_launched=False)
     if isinstance(plan, Serial):
@@ -125,11 +127,15 @@ def _share(
     has_failed = defer_nan_exits(plan.evolution, plan.trips.unsettled) if plan.trips.unsettled else None
     if has_failed is not None:
         plan.analyse()
-    if isinstance(reductions := find_reductions(plan, fast_math), Serial):
-        if (fills_the_card and _goes_down_a_column(plan)) or not (chain := find_chain(plan)):
+    chain = None
+    if isinstance(reductions := find_reductions(plan, nest.fast_math), Serial):
+        if (nest.fills_the_card and _goes_down_a_column(plan)) or not (chain := find_chain(plan)):
             return reductions
         reductions = [chain, *chain.notes]
     plan.use_reductions(reductions)
+    counters = [] if plan.inner_loops or chain or nest.has_histograms else _own_counters(plan, nest.fast_math)
+    if counters is None:
+        return Serial("its stores go to addresses that depend on data")
     if plan.trips.unsettled:
         return Serial("its data may end it early")
     # The updates of a histogram commute, and the host uses warps only if nothing else reaches its counters.
@@ -138,12 +144,28 @@ def _share(
     groups = _groups(plan, known)
     if groups is None or any(g.writes and not g.is_promoted and not g.address.step.terms for g in groups):
         return Serial("its stores do not move by a fixed step")
-    tests = _Tests.of(plan, known, groups)
+    tests = _Tests.of(plan, known, groups, counters)
     if not tests.unknown:
         hoist_loads(plan, groups, tests.near)
     if not all(chain.take_stores() for chain in reductions if isinstance(chain, Chain)):
         return Serial("it loads after it has stored a running value")
     return _SharedLoop(plan, team, flags, tests, has_failed)
+
+
+def _own_counters(plan: Plan, fast_math: bool) -> list[AccessGroup] | None:
+    """Makes atomic the updates of a histogram that belongs to one iteration of the nest, if its keys have a range.
+
+    Gives its counters, or None if the updates do not commute with each other.
+    """
+    keyed = [access for access in plan.accesses if access.writes and not plan.evolution.affine(access.address)]
+    groups = find_groups(plan.evolution, keyed)
+    if not groups or any(group.address.step.terms for group in groups):
+        return []
+    if find_histograms(plan.evolution, {store.address for store in keyed}, fast_math):
+        plan.analyse()
+    for group in groups:  # like a promoted scalar, it may meet itself and nothing else
+        group.is_promoted = True
+    return groups if len({access.histogram for access in plan.accesses} - {""}) == 1 else None
 
 
 def _goes_down_a_column(plan: Plan) -> bool:
@@ -165,12 +187,13 @@ class _Tests(NamedTuple):
     unknown: list[Access]  # the other loads
 
     @staticmethod
-    def of(plan: Plan, known: list[Access], groups: list[AccessGroup]) -> _Tests:
+    def of(plan: Plan, known: list[Access], groups: list[AccessGroup], counters: list[AccessGroup]) -> _Tests:
         unknown = [access for access in plan.accesses if access not in known and not access.writes]
-        written = [group.address for group in groups if group.writes]
+        written = [group.address for group in (*groups, *counters) if group.writes]
         distant = [a for a in known if not a.writes and not _is_near(plan.evolution.affine(a.address), written)]
         near = _groups(plan, [access for access in known if access not in distant])
-        return _Tests(groups, groups if near is None else near, distant if written else [], unknown)
+        near = groups if near is None else near
+        return _Tests([*groups, *counters], [*near, *counters], distant if written else [], unknown)
 
 
 class _SharedLoop:

@@ -70,7 +70,7 @@ def shapes_of(program):
 
 
 NESTS = "row_products sums_in_place standardise normalise smooth_and_peak gathered_sums positive_rows sums_until_nan"
-NESTS += " transpose relax best_of_rows many_sums blur mark_rows running_sums"
+NESTS += " transpose relax best_of_rows many_sums blur mark_rows running_sums count_each_row"
 COLUMNS = "column_sums column_updates column_counts column_peaks chosen_rows chosen_terms"
 
 
@@ -154,6 +154,19 @@ def test_a_histogram_has_bins_if_they_fit(name):
 def test_a_key_that_is_shifted_and_masked_needs_no_inspector():
     with compiled("patterns", "count_top_bits").instantiate("sim", profile=True) as instance:
         assert len(check(instance, "count_top_bits", Call(60, 1001))) == 1
+
+
+def test_a_team_shares_the_histogram_of_a_row_if_its_updates_commute():
+    with compiled("patterns", "count_each_row").instantiate("sim", profile=True) as instance:
+        (launch,) = check(instance, "count_each_row", Call(9, 3000))
+    assert launch.grid[0] * launch.block[0] >= 9 * 256
+    assert shapes_of(compiled("patterns", "count_and_flip")) == [ALONE]
+
+
+@pytest.mark.filterwarnings("ignore:the loop at")
+def test_a_row_may_lie_in_its_own_histogram():
+    with compiled("patterns", "count_each_row").instantiate("sim") as instance:
+        check(instance, "count_each_row", Call(9, 1024, c=A))
 
 
 def kernels_of(instance, name, indices):

@@ -132,5 +132,13 @@ FLOATS(sparse_rows) {
 OF(uint8_t, unsigned, count_bytes) { FOR(i, 0, n * m) c[a[i]]++; return 0; }
 OF(uint16_t, unsigned, count_shorts) { FOR(i, 0, n * m) c[a[i] >> 2] += b[i]; return 0; }
 OF(uint16_t, unsigned, count_top_bits) { FOR(i, 0, n * m) c[a[i] >> 6]++; return 0; }
+OF(uint8_t, unsigned, count_each_row) {
+    FOR(i, 0, n) { unsigned *own = c + 256 * i; FOR(j, 0, m) own[AT(a, i, j)]++; own[0] = own[1] * own[63]; }
+    return 0;
+}
+OF(uint8_t, unsigned, count_and_flip) {
+    FOR(i, 0, n) FOR(j, 0, m) { c[256 * i + AT(a, i, j)]++; c[256 * i + AT(b, i, j)] ^= 5; }
+    return 0;
+}
 OF(uint8_t, uint64_t, mark_rows) { FOR(i, 0, n) FOR(j, 1, m) c[AT(a, i, j) >> 1] |= 1ull << (i & 63); return 0; }
 OF(uint8_t, unsigned, count_and_sum) { int x = 0; FOR(i, 0, n * m) { c[a[i]] += 3; x += b[i]; } return x; }
