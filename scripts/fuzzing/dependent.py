@@ -195,9 +195,14 @@ class _Dependent(Nest):
         return [Assign("x", 0)] * self.chance(0.5) + self.flat(body)
 
     def ordered(self) -> list[Statement]:
-        term: Expression = self.combine(*(self.datum() for _ in range(12)))
+        term: Expression = self.combine(*(self.datum() for _ in range(self.rng.choice((1, 2, 12)))))
         step = Assign("x", self.combine(Apply("*", "x", 3), "x" if self.is_odd() else 1, term))
-        stores = [Assign(_at("c", "i"), self.rng.choice(("x", term)))] * self.rng.randrange(2)
+        places = [_at(array, "i") for array in "cd"]
+        if self.chance(0.3):
+            places = [_at(array, "i", "i", offset) for array in "cd" for offset in (0, 1)]
+        values = ("x", "x", plus("x", "x"), plus("x", term), *[term] * self.chance(0.3))
+        stored = self.rng.sample(places, self.rng.choice((0, 1, len(places))))
+        stores = [Assign(place, self.rng.choice(values)) for place in stored]
         return self.flat([When(self.datum(), self.datum(), [step]) if self.chance(0.3) else step, *stores])
 
     def compaction(self) -> list[Statement]:

@@ -51,7 +51,7 @@ class Workload(Record):
     unroll_factor: int = 1  # a team re-rolls each iteration of a loop into so many
     fewest_lanes: int = 0  # of a team. If 0, only a whole warp can be one
     may_interleave: bool = False  # teams that span warps may be abreast
-    most_threads: int = GRID_THREADS  # in a block of teams
+    largest_block: int = GRID_THREADS  # of teams
 
 
 class GroupRules(Record):

@@ -12,8 +12,9 @@ sum or a recursive filter does, the first lane leaves those in shared memory too
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Container, Iterator, Mapping, Sequence
-from itertools import accumulate, dropwhile
+from itertools import accumulate, combinations, dropwhile
 from typing import TYPE_CHECKING, NamedTuple
 
 from .. import abi
@@ -47,7 +48,10 @@ _MOST_TERM_BYTES = 64
 
 
 def find_chain(plan: Plan) -> Chain | None:
-    """For all that the loop carries, other than its induction variables and what it only notes on some path."""
+    """For all that the loop carries, other than its induction variables and what it only notes on some path.
+
+    It adds outputs to the iteration, even if it finds none.
+    """
     iteration, evolution, noted = plan.iteration, plan.evolution, _noted(plan)
     carried = [each for each in iteration.carried if each not in evolution.steps and each not in noted]
     if plan.inner_loops or (web := _web(iteration, carried)) is None or (rows := _find_rows(plan, web)) is None:
@@ -111,10 +115,17 @@ class _Row(NamedTuple):
     address: Polynomial
     stride: int
     values: list[Held]  # those of one iteration
+    turns: list[int]  # where their stores come among its accesses
 
     @property
     def bytes(self) -> int:
         return _size(self.op.type) * len(self.values)
+
+    def may_precede(self, other: _Row) -> bool:
+        """Rows with one step may be one array. One lane must then make both stores to a place, in the loop's order."""
+        if self.stride * len(self.values) != other.stride * len(other.values):
+            return True
+        return self.stride == other.stride and all(map(operator.lt, self.turns, other.turns))
 
 
 def _find_rows(plan: Plan, web: Container[Value]) -> list[_Row] | None:
@@ -128,8 +139,9 @@ def _find_rows(plan: Plan, web: Container[Value]) -> list[_Row] | None:
     if not all(plan.evolution.affine(store.address) for store in stores):
         return None
     groups = find_groups(plan.evolution, stores) or ()
-    rows = [row for group in groups if (row := _as_row(plan, group))]
-    return rows if rows and len(rows) == len(groups) else None
+    rows = sorted((row for group in groups if (row := _as_row(plan, group))), key=lambda row: row.turns)
+    are_in_order = all(one.may_precede(other) for one, other in combinations(rows, 2))
+    return rows if rows and len(rows) == len(groups) and are_in_order else None
 
 
 def _as_row(plan: Plan, group: AccessGroup) -> _Row | None:
@@ -144,7 +156,8 @@ def _as_row(plan: Plan, group: AccessGroup) -> _Row | None:
         return None
     if [(places[store] - places[order[0]]).as_number for store in order] != list(range(0, step, stride)):
         return None
-    return _Row(op, places[order[0]].start, stride, [plan.iteration.hold(store.args[1]) for store in order])
+    turns = list(map([access.inst for access in plan.accesses].index, order))
+    return _Row(op, places[order[0]].start, stride, [plan.iteration.hold(store.args[1]) for store in order], turns)
 
 
 def _defined(blocks: Sequence[Block]) -> Iterator[Value]:
@@ -264,9 +277,10 @@ class ChainedLoop:
         self._plan, self.chain, self._body, self._copies = plan, chain, body, copies
         self.unroll_factor = len(copies)
         term_bytes, stores = sum(_size(term.type) for term in copies[0]), any(a.writes for a in plan.accesses)
-        is_light = len(body.blocks) == 1 and body.size() <= _LIGHT_OPS and term_bytes <= _LIGHT_BYTES
-        self._slots = _SLOTS if is_light and not stores else 1
         self._row_bytes = [abi.round_up(-(-row.bytes // len(copies)), WORD) for row in chain.rows]  # for each term
+        is_narrow = max(term_bytes, sum(self._row_bytes)) <= _LIGHT_BYTES
+        is_light = len(body.blocks) == 1 and body.size() <= _LIGHT_OPS and is_narrow
+        self._slots = _SLOTS if is_light and not stores else 1
         self.room = Room((term_bytes + sum(self._row_bytes)) * self._slots, _PADDING)
 
     def run(self, scope: Scope, team: Team, count: Value) -> list[Value]:

@@ -148,7 +148,7 @@ class GridRun:
             return Workload()
         if self.wavefront:
             return describe_workload(self.plan, None)
-        return changed(describe_workload(self.plan, self.kernel.warps), most_threads=self.kernel.most_threads)
+        return changed(describe_workload(self.plan, self.kernel.warps), largest_block=self.kernel.largest_block)
 
     def _add_wavefront(self, wavefront: Wavefront, name: str) -> tuple[list[str], LoopLaunch]:
         """Its test only has to find the side exits, and about where the stores go."""

@@ -123,8 +123,8 @@ class Kernel:
         return 1 if self._plan.inner_loops else max(_OPS_PER_THREAD // self._body.size(), 1)
 
     @property
-    def most_threads(self) -> int:
-        """In a block. A few long rows want larger teams, as far as their shared memory allows."""
+    def largest_block(self) -> int:
+        """A few long rows want larger teams, as far as their shared memory allows."""
         room = _PLAIN_SHARED_BYTES - abi.MOST_BINS_BYTES * bool(self.bins)
         fitting = (size for size in _LARGE_TEAMS if self.warps and self.warps.room.per_warp * size // WARP <= room)
         return max(fitting, default=abi.GRID_THREADS)
@@ -177,7 +177,7 @@ class Kernel:
         return not is_heavy and _vectors_may_be_aligned(self._plan)
 
     def build(self, name: str, form: _Form = _Form.USUAL) -> Function:
-        bound = abi.GRID_THREADS if self.most_threads == abi.GRID_THREADS else 0  # a higher one would limit registers
+        bound = abi.GRID_THREADS if self.largest_block == abi.GRID_THREADS else 0  # a higher one would limit registers
         plan, b = self._plan, Builder(self._c.module, new_kernel(self._c.module, self._plan, name, bound))
         start = b.ambient(abi.FIRST_ROW, I32) if self._may_be_split else None
         bins_bytes, room, body, extra = abi.MOST_BINS_BYTES if self.bins else 0, Room(), self._body, []

@@ -17,7 +17,9 @@ from tensorwasm.abi.costs import A100
 from tensorwasm.abi.loop_launch import ALONE, WHOLE_WARP, Shape
 from tensorwasm.loops import tiles
 from tensorwasm.loops.teams import Team
+from tensorwasm.runtime.launcher import Launcher
 from tensorwasm.runtime.loops.choice import Chooser
+from tensorwasm.runtime.time_loops.chaining import Chain
 from tensorwasm.runtime.workspace import Workspace
 
 from ..workloads.check import assert_same_bits
@@ -318,3 +320,23 @@ def test_a_softmax_that_is_built_from_source_is_one_launch_and_only_its_exact_su
             assert instance.stats.launches == 1 and np.allclose(out, np.exp(x) / np.exp(x).sum(1, keepdims=True))
             spans.append(instance.stats.span)
     assert spans[0] < 3.5 * x.shape[1] and spans[1] < 0.7 * x.shape[1]
+
+
+def test_a_large_team_and_its_graph_keep_to_the_registers_of_a_block():
+    """The graph of the first call has small blocks, and is linked from the same entries as that of the second."""
+    linked, link = [], Chain.link
+
+    def noting(chain, text, registers):
+        linked.append(registers)
+        return link(chain, text, registers)
+
+    def largest_block(registers_of_a_team, *calls):
+        with (
+            mock.patch.object(Launcher, "registers", lambda _, e: registers_of_a_team if e.warp_shared_bytes else 96),
+            mock.patch.object(Chain, "link", noting),
+            compiled("patterns", "sums_again").instantiate("sim", profile=True) as instance,
+        ):
+            return [max(launch.block[0] for launch in check(instance, "sums_again", call)) for call in calls]
+
+    assert largest_block(40, Call(64, 256), Call(4, 16000)) == [256, 1024] and linked == [96, 64]
+    assert largest_block(100, Call(4, 16000)) == [512]

@@ -5,6 +5,7 @@ import pytest
 
 import tensorwasm as tw
 
+from .check import run_on_memory
 from .test_restructuring import (
     END,
     MODULE,
@@ -78,3 +79,27 @@ def test_a_team_with_long_terms_counts_as_parallel_and_so_tells_of_a_failed_test
     assert run("ordered_sum", Call()).stats.launches <= 2
     (warning,) = run("ordered_sum", Call(c=A + 4)).warnings
     assert "ran in order" in warning
+
+
+@pytest.mark.no_assemble
+@pytest.mark.parametrize("name", ["two_running_sums", "crossed_running_sums", "wide_and_narrow_sums"])
+def test_running_values_that_go_to_one_array_keep_their_order(name):
+    found = run(name, Call(LONG, d=C))
+    assert found.chained == ([LONG] if name == "two_running_sums" else [])
+
+
+VECTOR_SUMS = """(module (memory (export "memory") 4)
+  (func (export "f") (param $i i32) (local $x v128) (local $y v128) (local $z v128)
+    (loop
+      (local.set $x (f32x4.add (local.get $x) (v128.load (local.get $i))))
+      (local.set $y (f32x4.add (local.get $y) (local.get $x)))
+      (local.set $z (f32x4.add (local.get $z) (local.get $y)))
+      (v128.store offset=65536 (local.get $i) (local.get $x))
+      (v128.store offset=131072 (local.get $i) (local.get $y))
+      (v128.store offset=196608 (local.get $i) (local.get $z))
+      (br_if 0 (i32.ne (local.tee $i (i32.add (local.get $i) (i32.const 16))) (i32.const 32000))))))"""
+
+
+@pytest.mark.filterwarnings("ignore:f is serial")
+def test_the_widest_rows_fit_the_shared_memory_of_the_smallest_card():
+    assert run_on_memory(tw.compile(VECTOR_SUMS, "sm_75"), (0,), random_memory()[:32000]).stats.launches > 1

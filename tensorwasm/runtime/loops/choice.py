@@ -56,12 +56,12 @@ class Chooser:
         workload = self._workload
         if not self._launch.warp_trips or not workload.fewest_lanes:
             return [ALONE, WHOLE_WARP] if self._launch.warp_trips else [ALONE]
-        fitting = (shape for shape in _SHAPES if WARP <= shape.threads <= workload.most_threads)
+        fitting = (shape for shape in _SHAPES if WARP <= shape.threads <= workload.largest_block)
         fitting = (shape for shape in fitting if workload.may_interleave or shape.abreast == 1 or shape.threads == WARP)
         return [ALONE, *(shape for shape in fitting if shape.lanes >= workload.fewest_lanes)]
 
     def _best_shape(
-        self, nest: Nest, allows_teams: bool, is_apart: bool = True, most_threads: float = math.inf
+        self, nest: Nest, allows_teams: bool, is_apart: bool = True, largest_block: float = math.inf
     ) -> Shape | None:
         """None if the inner loops should be launched instead."""
         nest = nest if nest.work else nest._replace(work=_UNKNOWN_WORK, longest=_UNKNOWN_WORK)
@@ -70,8 +70,8 @@ class Chooser:
         longest = nest.longest * self._workload.unroll_factor if is_apart else WARP
         most_lanes = max(longest, WARP) if allows_teams else 1
         if nest.iterations > self._gpu.multiprocessors:  # a large block pays only with a multiprocessor to itself
-            most_threads = abi.GRID_THREADS
-        fitting = (shape for shape in self.shapes() if shape.lanes <= most_lanes and shape.threads <= most_threads)
+            largest_block = abi.GRID_THREADS
+        fitting = (shape for shape in self.shapes() if shape.lanes <= most_lanes and shape.threads <= largest_block)
         seconds = {shape: self._launch_seconds(nest, shape) for shape in fitting}
         best = min(seconds, key=seconds.__getitem__)
         return (

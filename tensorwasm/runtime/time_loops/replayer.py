@@ -60,7 +60,7 @@ class Replayer:
         self._text: PtxText | None = None
         self._first_requests: dict[str, int] = {}  # by the serial entry
         self._closed_form_inputs: dict[int, set[int]] = {}  # by the request's number
-        self._modules: dict[object, LoadedModule] = {}  # by a chain's layout
+        self._modules: dict[object, LoadedModule] = {}  # by a chain's layout and its registers
         self._graphs: dict[tuple[object, ...], LoopGraph] = {}  # the least recently used comes first
         memories = range(len(context.memories))
         self._lasting_ambients = {abi.CONTEXT, abi.TIMEOUT, abi.STORED_PAGES, abi.WINDOWS}
@@ -213,14 +213,14 @@ class Replayer:
         return graph
 
     def _new_graph(self, chain: Chain, steps: Sequence[Step], launches: Sequence[Launch]) -> LoopGraph:
-        if chain.layout not in self._modules:
-            # Serial code may spill, but must not cost the loops their occupancy.
-            needed = (self._launcher.registers(launch.entry) for step in steps for launch in step.launches)
-            most = BLOCK_REGISTERS // abi.round_up(max(launch.block[0] for launch in launches), 128) // 8 * 8
+        most = BLOCK_REGISTERS // abi.round_up(max(launch.block[0] for launch in launches), 128) // 8 * 8
+        # Serial code may spill, but must not cost the loops their occupancy.
+        needed = (self._launcher.registers(launch.entry) for step in steps for launch in step.launches)
+        key = chain.layout, (registers := min(max(_REGISTERS, *needed), most))
+        if key not in self._modules:
             assert self._text
-            ptx = chain.link(self._text, min(max(_REGISTERS, *needed), most))
-            self._modules[chain.layout] = self._device.load(ptx)
-        return self._modules[chain.layout].loop_graph(launches)
+            self._modules[key] = self._device.load(chain.link(self._text, registers))
+        return self._modules[key].loop_graph(launches)
 
     def _run(self, graph: LoopGraph, steps: Sequence[Step], watcher: Watcher | None) -> int:
         """Gives the number of steps that were served."""

@@ -214,6 +214,17 @@ FLOATS(float_sum_in_memory) { FOR(i, 0, n) *c += a[i]; return 0; }
 FLOATS(float_sum_at_times) { float x = k; FOR(i, 0, n) if (a[i] > 0) x += b[i]; return x; }
 FLOATS(float_sum_of_updates) { float x = k; FOR(i, 0, n) x += c[i] -= a[i]; return x; }
 FLOATS(float_sum_and_last) { float x = k; FOR(i, 0, n) { x += a[i]; if (b[i] > 0.9f) m = i, d[i] = 1; } return x + m; }
+FLOATS(two_running_sums) { float x = k, y = 0; FOR(i, 0, n) x += a[i], y += x, d[i] = y, c[i] = x; return y; }
+FLOATS(crossed_running_sums) {
+    float x = k, y = 0;
+    FOR(i, 0, n) x += a[i], y += x, c[2 * i] = x, d[2 * i] = y, d[2 * i + 1] = x + y, c[2 * i + 1] = x - y;
+    return y;
+}
+FLOATS(wide_and_narrow_sums) {
+    float x = k;
+    FOR(i, 0, n) x += a[i], ((double *)d)[i] = x, c[2 * i] = x, c[2 * i + 1] = -x;
+    return x;
+}
 FLOATS(compensated_sum) {
     float x = k, lost = 0;
     FOR(i, 0, n) { float y = a[i] - lost, z = x + y; lost = z - x - y, x = z; }

@@ -63,6 +63,13 @@ FLOATS(column_bits) { FOR(i, 0, n) FOR(j, 0, m) c[j] = (((int *)c)[j] & 15) + AT
 
 // Teams of other shapes
 
+OF(int, int, sums_again) {
+    FOR(t, 0, 40) {
+        FOR(i, 0, n) { int x = 0; FOR(j, 0, m) x += AT(a, i, j); c[i] = x; }
+        FOR(j, 0, 2000) a[j] += c[j & 3];
+    }
+    return 0;
+}
 FLOATS(transpose) { FOR(i, 0, n) FOR(j, 0, m) c[j * n + i] = AT(a, i, j); return 0; }
 FLOATS(relax) {
     FOR(i, 1, n - 1) FOR(j, 1, m - 1) AT(c, i, j) = AT(a, i - 1, j) + AT(a, i + 1, j) + AT(a, i, j - 1) + AT(a, i, j + 1);
