@@ -274,7 +274,7 @@ class ChainedLoop:
     def __init__(self, plan: Plan, chain: Chain, rerolled: Rerolled | None) -> None:
         body = build_rerolled(plan, rerolled) if rerolled else chain.without_recurrence()
         copies = rerolled.addends[0] if rerolled else [[*chain.terms]]
-        self._plan, self.chain, self._body, self._copies = plan, chain, body, copies
+        self._plan, self.chain, self.body, self._copies = plan, chain, body, copies
         self.unroll_factor = len(copies)
         term_bytes, stores = sum(_size(term.type) for term in copies[0]), any(a.writes for a in plan.accesses)
         self._row_bytes = [abi.round_up(-(-row.bytes // len(copies)), WORD) for row in chain.rows]  # for each term
@@ -321,7 +321,7 @@ class ChainedLoop:
         b, plan = scope.b, self._plan
         places = [b.add(team.lane, b.mul(team.size, slot)) for slot in range(self._slots)]
         numbers = [b.add(done, b.apply("min_u", place, b.sub(length, 1))) for place in places]
-        results = [plan.results_of(scope.extended(), self._body, number, plan.identities) for number in numbers]
+        results = [plan.results_of(scope.extended(), self.body, number, plan.identities) for number in numbers]
         for place, own in zip(places, results, strict=True):
             for column, term in zip(columns, self._copies[0], strict=True):
                 column.store(b, place, own[self.chain.terms[term]])

@@ -106,7 +106,7 @@ def _run_own_part(outer: Plan, separated: Separated, scope: Scope, rows: _Rows, 
     b = scope.b
     counts = splice(b, separated.counts, [scope(value) for value in outer.inputs])[0]
     for body, count in zip(separated.bodies, counts, strict=True):
-        with b.when(b.all(b.apply("ne", count, 0), b.apply("lt_u", column, count))):  # the host can tell the first
+        with b.when(b.all(b.apply("ne", count, 0), b.apply("lt_u", column, count))):  # a closed form knows the first
             outer.run_each(scope.extended(), body, rows, column)
         column = b.sub(column, count)
 

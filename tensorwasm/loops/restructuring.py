@@ -164,9 +164,8 @@ class Restructurer:
         if planner.c.is_offloaded or not (plan := self._plan_to_distribute(spare)):
             return None
         gpu = Gpu.nearest(planner.c.options.arch)
-        serial = gpu.serial_seconds(
-            plan.iteration.function.size(), loads=sum(not access.writes for access in plan.accesses)
-        )
+        loads = sum(not access.writes for access in plan.accesses)
+        serial = gpu.serial_seconds(plan.iteration.function.size(), loads)
         run = find_single_team(planner.c, graph := planner.graph_of(plan))
         if not run or (saved := serial - gpu.serial_seconds(run.ordered_ops)) < serial / 2:
             return None

@@ -107,10 +107,9 @@ class Schedule(Record):
         """None where the user need not be told."""
         if self.offset is None or self.decision is None or self.decision is TOO_SHORT:
             return None
-        obstacle = self.decision.run.obstacle if isinstance(self.decision, Parallel) else self.decision
-        if isinstance(obstacle, Serial):
-            return LoopRemark(self.offset, False, f"stays serial: {obstacle.reason}")
-        assert not isinstance(self.decision, Serial)
+        match self.decision:
+            case Serial(reason) | Parallel(run=GridRun(obstacle=Serial(reason))):
+                return LoopRemark(self.offset, False, f"stays serial: {reason}")
         stages = self.decision.plan.stages if isinstance(self.decision, Parallel) else ()
         if doubtful := next((stage for stage in stages if isinstance(stage, ForgetfulStage)), None):
             text = f"stays serial: {doubtful.obstacle.reason}, unless that value soon forgets its past"

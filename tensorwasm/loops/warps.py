@@ -205,11 +205,13 @@ class _SharedLoop:
         rerolled = reroll(plan)
         self.unroll_factor = rerolled.factor if rerolled else 1
         self.chained = chain and ChainedLoop(plan, chain, rerolled)
-        if not chain:
+        if self.chained:
+            self._body = self.chained.body
+        else:
             self._body = build_rerolled(plan, rerolled) if rerolled else plan.without_side_exits("shared")
         own = {access.inst: op for access in plan.accesses if isinstance(op := access.inst.op, ops.MemoryAccess)}
         self.tiles = None if rerolled or chain else find_tiles(plan, own)
-        self.coalescing = None if chain else find_coalescing(plan, self._body, self.unroll_factor)
+        self.coalescing = find_coalescing(plan, self._body, self.unroll_factor)
         self.insts: list[Inst] = []  # those that `share` has built for the lanes to share
 
     @property
