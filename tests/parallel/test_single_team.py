@@ -75,6 +75,14 @@ def test_a_hosted_run_leaves_it_to_the_cpu():
 
 
 @pytest.mark.no_assemble
+def test_a_nest_that_a_hosted_run_offloads_gets_no_single_team(monkeypatch):
+    monkeypatch.setenv("TENSORWASM_CACHE", "off")
+    with tw.instantiate(MODULE, "sim", offload="always", profile=True) as instance:
+        instance.exports.ordered_sum(*Call(14_000)[:-1])
+        assert any("$stage" in event.name for event in instance.timeline.events)
+
+
+@pytest.mark.no_assemble
 def test_a_team_with_long_terms_counts_as_parallel_and_so_tells_of_a_failed_test():
     assert run("ordered_sum", Call()).stats.launches <= 2
     (warning,) = run("ordered_sum", Call(c=A + 4)).warnings
