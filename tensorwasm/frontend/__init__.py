@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from .. import ir, wasm
@@ -47,10 +47,15 @@ def lower_module(source: wasm.Module, exports: Sequence[str] | None = None) -> i
                 calls = (inst.op for inst in function.insts())
                 pending += [module.functions[op.callee] for op in calls if isinstance(op, ops.Call)]
 
+    def lowered_ops() -> Iterator[ir.TensorWasmOp]:
+        return (inst.op for function in lowered for inst in function.insts())
+
     if exports is not None:
         chosen = [e.index for e in declarations.exports if e.kind == "function" and e.name in exports]
         lower_from(chosen if declarations.start is None else [*chosen, declarations.start])
-    if exports is None or any(_depends_on_the_rest(declarations, i.op) for f in lowered for i in f.insts()):
+        if any(isinstance(op, ops.CallIndirect) for op in lowered_ops()):
+            lower_from(declarations.referenced_functions())
+    if exports is None or any(_depends_on_the_rest(declarations, op) for op in lowered_ops()):
         lower_from(roots(declarations))
     module.functions = {function.name: function for function in functions if function in lowered}
     return module
@@ -70,8 +75,8 @@ def lower_function(
 
 
 def _depends_on_the_rest(declarations: Declarations, op: ir.TensorWasmOp) -> bool:
-    """A table may lead anywhere, and a stack pointer with no name is known by how the whole module uses it."""
+    """A written table may hold any export, and a stack pointer with no name is known by how all functions use it."""
     if isinstance(op, (ops.GlobalGet, ops.GlobalSet)):
         declared = declarations.globals[op.index]
         return declared.mutable and not (declared.name or "").endswith("__stack_pointer")
-    return isinstance(op, ops.CallIndirect)
+    return isinstance(op, ops.TableOp) and op.writes

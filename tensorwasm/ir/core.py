@@ -198,6 +198,13 @@ class Function:
     def size(self) -> int:
         return sum(len(block.insts) for block in self.blocks)
 
+    def discard_body(self) -> None:
+        """Breaks its cycles of references, so that it is freed now, and not by a walk of the cycle collector."""
+        for block in self.blocks:
+            for inst in block.insts:
+                inst.results.clear()
+            block.insts = []
+
     def substitute(self, replacements: Mapping[Value, Value]) -> None:
         """Replaces every use of each key. A replacement may itself be replaced."""
         if not replacements:

@@ -154,6 +154,10 @@ class TableOp(StorageOp):
     def wide(self, module: Module, index: int) -> bool:
         return module.declarations.tables[index].is_64
 
+    @property
+    def writes(self) -> bool:
+        return self.kind in ("set", "fill", "copy", "init", "grow")
+
 
 class MatrixProduct(Action):
     """A `matmul.*` import, which the whole GPU works on. `layout` is "nn", "nt", "tn" or "tt"."""

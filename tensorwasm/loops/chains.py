@@ -91,7 +91,7 @@ def _defer_canonicalising(ordered: Iteration, carried: list[Carried], outputs: l
 def _hold_from_any_path(iteration: Iteration, values: Sequence[Value]) -> list[Held]:
     """One whose block is skipped becomes 0. The recurrence then skips its use too."""
     b, homes = Builder(iteration.module, iteration.function), defining_blocks(iteration.function.blocks)
-    end = next(block for block in iteration.function.blocks if iteration.is_end(block.insts[-1]))
+    end = iteration.end_block
     for value in values:
         b.variables.initial[value] = constant(value.type, 0)
         b.variables.write(value, homes[value], value)

@@ -95,7 +95,8 @@ def find_recurrences(plan: Plan) -> list[list[Carried]]:
 def control_edges(plan: Plan) -> Iterator[tuple[Value, Value]]:
     """From the branch that dominates a merge to the merge's parameters."""
     function = plan.iteration.function
-    for block, parent in Dominators(function).parents.items() if len(function.blocks) > 1 else ():
+    has_merges = any(block.params for block in function.blocks[1:])
+    for block, parent in Dominators(function).parents.items() if has_merges else ():
         if len(parent.edges) > 1:
             yield from ((parent.insts[-1].args[0], param) for param in block.params)
 

@@ -15,7 +15,7 @@ from ..analysis.slices import Scope
 from ..ir import ops
 from ..ir.builder import Builder, splice
 from ..ir.cfg import defining_blocks
-from ..ir.core import Block, Edge, Function, Module, Value, constant
+from ..ir.core import Block, Edge, Function, Inst, Module, Value, constant
 from ..ir.types import I32, I64
 from ..ir.words import to_words
 from ..passes.addresses import memory_size
@@ -60,14 +60,10 @@ def add_guards(module: Module, function: Function, jobs: Sequence[Job]) -> None:
             b.offset = job.plan.iteration.offset
             _guard(b, job)
     for block in function.blocks:
-
-        def current(values: list[Value], block: Block = block) -> list[Value]:
-            return [b.variables.read(v, block, v.type) if v in outliving else v for v in values]
-
-        for inst in block.insts:
-            inst.args = current(inst.args)
-            for edge in inst.edges:
-                edge.args = current(edge.args)
+        users: list[Inst | Edge] = [*block.insts, *block.edges]
+        for user in users:
+            if not outliving.isdisjoint(user.args):
+                user.args = [b.variables.read(v, block, v.type) if v in outliving else v for v in user.args]
     simplify(b.finish())
 
 

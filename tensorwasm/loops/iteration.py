@@ -136,6 +136,10 @@ class Iteration:
     def is_end(self, inst: Inst) -> bool:
         return inst is self._end
 
+    @property
+    def end_block(self) -> Block:
+        return next(block for block in reversed(self.function.blocks) if block.insts[-1] is self._end)
+
     def _copy(self, loop: Loop, blocks: list[Block], live: dict[Block, dict[Value, None]]) -> None:
         inside, starts = set(blocks), loop.entry_edges[0].args
         defined = {value for block in blocks for inst in block.insts for value in inst.results}
@@ -281,8 +285,7 @@ class Iteration:
         """The instructions that every whole iteration runs."""
         if len(self.function.blocks) == 1:
             return set(self.function.entry.insts)
-        dominators = Dominators(self.function)
-        last = next(block for block in self.function.blocks if block.insts[-1] is self._end)
+        dominators, last = Dominators(self.function), self.end_block
         return {inst for block in self.function.blocks if dominators.dominates(block, last) for inst in block.insts}
 
     def outputs(self) -> Iterable[Held]:

@@ -19,6 +19,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from enum import Enum, auto
+from functools import cached_property
 
 from .. import abi
 from ..analysis.polynomial import Polynomial
@@ -40,7 +41,7 @@ from .rerolling import build_rerolled, reroll
 from .teams import Room, Team
 from .threads import TeamThreads, Threads, new_kernel
 from .tiles import find_tiles, has_narrow_data
-from .warps import Nest, share_inner_loops
+from .warps import Nest, find_sharing
 
 _OPS_PER_THREAD = 256  # to outweigh the shuffles and atomics that end a reduction
 _COARSENED_OPS, _MOST_COARSENING = 64, 4
@@ -102,13 +103,21 @@ class Kernel:
         self._body = self._new_body()
         if reshape:
             reshape(self._body)
-        self.warps = self._coalescing = None
+        self._sharing = self._coalescing = None
         if per_warp and plan.inner_loops and not plan.iteration.frame:
             may_trap = keeps_side_exits or c.options.timeout is not None
             nest = Nest(c.options.fast_math, may_trap, bool(plan.levels), plan.has_histograms)
-            self.warps = share_inner_loops(c.module, self._body, nest)
+            self._sharing = find_sharing(c.module, self._body, nest)
         elif is_aligned and not per_warp:
             self._coalescing = find_coalescing(plan, self._body, self.unroll_factor)
+        self.warps = self._sharing.mapping if self._sharing else None
+
+    @cached_property
+    def _team_body(self) -> Function:
+        """It is built late, since the planner makes some kernels only to ask about their teams."""
+        assert self._sharing
+        self._sharing.apply()
+        return self._body
 
     def _new_body(self) -> Function:
         if self._rerolled:
@@ -183,6 +192,7 @@ class Kernel:
         bins_bytes, room, body, extra = abi.MOST_BINS_BYTES if self.bins else 0, Room(), self._body, []
         if self.warps and form is not _Form.COMPACT:
             threads: Threads
+            body = self._team_body
             threads = teams = TeamThreads(b, plan, room := self.warps.room, bins_bytes, start)
             extra = [*teams.team, teams.is_apart, *(constant(PRED, form is f) for f in (_Form.COALESCED, _Form.TILED))]
         else:

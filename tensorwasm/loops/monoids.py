@@ -335,7 +335,7 @@ class _Classifier:
     def __init__(self, iteration: Iteration, fast_math: bool) -> None:
         self._iteration, self._fast_math = iteration, fast_math
         self._dataflow = Dataflow(iteration.function)
-        self._end = next(block for block in iteration.function.blocks if iteration.is_end(block.insts[-1]))
+        self._end = iteration.end_block
         self._read = [carried for carried in iteration.carried if carried.param in self._dataflow.flows]
 
     def classify(self, carried: Carried) -> Cycle | Serial:

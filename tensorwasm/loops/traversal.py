@@ -320,7 +320,7 @@ def limit_iterations(module: Module, kernel: Function, loops: Sequence[Loop]) ->
         for edge in loop.back_edges:
             edge.args += onward
         b.block.insts += body
-    simplify(b.finish())
+    b.finish()
 
 
 def _steering_state(kernel: Function, loop: Loop) -> list[Value]:

@@ -13,7 +13,7 @@ vector loop beside its remainder, several phases in a row, or a serial loop in b
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import NamedTuple
 
@@ -81,8 +81,15 @@ class _Flags(NamedTuple):
     is_tiled: Value
 
 
-def share_inner_loops(module: Module, body: Function, nest: Nest) -> WarpMapping | None:
-    """Does so only if that leaves the lanes no long loop to repeat. The body then takes a `Team` and `_Flags` too."""
+class Sharing(NamedTuple):
+    """`apply` rewrites the body, which then takes a `Team` and `_Flags` too."""
+
+    mapping: WarpMapping
+    apply: Callable[[], None]
+
+
+def find_sharing(module: Module, body: Function, nest: Nest) -> Sharing | None:
+    """There is one only if it leaves the lanes no long loop to repeat."""
     candidates = Candidates(module, body)
     team, flags = Team.of_parameters(), _Flags(Value(PRED), Value(PRED), Value(PRED))
     loops: dict[Loop, _SharedLoop] = {}
@@ -98,13 +105,16 @@ def share_inner_loops(module: Module, body: Function, nest: Nest) -> WarpMapping
             return None
     if not loops:
         return None
-    body.params.extend([*team, *flags])
-    jobs = [Job(loop, own.plan, partial(own.share, nest.may_trap), _MOST_TRIPS) for loop, own in loops.items()]
-    add_guards(module, body, jobs)
-    shared = {inst for own in loops.values() for inst in own.insts}
-    writers = ops.StoreUnified, ops.MemoryOp, ops.Atomic
-    rewrite(module, body, writers, lambda b, inst: None if inst in shared else _repeat(b, inst, team))
-    return WarpMapping(
+
+    def apply() -> None:
+        body.params.extend([*team, *flags])
+        jobs = [Job(loop, own.plan, partial(own.share, nest.may_trap), _MOST_TRIPS) for loop, own in loops.items()]
+        add_guards(module, body, jobs)
+        shared = {inst for own in loops.values() for inst in own.insts}
+        writers = ops.StoreUnified, ops.MemoryOp, ops.Atomic
+        rewrite(module, body, writers, lambda b, inst: None if inst in shared else _repeat(b, inst, team))
+
+    mapping = WarpMapping(
         frozenset(access.inst.offset for own in loops.values() for access in own.tests.unknown),
         frozenset(access.inst.offset for own in loops.values() for access in own.tests.distant),
         any(own.coalescing for own in loops.values()),
@@ -117,6 +127,7 @@ def share_inner_loops(module: Module, body: Function, nest: Nest) -> WarpMapping
         sum(own.chained.chain.ordered.size() for own in loops.values() if own.chained) // len(loops),
         max(own.unroll_factor for own in loops.values()),
     )
+    return Sharing(mapping, apply)
 
 
 def _share(iteration: Iteration, nest: Nest, team: Team, flags: _Flags) -> _SharedLoop | Serial:

@@ -65,11 +65,12 @@ def _replace_tests(module: Module, function: Function) -> None:
     b, analysis = Builder(module, function), LoopAnalysis(function)
     open_loops = [loop for loop in analysis.loops if loop.header.termination in _UNCOUNTED]
     counters = {loop: counter for loop in open_loops if (counter := analysis.counter(loop))}
-    for loop, counter in counters.items():
-        if counter.meets_bound or counter.test.onward in loop.back_edges:
-            _replace_test(b, loop, counter)
-    sort_blocks(function)
-    remove_dead_code(function)
+    chosen = [loop for loop, own in counters.items() if own.meets_bound or own.test.onward in loop.back_edges]
+    for loop in chosen:
+        _replace_test(b, loop, counters[loop])
+    if chosen:
+        sort_blocks(function)
+        remove_dead_code(function)
 
 
 def _replace_test(b: Builder, loop: Loop, counter: Counter) -> None:

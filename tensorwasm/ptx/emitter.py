@@ -27,7 +27,10 @@ class Emitted(Record):
 
 
 def emit_module(module: Module, options: Options) -> Emitted:
-    """The passes have run: nothing recurses, the blocks are sorted, and every op is one that has a rule."""
+    """The passes have run: nothing recurses, the blocks are sorted, and every op is one that has a rule.
+
+    The functions are used up.
+    """
     target = Target.of(options.arch)
     if target.has_warpgroups:
         from . import hopper  # noqa: F401 - rules that no other target should wait to import
@@ -43,6 +46,7 @@ def _emit_function(unit: Unit, function: Function) -> str:
     allocation = registers.allocate(function)
     code = Code(unit, function, allocation)
     _emit_body(code)
+    function.discard_body()
     is_entry = function.traits.role != "function"
     passed = unit.ambients[function.name] = tuple(sorted(code.ambients.keys() - code.defined_at.keys()))
     head, prologue = (_entry_head if is_entry else _function_head)(code, passed)

@@ -25,8 +25,9 @@ MODULE = """(module
   (func $helper (result i32) (global.get $__stack_pointer))
   (func $direct (export "direct") (result i32) (call $helper))
   (func $indirect (export "indirect") (call_indirect (i32.const 0)))
+  (func $rewires (export "rewires") (table.set (i32.const 0) (ref.func $counts)))
   (func $counts (export "counts") (result i32) (global.get $unnamed)))"""
-EVERYTHING = {"start", "in_table", "helper", "direct", "indirect", "counts"}
+EVERYTHING = {"start", "in_table", "helper", "direct", "indirect", "rewires", "counts"}
 
 
 def names(module: tw.ir.Module) -> set[str]:
@@ -34,7 +35,13 @@ def names(module: tw.ir.Module) -> set[str]:
 
 
 @pytest.mark.parametrize(
-    ("export", "lowered"), [("direct", {"start", "helper", "direct"}), ("indirect", EVERYTHING), ("counts", EVERYTHING)]
+    ("export", "lowered"),
+    [
+        ("direct", {"start", "helper", "direct"}),
+        ("indirect", {"start", "in_table", "indirect"}),
+        ("rewires", EVERYTHING),
+        ("counts", EVERYTHING),
+    ],
 )
 def test_only_what_an_export_depends_on_is_lowered(export: str, lowered: set[str]) -> None:
     assert names(pipeline.lower_module(wasm.load(MODULE), [export])) == lowered

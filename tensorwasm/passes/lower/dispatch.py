@@ -17,7 +17,6 @@ from ...ir.core import Edge, Function, Inst, Value
 from ...ir.types import I32
 from ..state import Compilation
 
-_TABLE_WRITES = ("set", "fill", "copy", "init", "grow")
 _Types = tuple[tuple[str, ...], tuple[str, ...]]  # of parameters and results
 
 
@@ -25,7 +24,7 @@ def dispatch_indirect_calls(c: Compilation) -> None:
     declarations = c.module.declarations
     by_index = {function.traits.index: function for function in c.functions()}
     table_ops = (inst.op for function in c.functions() for inst in function.insts() if isinstance(inst.op, ops.TableOp))
-    written = {op.index for op in table_ops if op.kind in _TABLE_WRITES}
+    written = {op.index for op in table_ops if op.writes}
     exported = [export.index for export in declarations.exports if export.kind == "function"]
     anywhere = sorted({*declarations.referenced_functions(), *exported})
     numbers: dict[tuple[int, _Types], int] = {}
