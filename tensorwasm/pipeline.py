@@ -243,10 +243,11 @@ def build(
     serial = list(serial_exports(c))
     if serial and options.require_parallel:
         raise Unsupported(f"--require-parallel was given, and {serial[0]}")
+    in_calls, in_kernels = _trapping_imports(c, "call"), _trapping_imports(c, "launch")
     emitted = emitter.emit_module(module, options)
-    manifest = _with_lines(_describe(c, emitted, parameters), c.places, code)
+    manifest = _with_lines(changed(_describe(c, emitted, parameters), trapping_imports=in_calls), c.places, code)
     comments = [f"// Written by TensorWasm {__version__}", manifest.to_comment()]
-    return Compiled("\n".join([*comments, "", emitted.ptx]), manifest, (*_warnings(c, manifest), *serial))
+    return Compiled("\n".join([*comments, "", emitted.ptx]), manifest, (*_warnings(manifest, in_kernels), *serial))
 
 
 @collecting_seldom()
@@ -325,7 +326,6 @@ def _describe(c: Compilation, emitted: emitter.Emitted, parameters: Mapping[int,
         matmuls=tuple(c.matmuls),
         heap_size=c.options.heap_size,
         protocol=PROTOCOL,
-        trapping_imports=tuple(_trapping_imports(c, "call")),
     )
 
 
@@ -339,7 +339,7 @@ def _wasm_types(types: Iterable[object]) -> tuple[ValueType, ...]:
     return tuple(cast(ValueType, str(type)) for type in types)
 
 
-def _trapping_imports(c: Compilation, role: str) -> list[int]:
+def _trapping_imports(c: Compilation, role: str) -> tuple[int, ...]:
     """Those whose calls are traps under the entries of one role. For "call", that takes IR text of an older release."""
     kinds = {
         index: traps.unresolved_import(function.imported.module, function.imported.name)
@@ -348,17 +348,17 @@ def _trapping_imports(c: Compilation, role: str) -> list[int]:
     }
     functions = CallGraph(c.module, c.entries(role)).functions if kinds else []
     raised = {inst.op.kind for f in functions for inst in f.insts() if isinstance(inst.op, ops.Trap | ops.TrapIf)}
-    return [index for index, kind in kinds.items() if kind in raised]
+    return tuple(index for index, kind in kinds.items() if kind in raised)
 
 
-def _warnings(c: Compilation, manifest: Manifest) -> Iterator[str]:
+def _warnings(manifest: Manifest, trapping_in_kernels: Sequence[int]) -> Iterator[str]:
     yield from (f"{matmul.name}: {matmul.note}" for matmul in manifest.matmuls if matmul.note)
     functions = manifest.declarations.functions
     called = sorted({request.index for request in manifest.requests if request.kind == "import"})
     wanting = [i for i in called if not (wasi.is_function(functions[i]) or emscripten.heap_import(functions[i]))]
     for problem, indices in (
         ("a call of these imports traps unless a host function is supplied", wanting),
-        ("a kernel cannot call the host, so it traps if it reaches these imports", _trapping_imports(c, "launch")),
+        ("a kernel cannot call the host, so it traps if it reaches these imports", trapping_in_kernels),
         ("this IR has traps in place of these imports; lower the module again", manifest.trapping_imports),
     ):
         sources = filter(None, (functions[index].imported for index in indices))

@@ -8,7 +8,7 @@ from random import Random
 from unittest import mock
 
 from tensorwasm.abi.loop_launch import ALONE, Shape
-from tensorwasm.loops.restructuring import Restructurer
+from tensorwasm.loops import break_even, restructuring
 from tensorwasm.passes import addresses
 from tensorwasm.runtime.loops import runner
 from tensorwasm.runtime.loops.choice import Chooser, Nest
@@ -28,10 +28,10 @@ def at_random(seed: int) -> Iterator[None]:
     with contextlib.ExitStack() as patches:
         patches.enter_context(mock.patch.object(runner, "LEAST_TRIANGLE", 0))
         if rng.random() > _SHARE_LEFT_TO_THE_MODEL:
-            patches.enter_context(mock.patch.object(Restructurer, "_break_even", lambda _, plan: plan.fewest_trips))
+            patches.enter_context(mock.patch.object(break_even, "overhead_seconds", lambda *_: 0))
             patches.enter_context(mock.patch.object(Chooser, "_best_shape", any_shape))
-            for question in ("stages_pay", "wavefront_pays"):
-                patches.enter_context(mock.patch.object(Chooser, question, lambda *_: True))
+            patches.enter_context(mock.patch.object(Chooser, "wavefront_pays", lambda *_: True))
+            patches.enter_context(mock.patch.object(restructuring, "FEWEST_FOR_CHUNKS", 0))
         if rng.random() < _SHARE_TAKEN_FOR_LONG:
             patches.enter_context(mock.patch.object(addresses, "LONG_SERIAL_OPS", 0))
         yield

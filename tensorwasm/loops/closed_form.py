@@ -71,6 +71,7 @@ _MOST_OPS = 1200  # of the host program; beyond this an inspector is quicker
 _MOST_DEPTH = 8  # of loops
 _MOST_RANGE = 1 << 24  # of a value that is known only by its range
 _CONDITION_DEPTH = 12  # instructions that are looked through
+_WORK = 2  # its place among the results
 _WRAPPING = ("and", "rem_u", "rem_s")
 _TRUE, _FALSE, _ZERO = constant(PRED, 1), constant(PRED, 0), constant(I64, 0)
 
@@ -83,6 +84,19 @@ class Summary(Record):
 
     closed_form: ClosedForm
     is_exact: bool
+    function: Function  # of which the closed form's program is the translation
+    counts_all_loops: bool
+
+    def work(self, b: Builder, counts: Sequence[Value], inputs: Sequence[Value]) -> Value:
+        """Builds the total of that name: the most that any setting of the choices gives."""
+        bits, *params = self.function.params
+        total, known = (
+            self.function.blocks[-1].insts[-1].args[_WORK],
+            dict(zip(params, (*counts, *inputs), strict=True)),
+        )
+        settings = range(1 << self.closed_form.choices * (bits in backward_slice([total], ())[1]))
+        totals = (Scope(b, known | {bits: constant(I32, setting)})(total) for setting in settings)
+        return functools.reduce(functools.partial(b.apply, "max_u"), totals)
 
 
 def summarise(
@@ -163,7 +177,8 @@ class _Summariser:
             return None
         bounded = tuple(self._describe(group, inner, warps) for group, inner, _ in self._regions)
         closed_form = ClosedForm(program, choices, len(self._grid), tuple(self._totals)[2:], bounded)
-        return Summary(closed_form, self._is_exact)
+        counts_all_loops = len(self._counted) == len(self._grid) + len(self._plan.inner_loops)
+        return Summary(closed_form, self._is_exact, b.function, counts_all_loops)
 
     def _describe(self, group: AccessGroup, inner: int, warps: WarpMapping | None) -> BoundedGroup:
         """An address that was loaded keeps its check in the kernel, so its alignment does not matter."""

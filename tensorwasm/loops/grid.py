@@ -15,6 +15,7 @@ from collections.abc import Sequence
 from functools import cached_property, partial
 
 from .. import abi
+from ..abi.costs import Gpu
 from ..abi.loop_launch import ClosedForm, Inspection, LoopLaunch, NestMatmul, StageLaunch, Workload
 from ..analysis.slices import Scope
 from ..ir import ops
@@ -26,7 +27,8 @@ from ..passes.state import Compilation
 from ..support.records import changed
 from .accumulators import GridAccumulators
 from .array_groups import ArrayGroup, group_by_array
-from .closed_form import summarise
+from .break_even import would_lose
+from .closed_form import Summary, summarise
 from .collapse import keep_to_its_row
 from .distribution import earlier_parts
 from .footprints import build_tests
@@ -68,6 +70,8 @@ class GridRun:
         self.matmul: Recognised | None = None
         self.wavefront: Wavefront | None = None  # in place of the kernel
         self.is_whole = self.has_heap_scratch = False  # see `LoopLaunch`
+        self.is_restructured = False
+        self._summary: Summary | None = None  # of the nest itself, once its test is built
         self.obstacle: Serial | None = None  # if there is one, the loop still counts as serial
 
     @cached_property
@@ -119,9 +123,12 @@ class GridRun:
         give_up_if(b.apply("lt_u", b.mul(count, columns), max(fewest, plan.fewest_trips)))
         version = self._test(scope, count, give_up_if)
 
-        args = [version, count, *widths, *[constant(I64, 1)] * (abi.GRID_LEVELS - 1 - len(widths))]
-        args += [as_parameter(b, scope(value)) for value in plan.inputs]
+        counts = [count, *widths, *[constant(I64, 1)] * (abi.GRID_LEVELS - 1 - len(widths))]
+        args = [version, *counts, *(as_parameter(b, scope(value)) for value in plan.inputs)]
         entries, launch = self._add_wavefront(self.wavefront, name) if self.wavefront else self._add_kernels(name)
+        if self.is_restructured and plan.inner_loops and self._summary and self._summary.counts_all_loops:
+            work = self._summary.work(b, counts, [*map(scope, plan.inputs)])
+            give_up_if(would_lose(b, Gpu.nearest(self._c.options.arch), plan, b.mul(count, columns), work))
         accumulators = GridAccumulators(plan.reductions)
         self._c.loop_launches.append(
             changed(
@@ -238,6 +245,8 @@ class GridRun:
         module, plan = self._c.module, inspector.plan
         summary = summarise(plan, inspector.measured, warps, side_exits)
         closed_form = summary.closed_form if summary else None
+        if inspector is self._inspector:
+            self._summary = summary
         if summary and (summary.is_exact or is_rough):
             entries.append(entries[0])  # keeps the inspector's place
             return closed_form, None

@@ -10,7 +10,7 @@
 | a recurrence that none of those suits | `single_team`, which is still serial |
 
 They are tried in that order, which is from the most parallel to the least. Each costs launches or checks, so none is
-tried in a loop that is parallel already, and each has a number of iterations below which it would lose.
+tried in a loop that is parallel already, and `break_even` keeps each from running where it would lose.
 """
 
 from __future__ import annotations
@@ -19,9 +19,11 @@ import math
 from collections.abc import Sequence
 
 from ..abi.costs import Gpu
-from ..abi.loop_launch import CHUNKED, STAGE_LAUNCHES
+from ..abi.loop_launch import CHUNKED
 from ..analysis.loops import Loop, find_loops
 from ..analysis.polynomial import ITERATION
+from ..support.records import changed
+from . import break_even
 from .calls import exit_at_stack_arrays
 from .candidates import looping_insts
 from .dependence import DependenceGraph
@@ -46,7 +48,7 @@ from .wavefront import find_wavefront
 
 _MOST_UNROLLING = 8
 _MOST_OPS_FOR_A_TEAM = 1000
-_FEWEST_FOR_CHUNKS = 2048  # iterations. With fewer, to guess and then give up would cost a third as much as the loop
+FEWEST_FOR_CHUNKS = 2048  # iterations. With fewer, to guess and then give up would cost a third as much as the loop
 
 Restructured = tuple[Parallel, DependenceGraph] | None
 
@@ -73,6 +75,16 @@ class Restructurer:
 
     def restructure(self, outcome: Outcome) -> Restructured:
         """`outcome` is that of the loop as it stands. It is used up."""
+        if not (found := self._transformed(outcome)):
+            return None
+        (parallel, graph), run = found, found[0].run
+        run.is_restructured = True
+        if run.plan.inner_loops:
+            return found
+        fewest = break_even.fewest_trips(Gpu.nearest(self._planner.c.options.arch), run.plan)
+        return changed(parallel, fewest_trips=max(parallel.fewest_trips, fewest)), graph
+
+    def _transformed(self, outcome: Outcome) -> Restructured:
         if not (graph := outcome.graph) or not may_be_restructured(self._loop, outcome):
             return None
         if isinstance(outcome.result, GridRun) and not reads_ahead(graph.groups):
@@ -127,20 +139,9 @@ class Restructurer:
         # An update that a stage reads must stay a load and a store.
         if isinstance(result, Serial) or not set(plan.iteration.function.insts()).issuperset(plan.phases):
             return None
-        return self._parallel(result, self._break_even(plan)), graph
-
-    def _break_even(self, plan: Plan) -> int:
-        """The iterations that pay, by the cost model, for the launches that distribution adds.
-
-        How long the iterations of a nest are is known only to the host, which asks the model again.
-        """
-        if plan.inner_loops:
-            return plan.fewest_trips
-        gpu, size = Gpu.nearest(self._planner.c.options.arch), plan.iteration.function.size()
-        launches = sum(STAGE_LAUNCHES[stage.kind] for stage in plan.stages) + len(plan.earlier_phases)
-        saved = gpu.serial_seconds(size, loads=1)  # by each iteration
-        fewest = _FEWEST_FOR_CHUNKS if any(stage.kind in CHUNKED for stage in plan.stages) else plan.fewest_trips
-        return fewest + math.ceil(gpu.host_seconds(launches, waits=bool(plan.stages)) / saved)
+        is_chunked = not plan.inner_loops and any(stage.kind in CHUNKED for stage in plan.stages)
+        few = FEWEST_TRIPS if self._has_parallel_rows else plan.fewest_trips  # with fewer, the loops inside do better
+        return Parallel(result, FEWEST_FOR_CHUNKS if is_chunked else few), graph
 
     def _around_a_recurrence(self, obstacle: Serial, plan: Plan) -> Restructured:
         """A single team is quicker than an ordered stage, unless the terms are long enough to need the whole card."""
@@ -244,10 +245,6 @@ class Restructurer:
         graph = self._planner.graph_of(plan)
         result = find_grid_run(self._planner.c, plan, graph.groups)
         return None if isinstance(result, Serial) else (Parallel(result, fewest), graph)
-
-    def _parallel(self, run: GridRun, fewest: int = FEWEST_ROWS) -> Parallel:
-        """With few rows, parallel loops inside do better."""
-        return Parallel(run, max(fewest, FEWEST_TRIPS if self._has_parallel_rows else 0))
 
 
 def _slides(plan: Plan) -> bool:

@@ -22,14 +22,14 @@ def describe_workload(plan: Plan, warps: WarpMapping | None) -> Workload:
     """Which of the inner loops will run is not known, so it goes by their mean."""
     loops = plan.inner_loops
     bodies = [[inst for block in loop.own_blocks for inst in block.insts] for loop in loops]
-    inside, factor = sum(map(_instructions, bodies)), warps.unroll_factor if warps else 1
+    inside, factor = sum(map(count_instructions, bodies)), warps.unroll_factor if warps else 1
     found = Counter(
         _strides(plan, loop, access, factor)
         for loop, body in zip(loops, bodies, strict=True)
         for access in accesses_of(body)
     )
     strides = tuple((*pair, round(count / len(loops), 2)) for pair, count in found.items())
-    ops = _instructions(plan.iteration.function.insts()) - inside, inside // len(loops)
+    ops = count_instructions(plan.iteration.function.insts()) - inside, inside // len(loops)
     if not warps:
         return Workload(*ops, strides)
     # A thread that has ended its iterations waits for the others, which must not then be at the barrier of a team.
@@ -37,7 +37,7 @@ def describe_workload(plan: Plan, warps: WarpMapping | None) -> Workload:
     return Workload(*ops, strides, warps.chain_ops, factor, warps.room.fewest_lanes, may_interleave)
 
 
-def _instructions(insts: Iterable[Inst]) -> int:
+def count_instructions(insts: Iterable[Inst]) -> int:
     """Arithmetic on a vector takes one for each lane, and any other op on one takes one for each word."""
 
     def of(inst: Inst) -> int:

@@ -201,7 +201,14 @@ class Launcher:
         if self._is_deferred:
             self.finish()
 
-    def finish(self) -> None:
+    def read_back(self, size: int) -> memoryview:
+        """Like `finish`, and gives the first bytes of the record. They come with the wait, so that costs no copy."""
+        record = memoryview(bytearray(max(size, len(self.head))))
+        self._is_waiting = self._head_is_stale = True
+        self.finish(record)
+        return record
+
+    def finish(self, record: memoryview | None = None) -> None:
         """Waits for what is queued."""
         if not self._is_waiting:
             return
@@ -211,7 +218,9 @@ class Launcher:
             self._module.wait()
             return
         self._head_is_stale = False
-        self._module.wait(self._context.record, self._head_view)
+        self._module.wait(self._context.record, record or self._head_view)
+        if record:
+            self._head_view[:] = record[: len(self.head)]
         self._head_is_known = True
         self._head_is_clean = self.head.startswith(_CLEAN_HEAD)
         if self._head_is_clean:

@@ -1,4 +1,4 @@
-"""What the cost model chooses for a nest, at sizes that are too large to simulate."""
+"""What the cost model chooses for a nest, mostly at sizes that are too large to simulate."""
 
 import pytest
 
@@ -7,7 +7,7 @@ from tensorwasm.abi.loop_launch import ALONE
 from tensorwasm.runtime.loops.choice import Chooser, Nest
 
 from .check import compiled
-from .test_restructuring import compile_export
+from .test_restructuring import Call, compared, compile_export
 
 
 def chooser(program, is_wanted):
@@ -38,6 +38,17 @@ def test_a_wavefront_needs_rows_that_are_long_beside_its_skew():
     assert [table.wavefront_pays(Nest(1000, 1000, length, length), 2) for length in (4, 100)] == [False, True]
 
 
-def test_the_stages_of_a_nest_need_enough_work_to_pay_for_their_launches():
-    sums = chooser(compile_export("ordered_rows"), lambda launch: launch.stages)
-    assert [sums.stages_pay(Nest(8, 8, length, length)) for length in (4, 1000)] == [False, True]
+@pytest.mark.no_assemble
+@pytest.mark.parametrize(
+    ("name", "short", "long"),
+    [
+        ("ordered_rows", Call(8, 8), Call(8, 1000)),
+        ("filter", Call(5, 5), Call(8, 100)),
+        ("paths", Call(8, 8, 3), Call(40, 40, 3)),
+        ("keep", Call(200), Call(4000)),
+    ],
+)
+def test_a_restructured_loop_that_would_lose_does_not_ask_the_host(name, short, long):
+    free, priced = (compared(compile_export(name, is_priced), name, short, long) for is_priced in (False, True))
+    assert free[0].launched and priced[0].stats.launches == 1
+    assert priced[1].launched == free[1].launched != []

@@ -15,7 +15,7 @@ from fuzzing.differential import compare
 import tensorwasm as tw
 from tensorwasm.abi import CHAIN
 from tensorwasm.errors import OutOfMemory
-from tensorwasm.loops.restructuring import Restructurer
+from tensorwasm.loops import break_even
 from tensorwasm.runtime import workspace
 from tensorwasm.runtime.loops.inspectors import InspectorRunner
 from tensorwasm.runtime.loops.matmul import MatmulRunner
@@ -125,10 +125,13 @@ def compared(program, name, *calls, order=0):
     return runs
 
 
-def compile_export(name, **options):
-    """Never from a cache, since the compiler may have been sabotaged, and the assembler should see the PTX."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+def compile_export(name, is_priced=False, **options):
+    """Never from a cache, since the compiler may have been sabotaged, and the assembler should see the PTX.
+
+    Unless it `is_priced`, launches are taken to be free, so that loops as short as these are restructured.
+    """
+    overhead = break_even.overhead_seconds if is_priced else lambda *_: 0
+    with warnings.catch_warnings(action="ignore"), mock.patch.object(break_even, "overhead_seconds", overhead):
         return tw.compile(MODULE, "sm_80", exports=[name], **options)
 
 
@@ -243,13 +246,12 @@ def test_a_restructured_loop_runs_in_parallel_in_any_order(name, call, remark, l
 @pytest.mark.no_assemble
 def test_a_loop_is_distributed_only_if_that_pays_for_its_launches():
     """The light loop has a scan to pay for, and the heavy one saves more in each iteration."""
-    light, heavy = ([run(name, Call(n)).launched for n in (200, N)] for name in ("hash", "ordered_sum"))
+    light, heavy = ([run(name, Call(n), is_priced=True).launched for n in (200, N)] for name in ("hash", "ordered_sum"))
     assert (light, heavy) == ([[], [N]], [[200], [N]])
 
 
 @pytest.mark.no_assemble
-def test_a_scan_may_fill_its_levels_exactly_or_only_just_need_another(monkeypatch):
-    monkeypatch.setattr(Restructurer, "_break_even", lambda *_: 64)
+def test_a_scan_may_fill_its_levels_exactly_or_only_just_need_another():
     counts = [223, 224, 1023, 1024, 1056]
     runs = compared(compile_export("hash"), "hash", *(Call(n, k=n) for n in counts))
     assert [found.launched for found in runs] == [[n] for n in counts]
@@ -304,7 +306,8 @@ def test_a_float_sum_is_a_scan_with_fast_math():
 def test_an_append_comes_back_to_the_grid_after_it_has_made_room(room):
     """With the larger, it grows memory too. One iteration takes the slow path."""
     found = run("append", Call(m=room))
-    assert len(found.launched) == 2 and sum(found.launched) >= N - 1 and not found.warnings
+    before, *copied, after = found.launched
+    assert (before + after, copied, found.warnings) == (N - 1, [room] * (room >= 64), [])
 
 
 @pytest.mark.no_assemble

@@ -100,11 +100,11 @@ class CudaModule:
         assert isinstance(source, CudaBuffer)
         source.check(0, size := into.nbytes)
         with self._lock:
-            if not self._pinned or self._pinned.size != size:
+            if not self._pinned or self._pinned.size < size:
                 self._stream.finish()  # allocating may block, where Ctrl-C does not work
                 self._pinned = PinnedBuffer(self._context, size)
             self._stream.finish((self._pinned.address, source.address, size))
-            into[:] = self._pinned.view
+            into[:] = self._pinned.view[:size]
 
     def free(self) -> None:
         for module in self._refitted.values():

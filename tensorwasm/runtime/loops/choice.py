@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from ... import abi
 from ...abi.costs import SCHEDULERS, WARP, Gpu
-from ...abi.loop_launch import ALONE, FAR, STAGE_LAUNCHES, WHOLE_WARP, LoopLaunch, Shape
+from ...abi.loop_launch import ALONE, FAR, WHOLE_WARP, LoopLaunch, Shape
 from .findings import Findings
 
 _RESIDENT_WARPS = 64  # on a multiprocessor
@@ -94,14 +94,9 @@ class Chooser:
 
     def wavefront_pays(self, nest: Nest, skew: int) -> bool:
         """The length of the rows is 0 if it is not known."""
-        steps = _STEP_TRIPS * (nest.work + skew * nest.iterations)
+        steps = _STEP_TRIPS * (nest.work + skew * abi.round_up(nest.iterations, WARP))
         seconds = self._gpu.serial_seconds(steps * self._workload.trip_ops, loads=steps)
         return not nest.work or seconds <= min(self._serial_seconds(nest), self._inner_seconds(nest))
-
-    def stages_pay(self, nest: Nest) -> bool:
-        """Against running in order. A stage is taken to cost only its launches."""
-        launches = sum(STAGE_LAUNCHES[stage.kind] for stage in self._launch.stages) + len(self._launch.parts)
-        return not nest.work or self._gpu.host_seconds(launches, waits=1) <= self._serial_seconds(nest)
 
     def _serial_seconds(self, nest: Nest) -> float:
         ops = self._workload.ops + nest.work * self._workload.trip_ops

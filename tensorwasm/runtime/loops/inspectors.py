@@ -66,25 +66,21 @@ class InspectorRunner:
 
     def _launch(self, entry: Entry, how: Inspection, counts: Sequence[int], inputs: Sequence[int]) -> Findings | Trap:
         count = math.prod(counts)
-        table = bytearray(abi.inspector_field(len(how.groups), abi.INSPECTOR_FIELDS[0]) - abi.INSPECTOR)
+        table = slice(abi.INSPECTOR, abi.inspector_field(len(how.groups), abi.INSPECTOR_FIELDS[0]))
+        frame = slice(abi.FRAME_TABLE, abi.FRAME_TABLE + abi.frame_table_bytes(how.grains))
+        end = frame.stop if how.grains else table.stop
         lanes = WARP if how.uses_warps and count < FEW_ITERATIONS else 1
         threads = min(in_batches(count, how.batch) * lanes, MOST_STRIDING_THREADS)
-        self._context.record.write(abi.INSPECTOR, bytes(len(table)))
-        frame = bytearray(abi.frame_table_bytes(how.grains))
-        if how.grains:
-            self._context.record.write(abi.FRAME_TABLE, bytes(frame))
+        self._context.record.zero(abi.INSPECTOR, end - abi.INSPECTOR)
         try:
-            self._launcher.launch_threads(entry, threads, [count, lanes, *inputs])
+            self._launcher.queue_threads(entry, threads, [count, lanes, *inputs])
+            record = self._launcher.read_back(end)
         except Trap as trap:
             if trap.kind == traps.TIMEOUT:
                 raise
             return trap
-        self._context.record.read(abi.INSPECTOR, memoryview(table))
-        if how.grains:
-            self._context.record.read(abi.FRAME_TABLE, memoryview(frame))
-        return read_table(
-            table, how, counts, self._memory_sizes(), FrameTable(frame, how.grains) if how.grains else None
-        )
+        frames = FrameTable(bytearray(record[frame]), how.grains) if how.grains else None
+        return read_table(bytearray(record[table]), how, counts, self._memory_sizes(), frames)
 
     def shadow_test(self, entry: Entry, how: ShadowTest, doubts: Doubts, count: int, inputs: Sequence[int]) -> int:
         """How many iterations come before the first that conflicts with an earlier one. 0 if it cannot tell."""
@@ -109,15 +105,15 @@ class InspectorRunner:
             return None
         marks = self._workspace.reserve("marks", (high - low) // how.grain * _MARK_BYTES, zeroed=True)
         ambients = {abi.MARKS: marks.address, abi.MARKS_LOW: low, abi.MARKS_HIGH: high, abi.MARKS_LATEST: keeps_latest}
-        lanes, answer = WARP if how.uses_warps and count < FEW_ITERATIONS else 1, bytearray(8)
-        self._context.record.write(abi.FIRST_CONFLICT, bytes(answer))
+        lanes = WARP if how.uses_warps and count < FEW_ITERATIONS else 1
+        self._context.record.zero(abi.FIRST_CONFLICT, 8)
         try:
             for is_marking in (True, False) if doubts.has_loads else (True,):
                 ambients[abi.IS_MARKING] = is_marking
-                self._launcher.launch_threads(entry, count * lanes, [count, lanes, *inputs], ambients)
+                self._launcher.queue_threads(entry, count * lanes, [count, lanes, *inputs], ambients)
+            record = self._launcher.read_back(abi.FIRST_CONFLICT + 8)
         except Trap as trap:
             if trap.kind == traps.TIMEOUT:
                 raise
             return None
-        self._context.record.read(abi.FIRST_CONFLICT, memoryview(answer))
-        return int.from_bytes(answer, "little"), ambients
+        return int.from_bytes(record[abi.FIRST_CONFLICT : abi.FIRST_CONFLICT + 8], "little"), ambients

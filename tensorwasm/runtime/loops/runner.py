@@ -95,8 +95,6 @@ class LoopRunner:
             return rows
         if launch.matmul and self._multiply_untested(request, launch.matmul, (rows, *widths), inputs):
             return rows
-        if launch.stages and not self._stages_pay(launch, (rows, *widths), inputs):
-            return 0
         stages = StageRunner(self._launcher, self._workspace, request, inputs)
         test = LoopTest(request, (rows, *widths), inputs, self._inspectors, stages, partial(self.tell, request.offset))
         try:
@@ -121,10 +119,6 @@ class LoopRunner:
             self._gathers[id(launch)] = GatherRunner(request, self._context, self._launcher, self._workspace, chooser)
         self._grids[id(launch)] = Grids(self._launcher, chooser, launch)
         return self._grids[id(launch)]
-
-    def _stages_pay(self, launch: LoopLaunch, counts: Counts, inputs: Sequence[int]) -> bool:
-        findings = self._inspectors.evaluate(launch.closed_form, counts, inputs) if launch.closed_form else None
-        return not findings or self._grids[id(launch)].chooser.stages_pay(Nest.of(counts, findings))
 
     def _run_wavefront(self, request: Request, launch: LoopLaunch, verdict: Verdict, inputs: Sequence[int]) -> int:
         rows, findings = verdict.runs[-1].stop, verdict.findings

@@ -38,7 +38,8 @@ class StageRunner:
         try:
             for stage in launch.stages:
                 self._queue(stage, rows)
-            self._launcher.finish()
+            if self._launcher.may_trap:
+                self._launcher.finish()
         except Trap as trap:
             if trap.kind == traps.TIMEOUT:
                 raise
