@@ -1,8 +1,8 @@
 """Host programs: the one form of all that the compiler leaves for the host to compute at run time.
 
 A call's prologue, a kernel's launch test and the closed-form test of a loop nest are all host programs. Each is
-integer arithmetic that touches no memory. It can only go back after a request, so it ends if the runtime declines
-those. This one gives `v0 / v1` unless `v1` is zero:
+integer arithmetic that touches no memory. It can only go back a few times without a request, so it ends if the runtime
+declines those. This one gives `v0 / v1` unless `v1` is zero:
 
     v2 = eq.32 v1 0
     leave_if v2
@@ -14,8 +14,9 @@ those. This one gives `v0 / v1` unless `v1` is zero:
 | `vN = OPERATION.BITS a b ...` | Wasm's arithmetic (`SIZED`). A value is the unsigned integer of its bits |
 | `vN = OPERATION a b ...` | arithmetic on unbounded integers, and logic (`_EXACT`, `_VARIADIC`) |
 | `vN = request NUMBER a b ...` | asks the runtime for that request of the manifest, and leaves if it declines |
+| `access size a end` | leaves if `a + end` is over `size`, or if the runtime declines the request `ACCESS` |
 | `jump BLOCK`, `jump_if c BLOCK` | goes to a later block |
-| `repeat_if c BLOCK v a w b ...` | goes back, with `v, w = a, b`. It leaves unless it has made a new request |
+| `repeat_if c BLOCK v a w b ...` | goes back, with `v, w = a, b`. It leaves after 48 times with no request |
 | `leave_if c` | gives no results. So does running off the end of a block |
 | `return a b ...` | gives the results |
 
@@ -37,6 +38,7 @@ from ..support.records import Record
 
 Operand = str | int
 Serve = Callable[[int, Sequence[int]], int | None]  # from a request's number and arguments to its reply
+ACCESS = 0  # as a request's number: the serial code has a load or store to make before its next real request
 
 _COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 SIZED = {
@@ -78,6 +80,7 @@ _VARIADIC = {"sum": (" + ", "0"), "all": (" and ", "1"), "any": (" or ", "0")}  
 _OPERAND = r"(?:v\d+|-?\d+)(?:\*(?:v\d+|-?\d+))*"
 _STEP = re.compile(rf"(?:(v\d+) = )?([a-z0-9_]+)(?:\.(1|8|16|32|64|128))?((?: {_OPERAND})*)", re.ASCII)
 _VARIABLE = re.compile(r"v\d+")
+_MOST_IDLE = 48  # repeats in a row with no request: enough to look ahead through some remainder loops
 _MOST_NESTED = 20  # Python's parser has a limit
 
 
@@ -124,9 +127,9 @@ def _function(program: HostProgram) -> Iterator[str]:
     _check_flow(set(inputs), blocks)
     uses = Counter(name for block in blocks for statement in block for name in _VARIABLE.findall(statement.code))
     yield "def run(inputs, serve=lambda number, args: None):"
-    yield f" [{', '.join(inputs)}], block, again = inputs, 0, True"
-    yield " while again:"
-    yield "  again = has_requested = False"
+    yield f" [{', '.join(inputs)}], block, again, idle = inputs, 0, True, 0"
+    yield f" while again and idle <= {_MOST_IDLE}:"
+    yield "  again, idle = False, idle + 1"
     for number, block in enumerate(blocks):
         if block:
             yield f"  while block == {number}:"
@@ -157,10 +160,12 @@ def _statement(text: str) -> _Statement:
             pairs = [
                 *zip(moves[::2], moves[1::2], strict=True),
                 ("block", str(int(target))),
-                ("again", "has_requested"),
+                ("again", "True"),
             ]
             variables, values = (", ".join(side) for side in zip(*pairs, strict=True))
             return _Statement(None, f"if {condition}: {variables} = {values}; break", int(target), goes_back=True)
+        case None, "access", [limit, address, end]:
+            return _Statement(None, f"if {address} + {end} > {limit} or serve({ACCESS}, ()) is None: return None")
         case None, "leave_if", [condition]:
             return _Statement(None, f"if {condition}: return None")
         case None, "return", _:
@@ -203,7 +208,7 @@ def _lines(block: list[_Statement], uses: Counter[str]) -> Iterator[str]:
             yield code
         elif statement.is_request:
             yield f"if ({result} := {code}) is None: return None"
-            yield "has_requested = True"
+            yield "idle = 0"
         elif result in local and uses[result] == 1 and depth < _MOST_NESTED:
             deferred[result], depths[result] = f"({code})", depth + 1
         else:

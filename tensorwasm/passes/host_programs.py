@@ -5,8 +5,11 @@ integer arithmetic on the arguments and the sizes of memories. A pure value that
 unknown. The walk of a block ends at the first effect that the host cannot perform, and there the program leaves.
 The steps are then written from the end back, which leaves out whatever leads to no request and no return.
 
-A prologue also follows the back edges of a loop that makes a request, such as a time loop. What comes round may be
+A prologue also follows the back edges that it reaches, such as those of a time loop. What comes round may be
 unknown, or may be needed by an earlier block, so both the walk and the writing are repeated until nothing changes.
+
+A prologue goes past a load or store on its way to a request, as in a remainder loop, if it knows the address. It tests
+that the access cannot trap, and tells the runtime that the serial code has to run before the next request.
 
 The inputs of such a program are the function's arguments, and then the size in bytes of each memory.
 """
@@ -19,13 +22,14 @@ from itertools import chain
 
 from .. import abi
 from ..abi.host_programs import SIZED, HostProgram, Operand, step
+from ..analysis.flows import closure
 from ..analysis.loops import find_loops
 from ..ir import ops
-from ..ir.cfg import reverse_postorder
+from ..ir.cfg import incoming_edges, reverse_postorder
 from ..ir.core import Block, Edge, Effect, Function, Inst, Module, Value
 from ..ir.types import BITS, ElemType
 
-_MOST_PROLOGUE_OPS = 600  # on one path: beyond this, Python would take longer than a launch
+_MOST_PROLOGUE_OPS = 600  # on one path to a request: beyond this, Python would take longer than a launch
 _MOST_PATHS = 5  # the whole program may be as long as so many, which bounds the time to load it
 _INTEGERS = (ElemType.I32, ElemType.I64)
 _LOGIC = {"and": "all", "or": "any", "not": "not"}
@@ -43,7 +47,7 @@ def translate(module: Module, function: Function) -> HostProgram | None:
 def find_prologue(module: Module, entry: Function, numbers: Mapping[Inst, int]) -> tuple[HostProgram | None, set[Inst]]:
     """The host prologue of a call, if it reaches any of the numbered requests, and the requests that it reaches.
 
-    A prologue touches no memory, so the entry can run it again to get to the same place.
+    Until it passes an access, the entry can run the same code again to get to the same place.
     """
     translator = _Translator(module, entry, numbers, _MOST_PROLOGUE_OPS, gives_results=False)
     return translator.write() if translator.requests else None, translator.requests
@@ -65,6 +69,12 @@ def host_operation(inst: Inst) -> str | None:
         case ops.Select():
             return "select"
     return None
+
+
+def _leading_to(function: Function, requests: Mapping[Inst, int]) -> dict[Block, None]:
+    asking = [block for block in function.blocks if not requests.keys().isdisjoint(block.insts)]
+    incoming = incoming_edges(function.blocks) if asking else {}
+    return closure(asking, {block: [source for source, _ in edges] for block, edges in incoming.items()})
 
 
 @dataclass
@@ -91,6 +101,7 @@ class _Translator:
         self._prefixes: dict[Block, _Prefix] = {}
         self._carried_unknown: set[Value] = set()  # parameters of headers
         self._repeats: set[Edge] = set()  # the back edges that it follows
+        self._before_requests = _leading_to(function, numbers)
         self._explore(function, longest)
         while self.requests and self._follow_back_edges(function):
             self._explore(function, longest)
@@ -99,7 +110,7 @@ class _Translator:
         self._translated: dict[Inst, list[str]] = {}  # the blocks of a loop are written more than once
 
     def _explore(self, function: Function, longest: int) -> None:
-        """`longest` is the most instructions on any path."""
+        """`longest` is the most instructions on any path from the entry, or from a block that makes a request."""
         reached = {function.entry: 0}  # each with the length of the longest path to it
         total = 0
         self._unknown = unknown = self._carried_unknown.copy()
@@ -111,7 +122,12 @@ class _Translator:
             room = min(longest - reached[block], _MOST_PATHS * longest - total)
             for inst in block.insts[:room]:
                 total += 1
-                if unknown.isdisjoint(inst.args) and self._can_run(inst):
+                if isinstance(inst.op, ops.KeepRolled):
+                    continue
+                if isinstance(inst.op, ops.MemoryAccess) and self._can_pass(block, inst):
+                    prefix.insts.append(inst)
+                    unknown.update(inst.results)
+                elif unknown.isdisjoint(inst.args) and self._can_run(inst):
                     if inst.op.effect is Effect.ENDS_BLOCK:
                         prefix.end = inst
                     else:
@@ -120,7 +136,9 @@ class _Translator:
                     unknown.update(inst.results)
                 else:
                     break
-            self.requests.update(inst for inst in prefix.insts if inst in self._numbers)
+            if requests := [inst for inst in prefix.insts if inst in self._numbers]:
+                self.requests.update(requests)
+                reached[block] = 0
             if not prefix.end:
                 self.is_whole = False
                 continue
@@ -134,13 +152,14 @@ class _Translator:
     def _follow_back_edges(self, function: Function) -> bool:
         """Says if they bring round values that the walk took for known, and are not."""
         reached = {edge for prefix in self._prefixes.values() if prefix.end for edge in prefix.end.edges}
-        asking = {block for block, prefix in self._prefixes.items() if not self.requests.isdisjoint(prefix.insts)}
-        loops = (loop for loop in find_loops(function) if not asking.isdisjoint(loop.blocks()))
-        self._repeats = {edge for loop in loops for edge in loop.back_edges if edge in reached}
+        self._repeats = {edge for loop in find_loops(function) for edge in loop.back_edges if edge in reached}
         moves = (move for edge in self._repeats for move in zip(edge.target.params, edge.args, strict=True))
         lost = {param for param, arg in moves if arg in self._unknown and param not in self._unknown}
         self._carried_unknown |= lost
         return bool(lost)
+
+    def _can_pass(self, block: Block, access: Inst) -> bool:
+        return block in self._before_requests and bool(self._sizes) and access.args[0] not in self._unknown
 
     def _can_run(self, inst: Inst) -> bool:
         match op := inst.op:
@@ -170,6 +189,9 @@ class _Translator:
             self._written[block] = tuple(steps)
 
     def _steps(self, inst: Inst) -> list[str]:
+        if isinstance(op := inst.op, ops.MemoryAccess):
+            size, address = self._sizes[abi.memory_size(op.memory)], self._operand(inst.args[0])
+            return [step("access", size, address, op.offset + op.size)]
         operands = [self._operand(arg) for arg in inst.args]
         if isinstance(inst.op, ops.TrapIf):
             return [step("leave_if", *operands)]

@@ -66,6 +66,7 @@ class Launcher:
         self._memory_names = [(abi.memory_base(n), abi.memory_size(n), m) for n, m in enumerate(context.memories)]
         self._is_waiting = False  # for a launch that is queued
         self._head_is_stale = False  # such a launch may write to the record
+        self.may_trap = False  # it may even leave a trap there, and nothing has looked for that yet
         self._head_is_clean = True
         self._head_is_known = True  # `head` is as the device has it
         self._is_deferred = False  # an earlier run has returned without waiting
@@ -81,16 +82,11 @@ class Launcher:
     def start_run(self, timeout: float | None) -> None:
         self._deadline = None if timeout is None else time.monotonic() + timeout
         if not self._is_deferred:
-            self._is_waiting = self._head_is_stale = False  # Ctrl-C may have ended the last run
+            self._is_waiting = self._head_is_stale = self.may_trap = False  # Ctrl-C may have ended the last run
 
     @property
     def has_deadline(self) -> bool:
         return self._deadline is not None
-
-    @property
-    def may_trap(self) -> bool:
-        """Whether what has been queued may, with nothing having looked for that yet."""
-        return self._head_is_stale
 
     def launch(
         self, entry: Entry, grid: Shape, block: Shape, args: Sequence[int], ambients: Mapping[str, int] | None = None
@@ -102,6 +98,11 @@ class Launcher:
     def queue(self, entry: Entry, grid: Shape, block: Shape, args: Sequence[int]) -> None:
         """Like `launch`, but a trap comes from `finish`."""
         self._queue(entry, grid, block, args, None)
+
+    def queue_foreseen(self, entry: Entry, args: Sequence[int], ambients: Mapping[str, int]) -> None:
+        """Serial code that is known to come to a request without a trap. That request may be served at once."""
+        self._queue(entry, (1, 1, 1), (1, 1, 1), args, ambients)
+        self.is_serving, self.may_trap = True, False
 
     def queue_threads(
         self,
@@ -157,6 +158,7 @@ class Launcher:
             self._head_is_clean = True
         if has_record:
             self._head_is_clean, self._head_is_stale, self._head_is_known = False, True, False
+            self.may_trap = True
         self._is_waiting = True
 
     def _holds_only_the_request(self) -> bool:
@@ -165,7 +167,8 @@ class Launcher:
 
     def start_totals(self, totals: bytes) -> None:
         """Sets the accumulators of a loop's reductions, unless serial code has left them so."""
-        if not (self._head_is_known and self.head.startswith(totals, abi.TOTALS)):
+        is_foreseen = self.is_serving and self._head_is_stale
+        if not is_foreseen and not (self._head_is_known and self.head.startswith(totals, abi.TOTALS)):
             self._upload(abi.TOTALS, totals)
 
     def _upload(self, offset: int, data: bytes) -> None:
@@ -217,7 +220,7 @@ class Launcher:
         if not self._head_is_stale:
             self._module.wait()
             return
-        self._head_is_stale = False
+        self._head_is_stale = self.may_trap = False
         self._module.wait(self._context.record, record or self._head_view)
         if record:
             self._head_view[:] = record[: len(self.head)]

@@ -28,6 +28,7 @@ from .loops.runner import LoopRunner
 from .machine import Column, Linkage, MatmulCall
 from .matmul.multiplier import Multiplier, output_bytes, trap_of
 from .mover import Mover
+from .prologues import Prologue
 from .time_loops.replayer import Replayer, Watcher
 
 _ONE = (1, 1, 1)
@@ -170,7 +171,7 @@ class PtxMachine:
         compiled = self._functions[function]
         with self.one_run:
             entry = self._begin(compiled.call)
-            start = self._start(compiled, args)
+            start = self._start(compiled, entry, args)
             request, panics = self._run_serial_code(entry, args, *start) if start else None, 0
             while request:
                 if request.kind == "import":
@@ -183,15 +184,15 @@ class PtxMachine:
                 request = self._run_serial_code(entry, args, abi.START)
         return self._mailbox(compiled.signature.results)
 
-    def _start(self, compiled: CompiledFunction, args: Sequence[int]) -> tuple[int, int] | None:
+    def _start(self, compiled: CompiledFunction, entry: Entry, args: Sequence[int]) -> tuple[int, int] | None:
         """Runs the prologue. Gives how the entry is to resume and its reply, or None if the call needs no entry."""
         launcher = self._launcher
+        prologue = Prologue(self._manifest, launcher, self._replayer, self._serve, entry, args)
+        self._replayer.start_call()
         try:
-            has_ended, served, reply = self._run_prologue(compiled, args)
-            if not has_ended or not served:
+            if not self._run_prologue(compiled, args, prologue) or prologue.needs_entry:
                 launcher.finish_deferred()
-                self._replayer.start_call()
-                return abi.CATCH_UP + served - 1 if served else abi.START, reply
+                return prologue.resumption
             if self._may_return_early:
                 launcher.defer()
             else:
@@ -250,30 +251,13 @@ class PtxMachine:
         self._context.record.read(start, memoryview(frames))
         return _Suspended(frames, self._launcher.swap_scratch(None))
 
-    def _run_prologue(self, compiled: CompiledFunction, args: Sequence[int]) -> tuple[bool, int, int]:
-        """Whether the call has ended, how many requests the host has served, and its reply to the last."""
+    def _run_prologue(self, compiled: CompiledFunction, args: Sequence[int], prologue: Prologue) -> bool:
+        """Says if it has come to the end of the call."""
         if not compiled.prologue:
-            return False, 0, 0
+            return False
         if not (run := self._prologues.get(compiled.index)):
             run = self._prologues[compiled.index] = evaluator(compiled.prologue)
-        served, reply, was_whole = 0, 0, True
-
-        def serve(number: int, args: Sequence[int]) -> int | None:
-            nonlocal served, reply, was_whole
-            # Only the entry looks for a trap between two loops, and it can only be told the last reply.
-            if served and (not was_whole or self._launcher.may_trap or self._replayer.takes_over(number, args, served)):
-                return None
-            if not self.is_blocking and not self._only_queues(number, args):
-                self._launcher.finish_deferred()  # a run-time test would take an earlier trap for its own
-            served, reply = served + 1, self._serve(number, args)
-            was_whole = self._manifest.requests[number - 1].kind != "loop" or reply == args[abi.ROWS]
-            return reply
-
-        results = run([*args, *[memory.size for memory in self._context.memories]], serve)
-        return results is not None, served, reply
-
-    def _only_queues(self, number: int, args: Sequence[int]) -> bool:
-        return self._manifest.requests[number - 1].kind == "loop" and args[0] != abi.INSPECT_FIRST
+        return run([*args, *[memory.size for memory in self._context.memories]], prologue.serve) is not None
 
     def _mailbox(self, types: Sequence[str]) -> list[int]:
         if not types:

@@ -1,5 +1,6 @@
 """The host runs the arithmetic around a call's requests, so that it needs no launch of its own."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -134,6 +135,27 @@ def test_a_store_before_the_loop_happens_once_and_first():
     instance = counting(f"(i32.store (i32.const 0) (i32.add (i32.load (i32.const 0)) (i32.const 5))) {COUNT_UP}")
     instance.exports.f()
     assert words(instance, 2) == [6, 1]
+
+
+@pytest.mark.parametrize("access", ["(i32.store offset=2 {} (i32.const 0))", "(drop (i32.load offset=2 {}))"])
+def test_the_host_goes_past_an_access_between_two_loops_unless_it_traps(access):
+    instance = counting(f"{COUNT_UP} {access.format('(local.get $at)')} {COUNT_UP}", "(param $at i32)")
+    instance.exports.f(65536 - 6)
+    assert (words(instance), instance.stats.waits) == ([2] * WORDS, 1)
+    with pytest.raises(tw.Trap, match="out of bounds"):
+        instance.exports.f(65536 - 5)
+    assert words(instance) == [3] * WORDS
+
+
+@pytest.mark.parametrize(("trips", "waits"), [(3, 1), (40, 2)])
+def test_the_host_leaves_a_long_serial_loop_to_the_entry(trips, waits):
+    serial = """(loop $serial (i32.store (i32.const 0) (i32.add (i32.mul (i32.load (i32.const 0)) (local.get $n))
+          (i32.const 1)))
+        (br_if $serial (local.tee $n (i32.sub (local.get $n) (i32.const 1)))))"""
+    instance = counting(f"{serial} {COUNT_UP}", "(param $n i32)")
+    instance.exports.f(trips)
+    first = functools.reduce(lambda value, n: (value * n + 1) % 2**32, range(trips, 0, -1), 0)
+    assert (words(instance, 2), instance.stats.waits) == ([first + 1, 1], waits)
 
 
 def test_a_trap_after_the_loop_comes_after_its_stores():

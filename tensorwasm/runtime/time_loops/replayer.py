@@ -69,8 +69,8 @@ class Replayer:
         self._history: deque[Step | None] = deque(maxlen=3 * LONGEST_PERIOD)
         self._memory_sizes: list[int] = []
         self._served = self._resume_at = self._pause = 0
-        self._seconds: dict[Step, float] = {}  # the least that each has taken with the host's help
-        self._last: tuple[Step, float] | None = None  # and when it was served
+        self._seconds: dict[Step, float] = {}  # the least that each is known to have taken
+        self._untimed: dict[Step, float] = {}  # when each was served, if the host has not waited for it yet
 
     def start_call(self) -> None:
         if self._served:
@@ -104,6 +104,7 @@ class Replayer:
         if not self._is_enabled or request.kind != "loop":
             self._history.append(None)
             return serve()
+        self._check_memory_sizes()
         key, before = self._key(number, args, fallback), launcher.round_trips
         with launcher.recording() as launches:
             reply = serve()
@@ -113,7 +114,7 @@ class Replayer:
             if len(self._known) >= _MOST_KNOWN:
                 self._forget()
             step = self._known.setdefault(key, Step(key, launches, len(inputs), reply, request.offset or None))
-            self._last = step, time.perf_counter()
+            self._untimed[step] = time.perf_counter()
         self._history.append(step)
         return reply
 
@@ -122,33 +123,48 @@ class Replayer:
 
         Says if it did. Then the context record is as after a launch of the serial entry.
         """
-        if self._last:
-            step, start = self._last
-            self._seconds[step] = min(self._seconds.get(step, math.inf), time.perf_counter() - start)
-            self._last = None
-        if (sizes := [memory.size for memory in self._context.memories]) != self._memory_sizes:
-            self._forget()  # the host's tests have gone by the sizes
-            self._memory_sizes = sizes
-        if self._served < max(_FIRST_REQUESTS, self._resume_at) or not self._known or not self._is_enabled:
-            return False
-        if self._manifest.requests[number - 1].kind != "loop" or self._device.is_measuring:
-            return False
-        first = self._known.get(self._key(number, args, fallback))
-        steps = coming_period([*self._history, first]) if first else []
+        while self._untimed:
+            step, start = self._untimed.popitem()
+            self._note_seconds([step], time.perf_counter() - start)
+        steps = self._coming_steps(number, args, fallback)
         if not steps or not self._is_worth_linking(serial) or not (graph := self._graph(serial, steps)):
             return False
+        start = time.perf_counter()
         served = self._run(graph, steps, watcher)
+        if served >= len(steps):
+            self._note_seconds(steps, (time.perf_counter() - start) / served)
         self._served += served
         self._history.extend(steps[place % len(steps)] for place in range(served)[-3 * LONGEST_PERIOD :])
         self._pause = 2 * self._pause + 1 if served < 2 else 0  # a graph that serves one step gains nothing
         self._resume_at = self._served + self._pause
         return True
 
+    def foresees_a_period(self, number: int, args: Sequence[int]) -> bool:
+        """For a prologue that queues the serial entry too, and so takes twice the launches that a graph would."""
+        return bool(self._coming_steps(number, args, 0))
+
+    def _coming_steps(self, number: int, args: Sequence[int], fallback: int) -> list[Step]:
+        self._check_memory_sizes()
+        if self._served < max(_FIRST_REQUESTS, self._resume_at) or not self._known or not self._is_enabled:
+            return []
+        if self._manifest.requests[number - 1].kind != "loop" or self._device.is_measuring:
+            return []
+        first = self._known.get(self._key(number, args, fallback))
+        return coming_period([*self._history, first]) if first else []
+
+    def _check_memory_sizes(self) -> None:
+        if (sizes := [memory.size for memory in self._context.memories]) != self._memory_sizes:
+            self._forget()  # the host's tests have gone by the sizes
+            self._memory_sizes = sizes
+
+    def _note_seconds(self, steps: Sequence[Step], seconds: float) -> None:
+        self._seconds |= {step: min(self._seconds.get(step, math.inf), seconds) for step in steps}
+
     def _forget(self) -> None:
         self._known.clear()
         self._history.clear()
         self._seconds.clear()
-        self._last = None
+        self._untimed.clear()
 
     def _key(self, number: int, args: Sequence[int], fallback: int) -> Key:
         """A fallback that comes before the request is part of it, since the user has been told of that one."""
