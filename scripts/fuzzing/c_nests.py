@@ -15,9 +15,9 @@ from .tools import compile_c, wasm_tools
 
 LEVELS = ("-O0", "-O1", "-O2", "-O3", "-Os", "-Oz")
 
-_MEMORY_BYTES = 2 * 65536
-_HOMES = (0x4000, 0xA000, 0x10000, 0x16000, 0x3000)  # of a, b, c, out and kept; the stack and the statics lie below
-_LAYOUT = f"-Wl,--stack-first,-z,stack-size=4096,--initial-memory={_MEMORY_BYTES}"
+MEMORY_BYTES = 2 * 65536
+HOMES = (0x4000, 0xA000, 0x10000, 0x16000, 0x3000)  # of a, b, c, out and kept; the stack and the statics lie below
+_LAYOUT = f"-Wl,--stack-first,-z,stack-size=4096,--initial-memory={MEMORY_BYTES}"
 _CALLS = 4
 _INTEGERS = ("unsigned", "unsigned", "int", "int", "unsigned long long", "long long")
 _NARROW = ("signed char", "unsigned char", "short", "unsigned short")
@@ -30,15 +30,19 @@ Wide __multi3(Wide x, Wide y) { Wide r = 0; for (; y; y >>= 1, x += x) if (y & 1
 
 
 def generate(rng: Random) -> Case:
+    flags, nest = any_flags(rng), _Nest(rng)
+    return Case(compiled(nest.source(), flags), tuple(nest.call() for _ in range(_CALLS)))
+
+
+def any_flags(rng: Random) -> list[str]:
     flags = [rng.choice(LEVELS), rng.choice(("-msimd128", "-mno-simd128")), "-mbulk-memory"]
     flags += [flag for flag in ("-fwrapv", "-fno-strict-aliasing", "-mnontrapping-fptoint") if rng.random() < 0.5]
-    if rng.random() < 0.2:
-        flags.append("-Wl,--strip-all")
-    nest = _Nest(rng)
-    source = nest.source()
+    return [*flags, "-Wl,--strip-all"] if rng.random() < 0.2 else flags
+
+
+def compiled(source: str, flags: list[str]) -> str:
     text = wasm_tools("print", "--fold-instructions", stdin=compile_c(source, [*flags, _LAYOUT])).decode()
-    comments = "".join(f";; | {line}\n" for line in [f"// clang {' '.join(flags)}", *source.splitlines()])
-    return Case(comments + text, tuple(nest.call() for _ in range(_CALLS)))
+    return "".join(f";; | {line}\n" for line in [f"// clang {' '.join(flags)}", *source.splitlines()]) + text
 
 
 @dataclass(frozen=True)
@@ -94,9 +98,9 @@ class _Nest:
         return "\n".join(lines)
 
     def call(self) -> Call:
-        rng, places = self.rng, list(_HOMES)
+        rng, places = self.rng, list(HOMES)
         if self.chance(0.25):
-            end = _MEMORY_BYTES - 256
+            end = MEMORY_BYTES - 256
             places[rng.randrange(len(places))] = rng.choice((*places, end)) + rng.choice((0, 0, 1, 4, 8, 64))
         # A vector loop that is unrolled needs several hundred elements to make 64 iterations.
         counts = {1: ((70, 8), (300, 3), (1100, 5)), 2: ((70, 9), (9, 70), (20, 33)), 3: ((9, 8), (12, 17), (8, 33))}

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from random import Random
 
-from . import affine, c_nests, carried, dependent, idioms, interrupted, loops, nests, products, proofs, smith
+from . import adjacent, affine, c_nests, carried, dependent, idioms, interrupted, loops, nests, products, proofs, smith
 from .case import Case
 from .programs import Program, Theme
 from .threads import Kernel, Mapped, WithStack
@@ -31,6 +31,7 @@ SOURCES: dict[str, Source] = {
     "idioms": idioms.generate,
     "carried": carried.generate,
     "c": c_nests.generate,
+    "adjacent": adjacent.generate,
     "smith": smith.generate,
     "memory": _themed(Program, _ALL, "load load load store store store bulk grow assign branch loop"),
     "simd": _themed(Program, "v128 v128 v128 v128 i32 i64", "assign assign assign assign load store branch loop"),
@@ -45,7 +46,7 @@ SOURCES: dict[str, Source] = {
 }
 _LATER = ("affine", "dependent", "products")
 _ROUND = (*(source for source in SOURCES if source not in _LATER), "loops", "smith", "affine", "dependent")
-TURNS = (*_ROUND * 3, "dependent", "products")  # its kernels are large
+TURNS = (*_ROUND * 3, "dependent", "idioms", "products")  # its kernels are large
 
 # Launches and maps are no nests, and only wasmtime can run the last two.
 HOSTED_SOURCES: dict[str, Source] = {
@@ -63,7 +64,7 @@ _HOSTED_EVERY = 4  # seeds. It shares no factor with the length of either list o
 
 def why_missing(source: str) -> str | None:
     """Why this machine cannot make the source's modules, if it cannot."""
-    return why_no_clang() if source == "c" else None
+    return why_no_clang() if source in ("c", "adjacent") else None
 
 
 def is_hosted(seed: int, source: str | None) -> bool:

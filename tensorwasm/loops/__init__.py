@@ -84,6 +84,8 @@ def _jobs(function: Function, schedules: Sequence[Schedule]) -> Iterator[Job]:
         launch: ParallelRun = partial(run.build_launch, name, decision.fewest_trips, *inner)
         if decision.interchange:
             launch = partial(decision.interchange.run, run.plan, launch)
+        if decision.fusion:
+            launch = partial(decision.fusion.run, schedule.loop, name, launch)
         if reentry:
             launch = partial(reentry.run, launch, run.plan.fewest_trips)
         yield Job(schedule.loop, decision.plan, launch, run.most_trips, reentry.build if reentry else None)

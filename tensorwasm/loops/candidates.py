@@ -34,6 +34,13 @@ class Candidates:
     def blocks(self, loop: Loop) -> list[Block]:
         return sorted(loop.blocks(), key=self._order.__getitem__)
 
+    def position(self, block: Block) -> int:
+        return self._order[block]
+
+    def between(self, first: Block, stop: Block) -> list[Block]:
+        """In dominance order, from the first up to the other."""
+        return self._function.blocks[self._order[first] : self._order[stop]]
+
     def insts(self, loop: Loop) -> list[Inst]:
         return [inst for block in self.blocks(loop) for inst in block.insts]
 

@@ -71,6 +71,7 @@ class GridRun:
         self.wavefront: Wavefront | None = None  # in place of the kernel
         self.is_whole = self.has_heap_scratch = False  # see `LoopLaunch`
         self.is_restructured = False
+        self.is_optional = False  # if its test fails, its loops are still parallel, each on its own
         self._summary: Summary | None = None  # of the nest itself, once its test is built
         self.obstacle: Serial | None = None  # if there is one, the loop still counts as serial
 
@@ -227,7 +228,7 @@ class GridRun:
         if self._asks_host:
             return b.select(is_safe, tests.version, undecided)
         with b.when(b.negate(is_safe)):
-            if not self.obstacle:  # or else it was never said to be parallel
+            if not self.obstacle and not self.is_optional:  # with an obstacle, it was never said to be parallel
                 tell(b, b.select(tests.in_bounds, constant(I32, abi.OVERLAP), abi.OUT_OF_BOUNDS))
             give_up_if(constant(PRED, 1))
         return tests.version

@@ -12,6 +12,7 @@ from ..abi.manifest import LoopRemark
 from ..analysis.loops import Loop
 from ..support.records import Record
 from .chunks import ForgetfulStage
+from .fusion import Fusion
 from .grid import GridRun
 from .interchange import Interchange
 from .plan import Plan
@@ -28,6 +29,7 @@ class Parallel(Record):
     calls_host: bool = False  # that is a side exit
     reentry: Reentry | None = None  # the way back to the grid after such a call
     interchange: Interchange | None = None  # then the `run` is of the new outer loop
+    fusion: Fusion | None = None  # it runs along with its neighbours if it can
 
     @property
     def plan(self) -> Plan:
@@ -39,6 +41,7 @@ class Parallel(Record):
         plan, kinds = self.run.plan, {stage.kind for stage in self.run.plan.stages}
         applies = {
             "interchanged": self.interchange,
+            "fused": self.fusion,
             "as a wavefront": plan.is_pipelined,
             "split into runs": plan.is_split,
             "with a scan": kinds & {"scan", "linear"},

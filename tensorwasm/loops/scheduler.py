@@ -1,7 +1,8 @@
 """Decides how each loop of a function is to run.
 
 First `planner` takes each loop as it stands. Then `restructuring` takes the serial loops that are in no parallel one,
-since it needs to know how the loops inside them would run on their own. Both go from the outside in.
+since it needs to know how the loops inside them would run on their own. Both go from the outside in. Last, `fusion`
+joins neighbours.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from ..passes.state import Compilation
 from ..support.records import changed
 from .calls import Callees, returning_blocks
 from .dependence import DependenceGraph
+from .fusion import find_fusions
 from .grid import GridRun
 from .planner import FEWEST_ROWS, FEWEST_TRIPS, Outcome, Planner
 from .reasons import Serial
@@ -48,6 +50,8 @@ class _Scheduler:
                 self._restructure(loop, outcome, warm)
             if loop.parent in in_parallel or not isinstance(self._decisions[loop], Serial):
                 in_parallel.add(loop)
+        for parent in dict.fromkeys(loop.parent for loop in chosen if loop.parent not in in_parallel):
+            self._fuse([loop for loop in self._loops if loop.parent is parent])
         schedules: dict[Loop, Schedule] = {}
         for loop in self._loops:
             children = sorted(map(schedules.__getitem__, loop.children), key=lambda child: child.offset or 0)
@@ -104,6 +108,12 @@ class _Scheduler:
                 self._decisions[loop] = changed(found[0], calls_host=self._planner.calls_host(loop), reentry=reentry)
                 self._note_graph(loop, found[1])
                 return
+
+    def _fuse(self, siblings: list[Loop]) -> None:
+        parallel = {loop: own for loop in siblings if isinstance(own := self._decisions.get(loop), Parallel)}
+        plain = (loop for loop, own in parallel.items() if not own.calls_host and not own.run.is_restructured)
+        for fusion in find_fusions(self._planner, siblings, {loop: parallel[loop].run for loop in plain}):
+            self._decisions |= {loop: changed(parallel[loop], fusion=fusion) for loop in fusion.loops}
 
     def _note_graph(self, loop: Loop, graph: DependenceGraph | None) -> None:
         self._graphs[loop] = str(graph) if graph and self._shows_graphs else ""

@@ -12,8 +12,10 @@ from tensorwasm.loops import (
     column_sums,
     distribution,
     forwarding,
+    fusion,
     histograms,
     interchange,
+    look_ahead,
     monoids,
     restructuring,
     scans,
@@ -28,6 +30,7 @@ from tensorwasm.runtime.loops.runner import LoopRunner
 from tensorwasm.runtime.loops.stages import StageRunner
 
 from . import test_chunks as chunks
+from . import test_fusion as fused
 from . import test_legality as legality
 from . import test_patterns as patterns
 from . import test_restructuring as restructured
@@ -64,6 +67,10 @@ def parallel(name):
 
 def exits(name):
     return among(restructured.EXITS, restructured.test_an_exit_leaves_only_what_came_before_it, name)
+
+
+def unfused(case):
+    return fused.test_a_call_that_fusion_does_not_suit_runs_each_loop_alone, case
 
 
 # A function, a part of its source, what takes the place of that part, and the test that then fails.
@@ -247,6 +254,54 @@ MUTATIONS = {
         declined("a row comes to a cell before the row above"),
     ),
     "split runs have no argmax": (Plan.may_be_split, "not has_slots and", "", refused("paths_and_best")),
+    "fused loops pass their own tests": (
+        look_ahead._Builder._test,
+        "self._require(tests.in_bounds, tests.independent)",
+        "pass",
+        unfused("the rest of the first loop traps"),
+    ),
+    "fused loops have enough iterations": (
+        look_ahead._Builder._test,
+        'b.apply("le_u", b.sub(count, done), _MOST_LEFT)',
+        "constant(PRED, 1)",
+        unfused("the second loop is shorter"),
+    ),
+    "a fused loop passes no store that it loads": (
+        look_ahead._Builder._test,
+        "other.writes or group.writes",
+        "group.writes",
+        unfused("the second loop loads what is stored between"),
+    ),
+    "a fused loop passes no load that it stores": (
+        look_ahead._Builder._test,
+        "other.writes or group.writes",
+        "other.writes",
+        unfused("the second loop stores what is loaded between"),
+    ),
+    "a fused loop minds the iterations that are left": (
+        look_ahead._Builder.build,
+        "if following and done is not count",
+        "if False",
+        unfused("the second loop stores where the rest of the first loads"),
+    ),
+    "a fused loop passes no access that traps": (
+        look_ahead._Builder._follow,
+        "self._require(span.is_in_bounds())",
+        "pass",
+        unfused("a store between traps"),
+    ),
+    "a fused loop is sure to be reached": (
+        look_ahead._Builder._follow,
+        "b.trap_if(constant(PRED, 1), SIDE_EXIT)",
+        "pass",
+        unfused("the call returns between"),
+    ),
+    "a fused load stays behind the store that it meets": (
+        fusion._sink_stores,
+        "if any(places[store].may_meet(place) for store in waiting)",
+        "if False",
+        (fused.test_adjacent_loops_are_one_launch_and_one_wait, "words and bytes", "-O2"),
+    ),
     "split runs are not steered": (Findings._split, "one.group.steers", "False", declined("the pivot row steers")),
 }
 
