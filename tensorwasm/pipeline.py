@@ -43,6 +43,7 @@ from .passes.lower.shared import place_shared_areas
 from .passes.lower.storage import lower_storage
 from .passes.lower.thread_storage import set_up_threads
 from .passes.nans import canonicalise_nans
+from .passes.neighbours import share_pointers
 from .passes.offloading import prepare_for_offloading
 from .passes.pointees import describe_parameters
 from .passes.polling import add_polls
@@ -106,6 +107,7 @@ PASSES = (
     make_resumable,
     set_up_threads,
     group_checks,
+    share_pointers,
     schedule_loads,
     add_slow_paths,
     simplify_all,
@@ -275,7 +277,7 @@ def _describe(c: Compilation, emitted: emitter.Emitted, parameters: Mapping[int,
         params = _wasm_types(param.type for param in function.params)
         traits = function.traits
         sizes = traits.shared_bytes, traits.warp_shared_bytes, traits.scratch_bytes
-        return Entry(function.name, emitted.ambients[function.name], params, *sizes)
+        return Entry(function.name, emitted.ambients[function.name], params, *sizes, traits.shares_pointers)
 
     def compiled(index: int, functions: list[ir.Function]) -> CompiledFunction:
         by_role: dict[str, Any] = {}

@@ -98,7 +98,8 @@ MAILBOX = 48  # a slot for each result, or for each argument of the request
 MIN_MAILBOX_SLOTS = 64
 
 CARRIED, OUT_OF_BOUNDS, OVERLAP, RARE_PATH, UNMEASURED, NOT_A_MATMUL, FALLBACK_REASONS = range(7)
-NO_ROOM, LARGE_SCRATCH, NOT_A_WAVEFRONT = range(FALLBACK_REASONS, FALLBACK_REASONS + 3)  # only the host finds these
+# Only the host finds these.
+NO_ROOM, LARGE_SCRATCH, NOT_A_WAVEFRONT, FULL_MEMORY = range(FALLBACK_REASONS, FALLBACK_REASONS + 4)
 # The kernels of a parallel loop: every access aligned, vectors aligned to words, or neither. A guard that asks for
 # INSPECT_FIRST leaves the choice to the host's test. These are also places among the entries of the loop's request.
 ALIGNED, IN_WORDS, UNALIGNED, INSPECT_FIRST, MATMUL_CHECK = range(5)

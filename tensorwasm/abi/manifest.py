@@ -48,6 +48,7 @@ class Entry(Record):
     shared_bytes: int = 0
     warp_shared_bytes: int = 0  # more, for each warp, from the next multiple of `abi.SHARED_ALIGNMENT`
     scratch_bytes: int = 0  # zeroed global memory for each thread
+    shares_pointers: bool = False  # it must not run while a memory has exactly 4 GiB, where addresses could wrap
 
 
 class LoopRemark(Record):

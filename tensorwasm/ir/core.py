@@ -167,6 +167,7 @@ class Traits(Record):
     stack_bytes: int = 0
     call_stack_bytes: int = 0
     scratch_bytes: int = 0
+    shares_pointers: bool = False  # see `passes/neighbours.py`
 
 
 class Function:

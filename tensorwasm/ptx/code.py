@@ -50,6 +50,7 @@ class Code:
         self.lines: list[str] = []
         self.cold: list[str] = []
         self.named: dict[str, str] = {}  # registers outside the allocation, with their classes
+        self.pointers: dict[object, str] = {}  # those of them that hold a pointer until the block ends
         self.ambients: dict[str, None] = {}  # those that it reads
         self.defined_at: dict[str, int] = {}  # the line that defines an ambient
         self.scratch_counts = dict.fromkeys(SCRATCH_PREFIXES, 0)

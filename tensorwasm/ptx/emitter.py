@@ -63,6 +63,7 @@ def _emit_body(code: Code) -> None:
     blocks, selected = code.function.blocks, code.unit.selected
     for block, code.next_block in zip(blocks, [*blocks[1:], None], strict=True):
         code.place(code.labels[block])
+        code.pointers.clear()
         for inst in block.insts:
             op = inst.op
             text, rule = selected.get(op.as_key) or selected.setdefault(op.as_key, _select(code.unit, inst))

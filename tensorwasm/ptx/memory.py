@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from .. import abi
 from ..ir import ops
-from ..ir.core import Inst
+from ..ir.core import Inst, Value
 from ..ir.types import BITS, I64
 from ..support.records import Record
 from . import misaligned
@@ -79,29 +79,20 @@ def _access(code: Code, op: ops.MemoryAccess, inst: Inst) -> None:
         displacement += op.offset
     elif op.offset:
         total = code.compute(f"add.s{bits}", total, op.offset, kind=f"b{bits}")
-    within = _within(code, region, total, bits)
 
     done = None
-    if not op.proven:
-        # Where there are windows, the bounds also tell them apart from linear memory.
-        bounded = not code.unit.options.unchecked or code.unit.module.functions[op.slow_path].traits.threaded
-        needs = _needs(code, region, within, bits, op.size, op.size if bounded else 0)
-        if bounded and op.offset and not region.start:
-            needs.append(("ge", total, op.offset))  # or the sum has wrapped
-        if needs:
-            done, passes = code.new_label(), code.scratch("pred")
-            _test(code, passes, needs, bits)
-            with code.out_of_line() as slow:
-                _slow_path(code, op, inst, wasm_address, data)
-                code.op("bra", done)
-            code.op(f"@!{passes} bra", slow)
-
-    _point(code, pointer := code.scratch("b64"), region, within, bits)
+    is_serial = not code.function.traits.threaded and code.function.traits.role != "grid"
+    if op.proven and is_near and not is_serial:  # that may stop for the host in the middle of a block
+        pointer = _block_pointer(code, region, inst.args[0])
+    else:
+        within = _within(code, region, total, bits)
+        done = None if op.proven else _check(code, op, inst, region, (wasm_address, total, within), data)
+        _point(code, pointer := code.scratch("b64"), region, within, bits)
     verb = ("ld" if isinstance(op, ops.LoadUnified) else "st") + state_space(region.space)
     if isinstance(op, ops.LoadUnified) and op.read_only and region.space == "global":
         verb += ".nc"
     if op.proven == 1 and op.size > 1:
-        code.op("add.s64", pointer, pointer, displacement)
+        pointer = code.compute("add.s64", pointer, displacement, kind="b64")
         if isinstance(op, ops.LoadUnified):
             misaligned.load(code, state_space(region.space), op.size, data, pointer, op.signed)
         else:
@@ -113,6 +104,27 @@ def _access(code: Code, op: ops.MemoryAccess, inst: Inst) -> None:
         _transfer(code, verb, op.size, data, address(pointer, displacement), getattr(op, "signed", False))
     if done:
         code.place(done)
+
+
+def _check(
+    code: Code, op: ops.MemoryAccess, inst: Inst, region: _Region, sums: tuple[Operand, Operand, Operand], data: Words
+) -> str | None:
+    """Gives the label at which the slow path comes back. `sums` lack the offset, have it, and are in the region."""
+    (wasm_address, total, within), bits = sums, BITS[inst.args[0].type]
+    # Where there are windows, the bounds also tell them apart from linear memory.
+    bounded = not code.unit.options.unchecked or code.unit.module.functions[op.slow_path].traits.threaded
+    needs = _needs(code, region, within, bits, op.size, op.size if bounded else 0)
+    if bounded and op.offset and not region.start:
+        needs.append(("ge", total, op.offset))  # or the sum has wrapped
+    if not needs:
+        return None
+    done, passes = code.new_label(), code.scratch("pred")
+    _test(code, passes, needs, bits)
+    with code.out_of_line() as slow:
+        _slow_path(code, op, inst, wasm_address, data)
+        code.op("bra", done)
+    code.op(f"@!{passes} bra", slow)
+    return done
 
 
 @selects(ops.InRegion)
@@ -137,6 +149,16 @@ def _within(code: Code, region: _Region, wasm_address: Operand, bits: int) -> Op
     if not region.start:
         return wasm_address
     return code.compute(f"sub.s{bits}", wasm_address, _low_bits(code, region.start, bits), kind=f"b{bits}")
+
+
+def _block_pointer(code: Code, region: _Region, operand: Value) -> str:
+    """The accesses of a block that have the same operand compute its pointer once."""
+    key, bits = (operand, region.size, region.space), BITS[operand.type]
+    if key not in code.pointers:
+        pointer = code.pointers[key] = f"%pointer{len(code.pointers)}"
+        code.named[pointer] = "b64"
+        _point(code, pointer, region, _within(code, region, code.one(operand), bits), bits)
+    return code.pointers[key]
 
 
 def _point(code: Code, pointer: Operand, region: _Region, within: Operand, bits: int) -> None:

@@ -39,6 +39,7 @@ _EXPLANATIONS = {
     abi.NO_ROOM: "ran in order, because the device has no room for its temporaries",
     abi.LARGE_SCRATCH: "ran in order, because its scratch array may be too large for each iteration to have a copy",
     abi.NOT_A_WAVEFRONT: "ran in order, because it may leave memory, or its data is not aligned",
+    abi.FULL_MEMORY: "ran in order, because memory has the full 4 GiB, so its addresses could wrap",
 }
 
 
@@ -88,6 +89,10 @@ class LoopRunner:
         inputs, launch = args[abi.FIRST_INPUT :], request.loop_launch
         assert launch
         grids = self._grids.get(id(launch)) or self._first_request(request, launch)
+        for memory in self._context.memories:
+            if memory.size == 1 << 32 and any(entry.shares_pointers for entry in request.entries):
+                self.tell(request.offset, abi.FULL_MEMORY)
+                return 0
         if launch.totals:
             self._launcher.start_totals(launch.totals)
         if version != abi.INSPECT_FIRST:

@@ -1,0 +1,51 @@
+"""Lets the neighbouring accesses of a parallel loop share one pointer, with their distances in their instructions.
+
+Wasm adds in 32 bits, so the assembler must take it that `p + 1` may have wrapped, and builds each pointer anew. But if
+both accesses are in bounds, and less than a page apart, that can only happen in a memory that fills its address space.
+The host does not launch such a kernel then.
+"""
+
+from __future__ import annotations
+
+from ..abi.declarations import PAGE_BYTES
+from ..ir import ops
+from ..ir.core import Block, Value, signed
+from ..ir.types import BITS
+from .state import Compilation, update_traits
+
+_MOST_TERMS = 8
+
+_Sum = tuple[tuple[int, ...], int]  # the identities of the values that it adds up, and a constant
+
+
+def share_pointers(c: Compilation) -> None:
+    for kernel in c.entries("grid"):
+        sums: dict[Value, _Sum] = {}
+        if sum(_share(block, sums) for block in kernel.blocks):
+            update_traits(kernel, shares_pointers=True)
+
+
+def _share(block: Block, sums: dict[Value, _Sum]) -> int:
+    """Gives how many accesses now take an earlier one's address. `sums` grows, so the blocks go in dominance order."""
+    anchors: dict[tuple[int, tuple[int, ...]], tuple[Value, int]] = {}
+    shared = 0
+    for inst in block.insts:
+        op = inst.op
+        if isinstance(op, ops.VecAdd) and op.lanes == 1 and not op.elem.is_float:
+            (left, first), (right, second) = _sum_of(inst.args[0], sums), _sum_of(inst.args[1], sums)
+            if len(left) + len(right) <= _MOST_TERMS:
+                sums[inst.result] = tuple(sorted(left + right)), first + second
+        elif isinstance(op, ops.MemoryAccess) and op.proven and op.space == "linear" and not op.summand:
+            terms, start = _sum_of(address := inst.args[0], sums)
+            anchor, anchor_start = anchors.setdefault((op.memory, terms), (address, start))
+            width = BITS[address.type]
+            if abs(distance := signed((start - anchor_start) % 2**width, width)) > PAGE_BYTES:
+                anchors[op.memory, terms] = address, start
+            elif anchor is not address and terms:
+                inst.op, inst.args[0] = op.but(summand=distance), anchor
+                shared += distance != 0
+    return shared
+
+
+def _sum_of(value: Value, sums: dict[Value, _Sum]) -> _Sum:
+    return sums.get(value) or (((id(value),), 0) if value.bits is None else ((), value.bits))
