@@ -124,7 +124,7 @@ def find_sharing(module: Module, body: Function, nest: Nest) -> Sharing | None:
         if any(isinstance(r, Argmax) for own in loops.values() for r in own.plan.reductions)
         else _PLAIN_TRIPS,
         reduce(operator.or_, (own.room for own in loops.values())),
-        sum(own.chained.chain.ordered.size() for own in loops.values() if own.chained) // len(loops),
+        -(-sum(own.chained.chain.ordered.size() + 1 for own in loops.values() if own.chained) // len(loops)),
         max(own.unroll_factor for own in loops.values()),
     )
     return Sharing(mapping, apply)

@@ -19,7 +19,8 @@ from .findings import Findings
 _RESIDENT_WARPS = 64  # on a multiprocessor
 _SHAPES = [Shape(lanes, abreast) for abreast in (1, 4, 8) for lanes in (8, 32, 64, 128, 256, 512, 1024)]
 _OPS_PER_TRIP = 8  # of a plain loop, in which `LoopLaunch.warp_trips` counts what it costs to share one
-_EXCHANGE_OPS, _BARRIER_OPS = 8, 24
+_EXCHANGE_OPS = 8
+_BARRIER_OPS, _BARRIER_STEPS = 4, 16  # it holds a warp up for longer than it takes to issue
 _TILED_SHARE = 0.3  # of a plain product's time that the tiled kernels take, as estimated for f32
 _ATOMIC_CYCLES = 8  # for each warp and accumulator, with the shuffles before it
 _UNKNOWN_WORK = 128  # for loops that the test could not count
@@ -118,19 +119,19 @@ class Chooser:
         gpu, workload, warps = self._gpu, self._workload, nest.iterations * shape.lanes / WARP
         ops: float
         if shape is ALONE:
-            trips, chain, latency = nest.work, 0, gpu.l2_cycles
+            trips, chain, meetings, latency = nest.work, 0, 0, gpu.l2_cycles
             ops, requests = workload.ops + trips * workload.trip_ops, float(trips)
         else:
             trips = nest.loops * math.ceil(nest.longest * workload.unroll_factor / shape.lanes)
             requests = trips / workload.unroll_factor
             chain, latency = nest.work * workload.chain_ops, gpu.memory_cycles
-            meetings = _BARRIER_OPS * (shape.threads > WARP) * (nest.loops + trips * bool(chain))
+            meetings = (shape.threads > WARP) * (nest.loops + trips * bool(chain))
             sharing = self._launch.warp_trips * _OPS_PER_TRIP + _EXCHANGE_OPS * shape.lanes.bit_length()
             per_trip = workload.trip_ops / workload.unroll_factor + _OPS_PER_TRIP
-            ops = workload.ops + nest.loops * sharing + meetings + trips * per_trip
+            ops = workload.ops + nest.loops * sharing + trips * per_trip
         waves = max(warps / (gpu.multiprocessors * _RESIDENT_WARPS), 1)
-        slowest = waves * ((ops + chain) * gpu.step_cycles + trips * latency)
-        issued = (warps * ops + nest.iterations / shape.abreast * chain) / SCHEDULERS
+        slowest = waves * ((ops + chain + meetings * _BARRIER_STEPS) * gpu.step_cycles + trips * latency)
+        issued = (warps * (ops + meetings * _BARRIER_OPS) + nest.iterations / shape.abreast * chain) / SCHEDULERS
         adjacent = WARP // shape.abreast
         sectors = sum(_sectors(a, shape.abreast) * _sectors(b, adjacent) * count for a, b, count in workload.strides)
         return (slowest + (issued + warps * requests * sectors) / gpu.multiprocessors) / gpu.hertz
