@@ -109,8 +109,8 @@ def find_fusions(planner: Planner, siblings: Sequence[Loop], runs: Mapping[Loop,
 def _may_be_fused(plan: Plan) -> bool:
     iteration = plan.iteration
     is_plain = not (plan.inner_loops or plan.promoted or plan.globals or iteration.predictions or iteration.limits)
-    has_sums = all(isinstance(reduction, OperatorReduction) for reduction in plan.reductions)
-    return is_plain and has_sums and plan.groups is not None and plan.is_exact
+    reduces_plainly = all(isinstance(reduction, OperatorReduction) for reduction in plan.reductions)
+    return is_plain and reduces_plainly and plan.groups is not None and plan.is_exact
 
 
 class _Link(NamedTuple):
@@ -214,10 +214,11 @@ class _Place(NamedTuple):
     stream: Stream | None
     start: int
     size: int
+    width: int  # of its address, in bits
 
     def distance_to(self, other: _Place) -> int | None:
         """In bytes, if both are in one stream."""
-        half = 1 << self.member.plan.strides.width - 1
+        half = 1 << self.width - 1
         is_known = self.stream and self.stream == other.stream
         return (other.start - self.start + half) % (2 * half) - half if is_known else None
 
@@ -237,9 +238,10 @@ def _build_fused(members: Sequence[Member], inputs: Sequence[Value]) -> Function
     types = [I64, *(value.type for value in inputs)], [value.type for value in identities]
     b = Builder(first.module, Function("fused", *types, first.function.traits))
     b.offset, (count, *params) = first.offset, b.function.params
-    own, stop = dict(zip(inputs, params, strict=True)), b.resize(count, I32)
-    header, after = b.new_block([I32, *types[1]]), b.new_block()
-    number, *totals = b.fall_into(header, [constant(I32, 0), *identities])
+    counter = I64 if any(member.plan.strides.width == 64 for member in members) else I32  # so addresses stay affine
+    own, stop = dict(zip(inputs, params, strict=True)), b.resize(count, counter)
+    header, after = b.new_block([counter, *types[1]]), b.new_block()
+    number, *totals = b.fall_into(header, [constant(counter, 0), *identities])
     b.leave_if(b.apply("ge_u", number, stop), after)
     places: dict[Inst, _Place] = {}
     states, updated = iter(totals), []
@@ -266,11 +268,12 @@ def _build_fused(members: Sequence[Member], inputs: Sequence[Value]) -> Function
 def _places_of(member: Member, repeat: int) -> Iterator[_Place]:
     for access in member.plan.accesses:
         address, size = member.plan.evolution.affine(access.address), access.length.bits or 0
+        width = BITS[access.address.type]
         if not address or not (stream := member.stream(access.memory, address)):
-            yield _Place(member, repeat, None, 0, size)
+            yield _Place(member, repeat, None, 0, size, width)
         else:
             moved = repeat * (address.step.as_number or 0)
-            yield _Place(member, repeat, stream, address.constant_term + access.offset + moved, size)
+            yield _Place(member, repeat, stream, address.constant_term + access.offset + moved, size, width)
 
 
 def _sink_stores(block: Block, places: Mapping[Inst, _Place]) -> dict[Value, Value]:

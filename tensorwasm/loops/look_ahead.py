@@ -31,9 +31,10 @@ from ..passes.slicing import keep_only
 from .footprints import MAX_ADDRESS, Access, Footprint, accesses_of, build_tests
 from .iteration import SIDE_EXIT
 from .plan import Plan
+from .planner import FEWEST_TRIPS
 
 _MOST_LEFT = 16  # iterations of a loop, which one thread runs after the fused ones
-_MOST_STEPS = 32  # iterations of all the remainder loops. A loop this short is never launched
+_MOST_STEPS = FEWEST_TRIPS // 2  # iterations of all the loops on the way, so that none of them is launched
 
 Stream = tuple[Hashable, int]  # an array, and by how many bytes a fused iteration moves through it
 

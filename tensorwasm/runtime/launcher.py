@@ -67,6 +67,7 @@ class Launcher:
         self._is_waiting = False  # for a launch that is queued
         self._head_is_stale = False  # such a launch may write to the record
         self.may_trap = False  # it may even leave a trap there, and nothing has looked for that yet
+        self._is_foreseen = False  # the latest launch with the record is serial code that ends at a request
         self._head_is_clean = True
         self._head_is_known = True  # `head` is as the device has it
         self._is_deferred = False  # an earlier run has returned without waiting
@@ -82,7 +83,8 @@ class Launcher:
     def start_run(self, timeout: float | None) -> None:
         self._deadline = None if timeout is None else time.monotonic() + timeout
         if not self._is_deferred:
-            self._is_waiting = self._head_is_stale = self.may_trap = False  # Ctrl-C may have ended the last run
+            # Ctrl-C may have ended the last run.
+            self._is_waiting = self._head_is_stale = self.may_trap = self._is_foreseen = False
 
     @property
     def has_deadline(self) -> bool:
@@ -102,7 +104,7 @@ class Launcher:
     def queue_foreseen(self, entry: Entry, args: Sequence[int], ambients: Mapping[str, int]) -> None:
         """Serial code that is known to come to a request without a trap. That request may be served at once."""
         self._queue(entry, (1, 1, 1), (1, 1, 1), args, ambients)
-        self.is_serving, self.may_trap = True, False
+        self.is_serving, self._is_foreseen, self.may_trap = True, True, False
 
     def queue_threads(
         self,
@@ -158,7 +160,7 @@ class Launcher:
             self._head_is_clean = True
         if has_record:
             self._head_is_clean, self._head_is_stale, self._head_is_known = False, True, False
-            self.may_trap = True
+            self.may_trap, self._is_foreseen = True, False
         self._is_waiting = True
 
     def _holds_only_the_request(self) -> bool:
@@ -167,8 +169,7 @@ class Launcher:
 
     def start_totals(self, totals: bytes) -> None:
         """Sets the accumulators of a loop's reductions, unless serial code has left them so."""
-        is_foreseen = self.is_serving and self._head_is_stale
-        if not is_foreseen and not (self._head_is_known and self.head.startswith(totals, abi.TOTALS)):
+        if not self._is_foreseen and not (self._head_is_known and self.head.startswith(totals, abi.TOTALS)):
             self._upload(abi.TOTALS, totals)
 
     def _upload(self, offset: int, data: bytes) -> None:
@@ -220,7 +221,7 @@ class Launcher:
         if not self._head_is_stale:
             self._module.wait()
             return
-        self._head_is_stale = self.may_trap = False
+        self._head_is_stale = self.may_trap = self._is_foreseen = False
         self._module.wait(self._context.record, record or self._head_view)
         if record:
             self._head_view[:] = record[: len(self.head)]

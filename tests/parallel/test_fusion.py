@@ -13,6 +13,7 @@ from tensorwasm.runtime.loops.runner import LoopRunner
 
 from .. import tools
 from .check import run_on_memory
+from .test_soundness import loop
 
 A, B, C, D, END = 0x2000, 0x10000, 0x20000, 0x30000, 0x40000
 N = 2051  # every vector loop leaves a remainder
@@ -58,6 +59,10 @@ def compiled(body, flags=VECTORS):
     return tw.compile(module(body, flags), "sm_80")
 
 
+def is_said_to_be_fused(program):
+    return any("fused" in remark.reason for remark in program.manifest.exported_functions()["f"].loops)
+
+
 def launched(program, call):
     """Checks the call against wasmtime. Gives the run, and for each loop that it launched whether that was fused."""
     loops, run_loop = [], LoopRunner.run
@@ -74,10 +79,29 @@ def launched(program, call):
 @pytest.mark.parametrize("name", list(BODIES)[:6])
 def test_adjacent_loops_are_one_launch_and_one_wait(name, flags):
     program = compiled(BODIES[name], flags)
-    assert any("fused" in loop.reason for loop in program.manifest.exported_functions()["f"].loops)
+    assert is_said_to_be_fused(program)
     for n in (2048, N, N + 12):
         run, loops = launched(program, Call(n))
         assert (loops, run.stats.waits, run.warnings) == ([True], 1, [])
+
+
+def test_loops_in_a_64_bit_memory_are_fused():
+    assert launched(compiled(BODIES["three maps"], f"{VECTORS} --target=wasm64"), Call())[1] == [True]
+
+
+def test_a_distance_wraps_at_the_width_of_its_own_memory():
+    """The store and the load reach the same word, and the table is in a 64-bit memory."""
+
+    def at(array, more=0):
+        return f"(i32.add (i32.add (local.get ${array}) (i32.shl (local.get $i) (i32.const 2))) (i32.const {more}))"
+
+    entry = f"(i32.load $table (i64.and (i64.load32_u {at('a')}) (i64.const 60)))"
+    first = f"(i32.store offset=4 {at('b', 2**31 - 4)} (i32.add (i32.const 7) {entry}))"
+    second = f"(i32.store {at('c')} (i32.add (i32.load {at('a')}) (i32.load {at('b', 2**31)})))"
+    loops = "".join(loop("i", "(i32.const 512)", body) for body in (first, second))
+    program = tw.compile(f"""(module (memory (export "memory") 4) (memory $table i64 1)
+        (func (export "f") (param $a i32) (param $b i32) (param $c i32) (local $i i32) {loops}))""")
+    assert launched(program, (A, B - 2**31, C))[1] == [True]
 
 
 @pytest.mark.no_assemble
@@ -128,7 +152,7 @@ NEAR_MISSES = {
 def test_a_call_that_fusion_does_not_suit_runs_each_loop_alone(case):
     name, flags, call = NEAR_MISSES[case]
     program = compiled(BODIES[name], flags)
-    assert any("fused" in loop.reason for loop in program.manifest.exported_functions()["f"].loops)
+    assert is_said_to_be_fused(program)
     assert True not in launched(program, call)[1]
 
 
