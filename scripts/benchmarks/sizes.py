@@ -21,7 +21,7 @@ class Scale(NamedTuple):
 
 
 TIMED = Scale(1 << 25, 1 << 25, 8192, 10, 2048, 2048, 2048, 4096)  # streams of 256 MiB or more, past any L2 cache
-SIMULATED = Scale(1 << 23, 1 << 20, 2048, 2, 1024, 128, 384, 2048)
+SIMULATED = Scale(1 << 24, 1 << 22, 4096, 2, 1024, 1024, 512, 4096)  # so that no twin is bound by its launch
 
 _ROW = 1024  # the columns of softmax and layernorm
 
