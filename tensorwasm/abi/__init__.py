@@ -141,8 +141,8 @@ ARGMAX_SLOTS_BYTES = 48 << 10
 
 
 def temporary_length(iterations: int) -> int:
-    """Enough for the value after the last iteration, and for every level of a scan in whole warps."""
-    return iterations + iterations // 31 + 9 * 32
+    """Enough for the value after the last iteration, and for every level of a scan in whole blocks."""
+    return iterations + iterations // (GRID_THREADS - 1) + 8 * GRID_THREADS
 
 
 def frame_table_bytes(grains: int) -> int:

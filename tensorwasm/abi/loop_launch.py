@@ -67,6 +67,7 @@ class GroupRules(Record):
     is_isolated_if_shadowed: bool = False
     steers: bool = False  # an inspector has gone by what it loads
     is_scattered: bool = False  # it stores at addresses that are loaded
+    has_cursor: bool = False  # its ranges are measured from a cursor, as `loops/address_ranges.py` says
     is_promoted: bool = False  # the loop keeps it in registers, or each iteration has a copy
     is_private: bool = False  # the second
     # In a distributed loop. Within an iteration, one group may come before another if its `since` is below that one's
@@ -150,6 +151,7 @@ class StageLaunch(Record):
 
     kind: StageKind
     entry: int
+    may_give_up: bool = False  # by a trap, which the host must then wait for
 
 
 class WavefrontLaunch(Record):

@@ -8,6 +8,11 @@ For each access group the table has up to three address ranges, which the host t
 | first | the bytes of each iteration, moved back to the first iteration by the guessed steps |
 | row | those, also moved by a multiple of the `period` into one row, for a group that goes down columns |
 
+A store that follows a *cursor*, as in `if (keep) out[count++] = x`, has no steps. Each iteration then has a *slot*,
+from where the cursor stands at its start to where it stands at its end. In that case `first` bounds how far the bytes
+lie from each end of their slot, and `row` bounds how far the cursor moves. If it never turns back, and all bytes keep
+to their slots, then no two iterations meet. That spares a filter the shadow-array test.
+
 Each end is kept as the largest of some unsigned number, so that threads can merge theirs with one kind of atomic.
 """
 
@@ -68,9 +73,17 @@ class AddressRanges:
     """Those of one access group, by its number in the table."""
 
     def __init__(
-        self, c: Compilation, b: Builder, group: int, start: Value, steps: Sequence[Value], periods: Sequence[Value]
+        self,
+        c: Compilation,
+        b: Builder,
+        group: int,
+        start: Value,
+        steps: Sequence[Value],
+        periods: Sequence[Value],
+        has_cursor: bool,
     ) -> None:
         self._b = b
+        self._slot: list[Value] = []  # of the current iteration
         self._start = b.apply("min_u", start, MAX_ADDRESS)
         self._steps = [b.apply("max_s", b.apply("min_s", step, MAX_STEP // 4), -MAX_STEP // 4) for step in steps]
         self._period = constant(I64, 0)
@@ -79,8 +92,16 @@ class AddressRanges:
             counts = b.all(b.apply("gt_u", length, longest_step), b.apply("lt_u", length, MAX_STEP))
             self._period = b.emit(c.support("gcd", (I64, I64), (I64,), _gcd), self._period, b.select(counts, length, 0))
         self._group = group
-        names = ("all", "first", "row")[: 3 if periods else 2 if any(step.bits != 0 for step in steps) else 1]
+        names = ("all", "first", "row")[
+            : 3 if periods or has_cursor else 2 if any(step.bits != 0 for step in steps) else 1
+        ]
         self._intervals = {name: _Interval(b, group, name) for name in names}
+
+    def note_cursor(self, before: Value, after: Value) -> None:
+        """At the start of an iteration, as distances in bytes."""
+        b = self._b
+        self._intervals["row"].note(move := b.sub(after, before), move)
+        self._slot = [b.apply("min_s", before, after), b.apply("max_s", before, after)]
 
     def note_access(self, place: Sequence[Value], access: Access) -> tuple[Value, Value]:
         """Gives its misalignment."""
@@ -108,6 +129,9 @@ class AddressRanges:
         """`whole` is made of copies of `piece`, `speed` bytes apart."""
         b = self._b
         self._intervals["all"].note(*whole)
+        if self._slot:
+            self._intervals["first"].note(*map(b.sub, whole, self._slot))
+            return
         moved = b.add(*(b.mul(number, step) for number, step in zip(place, self._steps, strict=True)))
         if "first" in self._intervals:
             self._intervals["first"].note(*(b.sub(end, moved) for end in whole))

@@ -10,14 +10,27 @@ All here is a guess. A wrong one can make a run-time test fail that need not hav
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from .. import abi
 from ..analysis.polynomial import ITERATION, Polynomial
+from ..analysis.slices import backward_slice
+from ..ir import ops
+from ..ir.core import Value
 from .footprints import Access
 from .plan import Plan
+from .temporaries import Temporary
 
 _NEARBY = 256  # bytes between the starts of accesses that are measured as one
 _FEW_STEPS = 4
 _DIAGONAL = 16  # bytes by which its step may exceed a row's
+
+
+class Cursor(NamedTuple):
+    """A running count that a scan has worked out, and the bytes by which an address moves for each."""
+
+    counts: Temporary
+    size: int
 
 
 @dataclass(eq=False)
@@ -34,6 +47,7 @@ class ArrayGroup:
     inner_steps: list[Polynomial] = field(default_factory=list)
     periods: list[Polynomial] = field(default_factory=list)  # multiples of the length of a row, if it goes down columns
     origin: int = 0  # about where its array starts, after those pointers
+    cursor: Cursor | None = None  # if it stores, and seems to move only with that
     is_out_of_step: bool = False  # it stores, and another goes through the same array with other steps
     is_doubtful: bool = False  # it stores, and its address ranges may well overlap others where its elements do not
 
@@ -96,6 +110,7 @@ def group_by_array(plan: Plan) -> list[ArrayGroup]:
             # A doubt only adds a test, so it takes in arrays that constants alone seem to keep apart.
             family = [other for other in groups if other.base == group.base and not other.histogram]
             group.is_out_of_step = any(other.steps != group.steps for other in family)
+            group.cursor = _find_cursor(plan, group)
             group.is_doubtful = group.is_out_of_step or _may_interleave(group, family, groups)
     return groups
 
@@ -113,6 +128,24 @@ def _find_origins(groups: list[ArrayGroup]) -> None:
         origin, end = latest.get(key, (start, start))
         group.origin = origin if start < end or min(steps) < 0 else start
         latest[key] = group.origin, max(end, start + reach)
+
+
+def _find_cursor(plan: Plan, store: ArrayGroup) -> Cursor | None:
+    cursors: dict[object, Temporary]
+    cursors = {ops.Ambient(abi.temporary(own.number)): own for stage in plan.stages for own in stage.cursors}
+    if not cursors or plan.levels or store.periods or store.steps[0].terms:
+        return None
+    for unknown, step in plan.strides.parts(store.accesses[0]).items():
+        meaning = plan.evolution.unknowns[unknown] if unknown else None
+        if (
+            isinstance(meaning, Value)
+            and isinstance(meaning.op, ops.RawLoad)
+            and 0 < abs(step.as_number or 0) < _NEARBY
+        ):
+            sources = (inst.op for inst in backward_slice(meaning.args, (), lambda _: True)[0])
+            if counts := next((cursors[op] for op in sources if op in cursors), None):
+                return Cursor(counts, step.as_number or 0)
+    return None
 
 
 def _may_interleave(store: ArrayGroup, family: list[ArrayGroup], groups: list[ArrayGroup]) -> bool:

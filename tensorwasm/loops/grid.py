@@ -193,7 +193,11 @@ class GridRun:
             entries.extend(each.name for each in kernels)
             return len(entries) - len(kernels)
 
-        stages = [StageLaunch(each.kind, add(*each.build(f"{name}$stage{n}"))) for n, each in enumerate(plan.stages)]
+        stages = []
+        for number, stage in enumerate(plan.stages):
+            kernels = stage.build(f"{name}$stage{number}")
+            may_give_up = any(each.has((ops.Trap, ops.TrapIf, ops.Call)) for each in kernels)
+            stages.append(StageLaunch(stage.kind, add(*kernels), may_give_up))
         earlier = (Kernel(self._c, part, per_warp=False, is_aligned=False) for part in earlier_parts(plan))
         parts = [add(part.build(f"{name}$part{n}")) for n, part in enumerate(earlier)]
         gather = None

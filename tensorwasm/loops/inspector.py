@@ -110,6 +110,7 @@ class Inspector:
                 describe(self.plan, group.accesses, warps),
                 is_isolated=any(access.inst in stale for access in group.accesses),
                 is_scattered=group.writes and any(access.address in self.from_memory for access in group.accesses),
+                has_cursor=bool(group.cursor),
                 steers=any(access.inst in built.kept for access in group.accesses),
                 is_shadowed=bool(shadowing) and group.memory in self._doubtful_memories,
                 is_isolated_if_shadowed=any(access.inst in stale_if_shadowed for access in group.accesses),
@@ -267,7 +268,8 @@ class _Builder(Traversal[ArrayGroup]):
         self.largest = {name: Largest(b, abi.inspector_total(name)) for name in abi.INSPECTOR_TOTALS}
         self.work = Variable(b, constant(I64, 0))
         self.ranges = {
-            group: AddressRanges(c, b, number, *self._guesses(group)) for number, group in enumerate(inspector.measured)
+            group: AddressRanges(c, b, number, *self._guesses(group), bool(group.cursor))
+            for number, group in enumerate(inspector.measured)
         }
         self.place: list[Value] = []  # the iteration of each loop of the grid
         frame = self.plan.iteration.frame
@@ -314,6 +316,10 @@ class _Builder(Traversal[ArrayGroup]):
         self.work.set(constant(I64, 0))
         if self.frame:
             self.frame.number = number
+        for group, ranges in self.ranges.items():
+            if cursor := group.cursor:
+                counts = (cursor.counts.load(b, b.add(number, later)) for later in (0, 1))
+                ranges.note_cursor(*(b.mul(b.resize(b.resize(count, I32), I64, True), cursor.size) for count in counts))
         self.visit(scope, number)
         self.largest["work"].note(self.work.get())
         for group, ranges in self.ranges.items():  # an iteration that leaves memory would trap

@@ -13,9 +13,9 @@ everything before each iteration is a parallel prefix (Ladner and Fischer, 1980)
 
 None of them looks at how LLVM has arranged the iteration. It is only run.
 
-The prefix is a tree of warps. Each warp scans 32 summaries with shuffles (Kogge and Stone, 1973), and passes their
-total to the next level, which has a launch of its own. A last launch composes the prefixes on each iteration's way to
-the root.
+The prefix is a tree of blocks. Each warp scans 32 summaries with shuffles (Kogge and Stone, 1973), and takes in those
+of the warps before it. The block's total goes to the next level, which has a launch of its own. So two levels serve for
+65,000 iterations, and three for 16 million. A last launch composes the prefixes on each iteration's way to the root.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Mapping, Sequence
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from typing import cast
 
 from .. import abi
@@ -31,9 +31,11 @@ from ..analysis.loops import find_loops
 from ..analysis.scalar_evolution import INTEGERS
 from ..analysis.slices import Scope
 from ..ir import ops
-from ..ir.builder import Builder
+from ..ir.builder import Builder, Variable
 from ..ir.core import Function, Inst, Value, constant
 from ..ir.types import BITS, I32, I64, LANES, WARP, Type, ValueType
+from ..ir.words import WORD, from_words, to_words, word_count
+from ..passes.state import update_traits
 from .evolution import Evolution
 from .iteration import Carried, Iteration
 from .monoids import Best, Cycle, Dataflow, Operator, classify
@@ -47,7 +49,7 @@ _MOST_AFFINE = 4  # values in one recurrence
 _LONGEST_STEP = 200  # ops, of a machine with few states
 _STATE_BITS = 3
 _MOST_STATES = 1 << _STATE_BITS
-_LEVEL_BITS = WARP.bit_length() - 1
+_WARP_BITS, _LEVEL_BITS = WARP.bit_length() - 1, abi.GRID_THREADS.bit_length() - 1
 
 Run = Callable[[Sequence[Value]], list[Value]]  # builds an iteration from these values, and gives their next
 
@@ -234,7 +236,7 @@ def _low_mask(value: Value) -> int | None:
 class ScanStage(Stage):
     """The scan has one element more than the loop has iterations, whose prefix is the value after the loop.
 
-    Its levels follow each other in the same temporaries, each filled up to whole warps.
+    Its levels follow each other in the same temporaries, each filled up to whole blocks.
     """
 
     kind = "scan"
@@ -246,6 +248,10 @@ class ScanStage(Stage):
         super().__init__(plan, body)
         self._summaries, self._states, self._is_relative = summaries, states, is_relative
         self._prefixes = [plan.new_temporary(value.type) for value in summaries.identity]
+
+    @property
+    def cursors(self) -> list[Temporary]:
+        return [*self._states.values()] if self._is_relative else []
 
     def build(self, name: str) -> list[Function]:
         return [self._first_level(name), self._next_level(f"{name}$up"), self._states_of(f"{name}$down")]
@@ -261,7 +267,7 @@ class ScanStage(Stage):
 
         summarise = partial(self._summaries.of_iteration, threads.scope.extended(), run)
         own = b.either(threads.has_work(), summarise, lambda: self._summaries.identity)
-        self._scan_warp(b, own, number, b.add(threads.count, 1), constant(I64, 0))
+        self._scan_block(b, own, number, b.add(threads.count, 1), constant(I64, 0))
         return self.finish_kernel(b)
 
     def _next_level(self, name: str) -> Function:
@@ -273,26 +279,45 @@ class ScanStage(Stage):
         index = b.add(b.mul(block, abi.GRID_THREADS), thread)
         load = partial(load_all, b, self._prefixes, b.add(start, index))
         own = b.either(b.apply("lt_u", index, length), load, lambda: self._summaries.identity)
-        self._scan_warp(b, own, index, length, start)
+        self._scan_block(b, own, index, length, start)
         b.return_()
         return b.finish()
 
-    def _scan_warp(self, b: Builder, own: Sequence[Value], index: Value, length: Value, start: Value) -> None:
-        """Leaves at each index the summary of the lanes before it, and at the next level that of the whole warp."""
-        lane = b.emit(ops.GridQuery("lane_id"))
+    def _scan_block(self, b: Builder, own: Sequence[Value], index: Value, length: Value, start: Value) -> None:
+        """Leaves at each index the summary of the threads before it, and at the next level that of the whole block."""
+        lane, thread = (b.emit(ops.GridQuery(query)) for query in ("lane_id", "thread_id.x"))
+        compose, identity = partial(self._summaries.compose, b), self._summaries.identity
 
         def from_before(values: Sequence[Value], distance: int) -> list[Value]:
             source, exists = b.apply("and", b.sub(lane, distance), WARP - 1), b.apply("ge_u", lane, distance)
-            pairs = zip(values, self._summaries.identity, strict=True)
-            return [b.select(exists, read_lane(b, source, value), identity) for value, identity in pairs]
+            pairs = zip(values, identity, strict=True)
+            return [b.select(exists, read_lane(b, source, value), nothing) for value, nothing in pairs]
 
-        for level in range(_LEVEL_BITS):
-            own = self._summaries.compose(b, from_before(own, 1 << level), own)
-        before, end = from_before(own, 1), _whole_warps(b, length)
-        with b.when(b.apply("lt_u", index, end)):
-            store_all(b, self._prefixes, b.add(start, index), before)
-            with b.when(b.apply("eq", lane, WARP - 1)):
-                store_all(b, self._prefixes, b.add(start, end, b.apply("shr_u", index, _LEVEL_BITS)), own)
+        for level in range(_WARP_BITS):
+            own = compose(from_before(own, 1 << level), own)
+        before, earlier = from_before(own, 1), self._of_earlier_warps(b, own, thread)
+        store_all(b, self._prefixes, b.add(start, index), compose(earlier, before))
+        with b.when(b.apply("eq", thread, abi.GRID_THREADS - 1)):
+            above = b.add(start, _whole_blocks(b, length), b.apply("shr_u", index, _LEVEL_BITS))
+            store_all(b, self._prefixes, above, compose(earlier, own))
+
+    def _of_earlier_warps(self, b: Builder, own: Sequence[Value], thread: Value) -> list[Value]:
+        """The last lane of each warp has that warp's summary as its `own`, and passes it through shared memory."""
+        size = WORD * sum(word_count(value.type) for value in own)
+        update_traits(b.function, shared_bytes=size * abi.GRID_THREADS // WARP)
+        shared, place = b.emit(ops.SharedPointer()), b.mul(b.apply("shr_u", thread, _WARP_BITS), size)
+        with b.when(b.apply("eq", b.apply("and", thread, WARP - 1), WARP - 1)):
+            for number, word in enumerate(word for value in own for word in to_words(b, value)):
+                b.store(word, b.add(shared, b.resize(place, I64)), WORD * number, "shared")
+        b.do(ops.Barrier())
+        totals = [Variable(b, value) for value in self._summaries.identity]
+        with b.count(0, place, size) as at:
+            words = (b.load(I32, b.add(shared, b.resize(at, I64)), offset, "shared") for offset in range(0, size, WORD))
+            other = [from_words(b, value.type, [*islice(words, word_count(value.type))]) for value in own]
+            composed = self._summaries.compose(b, [total.get() for total in totals], other)
+            for total, value in zip(totals, composed, strict=True):
+                total.set(value)
+        return [total.get() for total in totals]
 
     def _states_of(self, name: str) -> Function:
         threads, summaries = self.start_kernel(name), self._summaries
@@ -304,8 +329,8 @@ class ScanStage(Stage):
             first = [number, b.add(threads.count, 1), constant(I64, 0), *summaries.identity]
             index, length, start, *below = b.fall_into(header, first)
             prefix = summaries.compose(b, load_all(b, self._prefixes, b.add(start, index)), below)
-            b.leave_if(b.apply("le_u", length, WARP), root)
-            end = _whole_warps(b, length)
+            b.leave_if(b.apply("le_u", length, abi.GRID_THREADS), root)
+            end = _whole_blocks(b, length)
             b.jump(header, [*(b.apply("shr_u", n, _LEVEL_BITS) for n in (index, end)), b.add(start, end), *prefix])
             b.block = root
             pairs = zip(starts, summaries.apply(b, prefix, starts), strict=True)
@@ -314,5 +339,5 @@ class ScanStage(Stage):
         return b.finish()
 
 
-def _whole_warps(b: Builder, length: Value) -> Value:
-    return b.apply("and", b.add(length, WARP - 1), -WARP)
+def _whole_blocks(b: Builder, length: Value) -> Value:
+    return b.apply("and", b.add(length, abi.GRID_THREADS - 1), -abi.GRID_THREADS)

@@ -54,6 +54,11 @@ class Stage(ABC):
     def __init__(self, plan: Plan, body: Function) -> None:
         self.plan, self.body = plan, body
 
+    @property
+    def cursors(self) -> list[Temporary]:
+        """Those that it fills with a running count, which may say where the loop stores."""
+        return []
+
     @abstractmethod
     def build(self, name: str) -> list[Function]:
         """Its kernels, in the order that the host expects of its kind."""

@@ -24,12 +24,13 @@ from tensorwasm.loops import (
 from tensorwasm.loops.chunks import ChunkedStage
 from tensorwasm.loops.plan import Plan
 from tensorwasm.loops.stages import Stage
-from tensorwasm.runtime.loops import wavefronts
+from tensorwasm.runtime.loops import findings, wavefronts
 from tensorwasm.runtime.loops.findings import Findings
 from tensorwasm.runtime.loops.runner import LoopRunner
 from tensorwasm.runtime.loops.stages import StageRunner
 
 from . import test_chunks as chunks
+from . import test_cursors as cursors
 from . import test_fusion as fused
 from . import test_legality as legality
 from . import test_patterns as patterns
@@ -254,6 +255,18 @@ MUTATIONS = {
         declined("a row comes to a cell before the row above"),
     ),
     "split runs have no argmax": (Plan.may_be_split, "not has_slots and", "", refused("paths_and_best")),
+    "a cursor's stores keep to their slots": (
+        findings.read_table,
+        "first[1] <= first[0]",
+        "True",
+        (cursors.test_a_store_that_strays_from_its_slot_is_tested_by_its_elements, "it stores beyond its slot"),
+    ),
+    "a cursor never turns back": (
+        findings.read_table,
+        "row[0] * row[1] >= 0",
+        "True",
+        (cursors.test_a_store_that_strays_from_its_slot_is_tested_by_its_elements, "it turns back"),
+    ),
     "fused loops pass their own tests": (
         look_ahead._Builder._test,
         "self._require(tests.in_bounds, tests.independent)",

@@ -28,6 +28,7 @@ class Footprint(NamedTuple):
     low: int
     high: int
     regions: tuple[Region, ...]
+    keeps_to_slots: bool = False  # of a cursor, so that no two iterations meet in it
 
     def may_meet(self, other: Footprint) -> bool:
         """They must be in the same memory."""
@@ -171,7 +172,7 @@ class Findings:
             if is_plain and _keep_to_their_rows(array):
                 continue
             for store, other in product(stores, array):
-                if not store.may_meet(other):
+                if not store.may_meet(other) or (other is store and store.keeps_to_slots):
                     continue
                 if store.group.histogram or other.group.histogram:
                     is_safe = store.group.histogram == other.group.histogram
@@ -263,6 +264,10 @@ def read_table(
         fields = dict(zip(abi.INSPECTOR_FIELDS, numbers[start:], strict=False))
         whole, first, row = (_address_range(fields, name) for name in ("all", "first", "row"))
         if not whole:
+            continue
+        if group.has_cursor:
+            keeps_to_slots = bool(first and row and first[1] <= first[0] and row[0] * row[1] >= 0)
+            footprints.append(Footprint(group, *whole, (), keeps_to_slots))
             continue
         outer, regions = _outer([fields[name] for name in abi.INSPECTOR_STEPS], counts), []
         if first:

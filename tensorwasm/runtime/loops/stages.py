@@ -38,7 +38,7 @@ class StageRunner:
         try:
             for stage in launch.stages:
                 self._queue(stage, rows)
-            if self._launcher.may_trap:
+            if any(stage.may_give_up for stage in launch.stages):
                 self._launcher.finish()
         except Trap as trap:
             if trap.kind == traps.TIMEOUT:
@@ -62,8 +62,8 @@ class StageRunner:
         up, down, *_ = others
         queue(first, length := rows + 1, args)
         start = 0
-        while length > WARP:
-            end = abi.round_up(length, WARP)
-            start, length = start + end, end // WARP
+        while length > abi.GRID_THREADS:
+            end = abi.round_up(length, abi.GRID_THREADS)
+            start, length = start + end, end // abi.GRID_THREADS
             queue(up, length, [length, start])
         queue(down, rows + 1, args)
