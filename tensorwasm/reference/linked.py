@@ -139,9 +139,9 @@ class Compiled:
         if kind is None:
             raise DeviceError(f"wasmtime failed: {printable(error):.400}")
         frame = next((frame for frame in error.frames if frame.module_name is None), None)  # the guest has no name
-        if frame is None:
+        if frame is None or (offset := trap_codes.offset_of(frame)) is None:
             return Trap(kind)
-        offset = self._guest.offsets.original(frame.module_offset)
+        offset = self._guest.offsets.original(offset)
         kind = trap_codes.kind_at(kind, self.module.binary[offset])
         return self._source_map.trap(kind, offset)
 

@@ -30,7 +30,7 @@ _NO_OFFSET = ctypes.c_size_t(-1).value
 
 
 def offset_of(frame: wasmtime.Frame) -> int | None:
-    """In the binary that wasmtime compiled. There is none for code of its own making, such as a test of the clock."""
+    """In the binary that wasmtime compiled. There is none for a test of the clock, nor for some merged instructions."""
     return None if frame.module_offset == _NO_OFFSET else frame.module_offset
 
 

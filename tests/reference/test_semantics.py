@@ -73,3 +73,13 @@ def test_a_private_stack_leaves_no_trace_in_memory(device):
     report = tw.compare(STACK, "pick", x, x % 32, map=True, device=device)
     assert report.exact, report
     assert np.array_equal(report.outputs["result0"], x + x % 32)
+
+
+def test_a_trap_for_which_wasmtime_has_no_offset_is_still_a_trap(device):
+    """On x86-64 it has none for the load of the factor."""
+    steps = "".join(f"(local.set {n} (i32.add (local.get {n}) (i32.const 4)))" for n in (0, 1))
+    total = "(i32.add (i32.load (local.get 0)) (i32.mul (i32.load (local.get 1)) (i32.const 3)))"
+    body = f"(loop (i32.store (local.get 0) {total}) {steps} (br 0))"
+    program = tw.compile(f'(module (memory 1) (func (export "f") (param i32 i32) {body}))', serial=True)
+    report = tw.compare(program, "f", 0, 65530, device=device)
+    assert report.match and report.trap.kind == traps.MEMORY_BOUNDS
