@@ -110,7 +110,8 @@ def _may_be_fused(plan: Plan) -> bool:
     iteration = plan.iteration
     is_plain = not (plan.inner_loops or plan.promoted or plan.globals or iteration.predictions or iteration.limits)
     reduces_plainly = all(isinstance(reduction, OperatorReduction) for reduction in plan.reductions)
-    return is_plain and reduces_plainly and plan.groups is not None and plan.is_exact
+    is_affine = all(plan.is_table(access) or plan.evolution.affine(access.address) for access in plan.accesses)
+    return is_plain and reduces_plainly and is_affine and plan.groups is not None
 
 
 class _Link(NamedTuple):

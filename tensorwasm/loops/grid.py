@@ -78,7 +78,7 @@ class GridRun:
     @cached_property
     def _asks_host(self) -> bool:
         """To test it."""
-        return self.plan.groups is None or not self.plan.is_exact
+        return self.plan.groups is None or not (self.plan.is_exact or self.is_optional)
 
     @cached_property
     def kernel(self) -> Kernel:

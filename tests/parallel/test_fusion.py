@@ -26,11 +26,13 @@ BODIES = {
     "two reductions": "int most = 0; EACH s += a[i]; EACH most = a[i] > most ? a[i] : most; s ^= most;",
     "bytes and words": "EACH ((char *)b)[i] = a[i] >> 9; EACH c[i] = ((char *)b)[i] * 5;",
     "words and bytes": f"{TRIPLE} EACH c[i] = ((char *)b)[4 * i + 1];",
+    "a conditional store": f"{TRIPLE} EACH if (b[i] < 0) b[i] = 0;",
     "a store between": f"{TRIPLE} d[m] = 7; {ADD}",
     "a load between": f"{TRIPLE} s = ((volatile int *)c)[m]; {ADD}",
     "a division between": f"{TRIPLE} *(volatile int *)16 = 100 / m; {ADD}",
     "a return between": f"{TRIPLE} if (m) return 5; {ADD}",
     "pairs": f"{TRIPLE} for (int i = 0; i < n / 2; i++) c[i] = b[2 * i] + b[2 * i + 1];",
+    "rare stores": f"{TRIPLE} EACH if (b[i] == m) c[i] = 1;",
     "two counts": f"{TRIPLE} for (int i = 0; i < m; i++) c[i] = b[i] + 1;",
     "a time loop": f"for (; m > 0; m--, n -= 3) {{ {TRIPLE} EACH a[i] = b[i] + d[i]; }}",
 }
@@ -76,7 +78,7 @@ def launched(program, call):
 
 
 @pytest.mark.parametrize("flags", [VECTORS, "-O2", "-Os -msimd128"])
-@pytest.mark.parametrize("name", list(BODIES)[:6])
+@pytest.mark.parametrize("name", list(BODIES)[:7])
 def test_adjacent_loops_are_one_launch_and_one_wait(name, flags):
     program = compiled(BODIES[name], flags)
     assert is_said_to_be_fused(program)
@@ -134,6 +136,7 @@ NEAR_MISSES = {
     "the second loop stores where a remainder loads": ("two maps", VECTORS, Call(c=A + 4 * N - 8)),
     "the second loop stores where the rest of the first loads": ("pairs", SCALARS, Call(c=A + 4 * N - 4)),
     "the rest of the first loop traps": ("pairs", SCALARS, Call(a=END - 4 * N + 4)),
+    "a conditional store may leave memory": ("rare stores", SCALARS, Call(m=5, c=END - 400)),
     "the second loop depends on itself": ("two maps", SCALARS, Call(d=C - 4)),
     "a remainder traps": ("two maps", VECTORS, Call(a=END - 4 * N + 4)),
     "the second loop traps": ("two maps", SCALARS, Call(c=END - 400)),
