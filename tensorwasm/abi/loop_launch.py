@@ -49,6 +49,7 @@ class Workload(Record):
     strides: tuple[tuple[int, int, float], ...] = ((FAR, 4, 4.0),)
     chain_ops: int = 0  # those of `trip_ops` that a team keeps in order
     unroll_factor: int = 1  # a team re-rolls each iteration of a loop into so many
+    coarsening: int = 1  # and each lane has the loads of so many in flight
     fewest_lanes: int = 0  # of a team. If 0, only a whole warp can be one
     may_interleave: bool = False  # teams that span warps may be abreast
     largest_block: int = GRID_THREADS  # of teams

@@ -30,7 +30,7 @@ from ..analysis.slices import Scope, backward_slice
 from ..ir import ops
 from ..ir.builder import Builder
 from ..ir.core import Function, Inst, Value, constant
-from ..ir.types import I64, INTEGER_OF_BYTES
+from ..ir.types import I32, I64, INTEGER_OF_BYTES
 from ..support.records import Record
 from .plan import Plan
 
@@ -176,24 +176,32 @@ def _deal_out(roots: list[_Root], numberings: list[dict[_Root, int]]) -> list[li
 
 
 def build_rerolled(
-    plan: Plan, rerolled: Rerolled, proven: Mapping[Inst, ops.MemoryAccess] | None = None, coarsening: int = 1
+    plan: Plan,
+    rerolled: Rerolled,
+    proven: Mapping[Inst, ops.MemoryAccess] | None = None,
+    coarsening: int = 1,
+    is_for_team: bool = False,
 ) -> Function:
     """Like the iteration's function, with the number of the re-rolled iteration as one more parameter.
 
     `proven` has each access's op for a run of at least the plan's fewest trips, whose groups have passed their test.
+    A team's coarsened iterations are its size apart, which is then the parameter before the number.
     """
-    return _BodyBuilder(plan, rerolled, proven or {}).build(coarsening)
+    return _BodyBuilder(plan, rerolled, proven or {}, is_for_team).build(coarsening)
 
 
 class _BodyBuilder:
     """A *slot* is one of the iterations of a coarsened thread."""
 
-    def __init__(self, plan: Plan, rerolled: Rerolled, proven: Mapping[Inst, ops.MemoryAccess]) -> None:
+    def __init__(
+        self, plan: Plan, rerolled: Rerolled, proven: Mapping[Inst, ops.MemoryAccess], is_for_team: bool
+    ) -> None:
         self.plan, self.rerolled, self.proven = plan, rerolled, proven
         original = plan.iteration.function
-        types = [*(param.type for param in original.params), I64]
+        types = [*(param.type for param in original.params), *[I32] * is_for_team, I64]
         self.b = Builder(plan.iteration.module, Function("rerolled", types, original.results))
         *params, self.number = self.b.function.params
+        self.spacing = params.pop() if is_for_team else constant(I32, abi.GRID_THREADS)
         self.scope = Scope(self.b, dict(zip(original.params, params, strict=True)))
         self.places = self._find_places()
 
@@ -251,8 +259,8 @@ class _BodyBuilder:
     def _address(self, inst: Inst, slot: int, coarsening: int) -> tuple[Value, int]:
         """The slots of an access share one pointer, since a block of threads has whole iterations."""
         address, offset = self.places[inst]
-        step = address.step.as_number
-        if step is None or abs(gap := step // self.rerolled.factor * abi.GRID_THREADS) * coarsening > _MAX_OFFSET:
+        gap = (address.step.as_number or 0) // self.rerolled.factor * (self.spacing.bits or 0)
+        if not 0 < abs(gap) * coarsening <= _MAX_OFFSET:
             return self._at(address, slot), offset
         lowest = coarsening - 1 if gap < 0 else 0
         return self._at(address, lowest), offset + (slot - lowest) * gap
@@ -261,4 +269,5 @@ class _BodyBuilder:
         b, fraction = self.b, affine.step.divided(self.rerolled.factor)
         assert fraction
         start, step = (self.plan.evolution.evaluate(self.scope, part) for part in (affine.start, fraction))
-        return b.add(b.mul(b.add(b.resize(self.number, start.type), slot * abi.GRID_THREADS), step), start)
+        number, spacing = (b.resize(value, start.type) for value in (self.number, self.spacing))
+        return b.add(b.mul(b.add(number, b.mul(spacing, slot)), step), start)

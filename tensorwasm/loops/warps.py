@@ -39,7 +39,7 @@ from .normalise import normalise
 from .plan import Plan
 from .reasons import TOO_SHORT, Serial
 from .reductions import Argmax
-from .rerolling import build_rerolled, reroll
+from .rerolling import Rerolled, build_rerolled, reroll
 from .speculation import defer_nan_exits
 from .teams import MOST_EXCHANGED, Room, Team
 from .tiles import find_tiles
@@ -49,6 +49,7 @@ _PLAIN_TRIPS = 6  # that it costs to share a loop
 _SHORT = 8  # iterations; a loop that never has as many is left to every lane
 _ARGMAX_TRIPS = 12  # with the shuffles that find the best element
 _LONGEST_STEP = 128  # bytes, of an unrolled loop along a row
+_COARSENED_OPS, _COARSENING = 16, 4
 _MOST_TRIPS = 1 << 24  # so that the bytes of all of them, re-rolled, can be counted in 32 bits
 
 
@@ -62,8 +63,9 @@ class WarpMapping(Record):
     has_tiles: bool  # for misaligned data
     sharing_trips: int  # see `LoopLaunch.warp_trips`
     room: Room
-    chain_ops: int  # see `Workload`, as for the next
+    chain_ops: int  # see `Workload`, as for the next two
     unroll_factor: int
+    coarsening: int
 
 
 class Nest(NamedTuple):
@@ -126,6 +128,7 @@ def find_sharing(module: Module, body: Function, nest: Nest) -> Sharing | None:
         reduce(operator.or_, (own.room for own in loops.values())),
         -(-sum(own.chained.chain.ordered.size() + 1 for own in loops.values() if own.chained) // len(loops)),
         max(own.unroll_factor for own in loops.values()),
+        _COARSENING if any(own.coarsened for own in loops.values()) else 1,
     )
     return Sharing(mapping, apply)
 
@@ -223,6 +226,10 @@ class _SharedLoop:
         own = {access.inst: op for access in plan.accesses if isinstance(op := access.inst.op, ops.MemoryAccess)}
         self.tiles = None if rerolled or chain else find_tiles(plan, own)
         self.coalescing = find_coalescing(plan, self._body, self.unroll_factor)
+        # With one byte or two in flight for each thread, memory would mostly stand idle.
+        loads = [op for op in own.values() if isinstance(op, ops.LoadUnified)]
+        is_light = rerolled and len(rerolled.insts) <= _COARSENED_OPS and not plan.reductions
+        self.coarsened = rerolled if is_light and loads and all(op.size < WORD for op in loads) else None
         self.insts: list[Inst] = []  # those that `share` has built for the lanes to share
 
     @property
@@ -269,7 +276,8 @@ class _SharedLoop:
             return self.chained.run(scope.extended(), team, count)
 
         def plain() -> list[Value]:
-            return plan.run_each(scope.extended(), self._body, (team.lane, count, team.size))
+            first = self._run_coarsened(scope, self.coarsened, count) if self.coarsened else team.lane
+            return plan.run_each(scope.extended(), self._body, (first, count, team.size))
 
         def coalesced() -> list[Value]:
             assert self.coalescing
@@ -283,6 +291,16 @@ class _SharedLoop:
             return untiled()
         tiled = partial(tiles.run, scope.extended(), team, (constant(I32, 0), count, team.size))
         return tiled() if tiles.are_always_wanted else b.either(self._flags.is_tiled, tiled, untiled)
+
+    def _run_coarsened(self, scope: Scope, rerolled: Rerolled, count: Value) -> Value:
+        """Runs the whole rounds. Gives the lane's next iteration."""
+        b, team = scope.b, self._team
+        body = build_rerolled(self.plan, rerolled, coarsening=_COARSENING, is_for_team=True)
+        each = b.mul(team.size, _COARSENING)
+        whole = b.apply("and", count, b.sub(constant(I32, 0), each))
+        with b.count(team.lane, whole, each) as first:
+            self.plan.run(scope.extended(), body, first, (), team.size)
+        return b.add(whole, team.lane)
 
 
 def _is_near(address: Polynomial | None, others: list[Polynomial]) -> bool:

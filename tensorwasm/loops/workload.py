@@ -34,7 +34,7 @@ def describe_workload(plan: Plan, warps: WarpMapping | None) -> Workload:
         return Workload(*ops, strides)
     # A thread that has ended its iterations waits for the others, which must not then be at the barrier of a team.
     may_interleave = not plan.reductions and not plan.has_histograms
-    return Workload(*ops, strides, warps.chain_ops, factor, warps.room.fewest_lanes, may_interleave)
+    return Workload(*ops, strides, warps.chain_ops, factor, warps.coarsening, warps.room.fewest_lanes, may_interleave)
 
 
 def count_instructions(insts: Iterable[Inst]) -> int:

@@ -1,11 +1,16 @@
 """Loops of scalars: a thread runs several iterations, and vectors that LLVM built from scalars are split again."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 
 import tensorwasm as tw
+from tensorwasm.runtime.loops.choice import Chooser
 
+from . import test_fusion as fused
 from .flat_loops import OUT, SIZE, counted, last_stats
+from .test_patterns import shapes_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::tensorwasm.errors.TensorWasmWarning")
 
@@ -93,3 +98,20 @@ def test_two_taps_may_lie_at_opposite_ends_of_a_4_gib_memory(gap):
         instance.memory.write(0, start[gap // 4 :].tobytes())
         instance.exports.f(64, -gap, OUT)
         assert instance.memory.read(OUT, 256) == (start[:64] + start[-64:]).tobytes()
+
+
+BYTE_ROWS = {
+    "transpose": "EACH for (int j = 0; j < m; j++) ((char *)c)[j * n + i] = ((char *)a)[i * m + j];",
+    "histogram": "EACH for (int j = 0; j < m; j++) c[((unsigned char *)a)[i * m + j]]++;",
+}
+
+
+@pytest.mark.parametrize("name", BYTE_ROWS)
+def test_a_team_s_lanes_have_several_loads_of_bytes_in_flight(name):
+    """The rows are long enough for one round of the largest team, and end within another."""
+    program = fused.compiled(BYTE_ROWS[name], "-O2")
+    assert max(request.loop_launch.workload.coarsening for request in program.manifest.requests) == 4
+    for order, shape in enumerate(shapes_of(program)):
+        with mock.patch.object(Chooser, "_best_shape", return_value=shape) as chosen:
+            run, _ = fused.launched(program, fused.Call(9, 4500 + order))
+        assert chosen.called and not run.warnings

@@ -124,7 +124,7 @@ class Chooser:
         else:
             trips = nest.loops * math.ceil(nest.longest * workload.unroll_factor / shape.lanes)
             requests = trips / workload.unroll_factor
-            chain, latency = nest.work * workload.chain_ops, gpu.memory_cycles
+            chain, latency = nest.work * workload.chain_ops, gpu.memory_cycles / workload.coarsening
             meetings = (shape.threads > WARP) * (nest.loops + trips * bool(chain))
             sharing = self._launch.warp_trips * _OPS_PER_TRIP + _EXCHANGE_OPS * shape.lanes.bit_length()
             per_trip = workload.trip_ops / workload.unroll_factor + _OPS_PER_TRIP
