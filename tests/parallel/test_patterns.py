@@ -23,6 +23,7 @@ from tensorwasm.runtime.time_loops.chaining import Chain
 from tensorwasm.runtime.workspace import Workspace
 
 from ..workloads.check import assert_same_bits
+from . import test_fusion as fused
 from .check import FOLDER, compiled
 
 pytestmark = pytest.mark.filterwarnings("error:the simulator saw a race")
@@ -249,6 +250,19 @@ def test_a_team_that_runs_past_a_nan_may_reach_misaligned_data():
     with instance, mock.patch.object(Chooser, "_best_shape", return_value=WHOLE_WARP):
         launches = check(instance, "products_until_nan", Call(16, 100, b=B + 1), [(A, NAN * 1600)])
     assert launches[-1].grid[0] * launches[-1].block[0] == 16 * WHOLE_WARP.lanes
+
+
+@pytest.mark.no_assemble
+@pytest.mark.parametrize(("index", "kernel"), [("row * m + j", "$inspector"), ("a[i * m + j]", "$gather")])
+def test_a_gather_of_whole_rows_is_inspected_again_since_that_is_quicker_than_saving_them(index, kernel):
+    program = fused.compiled(f"EACH for (int j = 0, row = a[i]; j < m; j++) c[i * m + j] = b[{index}];")
+    n, m = 2048, 4096
+    with program.instantiate("sim", profile=True) as instance:
+        arrays = [instance.zeros(size, np.int32) for size in (n * m, m, n * m, 1)]
+        for _ in range(2):
+            instance.exports.f(n, m, *arrays)
+        names = "".join(event.name for event in instance.timeline.events)
+        assert [kind for kind in ("$gather", "$inspector") if kind in names] == [kernel]
 
 
 def test_a_gather_goes_back_to_its_inspector_if_there_is_no_room_to_undo_it():

@@ -23,6 +23,7 @@ _EXCHANGE_OPS = 8
 _BARRIER_OPS, _BARRIER_STEPS = 4, 16  # it holds a warp up for longer than it takes to issue
 _TILED_SHARE = 0.3  # of a plain product's time that the tiled kernels take, as estimated for f32
 _ATOMIC_CYCLES = 8  # for each warp and accumulator, with the shuffles before it
+_INSPECTOR_OPS = 80  # for an iteration
 _UNKNOWN_WORK = 128  # for loops that the test could not count
 _STEP_TRIPS = 5  # a step of a wavefront, with its meeting and its stamps, costs about so many plain iterations
 
@@ -92,6 +93,13 @@ class Chooser:
         """With fewer, each waits for more loads in a row. With more, their atomics on the totals take longer."""
         atomics = _ATOMIC_CYCLES * max(len(self._launch.totals) // 8, 1)
         return min(math.isqrt(iterations * WARP * round(self._gpu.memory_cycles) // atomics), iterations)
+
+    def backup_pays(self, nest: Nest, size: int) -> bool:
+        """Whether to save so many bytes is quicker than to inspect. An inspector with a batch skips the inner loops."""
+        gpu, inspector = self._gpu, self._launch.inspector
+        visits = nest.iterations * (1 if inspector and inspector.batch > 1 else max(nest.work, 1))
+        inspecting = gpu.host_seconds(launches=1, waits=1) + gpu.rough_kernel_seconds(visits * _INSPECTOR_OPS, 0)
+        return 2 * size / gpu.memory_bytes_per_second <= inspecting
 
     def wavefront_pays(self, nest: Nest, skew: int) -> bool:
         """The length of the rows is 0 if it is not known."""

@@ -151,9 +151,10 @@ class Findings:
         """An inspector that has gone by what another run stores has seen the wrong addresses."""
         if rows > _MOST_SPLIT_ROWS or any(one.group.steers for one in self._meeting_stores):
             return None
-        if not all(one.regions and one.regions[0].outer for pair in self._conflicts() for one in pair):
+        conflicts = list(self._conflicts())
+        if not all(one.regions and one.regions[0].outer for pair in conflicts for one in pair):
             return None
-        pairs, runs = [(store.regions[0], other.regions[0]) for store, other in self._conflicts()], list[range]()
+        pairs, runs = [(store.regions[0], other.regions[0]) for store, other in conflicts], list[range]()
         while rest := range(runs[-1].stop if runs else 0, rows):
             if len(runs) >= _SPARE_RUNS + rows // _ROWS_FOR_A_RUN:
                 return None

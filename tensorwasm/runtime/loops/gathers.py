@@ -71,10 +71,13 @@ class GatherRunner:
         if self._how.grain and (not target or any(map(target.may_meet, findings.footprints))):
             return False
         memory, footprints = self._context.memories[0], [*findings.footprints, *filter(None, [target])]
+        ranges = stored_ranges(footprints, self._how.ranges, memory.size)
+        if not target and not self._grids.chooser.backup_pays(nest, sum(map(len, ranges))):
+            return False  # a scatter's inspector would need as many bytes of marks
         ambients = {name: 0 for number in range(self._how.ranges) for name in abi.watched(number)}
         try:
             ambients |= self._marks(target) if target else {}
-            backup = Backup(memory, self._workspace, stored_ranges(footprints, self._how.ranges, memory.size))
+            backup = Backup(memory, self._workspace, ranges)
         except OutOfMemory:  # the inspector needs no room
             return False
         for number, span in enumerate(backup.ranges):
