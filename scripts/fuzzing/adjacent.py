@@ -1,7 +1,8 @@
 """Flat loops in C that follow one another through the same arrays, which is what fusion and a call's prologue act on.
 
 Near misses come from shifted indices, unequal counts, statements between the loops, and arrays that overlap or end
-beyond memory. A time loop may stand around them all, and change their counts.
+beyond memory. A time loop may stand around them all, and change their counts. Some loops gather, by indices that
+may go wrong in a late step.
 """
 
 from __future__ import annotations
@@ -27,6 +28,7 @@ class _Loops:
         usual = rng.choice(_TYPES)
         self.types = {array: usual if self.chance(0.8) else rng.choice(_TYPES) for array in _ARRAYS}
         self.oddness = rng.choice((0, 0.05, 0.1, 0.3))
+        self.gathers = self.chance(0.25)
         self.goes_down = self.chance(0.1)
 
     def chance(self, probability: float) -> bool:
@@ -36,9 +38,14 @@ class _Loops:
         rng, body = self.rng, self.loop()
         for _ in range(rng.choice((1, 1, 2, 3))):
             body += (self.aside() if self.chance(self.oddness + 0.15) else "") + self.loop()
-        if self.chance(0.3):
-            change = rng.choice(("", ", n--", ", n -= 5", ", m++"))
+        if self.gathers:
+            wrong = rng.choice(("5", "n", "-1", "100000", "(int *)b - (int *)a + 3", "(int *)c - (int *)a + n / 2"))
+            body += f"if (step == {rng.randint(3, 12)}) kept[8 + n / 3] = {wrong};\n" * self.chance(0.7)
+        if self.gathers or self.chance(0.3):
+            change = "" if self.gathers else rng.choice(("", ", n--", ", n -= 5", ", m++"))
             body = f"for (int step = 0; step < steps; step++{change}) {{\n{body}}}\n"
+        if self.gathers:
+            body = f"n %= 1000;\nfor (int i = 0; i < n; i++) kept[8 + i] = i * 7 % 64;\n{body}"
         arrays = ", ".join(f"{type} *{array}" for array, type in self.types.items())
         return (
             f'__attribute__((export_name("loops"))) void loops(int n, int m, int steps, {arrays}, int *kept) {{\n'
@@ -83,6 +90,8 @@ class _Loops:
 
     def value(self) -> str:
         one, other = self.element(), self.element()
+        if self.gathers and self.chance(0.5):
+            one = "a[kept[8 + i]]"
         if self.chance(self.oddness):
             other = self.rng.choice(("s", "t", f"{self.rng.choice(_ARRAYS)}[0]", f"100 / ({self.key()} & 255)"))
         return self.rng.choice((f"{one} * 3", f"{one} + {other}", f"{one} * {other} - m", f"{one} + i"))
@@ -106,4 +115,4 @@ class _Loops:
             near = rng.choice((0, 0, 1, -1, 4, n, n - 1, n - 3, -n, 1 - n, 3 - n)) * size
             places[rng.randrange(len(places))] = rng.choice((*places, MEMORY_BYTES)) + near
         m = rng.choice((n, n, n - 1, n + 3, n - 40, 5))
-        return Call(0, (n, m, rng.choice((1, 2, 3, 9)), *(place % 2**32 for place in places)))
+        return Call(0, (n, m, rng.choice((1, 2, 3, 9, 15)), *(place % 2**32 for place in places)))

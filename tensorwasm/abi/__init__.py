@@ -56,8 +56,8 @@ def temporary(number: int) -> str:
 
 
 def watched(number: int) -> tuple[str, str, str]:
-    """For a range that a speculation may store to: its address, its size, and a pointer to a wavefront's stamps."""
-    return f"watched{number}", f"watched{number}_size", f"watched{number}_stamps"
+    """For a range that a speculation may store to: its address, its size, and a pointer to its stamps or its copy."""
+    return f"watched{number}", f"watched{number}_size", f"watched{number}_shadow"
 
 
 def memory_size(index: int) -> str:

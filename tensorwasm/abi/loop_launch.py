@@ -164,7 +164,7 @@ class WavefrontLaunch(Record):
 class GatherLaunch(Record):
     """A kernel that makes the inspector's checks itself. The closed form is of all but its gathers and scatters."""
 
-    entry: int
+    entry: int  # the next one saves those ranges beforehand
     closed_form: ClosedForm
     ranges: int  # that it stores to, and keeps those loads out of
     batch: int  # as in `LoopLaunch`, like the next two

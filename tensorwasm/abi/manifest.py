@@ -17,7 +17,7 @@ from .loop_launch import LoopLaunch
 from .traps import INSPECTOR_GAVE_UP
 
 FORMAT_VERSION = 1  # of the kernel ABI, which other hosts read
-PROTOCOL = 2  # of all that only this runtime reads
+PROTOCOL = 3  # of all that only this runtime reads
 _MARKER = "// tensorwasm-manifest "
 _LAST_HEADER = "\n.address_size 64"
 
@@ -224,6 +224,8 @@ class Manifest(Record):
             plain = json.loads(body)
             protocol = plain.get("protocol", 1)
             _check_known("protocol", protocol, PROTOCOL)
+            if protocol not in (1, PROTOCOL):
+                raise Unsupported("this PTX is from an unreleased version of TensorWasm; compile the module again")
             return records.from_plain(Manifest, plain) if protocol == PROTOCOL else _migrated(plain)
         except (ValueError, RecursionError, AttributeError, TypeError) as error:
             raise InvalidModule(f"the manifest of this PTX is damaged: {error}") from None

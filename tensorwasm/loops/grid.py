@@ -196,8 +196,7 @@ class GridRun:
         stages = []
         for number, stage in enumerate(plan.stages):
             kernels = stage.build(f"{name}$stage{number}")
-            may_give_up = any(each.has((ops.Trap, ops.TrapIf, ops.Call)) for each in kernels)
-            stages.append(StageLaunch(stage.kind, add(*kernels), may_give_up))
+            stages.append(StageLaunch(stage.kind, add(*kernels), any(map(stage.may_give_up, kernels))))
         earlier = (Kernel(self._c, part, per_warp=False, is_aligned=False) for part in earlier_parts(plan))
         parts = [add(part.build(f"{name}$part{n}")) for n, part in enumerate(earlier)]
         gather = None

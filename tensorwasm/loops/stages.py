@@ -13,6 +13,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
+from ..abi.declarations import PAGE_BYTES
 from ..abi.loop_launch import StageKind
 from ..analysis.loops import find_loops
 from ..analysis.slices import Scope, backward_slice
@@ -62,6 +63,13 @@ class Stage(ABC):
     @abstractmethod
     def build(self, name: str) -> list[Function]:
         """Its kernels, in the order that the host expects of its kind."""
+
+    def may_give_up(self, kernel: Function) -> bool:
+        """A load that would leave memory takes the address 0 instead, but its offset alone may be too large."""
+        memories = self.plan.iteration.module.declarations.memories
+        loads = (inst.op for inst in kernel.insts() if isinstance(inst.op, ops.LoadUnified))
+        may_stray = any(op.offset + op.size > PAGE_BYTES * memories[op.memory].pages for op in loads)
+        return may_stray or kernel.has((ops.Trap, ops.TrapIf, ops.Call))
 
     def start_kernel(self, name: str) -> Threads:
         module = self.plan.iteration.module

@@ -21,14 +21,14 @@ _Sum = tuple[tuple[int, ...], int]  # the identities of the values that it adds 
 def share_pointers(c: Compilation) -> None:
     for kernel in c.entries("grid"):
         sums: dict[Value, _Sum] = {}
-        if sum(_share(block, sums) for block in kernel.blocks):
+        if True in [_share(block, sums) for block in kernel.blocks]:
             update_traits(kernel, shares_pointers=True)
 
 
-def _share(block: Block, sums: dict[Value, _Sum]) -> int:
-    """Gives how many accesses now take an earlier one's address. `sums` grows, so the blocks go in dominance order."""
+def _share(block: Block, sums: dict[Value, _Sum]) -> bool:
+    """Says if it has taken a 32-bit sum not to wrap. `sums` grows, so the blocks must come in dominance order."""
     anchors: dict[tuple[int, tuple[int, ...]], tuple[Value, int]] = {}
-    shared = 0
+    may_wrap = False
     for inst in block.insts:
         op = inst.op
         if isinstance(op, ops.VecAdd) and op.lanes == 1 and not op.elem.is_float:
@@ -43,8 +43,8 @@ def _share(block: Block, sums: dict[Value, _Sum]) -> int:
                 anchors[op.memory, terms] = address, start
             elif anchor is not address and terms:
                 inst.op, inst.args[0] = op.but(summand=distance), anchor
-                shared += distance != 0
-    return shared
+                may_wrap |= distance != 0 and width == 32
+    return may_wrap
 
 
 def _sum_of(value: Value, sums: dict[Value, _Sum]) -> _Sum:

@@ -82,7 +82,7 @@ def _access(code: Code, op: ops.MemoryAccess, inst: Inst) -> None:
 
     done = None
     is_serial = not code.function.traits.threaded and code.function.traits.role != "grid"
-    if op.proven and is_near and not is_serial:  # that may stop for the host in the middle of a block
+    if op.proven and is_near and not is_serial:  # serial code may stop for the host within a block
         pointer = _block_pointer(code, region, inst.args[0])
     else:
         within = _within(code, region, total, bits)

@@ -7,6 +7,7 @@ import struct
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from .. import abi
@@ -54,6 +55,14 @@ class Queued(NamedTuple):
     shared_bytes: int
 
 
+@dataclass
+class Recording:
+    """What serving one request has queued. If that was a speculation, a trap in it only calls for its `undo`."""
+
+    launches: list[Queued] = field(default_factory=list)
+    undo: Callable[[], None] | None = None
+
+
 class Launcher:
     def __init__(self, ptx: str, manifest: Manifest, device: Device, context: Context, lazily: bool = True) -> None:
         self._manifest = manifest
@@ -71,10 +80,11 @@ class Launcher:
         self._head_is_clean = True
         self._head_is_known = True  # `head` is as the device has it
         self._is_deferred = False  # an earlier run has returned without waiting
-        self._recorded: list[Queued] | None = None
+        self._recording: Recording | None = None
         self.is_serving = False  # a request is pending, and the serial code will clear it when it carries on
         self.temporaries: dict[str, int] = {}  # the ambients of the distributed loop that is running
-        self.launches = self.waits = self._timed_waits = 0
+        self.launches = self.waits = 0
+        self._host_waits = 0  # that a graph would not need
         self._uploads = 0  # that only prepare the record for a launch
         # The start of the context record, as the last launch left it.
         self.head = bytearray(max(context.layout.mailbox_end, abi.CHAIN + abi.CHAIN_BYTES))
@@ -118,7 +128,7 @@ class Launcher:
         self._queue(entry, (-(-threads // block), 1, 1), (block, 1, 1), args, ambients)
         if self._deadline is not None:  # the next launch must be told what time is left
             self.finish()
-            self._timed_waits += 1
+            self._host_waits += 1
 
     def _queue(
         self, entry: Entry, grid: Shape, block: Shape, args: Sequence[int], ambients: Mapping[str, int] | None
@@ -134,8 +144,8 @@ class Launcher:
             warps = -(-math.prod(block) // WARP)
             shared_bytes = abi.round_up(shared_bytes, abi.SHARED_ALIGNMENT) + warps * entry.warp_shared_bytes
 
-        if self._recorded is not None:
-            self._recorded.append(Queued(entry, grid, block, list(args), dict(ambients or {}), shared_bytes))
+        if self._recording:
+            self._recording.launches.append(Queued(entry, grid, block, list(args), dict(ambients or {}), shared_bytes))
         # Without the record it can neither trap nor answer, and nothing need be read back.
         self._prepare(has_record=abi.CONTEXT in entry.ambients)
         self.launches += 1
@@ -178,18 +188,32 @@ class Launcher:
         self._uploads += 1
 
     @contextmanager
-    def recording(self) -> Iterator[list[Queued]]:
-        """Gives a list of the launches that are queued meanwhile."""
-        self._recorded = []
+    def recording(self) -> Iterator[Recording]:
+        self._recording = Recording()
         try:
-            yield self._recorded
+            yield self._recording
         finally:
-            self._recorded = None
+            self._recording = None
+
+    def speculate(self, queue: Callable[[], None], undo: Callable[[], None]) -> bool:
+        """Waits for what `queue` launches, and says if it has passed. If it has trapped, it is undone."""
+        try:
+            queue()
+            self._host_waits += self._is_waiting
+            self.finish()
+        except Trap as trap:
+            undo()
+            if trap.kind == traps.TIMEOUT:
+                raise
+            return False
+        if self._recording:
+            self._recording.undo = undo
+        return True
 
     @property
     def round_trips(self) -> int:
         """The waits and transfers so far, but for those that a launch needs only when the host makes it."""
-        return self.waits - self._timed_waits + self._device.transfers - self._uploads
+        return self.waits - self._host_waits + self._device.transfers - self._uploads
 
     def has_launched(self, entry: Entry) -> bool:
         return entry.name in self._packers

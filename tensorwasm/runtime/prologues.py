@@ -37,6 +37,7 @@ class Prologue:
         self._accesses_before: dict[int, int] = {}  # each request, the last time that it was made
         self._was_whole = True
         self._has_entered = False
+        self._first_waits = launcher.waits
 
     @property
     def needs_entry(self) -> bool:
@@ -51,7 +52,7 @@ class Prologue:
 
     def serve(self, number: int, args: Sequence[int]) -> int | None:
         """None if the prologue is to leave the rest to the entry."""
-        launcher = self._launcher
+        launcher, replayer = self._launcher, self._replayer
         # Only the entry looks for a trap between two loops, and it can only be told the last reply.
         if self._served and (not self._was_whole or launcher.may_trap):
             return None
@@ -62,19 +63,29 @@ class Prologue:
         if self._has_entered or self._accesses:
             # While a remainder changes, the count of its loop soon will, and a graph would end after a few sweeps.
             is_steady = self._accesses_before.get(number) == self._accesses
-            if launcher.has_deadline or (is_steady and self._replayer.foresees_a_period(number, args)):
+            if launcher.has_deadline or (is_steady and replayer.coming_steps(number, args, 0)):
                 return None
             self._accesses_before[number] = self._accesses
             self._enter()
-            reply = self._replayer.record(number, args, 0, partial(self._serve, number, args))
+        elif self._served and (replayer.takes_over(number, args, self._served) or self._would_wait(number, args)):
+            return None
+        elif not is_loop or args[0] == abi.INSPECT_FIRST:
+            launcher.finish_deferred()  # a run-time test would take an earlier trap for its own
+        if self._has_entered or self._has_waited:
+            reply = replayer.record(number, args, 0, partial(self._serve, number, args))
         else:
-            if self._served and self._replayer.takes_over(number, args, self._served):
-                return None
-            if not is_loop or args[0] == abi.INSPECT_FIRST:
-                launcher.finish_deferred()  # a run-time test would take an earlier trap for its own
             reply = self._serve(number, args)
         self._served, self._reply, self._was_whole = self._served + 1, reply, not is_loop or reply == args[abi.ROWS]
         return reply
+
+    @property
+    def _has_waited(self) -> bool:
+        """Until it has, it does as well as a graph, and need not spend time on recording."""
+        return self._launcher.waits != self._first_waits
+
+    def _would_wait(self, number: int, args: Sequence[int]) -> bool:
+        """For each speculation of a period, where a graph would not."""
+        return self._has_waited and any(step.undo for step in self._replayer.coming_steps(number, args, 0))
 
     def _enter(self) -> None:
         launcher, (resume, reply) = self._launcher, self.resumption

@@ -11,19 +11,24 @@ class Workspace:
     def __init__(self, device: Device) -> None:
         self._device = device
         self._buffers: dict[str, Buffer] = {}
+        self.freed = 0  # buffers so far. Whoever has kept an address can tell by this that it may be gone
 
     @property
     def is_large(self) -> bool:
         return bool(self._buffers) and sum(buffer.size for buffer in self._buffers.values()) > _MOST_KEPT
 
     def release(self) -> None:
-        while self._buffers:
-            self._buffers.popitem()[1].free()
+        for purpose in list(self._buffers):
+            self._free(purpose)
+
+    def _free(self, purpose: str) -> None:
+        self._buffers.pop(purpose).free()
+        self.freed += 1
 
     def reserve(self, purpose: str, size: int, zeroed: bool = False) -> Buffer:
         """Raises OutOfMemory if there is no room."""
         if purpose in self._buffers and self._buffers[purpose].size < size:
-            self._buffers.pop(purpose).free()
+            self._free(purpose)
         if purpose not in self._buffers:
             self._buffers[purpose] = self._device.allocate(max(size, 1))
         elif zeroed:

@@ -115,11 +115,14 @@ def test_the_manual_s_examples_run(tmp_path, monkeypatch):
     exec("\n".join(examples), {})
 
 
-def test_a_newer_protocol_is_named_as_such(ptx):
+@pytest.mark.parametrize(
+    ("protocol", "message"), [(PROTOCOL + 1, f"protocol {PROTOCOL + 1}, .* upgrade TensorWasm"), (2, "unreleased")]
+)
+def test_a_protocol_that_is_newer_or_was_never_released_is_named_as_such(ptx, protocol, message):
     manifest = tw.load(ptx).manifest
-    newer = ptx.replace(manifest.to_comment(), changed(manifest, protocol=PROTOCOL + 1).to_comment())
-    with pytest.raises(tw.Unsupported, match=f"protocol {PROTOCOL + 1}, .* upgrade TensorWasm"):
-        tw.load(newer)
+    other = ptx.replace(manifest.to_comment(), changed(manifest, protocol=protocol).to_comment())
+    with pytest.raises(tw.Unsupported, match=message):
+        tw.load(other)
 
 
 def test_a_file_that_is_cut_after_any_line_is_refused(ptx):

@@ -1,12 +1,16 @@
 """Stores that keep to the slots of a cursor need no shadow-array test, and a scan needs few launches."""
 
+import warnings
 from unittest import mock
 
+import numpy as np
 import pytest
 
+import tensorwasm as tw
 from tensorwasm.runtime.loops.inspectors import InspectorRunner
 
 from .test_fusion import SCALARS, VECTORS, Call, compiled, launched
+from .test_soundness import loop
 
 N = 6000
 KEEPING = {
@@ -49,3 +53,20 @@ def test_a_scan_has_few_levels_and_is_not_waited_for(n, levels):
     program = compiled("EACH ((char *)c)[i] = s += ((unsigned char *)b)[i];", SCALARS)
     run, _ = launched(program, Call(n))
     assert (run.stats.launches, run.stats.waits) == (levels + 3, 1)
+
+
+def test_a_stage_s_trap_after_the_exit_is_not_the_call_s():
+    """Only an iteration after the exit loads beyond memory, and the second call is not inspected again."""
+    c, d = (f"(i32.add (local.get ${array}) (i32.shl (local.get $i) (i32.const 2)))" for array in "cd")
+    far = "(i32.load8_u offset=1000000 (local.get $i))"
+    body = f"""(if (i32.gt_u (i32.mul (local.get $i) (local.get $i)) (local.get $m)) (then (return (local.get $i))))
+        (i32.store {d} (local.get $i)) (local.set $x (i32.load {c})) (i32.store {c} (local.get $s))
+        (local.set $s (i32.add (local.get $s)
+          (if (result i32) (i32.lt_s (local.get $x) (i32.const 0)) (then {far}) (else (local.get $x)))))"""
+    program = tw.compile(f"""(module (memory (export "memory") 4)
+        (func (export "f") (param $c i32) (param $d i32) (param $m i32) (result i32)
+          (local $i i32) (local $x i32) (local $s i32) {loop("i", "(i32.const 1000)", body)} (local.get $i)))""")
+    with program.instantiate("sim") as instance, warnings.catch_warnings(action="ignore"):
+        for late in (1, -1):
+            instance.memory.write(0x2000, np.where(np.arange(1000) == 900, late, 1).astype(np.int32).tobytes())
+            assert instance.exports.f(0x2000, 0x10000, 700**2) == 701

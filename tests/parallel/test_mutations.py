@@ -7,6 +7,7 @@ import textwrap
 import pytest
 from fuzzing.differential import Mismatch
 
+from tensorwasm.errors import Trap
 from tensorwasm.loops import (
     chains,
     column_sums,
@@ -28,10 +29,12 @@ from tensorwasm.runtime.loops import findings, wavefronts
 from tensorwasm.runtime.loops.findings import Findings
 from tensorwasm.runtime.loops.runner import LoopRunner
 from tensorwasm.runtime.loops.stages import StageRunner
+from tensorwasm.runtime.time_loops.replayer import Replayer
 
 from . import test_chunks as chunks
 from . import test_cursors as cursors
 from . import test_fusion as fused
+from . import test_gathering_sweeps as sweeps
 from . import test_legality as legality
 from . import test_patterns as patterns
 from . import test_restructuring as restructured
@@ -257,15 +260,27 @@ MUTATIONS = {
     "split runs have no argmax": (Plan.may_be_split, "not has_slots and", "", refused("paths_and_best")),
     "a cursor's stores keep to their slots": (
         findings.read_table,
-        "first[1] <= first[0]",
-        "True",
+        "fits_its_slot and never",
+        "never",
         (cursors.test_a_store_that_strays_from_its_slot_is_tested_by_its_elements, "it stores beyond its slot"),
+    ),
+    "a stage's load may leave memory by its offset": (
+        Stage.may_give_up,
+        "may_stray or",
+        "",
+        (cursors.test_a_stage_s_trap_after_the_exit_is_not_the_call_s,),
     ),
     "a cursor never turns back": (
         findings.read_table,
-        "row[0] * row[1] >= 0",
-        "True",
+        " and never_turns_back",
+        "",
         (cursors.test_a_store_that_strays_from_its_slot_is_tested_by_its_elements, "it turns back"),
+    ),
+    "a speculation that fails in a graph is undone": (
+        Replayer._run,
+        "undo()  #",
+        "pass  #",
+        (sweeps.test_a_sweep_that_fails_in_the_graph_is_undone, (fused.B - fused.A) // 4 + 2, None, ""),
     ),
     "fused loops pass their own tests": (
         look_ahead._Builder._test,
@@ -327,5 +342,5 @@ def test_a_test_fails_without_a_condition(monkeypatch, rule):
         monkeypatch.setattr(restructuring, "has_hopeless_recurrence", lambda plan: False)
         test(*args)
     mutate(monkeypatch, *mutation)
-    with pytest.raises((Mismatch, AssertionError, RuntimeError)):  # the last is of a guard that lacks its sum
+    with pytest.raises((Mismatch, AssertionError, Trap, RuntimeError)):  # the last is of a guard that lacks its sum
         test(*args)

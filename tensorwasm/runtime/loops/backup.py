@@ -20,7 +20,10 @@ class Backup:
         self._buffer, self.ranges = memory.buffer, ranges
         *self.starts, self.size = accumulate(map(len, ranges), initial=0)
         self._saved = workspace.reserve("saved", self.size)
-        for span, start in zip(ranges, self.starts, strict=True):
+        self.addresses = [self._saved.address + start for start in self.starts]
+
+    def save(self) -> None:
+        for span, start in zip(self.ranges, self.starts, strict=True):
             self._saved.copy_from(self._buffer, len(span), start=span.start, to=start)
 
     def restore(self) -> None:

@@ -267,8 +267,9 @@ def read_table(
         if not whole:
             continue
         if group.has_cursor:
-            keeps_to_slots = bool(first and row and first[1] <= first[0] and row[0] * row[1] >= 0)
-            footprints.append(Footprint(group, *whole, (), keeps_to_slots))
+            fits_its_slot = first is not None and first[1] <= first[0]
+            never_turns_back = row is not None and row[0] * row[1] >= 0
+            footprints.append(Footprint(group, *whole, (), fits_its_slot and never_turns_back))
             continue
         outer, regions = _outer([fields[name] for name in abi.INSPECTOR_STEPS], counts), []
         if first:

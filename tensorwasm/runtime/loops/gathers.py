@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 from ... import abi
-from ...abi import traps
 from ...abi.manifest import Request
-from ...errors import OutOfMemory, Trap
+from ...errors import OutOfMemory
 from ...support.records import changed
 from ..context import Context
 from ..launcher import Launcher
@@ -24,6 +24,7 @@ from .grids import Grids, Layout
 from .inspectors import InspectorRunner
 
 _WORD_BITS = 32
+_SAVED_BY_A_THREAD = 32  # bytes
 
 
 def _hull(footprints: Sequence[Footprint]) -> Footprint | None:
@@ -40,7 +41,7 @@ class GatherRunner:
         assert request.loop_launch and request.loop_launch.gather
         self._context, self._launcher, self._workspace = context, launcher, workspace
         self._how = how = request.loop_launch.gather
-        self._entry = request.entries[how.entry]
+        self._entry, self._saving = request.entries[how.entry : how.entry + 2]
         self._launch = changed(
             request.loop_launch,
             batch=how.batch,
@@ -80,21 +81,19 @@ class GatherRunner:
             backup = Backup(memory, self._workspace, ranges)
         except OutOfMemory:  # the inspector needs no room
             return False
-        for number, span in enumerate(backup.ranges):
-            ambients.update(zip(abi.watched(number), (span.start, len(span)), strict=False))
-        layout = Layout.of(self._launch, shape, findings, count)
-        try:
-            self._grids.queue(self._entry, range(count), inputs, layout, ambients | {abi.FIRST_ROW: 0})
-            self._launcher.finish()
-        except Trap as trap:
-            backup.restore()
-            if trap.kind == traps.TIMEOUT:
-                raise
-            if self._launch.totals:
-                self._launcher.start_totals(self._launch.totals)
-            self._passes, self._passes_needed = 0, 2 * self._passes_needed
-            return False
-        return True
+        for number, (span, saved) in enumerate(zip(backup.ranges, backup.addresses, strict=True)):
+            ambients.update(zip(abi.watched(number), (span.start, len(span), saved), strict=True))
+        if longest := max(map(len, backup.ranges), default=0):
+            self._launcher.queue_threads(self._saving, longest // _SAVED_BY_A_THREAD + 1, [0, 1, *inputs], ambients)
+        layout, ambients = Layout.of(self._launch, shape, findings, count), ambients | {abi.FIRST_ROW: 0}
+        queue = partial(self._grids.queue, self._entry, range(count), inputs, layout, ambients)
+        return self._launcher.speculate(queue, partial(self._undo, backup))
+
+    def _undo(self, backup: Backup) -> None:
+        backup.restore()
+        if self._launch.totals:
+            self._launcher.start_totals(self._launch.totals)
+        self._passes, self._passes_needed = 0, 2 * self._passes_needed
 
     def _marks(self, target: Footprint) -> dict[str, int]:
         """A clear bit for each whole grain."""

@@ -50,10 +50,10 @@ class LoopRunner:
         self._manifest = manifest
         self._context = context
         self._launcher = launcher
-        self._workspace = Workspace(device)
-        self._matmuls = MatmulRunner(manifest, context, launcher, multiplier, self._workspace)
-        self._inspectors = InspectorRunner(context, launcher, self._workspace)
-        self._wavefronts = WavefrontRunner(context, launcher, self._workspace)
+        self.workspace = Workspace(device)
+        self._matmuls = MatmulRunner(manifest, context, launcher, multiplier, self.workspace)
+        self._inspectors = InspectorRunner(context, launcher, self.workspace)
+        self._wavefronts = WavefrontRunner(context, launcher, self.workspace)
         self.on_fallback: Callable[[int | None, str], None] | None = None  # in place of a warning
         self._gpu = Gpu.of(manifest.arch)
         self._grids: dict[int, Grids] = {}  # by the identity of a launch, which the manifest keeps alive
@@ -79,9 +79,9 @@ class LoopRunner:
     def run(self, request: Request, args: Sequence[int]) -> int:
         """Gives the number of iterations that it ran, or has queued."""
         done = self._run(request, args)
-        if self._workspace.is_large:
+        if self.workspace.is_large:
             self._launcher.finish()
-            self._workspace.release()
+            self.workspace.release()
         return done
 
     def _run(self, request: Request, args: Sequence[int]) -> int:
@@ -100,7 +100,7 @@ class LoopRunner:
             return rows
         if launch.matmul and self._multiply_untested(request, launch.matmul, (rows, *widths), inputs):
             return rows
-        stages = StageRunner(self._launcher, self._workspace, request, inputs)
+        stages = StageRunner(self._launcher, self.workspace, request, inputs)
         test = LoopTest(request, (rows, *widths), inputs, self._inspectors, stages, partial(self.tell, request.offset))
         try:
             gather = self._gathers[id(launch)] if launch.gather and not test.passes_in_closed_form() else None
@@ -121,7 +121,7 @@ class LoopRunner:
     def _first_request(self, request: Request, launch: LoopLaunch) -> Grids:
         chooser = Chooser(self._gpu, launch)
         if launch.gather:
-            self._gathers[id(launch)] = GatherRunner(request, self._context, self._launcher, self._workspace, chooser)
+            self._gathers[id(launch)] = GatherRunner(request, self._context, self._launcher, self.workspace, chooser)
         self._grids[id(launch)] = Grids(self._launcher, chooser, launch)
         return self._grids[id(launch)]
 

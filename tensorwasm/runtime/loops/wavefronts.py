@@ -41,6 +41,7 @@ class WavefrontRunner:
         if any(one.low < span.stop and span.start < one.high for one in promoted for span in ranges):
             return abi.OVERLAP
         backup = Backup(memory, self._workspace, ranges)
+        backup.save()
         for skew in (skew for skew in SKEWS if skew >= self._skews.get(entry.name, 0)):
             stamps = self._workspace.reserve("stamps", backup.size // how.grain * abi.STAMP_BYTES, zeroed=True)
             for number, (span, start) in enumerate(zip(ranges, backup.starts, strict=True)):

@@ -53,6 +53,7 @@ class Step:
     inputs: int  # so many of each launch's last arguments are the loop's inputs
     reply: int
     offset: int | None  # of the loop
+    undo: Callable[[], None] | None  # see `Recording`
 
 
 class _Kernel(NamedTuple):

@@ -1,9 +1,10 @@
 """Records how the host serves a call's requests, and leaves those that repeat to the device.
 
-A request can be replayed if serving it only queued the loop's own kernels: the host did not wait, copy or clear. What
-the host did then depends only on the request's *key*: its number, and the arguments that the host has looked at. Those
-are the version and the counts, and any inputs that a test on the host has read. The other inputs, such as a step's
-number or a coefficient, only pass through to the kernel, and may change from one sweep to the next.
+A request can be replayed if serving it only queued the loop's own kernels: the host did not wait, copy or clear. It may
+have waited to see a speculation pass, since a trap ends a graph too. What the host did then depends only on the
+request's *key*: its number, and the arguments that the host has looked at. Those are the version and the counts, and
+any inputs that a test on the host has read. The other inputs, such as a step's number or a coefficient, only pass
+through to the kernel, and may change from one sweep to the next.
 """
 
 from __future__ import annotations
@@ -16,14 +17,16 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from ... import abi
+from ...abi import traps
 from ...abi.costs import BLOCK_REGISTERS
 from ...abi.declarations import VALUE_BYTES
 from ...abi.manifest import Entry, Manifest, Request
-from ...errors import DeviceError, warn
+from ...errors import DeviceError, Trap, warn
 from ..context import Context
 from ..device import Device, Launch, LoadedModule, LoopGraph
 from ..launcher import Launcher, Queued
 from ..ptx_text import PtxText
+from ..workspace import Workspace
 from .chaining import NOBODY, STATE, Chain, Key, Step
 from .periods import LONGEST_PERIOD, coming_period
 
@@ -49,9 +52,11 @@ class Watcher(Protocol):
 
 
 class Replayer:
-    def __init__(self, ptx: str, manifest: Manifest, device: Device, context: Context, launcher: Launcher) -> None:
+    def __init__(
+        self, ptx: str, manifest: Manifest, device: Device, context: Context, launcher: Launcher, workspace: Workspace
+    ) -> None:
         self._ptx, self._manifest, self._device, self._context = ptx, manifest, device, context
-        self._launcher = launcher
+        self._launcher, self._workspace = launcher, workspace
         # Arguments or results that overflow the mailbox would cover the chain's words.
         has_room = context.layout.mailbox_end <= abi.TOTALS
         self._is_enabled = device.has_loop_graphs and has_room and not manifest.leaves_requests
@@ -67,7 +72,7 @@ class Replayer:
         self._lasting_ambients |= {name(index) for name in (abi.memory_base, abi.memory_size) for index in memories}
         self._known: dict[Key, Step] = {}
         self._history: deque[Step | None] = deque(maxlen=3 * LONGEST_PERIOD)
-        self._memory_sizes: list[int] = []
+        self._circumstances: list[int] = []
         self._served = self._resume_at = self._pause = 0
         self._seconds: dict[Step, float] = {}  # the least that each is known to have taken
         self._untimed: dict[Step, float] = {}  # when each was served, if the host has not waited for it yet
@@ -104,16 +109,17 @@ class Replayer:
         if not self._is_enabled or request.kind != "loop":
             self._history.append(None)
             return serve()
-        self._check_memory_sizes()
+        self._forget_if_stale()
         key, before = self._key(number, args, fallback), launcher.round_trips
-        with launcher.recording() as launches:
+        with launcher.recording() as recording:
             reply = serve()
-        inputs, step = args[abi.FIRST_INPUT :], None
+        launches, inputs, step = recording.launches, args[abi.FIRST_INPUT :], None
         is_quiet = before == launcher.round_trips
         if is_quiet and launches and all(self._can_chain(launch, request, inputs) for launch in launches):
             if len(self._known) >= _MOST_KNOWN:
                 self._forget()
-            step = self._known.setdefault(key, Step(key, launches, len(inputs), reply, request.offset or None))
+            step = Step(key, launches, len(inputs), reply, request.offset or None, recording.undo)
+            step = self._known.setdefault(key, step)
             self._untimed[step] = time.perf_counter()
         self._history.append(step)
         return reply
@@ -126,25 +132,24 @@ class Replayer:
         while self._untimed:
             step, start = self._untimed.popitem()
             self._note_seconds([step], time.perf_counter() - start)
-        steps = self._coming_steps(number, args, fallback)
+        steps = self.coming_steps(number, args, fallback)
         if not steps or not self._is_worth_linking(serial) or not (graph := self._graph(serial, steps)):
             return False
         start = time.perf_counter()
         served = self._run(graph, steps, watcher)
+        self._served += served
+        if not self._known:  # a speculation has failed
+            return True
         if served >= len(steps):
             self._note_seconds(steps, (time.perf_counter() - start) / served)
-        self._served += served
         self._history.extend(steps[place % len(steps)] for place in range(served)[-3 * LONGEST_PERIOD :])
         self._pause = 2 * self._pause + 1 if served < 2 else 0  # a graph that serves one step gains nothing
         self._resume_at = self._served + self._pause
         return True
 
-    def foresees_a_period(self, number: int, args: Sequence[int]) -> bool:
-        """For a prologue that queues the serial entry too, and so takes twice the launches that a graph would."""
-        return bool(self._coming_steps(number, args, 0))
-
-    def _coming_steps(self, number: int, args: Sequence[int], fallback: int) -> list[Step]:
-        self._check_memory_sizes()
+    def coming_steps(self, number: int, args: Sequence[int], fallback: int) -> list[Step]:
+        """The period that this request starts, if it does."""
+        self._forget_if_stale()
         if self._served < max(_FIRST_REQUESTS, self._resume_at) or not self._known or not self._is_enabled:
             return []
         if self._manifest.requests[number - 1].kind != "loop" or self._device.is_measuring:
@@ -152,10 +157,11 @@ class Replayer:
         first = self._known.get(self._key(number, args, fallback))
         return coming_period([*self._history, first]) if first else []
 
-    def _check_memory_sizes(self) -> None:
-        if (sizes := [memory.size for memory in self._context.memories]) != self._memory_sizes:
-            self._forget()  # the host's tests have gone by the sizes
-            self._memory_sizes = sizes
+    def _forget_if_stale(self) -> None:
+        """The host's tests have gone by the sizes of memories, and a speculation has an address in the workspace."""
+        if (now := [self._workspace.freed, *(memory.size for memory in self._context.memories)]) != self._circumstances:
+            self._forget()
+            self._circumstances = now
 
     def _note_seconds(self, steps: Sequence[Step], seconds: float) -> None:
         self._seconds |= {step: min(self._seconds.get(step, math.inf), seconds) for step in steps}
@@ -182,12 +188,13 @@ class Replayer:
             return range(abi.FIRST_INPUT)
         launch = request.loop_launch
         assert launch
-        # What an inspector has found is remembered by all the arguments.
-        is_inspected = launch.inspector and self._launcher.has_launched(request.entries[abi.INSPECT_FIRST])
-        if is_inspected or launch.matmul or not launch.closed_form:
+        # What an inspector has found is remembered by all the arguments, if it is remembered at all.
+        is_repeatable = launch.inspector and launch.inspector.is_repeatable
+        if launch.matmul or (is_repeatable and self._launcher.has_launched(request.entries[abi.INSPECT_FIRST])):
             return range(len(args))
-        if number not in self._closed_form_inputs:  # its variables are numbered as the arguments are
-            text = " ".join(step for block in launch.closed_form.program.blocks for step in block)
+        if number not in self._closed_form_inputs:  # their variables are numbered as the arguments are
+            forms = filter(None, (launch.closed_form, launch.gather.closed_form if launch.gather else None))
+            text = " ".join(step for form in forms for block in form.program.blocks for step in block)
             self._closed_form_inputs[number] = set(map(int, re.findall(r"\bv(\d+)", text)))
         read = self._closed_form_inputs[number]
         return [place for place in range(len(args)) if place < abi.FIRST_INPUT or place in read]
@@ -247,6 +254,12 @@ class Replayer:
         launcher.queue_graph(graph, STATE.pack(0, 0, allowed, 0, launcher.nanoseconds_left()))
         try:
             launcher.finish()
+        except Trap as trap:
+            turn, *_ = STATE.unpack_from(launcher.head, abi.CHAIN)
+            if turn == NOBODY or not (undo := steps[turn].undo) or trap.kind == traps.TIMEOUT:
+                raise  # a timeout may have cut short the saving
+            undo()  # its request is still pending, and the host will serve it
+            self._forget()
         finally:
             turn, served, *_ = STATE.unpack_from(launcher.head, abi.CHAIN)
             rounds = -(-(served + (turn != NOBODY)) // len(steps))  # a step whose kernel has trapped keeps the turn
