@@ -21,8 +21,9 @@ _Sum = tuple[tuple[int, ...], int]  # the identities of the values that it adds 
 def share_pointers(c: Compilation) -> None:
     for kernel in c.entries("grid"):
         sums: dict[Value, _Sum] = {}
-        if True in [_share(block, sums) for block in kernel.blocks]:
-            update_traits(kernel, shares_pointers=True)
+        for block in kernel.blocks:
+            if _share(block, sums):
+                update_traits(kernel, shares_pointers=True)
 
 
 def _share(block: Block, sums: dict[Value, _Sum]) -> bool:

@@ -86,7 +86,13 @@ def _access(code: Code, op: ops.MemoryAccess, inst: Inst) -> None:
         pointer = _block_pointer(code, region, inst.args[0])
     else:
         within = _within(code, region, total, bits)
-        done = None if op.proven else _check(code, op, inst, region, (wasm_address, total, within), data)
+        if not op.proven and (needs := _access_needs(code, op, region, total, within, bits)):
+            done, passes = code.new_label(), code.scratch("pred")
+            _test(code, passes, needs, bits)
+            with code.out_of_line() as slow:
+                _slow_path(code, op, inst, wasm_address, data)
+                code.op("bra", done)
+            code.op(f"@!{passes} bra", slow)
         _point(code, pointer := code.scratch("b64"), region, within, bits)
     verb = ("ld" if isinstance(op, ops.LoadUnified) else "st") + state_space(region.space)
     if isinstance(op, ops.LoadUnified) and op.read_only and region.space == "global":
@@ -106,25 +112,15 @@ def _access(code: Code, op: ops.MemoryAccess, inst: Inst) -> None:
         code.place(done)
 
 
-def _check(
-    code: Code, op: ops.MemoryAccess, inst: Inst, region: _Region, sums: tuple[Operand, Operand, Operand], data: Words
-) -> str | None:
-    """Gives the label at which the slow path comes back. `sums` lack the offset, have it, and are in the region."""
-    (wasm_address, total, within), bits = sums, BITS[inst.args[0].type]
-    # Where there are windows, the bounds also tell them apart from linear memory.
+def _access_needs(
+    code: Code, op: ops.MemoryAccess, region: _Region, total: Operand, within: Operand, bits: int
+) -> list[_Need]:
+    """For its fast path. Where there are windows, the bounds also tell them apart from linear memory."""
     bounded = not code.unit.options.unchecked or code.unit.module.functions[op.slow_path].traits.threaded
     needs = _needs(code, region, within, bits, op.size, op.size if bounded else 0)
     if bounded and op.offset and not region.start:
         needs.append(("ge", total, op.offset))  # or the sum has wrapped
-    if not needs:
-        return None
-    done, passes = code.new_label(), code.scratch("pred")
-    _test(code, passes, needs, bits)
-    with code.out_of_line() as slow:
-        _slow_path(code, op, inst, wasm_address, data)
-        code.op("bra", done)
-    code.op(f"@!{passes} bra", slow)
-    return done
+    return needs
 
 
 @selects(ops.InRegion)

@@ -84,7 +84,7 @@ class Prologue:
         return self._launcher.waits != self._first_waits
 
     def _would_wait(self, number: int, args: Sequence[int]) -> bool:
-        """For each speculation of a period, where a graph would not."""
+        """Whether the host would wait for a speculation in every period, which a graph does not."""
         return self._has_waited and any(step.undo for step in self._replayer.coming_steps(number, args, 0))
 
     def _enter(self) -> None:
