@@ -44,8 +44,8 @@ SOURCES: dict[str, Source] = {
     "stack": _themed(WithStack, _ALL, "load load store store bulk set_global call branch loop", helpers=1),
     "kernel": _themed(Kernel, _ALL, "meet meet meet load store set_global call branch loop leave", helpers=1),
 }
-_LATER = ("affine", "dependent", "products")
-_ROUND = (*(source for source in SOURCES if source not in _LATER), "loops", "smith", "affine", "dependent")
+_LATER = ("affine", "dependent", "adjacent", "products")
+_ROUND = (*(source for source in SOURCES if source not in _LATER), "loops", "smith", "affine", "dependent", "adjacent")
 TURNS = (*_ROUND * 3, "dependent", "idioms", "products")  # its kernels are large
 
 # Launches and maps are no nests, and only wasmtime can run the last two.
@@ -56,7 +56,7 @@ HOSTED_SOURCES: dict[str, Source] = {
 }
 _HOSTED_ROUND = (
     *(source for source in HOSTED_SOURCES if source not in _LATER),
-    *("interrupted", "nests", "c", "interrupted", "affine", "dependent"),
+    *("interrupted", "nests", "c", "interrupted", "affine", "dependent", "adjacent"),
 )
 HOSTED_TURNS = (*_HOSTED_ROUND * 4, "products")
 _HOSTED_EVERY = 4  # seeds. It shares no factor with the length of either list of turns

@@ -38,6 +38,7 @@ _ADVICE = {
     r"traps or needs the CPU": "Move the rare path, such as an error or a print, out of the loop",
     r"serial work": "Make the serial loops inside it parallel, or move them out",
     r"scratch array may be too large": "Give each iteration its own row of scratch",
+    r"the full 4 GiB": "Keep the memory at least one page smaller",
     r"no room for its?\b": "Use less memory, or a GPU that has more",
     r"too short|too few iterations|long enough|slower on the device|fell behind": (
         "Give it more work at a time: a larger input, or many small ones in an outer loop"
