@@ -13,31 +13,25 @@ from ..ir.core import Block, Value, signed
 from ..ir.types import BITS
 from .state import Compilation, update_traits
 
-_MOST_TERMS = 8
+_DEEPEST_SUM = 5
 
 _Sum = tuple[tuple[int, ...], int]  # the identities of the values that it adds up, and a constant
 
 
 def share_pointers(c: Compilation) -> None:
     for kernel in c.entries("grid"):
-        sums: dict[Value, _Sum] = {}
         for block in kernel.blocks:
-            if _share(block, sums):
+            if _share(block):
                 update_traits(kernel, shares_pointers=True)
 
 
-def _share(block: Block, sums: dict[Value, _Sum]) -> bool:
-    """Says if it has taken a 32-bit sum not to wrap. `sums` grows, so the blocks must come in dominance order."""
+def _share(block: Block) -> bool:
+    """Says if it has taken a 32-bit sum not to wrap."""
     anchors: dict[tuple[int, tuple[int, ...]], tuple[Value, int]] = {}
     may_wrap = False
     for inst in block.insts:
-        op = inst.op
-        if isinstance(op, ops.VecAdd) and op.lanes == 1 and not op.elem.is_float:
-            (left, first), (right, second) = _sum_of(inst.args[0], sums), _sum_of(inst.args[1], sums)
-            if len(left) + len(right) <= _MOST_TERMS:
-                sums[inst.result] = tuple(sorted(left + right)), first + second
-        elif isinstance(op, ops.MemoryAccess) and op.proven and op.space == "linear" and not op.summand:
-            terms, start = _sum_of(address := inst.args[0], sums)
+        if isinstance(op := inst.op, ops.MemoryAccess) and op.proven and op.space == "linear" and not op.summand:
+            terms, start = _as_sum(address := inst.args[0], _DEEPEST_SUM)
             anchor, anchor_start = anchors.setdefault((op.memory, terms), (address, start))
             width = BITS[address.type]
             if abs(distance := signed((start - anchor_start) % 2**width, width)) > PAGE_BYTES:
@@ -48,5 +42,10 @@ def _share(block: Block, sums: dict[Value, _Sum]) -> bool:
     return may_wrap
 
 
-def _sum_of(value: Value, sums: dict[Value, _Sum]) -> _Sum:
-    return sums.get(value) or (((id(value),), 0) if value.bits is None else ((), value.bits))
+def _as_sum(value: Value, depth: int) -> _Sum:
+    if value.bits is not None:
+        return (), value.bits
+    if not depth or not isinstance(op := value.op, ops.VecAdd) or op.lanes != 1:
+        return (id(value),), 0
+    (left, first), (right, second) = (_as_sum(arg, depth - 1) for arg in value.args)
+    return tuple(sorted(left + right)), first + second
