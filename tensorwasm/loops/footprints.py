@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from .. import abi
@@ -214,14 +214,21 @@ class Footprint:
         return misalignment(self._b, self.base, self.step, self.group.alignments)
 
 
-def misalignment(b: Builder, base: Value, step: Value, alignments: Iterable[Alignment]) -> tuple[Value, Value]:
+def misalignment(b: Builder, base: Value, step: Value, alignments: Collection[Alignment]) -> tuple[Value, Value]:
     """Low bits that are not all 0 unless every access is aligned, and the same if a vector may move in parts."""
-    whole = in_words = constant(I64, 0)
-    for start, size, grain in alignments:
-        bits = b.apply("or", b.add(base, start), step)
-        whole = b.apply("or", whole, b.apply("and", bits, size - 1))
-        in_words = b.apply("or", in_words, b.apply("and", bits, grain - 1))
-    return whole, in_words
+    wholes = {(size, start % size) for start, size, _ in alignments}
+    parts = {(grain, start % grain) for start, _, grain in alignments}
+    whole = _stray_bits(b, base, step, wholes)
+    return whole, whole if parts == wholes else _stray_bits(b, base, step, parts)
+
+
+def _stray_bits(b: Builder, base: Value, step: Value, places: set[tuple[int, int]]) -> Value:
+    """Each of the `places` is a size and a start. Those that can be aligned together are so if the widest is."""
+    widest, first = max(places, default=(1, 0))
+    if any((start - first) % size for size, start in places) or (step.bits or 0) % widest:
+        return constant(I64, 1)
+    start = b.add(base, first)
+    return b.apply("and", b.apply("or", start, step) if step.bits is None else start, widest - 1)
 
 
 class Tests(Record):
