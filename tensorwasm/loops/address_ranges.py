@@ -92,9 +92,8 @@ class AddressRanges:
             counts = b.all(b.apply("gt_u", length, longest_step), b.apply("lt_u", length, MAX_STEP))
             self._period = b.emit(c.support("gcd", (I64, I64), (I64,), _gcd), self._period, b.select(counts, length, 0))
         self._group = group
-        names = ("all", "first", "row")[
-            : 3 if periods or has_cursor else 2 if any(step.bits != 0 for step in steps) else 1
-        ]
+        has_rows, moves = periods or has_cursor, any(step.bits != 0 for step in steps)
+        names = ("all", "first", "row") if has_rows else ("all", "first") if moves else ("all",)
         self._intervals = {name: _Interval(b, group, name) for name in names}
 
     def note_cursor(self, before: Value, after: Value) -> None:

@@ -23,7 +23,7 @@ from ..analysis.loops import Loop
 from ..analysis.slices import Scope, backward_slice
 from ..ir import ops
 from ..ir.builder import Builder, splice
-from ..ir.core import Block, Effect, Function, Inst, Value, constant
+from ..ir.core import Block, Effect, Function, Inst, Value, constant, signed
 from ..ir.types import BITS, I32, I64
 from ..passes.simplify import simplify
 from .distances import reads_ahead
@@ -219,9 +219,8 @@ class _Place(NamedTuple):
 
     def distance_to(self, other: _Place) -> int | None:
         """In bytes, if both are in one stream."""
-        half = 1 << self.width - 1
         is_known = self.stream and self.stream == other.stream
-        return (other.start - self.start + half) % (2 * half) - half if is_known else None
+        return signed((other.start - self.start) % 2**self.width, self.width) if is_known else None
 
     def is_same(self, other: _Place) -> bool:
         return self.distance_to(other) == 0 and self.size == other.size

@@ -51,7 +51,7 @@ class _Scheduler:
             if loop.parent in in_parallel or not isinstance(self._decisions[loop], Serial):
                 in_parallel.add(loop)
         for parent in dict.fromkeys(loop.parent for loop in chosen if loop.parent not in in_parallel):
-            self._fuse([loop for loop in self._loops if loop.parent is parent])
+            self._fuse(parent.children if parent else [loop for loop in self._loops if not loop.parent])
         schedules: dict[Loop, Schedule] = {}
         for loop in self._loops:
             children = sorted(map(schedules.__getitem__, loop.children), key=lambda child: child.offset or 0)

@@ -75,7 +75,6 @@ class Launcher:
         self._memory_names = [(abi.memory_base(n), abi.memory_size(n), m) for n, m in enumerate(context.memories)]
         self._is_waiting = False  # for a launch that is queued
         self._head_is_stale = False  # such a launch may write to the record
-        self.may_trap = False  # it may even leave a trap there, and nothing has looked for that yet
         self._is_foreseen = False  # the latest launch with the record is serial code that ends at a request
         self._head_is_clean = True
         self._head_is_known = True  # `head` is as the device has it
@@ -93,12 +92,16 @@ class Launcher:
     def start_run(self, timeout: float | None) -> None:
         self._deadline = None if timeout is None else time.monotonic() + timeout
         if not self._is_deferred:
-            # Ctrl-C may have ended the last run.
-            self._is_waiting = self._head_is_stale = self.may_trap = self._is_foreseen = False
+            self._is_waiting = self._head_is_stale = self._is_foreseen = False  # Ctrl-C may have ended the last run
 
     @property
     def has_deadline(self) -> bool:
         return self._deadline is not None
+
+    @property
+    def may_trap(self) -> bool:
+        """Whether what has been queued may, with nothing having looked for that yet."""
+        return self._head_is_stale and not self._is_foreseen
 
     def launch(
         self, entry: Entry, grid: Shape, block: Shape, args: Sequence[int], ambients: Mapping[str, int] | None = None
@@ -114,7 +117,7 @@ class Launcher:
     def queue_foreseen(self, entry: Entry, args: Sequence[int], ambients: Mapping[str, int]) -> None:
         """Serial code that is known to come to a request without a trap. That request may be served at once."""
         self._queue(entry, (1, 1, 1), (1, 1, 1), args, ambients)
-        self.is_serving, self._is_foreseen, self.may_trap = True, True, False
+        self.is_serving = self._is_foreseen = True
 
     def queue_threads(
         self,
@@ -170,7 +173,7 @@ class Launcher:
             self._head_is_clean = True
         if has_record:
             self._head_is_clean, self._head_is_stale, self._head_is_known = False, True, False
-            self.may_trap, self._is_foreseen = True, False
+            self._is_foreseen = False
         self._is_waiting = True
 
     def _holds_only_the_request(self) -> bool:
@@ -245,7 +248,7 @@ class Launcher:
         if not self._head_is_stale:
             self._module.wait()
             return
-        self._head_is_stale = self.may_trap = self._is_foreseen = False
+        self._head_is_stale = self._is_foreseen = False
         self._module.wait(self._context.record, record or self._head_view)
         if record:
             self._head_view[:] = record[: len(self.head)]
