@@ -66,7 +66,12 @@ def test_a_stage_s_trap_after_the_exit_is_not_the_call_s():
     program = tw.compile(f"""(module (memory (export "memory") 4)
         (func (export "f") (param $c i32) (param $d i32) (param $m i32) (result i32)
           (local $i i32) (local $x i32) (local $s i32) {loop("i", "(i32.const 1000)", body)} (local.get $i)))""")
+    outcomes = []
     with program.instantiate("sim") as instance, warnings.catch_warnings(action="ignore"):
         for late in (1, -1):
             instance.memory.write(0x2000, np.where(np.arange(1000) == 900, late, 1).astype(np.int32).tobytes())
-            assert instance.exports.f(0x2000, 0x10000, 700**2) == 701
+            try:
+                outcomes.append(instance.exports.f(0x2000, 0x10000, 700**2))
+            except tw.Trap as trap:
+                outcomes.append(trap.kind)
+    assert outcomes == [701, 701]

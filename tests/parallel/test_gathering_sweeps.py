@@ -2,7 +2,7 @@
 
 import pytest
 
-from .test_fusion import END, SCALARS, VECTORS, A, B, Call, compiled, launched
+from .test_fusion import END, SCALARS, VECTORS, A, B, C, Call, compiled, launched
 
 N, STEPS = 500, 60
 INDICES = "EACH d[i] = i * 7 & 255;"
@@ -25,8 +25,10 @@ def test_the_host_does_not_wait_for_each_sweep(step, flags):
 
 
 def test_a_small_gather_does_not_keep_the_address_of_a_copy_that_a_larger_one_has_replaced():
-    step = f"for (int i = 0; i < 100; i++) c[i] = a[d[i]]; if (t > 20) {SWEEP} a[t] += c[3] + b[t];"
-    assert run_of(step).stats.waits < STEPS
+    """Its index goes wrong late, so that its copy is needed."""
+    step = f"for (int i = 0; i < 100; i++) c[i] += a[d[i]]; if (t > 20) {SWEEP} a[t] += c[3] + b[t];"
+    run = run_of(f"{step} d[50] = t == 55 ? m : 9;", (C - A) // 4 + 2)
+    assert run.stats.waits < STEPS
 
 
 @pytest.mark.parametrize("total", ["", "s +="])

@@ -7,7 +7,6 @@ import textwrap
 import pytest
 from fuzzing.differential import Mismatch
 
-from tensorwasm.errors import Trap
 from tensorwasm.loops import (
     chains,
     column_sums,
@@ -342,5 +341,5 @@ def test_a_test_fails_without_a_condition(monkeypatch, rule):
         monkeypatch.setattr(restructuring, "has_hopeless_recurrence", lambda plan: False)
         test(*args)
     mutate(monkeypatch, *mutation)
-    with pytest.raises((Mismatch, AssertionError, Trap, RuntimeError)):  # the last is of a guard that lacks its sum
+    with pytest.raises((Mismatch, AssertionError, RuntimeError)):  # the last is of a guard that lacks its sum
         test(*args)
