@@ -64,7 +64,7 @@ class Builder:
 
     def _append(self, inst: Inst) -> list[Value]:
         if (folded := fold(inst)) is not None:
-            inst.results.clear()  # with no cycle, it is freed at once
+            inst.discard()
             return folded
         self.block.insts.append(inst)
         return inst.results
@@ -148,6 +148,7 @@ class Builder:
         self, blocks: list[Block], selected: Selected, rule: Rewrite, prologue: Callable[[Builder], None] | None = None
     ) -> None:
         """See `rewrite`."""
+        offset = self.offset
         for block in blocks:
             insts, block.insts = block.insts, []
             self.block = block
@@ -162,6 +163,7 @@ class Builder:
                     self.block.insts.append(inst)
                 else:
                     self.replacements.update(zip(inst.results, results, strict=True))
+        self.offset = offset
 
     # Control flow
 

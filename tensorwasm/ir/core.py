@@ -129,6 +129,10 @@ class Inst:
         """Its operands, and what it passes along its edges."""
         return self.args + [arg for edge in self.edges for arg in edge.args] if self.edges else self.args
 
+    def discard(self) -> None:
+        """Breaks its cycle of references, so that it is freed at once, and not by a walk of the cycle collector."""
+        self.results.clear()
+
 
 class Termination(StrEnum):
     """What is known of a loop in the user's code, each time that it is entered."""
@@ -200,7 +204,7 @@ class Function:
         return sum(len(block.insts) for block in self.blocks)
 
     def discard_body(self) -> None:
-        """Breaks its cycles of references, so that it is freed now, and not by a walk of the cycle collector."""
+        """As `Inst.discard` does."""
         for block in self.blocks:
             for inst in block.insts:
                 inst.results.clear()

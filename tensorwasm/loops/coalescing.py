@@ -99,15 +99,14 @@ class Coalescing:
 
     def _run_at(self, scope: Scope, place: Value, grains: int) -> None:
         """With one grain, the assembler drops the arithmetic on the others."""
-        body, elem = copy_function(self._body, "coalesced"), INTEGER_OF_BYTES[self._grain]
-        body.params.insert(len(self._plan.iteration.function.params), own := Value(place.type))
+        b, elem = scope.b, INTEGER_OF_BYTES[self._grain]
 
         def deal(b: Builder, inst: Inst) -> list[Value] | None:
             op = inst.op
             assert isinstance(op, ops.MemoryAccess)
             if op.lanes == 1:
                 return None
-            address, vector = b.add(inst.args[0], b.resize(own, inst.args[0].type)), constant(V128, 0)
+            address, vector = b.add(inst.args[0], b.resize(place, inst.args[0].type)), constant(V128, 0)
             for number in range(grains):
                 offset = op.offset + number * WARP * self._grain
                 one = op.but(elem=elem, lanes=1, offset=offset, proven=op.proven and self._grain)
@@ -117,5 +116,6 @@ class Coalescing:
                     b.do(one, address, b.emit(ops.ExtractLane(elem, number), inst.args[1]))
             return [vector] if inst.results else []
 
-        rewrite(scope.b.module, body, ops.MemoryAccess, deal)
-        self._plan.run(scope.extended(), body, constant(I64, 0), (), place)
+        first_new = len(b.function.blocks)
+        self._plan.run(scope.extended(), self._body, constant(I64, 0), ())
+        b.rewrite_blocks(b.function.blocks[first_new:], ops.MemoryAccess, deal)

@@ -203,6 +203,7 @@ class _BodyBuilder:
         *params, self.number = self.b.function.params
         self.spacing = params.pop() if is_for_team else constant(I32, abi.GRID_THREADS)
         self.scope = Scope(self.b, dict(zip(original.params, params, strict=True)))
+        self.built: dict[tuple[Polynomial, int], Value] = {}  # by the slot
         self.places = self._find_places()
 
     def _find_places(self) -> dict[Inst, tuple[Polynomial, int]]:
@@ -266,8 +267,10 @@ class _BodyBuilder:
         return self._at(address, lowest), offset + (slot - lowest) * gap
 
     def _at(self, affine: Polynomial, slot: int) -> Value:
-        b, fraction = self.b, affine.step.divided(self.rerolled.factor)
-        assert fraction
-        start, step = (self.plan.evolution.evaluate(self.scope, part) for part in (affine.start, fraction))
-        number, spacing = (b.resize(value, start.type) for value in (self.number, self.spacing))
-        return b.add(b.mul(b.add(number, b.mul(spacing, slot)), step), start)
+        if (affine, slot) not in self.built:
+            b, fraction = self.b, affine.step.divided(self.rerolled.factor)
+            assert fraction
+            start, step = (self.plan.evolution.evaluate(self.scope, part) for part in (affine.start, fraction))
+            number, spacing = (b.resize(value, start.type) for value in (self.number, self.spacing))
+            self.built[affine, slot] = b.add(b.mul(b.add(number, b.mul(spacing, slot)), step), start)
+        return self.built[affine, slot]

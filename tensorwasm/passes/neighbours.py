@@ -47,5 +47,5 @@ def _as_sum(value: Value, depth: int) -> _Sum:
         return (), value.bits
     if not depth or not isinstance(op := value.op, ops.VecAdd) or op.lanes != 1:
         return (id(value),), 0
-    (left, first), (right, second) = (_as_sum(arg, depth - 1) for arg in value.args)
+    (left, first), (right, second) = _as_sum(value.args[0], depth - 1), _as_sum(value.args[1], depth - 1)
     return tuple(sorted(left + right)), first + second
