@@ -8,7 +8,7 @@ import pytest
 import tensorwasm as tw
 from tensorwasm.runtime.loops.choice import Chooser
 
-from . import test_fusion as fused
+from . import c_loops
 from .flat_loops import OUT, SIZE, counted, last_stats
 from .test_patterns import shapes_of
 
@@ -109,9 +109,9 @@ BYTE_ROWS = {
 @pytest.mark.parametrize("name", BYTE_ROWS)
 def test_a_team_s_lanes_have_several_loads_of_bytes_in_flight(name):
     """The rows are long enough for one round of the largest team, and end within another."""
-    program = fused.compiled(BYTE_ROWS[name], "-O2")
+    program = c_loops.compiled(BYTE_ROWS[name], "-O2")
     assert max(request.loop_launch.workload.coarsening for request in program.manifest.requests) == 4
     for order, shape in enumerate(shapes_of(program)):
         with mock.patch.object(Chooser, "_best_shape", return_value=shape) as chosen:
-            run, _ = fused.launched(program, fused.Call(9, 4500 + order))
+            run, _ = c_loops.launched(program, c_loops.Call(9, 4500 + order))
         assert chosen.called and not run.warnings

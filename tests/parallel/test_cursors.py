@@ -9,7 +9,7 @@ import pytest
 import tensorwasm as tw
 from tensorwasm.runtime.loops.inspectors import InspectorRunner
 
-from .test_fusion import SCALARS, VECTORS, Call, compiled, launched
+from .c_loops import SCALARS, VECTORS, Call, compiled, launched
 from .test_soundness import loop
 
 N = 6000

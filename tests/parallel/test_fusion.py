@@ -1,25 +1,15 @@
 """Adjacent loops run as one launch where that leaves what wasmtime leaves, and each on its own where it would not."""
 
-import functools
-from typing import NamedTuple
-from unittest import mock
 
-import numpy as np
 import pytest
-from fuzzing.tools import compile_c, why_no_clang
 
 import tensorwasm as tw
-from tensorwasm.runtime.loops.runner import LoopRunner
 
-from .. import tools
-from .check import run_on_memory
+from .c_loops import END, SCALARS, VECTORS, A, B, C, Call, N, compiled, launched
 from .test_soundness import loop
 
-A, B, C, D, END = 0x2000, 0x10000, 0x20000, 0x30000, 0x40000
-N = 2051  # every vector loop leaves a remainder
-VECTORS, SCALARS = "-O3 -msimd128", "-O1"
 TRIPLE, ADD = "EACH b[i] = a[i] * 3;", "EACH c[i] = b[i] + d[i];"
-BODIES = {
+ALWAYS_FUSED = {
     "two maps": f"{TRIPLE} {ADD}",
     "three maps": f"{TRIPLE} EACH b[i] ^= a[i] >> 3; {ADD}",
     "a map and a sum": f"{TRIPLE} EACH s += b[i];",
@@ -27,6 +17,8 @@ BODIES = {
     "bytes and words": "EACH ((char *)b)[i] = a[i] >> 9; EACH c[i] = ((char *)b)[i] * 5;",
     "words and bytes": f"{TRIPLE} EACH c[i] = ((char *)b)[4 * i + 1];",
     "a conditional store": f"{TRIPLE} EACH if (b[i] < 0) b[i] = 0;",
+}
+BODIES = ALWAYS_FUSED | {
     "a store between": f"{TRIPLE} d[m] = 7; {ADD}",
     "a load between": f"{TRIPLE} s = ((volatile int *)c)[m]; {ADD}",
     "a division between": f"{TRIPLE} *(volatile int *)16 = 100 / m; {ADD}",
@@ -38,47 +30,12 @@ BODIES = {
 }
 
 
-class Call(NamedTuple):
-    n: int = N
-    m: int = 0
-    a: int = A
-    b: int = B
-    c: int = C
-    d: int = D
-
-
-@functools.cache
-def module(body, flags):
-    source = f"""#define EACH for (int i = 0; i < n; i++)
-        __attribute__((export_name("f"))) int f(int n, int m, int *a, int *b, int *c, int *d) {{
-            int s = 0; {body} return s; }}"""
-    return compile_c(source, [*flags.split(), "-fwrapv", f"-Wl,-z,stack-size=1024,--initial-memory={END}"])
-
-
-def compiled(body, flags=VECTORS):
-    """Afresh, since the compiler may have been sabotaged."""
-    tools.require(why_no_clang())
-    return tw.compile(module(body, flags), "sm_80")
-
-
 def is_said_to_be_fused(program):
     return any("fused" in remark.reason for remark in program.manifest.exported_functions()["f"].loops)
 
 
-def launched(program, call):
-    """Checks the call against wasmtime. Gives the run, and for each loop that it launched whether that was fused."""
-    loops, run_loop = [], LoopRunner.run
-
-    def noted(runner, request, args):
-        loops.append(any("$fused" in entry.name for entry in request.entries))
-        return run_loop(runner, request, args)
-
-    with mock.patch.object(LoopRunner, "run", noted):
-        return run_on_memory(program, call, np.random.default_rng(0).bytes(END)), loops
-
-
 @pytest.mark.parametrize("flags", [VECTORS, "-O2", "-Os -msimd128"])
-@pytest.mark.parametrize("name", list(BODIES)[:7])
+@pytest.mark.parametrize("name", ALWAYS_FUSED)
 def test_adjacent_loops_are_one_launch_and_one_wait(name, flags):
     program = compiled(BODIES[name], flags)
     assert is_said_to_be_fused(program)

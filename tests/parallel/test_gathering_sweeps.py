@@ -2,7 +2,7 @@
 
 import pytest
 
-from .test_fusion import END, SCALARS, VECTORS, A, B, C, Call, compiled, launched
+from .c_loops import END, SCALARS, VECTORS, A, B, C, Call, compiled, launched
 
 N, STEPS = 500, 60
 INDICES = "EACH d[i] = i * 7 & 255;"

@@ -23,7 +23,7 @@ from tensorwasm.runtime.time_loops.chaining import Chain
 from tensorwasm.runtime.workspace import Workspace
 
 from ..workloads.check import assert_same_bits
-from . import test_fusion as fused
+from . import c_loops
 from .check import FOLDER, compiled
 
 pytestmark = pytest.mark.filterwarnings("error:the simulator saw a race")
@@ -255,7 +255,7 @@ def test_a_team_that_runs_past_a_nan_may_reach_misaligned_data():
 @pytest.mark.no_assemble
 @pytest.mark.parametrize(("index", "kernel"), [("row * m + j", "$inspector"), ("a[i * m + j]", "$gather")])
 def test_a_gather_of_whole_rows_is_inspected_again_since_that_is_quicker_than_saving_them(index, kernel):
-    program = fused.compiled(f"EACH for (int j = 0, row = a[i]; j < m; j++) c[i * m + j] = b[{index}];")
+    program = c_loops.compiled(f"EACH for (int j = 0, row = a[i]; j < m; j++) c[i * m + j] = b[{index}];")
     n, m = 2048, 4096
     with program.instantiate("sim", profile=True) as instance:
         arrays = [instance.zeros(size, np.int32) for size in (n * m, m, n * m, 1)]
