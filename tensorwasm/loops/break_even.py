@@ -7,9 +7,10 @@ its arguments make them, so its guard does the sum. A loop that falls short then
 from __future__ import annotations
 
 import math
+from itertools import chain
 
 from ..abi.costs import Gpu
-from ..abi.loop_launch import STAGE_LAUNCHES
+from ..abi.loop_launch import STAGE_LAUNCHES, LoopLaunch
 from ..ir.builder import Builder
 from ..ir.core import Value
 from .plan import Plan
@@ -18,11 +19,10 @@ from .workload import count_instructions, describe_workload
 _FEWEST_RUNS = 3  # of a loop that is split: before the iteration that all others read, that one, and after it
 
 
-def overhead_seconds(gpu: Gpu, plan: Plan) -> float:
-    """Of every run. A test whose result the host can remember is left out, since only the first run pays for it."""
+def overhead_seconds(gpu: Gpu, plan: Plan, tests: int) -> float:
+    """Of a first run, whose `tests` are kernels. The host remembers their results, but there may be no second."""
     launches = sum(STAGE_LAUNCHES[stage.kind] for stage in plan.stages) + len(plan.earlier_phases)
     launches += _FEWEST_RUNS if plan.is_split else 1
-    tests = 0 if plan.inner_loops else _tests_of_data(plan)
     return gpu.host_seconds(launches + 1 + 2 * tests, waits=1 + bool(plan.stages) + tests)
 
 
@@ -36,13 +36,20 @@ def fewest_trips(gpu: Gpu, plan: Plan) -> int:
     """Of a flat loop."""
     loads = sum(not access.writes for access in plan.accesses)
     saved = gpu.serial_seconds(count_instructions(plan.iteration.function.insts()), loads)
-    return math.ceil(overhead_seconds(gpu, plan) / saved)
+    return math.ceil(overhead_seconds(gpu, plan, _tests_of_data(plan)) / saved)
 
 
-def would_lose(b: Builder, gpu: Gpu, plan: Plan, iterations: Value, work: Value) -> Value:
-    """For a nest, in each of whose `iterations` the inner loops make `work` iterations in all."""
+def would_lose(b: Builder, gpu: Gpu, plan: Plan, launch: LoopLaunch, iterations: Value, work: Value) -> Value:
+    """For a nest, in each of whose `iterations` the inner loops make `work` iterations in all.
+
+    Those are of the longest version of each loop, which is the scalar one, so it goes by the lightest body.
+    """
     workload = describe_workload(plan, None)
-    trip = gpu.serial_seconds(workload.trip_ops, loads=1)
-    enough, outside = round(overhead_seconds(gpu, plan) / trip), round(gpu.serial_seconds(workload.ops) / trip)
+    bodies = (
+        chain.from_iterable(block.insts for block in loop.own_blocks) for loop in plan.inner_loops if not loop.children
+    )
+    trip = gpu.serial_seconds(min(map(count_instructions, bodies)), loads=1)
+    tests = 1 + bool(launch.inspector.shadow_test) if launch.inspector else 0
+    enough, outside = round(overhead_seconds(gpu, plan, tests) / trip), round(gpu.serial_seconds(workload.ops) / trip)
     each = b.add(b.apply("min_u", work, enough), outside)  # so that the product cannot overflow
     return b.apply("lt_u", b.mul(iterations, each), enough)

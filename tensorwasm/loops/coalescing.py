@@ -14,7 +14,7 @@ from __future__ import annotations
 
 from ..analysis.slices import Scope
 from ..ir import ops
-from ..ir.builder import Builder, copy_function, rewrite
+from ..ir.builder import Builder
 from ..ir.core import Function, Inst, Value, constant
 from ..ir.types import I64, INTEGER_OF_BYTES, V128, WARP
 from ..ir.words import VECTOR

@@ -129,7 +129,7 @@ class GridRun:
         entries, launch = self._add_wavefront(self.wavefront, name) if self.wavefront else self._add_kernels(name)
         if self.is_restructured and plan.inner_loops and self._summary and self._summary.counts_all_loops:
             work = self._summary.work(b, counts, [*map(scope, plan.inputs)])
-            give_up_if(would_lose(b, Gpu.nearest(self._c.options.arch), plan, b.mul(count, columns), work))
+            give_up_if(would_lose(b, Gpu.nearest(self._c.options.arch), plan, launch, b.mul(count, columns), work))
         accumulators = GridAccumulators(plan.reductions)
         self._c.loop_launches.append(
             changed(

@@ -226,7 +226,8 @@ class Restructurer:
         if not rows or not (wavefront := find_wavefront(self._planner.c, rows.plan, rows.groups)):
             return None
         rows.plan.is_pipelined = True
-        found = self._on_the_grid(rows.plan, FEWEST_TRIPS // 4)
+        # Each row starts later than the one before, which only long rows make up for. A small triangle has none.
+        found = self._on_the_grid(rows.plan, FEWEST_TRIPS if rows.plan.is_triangular else FEWEST_TRIPS // 4)
         if found:
             found[0].run.wavefront = wavefront
         return found

@@ -17,6 +17,7 @@ from tensorwasm.abi import CHAIN
 from tensorwasm.errors import OutOfMemory
 from tensorwasm.loops import break_even
 from tensorwasm.runtime import workspace
+from tensorwasm.runtime.loops.choice import Chooser
 from tensorwasm.runtime.loops.inspectors import InspectorRunner
 from tensorwasm.runtime.loops.matmul import MatmulRunner
 from tensorwasm.runtime.loops.runner import LoopRunner
@@ -93,7 +94,10 @@ def under_wasmtime(name, calls):
 
 
 def compared(program, name, *calls, order=0):
-    """Makes the calls on one instance, and gives a run for each. Raises Mismatch."""
+    """Makes the calls on one instance, and gives a run for each. Raises Mismatch.
+
+    A wavefront is taken to pay, however small it is.
+    """
     runs, launched, chained, run_loop = [], [], [], LoopRunner.run
 
     def counted(runner, request, args):
@@ -109,6 +113,7 @@ def compared(program, name, *calls, order=0):
             launched.extend(steps[place % len(steps)].reply for place in range(served))
 
     with (
+        mock.patch.object(Chooser, "wavefront_pays", lambda *_: True),
         mock.patch.object(LoopRunner, "run", counted),
         mock.patch.object(Replayer, "_run", counted_in_a_graph),
         warnings.catch_warnings(record=True) as caught,

@@ -127,7 +127,8 @@ class LoopRunner:
 
     def _run_wavefront(self, request: Request, launch: LoopLaunch, verdict: Verdict, inputs: Sequence[int]) -> int:
         rows, findings = verdict.runs[-1].stop, verdict.findings
-        if not self._grids[id(launch)].chooser.wavefront_pays(Nest.of([rows], findings), SKEWS[0]):
+        chooser = self._grids[id(launch)].chooser
+        if not chooser.wavefront_pays(Nest.of([rows], findings), SKEWS[0], findings.version == abi.ALIGNED):
             return 0
         reason = self._wavefronts.run(request, findings, rows, inputs)
         if reason is not None and not makes_up_for_it(launch, findings):
