@@ -6,7 +6,21 @@ from collections.abc import Callable
 from dataclasses import replace
 from random import Random
 
-from . import adjacent, affine, c_nests, carried, dependent, idioms, interrupted, loops, nests, products, proofs, smith
+from . import (
+    adjacent,
+    affine,
+    c_nests,
+    carried,
+    dependent,
+    idioms,
+    interrupted,
+    loops,
+    nests,
+    products,
+    proofs,
+    smith,
+    sweeps,
+)
 from .case import Case
 from .programs import Program, Theme
 from .threads import Kernel, Mapped, WithStack
@@ -32,6 +46,7 @@ SOURCES: dict[str, Source] = {
     "carried": carried.generate,
     "c": c_nests.generate,
     "adjacent": adjacent.generate,
+    "sweeps": sweeps.generate,
     "smith": smith.generate,
     "memory": _themed(Program, _ALL, "load load load store store store bulk grow assign branch loop"),
     "simd": _themed(Program, "v128 v128 v128 v128 i32 i64", "assign assign assign assign load store branch loop"),
@@ -44,9 +59,9 @@ SOURCES: dict[str, Source] = {
     "stack": _themed(WithStack, _ALL, "load load store store bulk set_global call branch loop", helpers=1),
     "kernel": _themed(Kernel, _ALL, "meet meet meet load store set_global call branch loop leave", helpers=1),
 }
-_LATER = ("affine", "dependent", "adjacent", "products")
+_LATER = ("affine", "dependent", "adjacent", "sweeps", "products")
 _ROUND = (*(source for source in SOURCES if source not in _LATER), "loops", "smith", "affine", "dependent", "adjacent")
-TURNS = (*_ROUND * 3, "dependent", "idioms", "products")  # its kernels are large
+TURNS = (*_ROUND * 3, "dependent", "idioms", "products", "sweeps", "sweeps")  # the last are slow
 
 # Launches and maps are no nests, and only wasmtime can run the last two.
 HOSTED_SOURCES: dict[str, Source] = {
@@ -64,7 +79,7 @@ _HOSTED_EVERY = 4  # seeds. It shares no factor with the length of either list o
 
 def why_missing(source: str) -> str | None:
     """Why this machine cannot make the source's modules, if it cannot."""
-    return why_no_clang() if source in ("c", "adjacent") else None
+    return why_no_clang() if source in ("c", "adjacent", "sweeps") else None
 
 
 def is_hosted(seed: int, source: str | None) -> bool:

@@ -56,7 +56,7 @@ def temporary(number: int) -> str:
 
 
 def watched(number: int) -> tuple[str, str, str]:
-    """For a range that a speculation may store to: its address, its size, and a pointer to its stamps or its copy."""
+    """For a range that a speculation may store to: its address, its size, and a pointer to any stamps."""
     return f"watched{number}", f"watched{number}_size", f"watched{number}_shadow"
 
 
@@ -111,7 +111,8 @@ TOTALS_BYTES = 1024
 INSPECTOR = TOTALS + TOTALS_BYTES  # its totals, then the fields of each access group
 FIRST_CONFLICT = INSPECTOR  # after a shadow-array test: the complement, in 32 bits, of that iteration's number
 PARTIAL_MARK = 1 << 32  # in its place, if the latest marks are to be kept and they do not tell all
-CHAIN, CHAIN_BYTES = INSPECTOR, 24  # of a time loop that the device runs alone, and so with no inspector
+CHAIN_BYTES = 24  # of a time loop that the device runs alone, which it does only if no totals reach so far
+CHAIN = INSPECTOR - CHAIN_BYTES
 INSPECTOR_GROUPS = 96
 INSPECTOR_TOTALS = (
     *("side_exit", "misaligned", "misaligned_words", "longest", "work"),  # an inspector counts the first from the end

@@ -123,6 +123,7 @@ class Inspection(Record):
     grains: int = 0  # of the stack frame that each iteration has a copy of
     shadow_test: ShadowTest | None = None
     flags_mispredictions: bool = False  # its "side_exit" is doubled, and odd if it is over a carried value
+    ignored: tuple[int, ...] = ()  # the loop's inputs that neither it nor the shadow-array test uses
 
 
 class NestMatmul(Record):
@@ -159,12 +160,13 @@ class WavefrontLaunch(Record):
     grain: int  # bytes for each stamp
     ranges: int  # how many it can watch
     is_repeatable: bool  # the same arguments give the same accesses, so once is enough to check them
+    ignored: tuple[int, ...] = ()  # the loop's inputs that have no bearing on its accesses
 
 
 class GatherLaunch(Record):
     """A kernel that makes the inspector's checks itself. The closed form is of all but its gathers and scatters."""
 
-    entry: int  # the next one saves those ranges beforehand
+    entry: int
     closed_form: ClosedForm
     ranges: int  # that it stores to, and keeps those loads out of
     batch: int  # as in `LoopLaunch`, like the next two

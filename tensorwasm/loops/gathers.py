@@ -2,8 +2,8 @@
 
 In `out[i] = table[index[i]]`, the stores and the loads of `index` have a closed form, which the host tests as usual.
 What is left for an inspector is that no iteration takes a side exit, and that each *gathered* load is in bounds and
-reads nothing that the loop stores. This kernel tests those as it goes, and traps if one fails. Another kernel has saved
-the ranges that the loop stores to, so the host then puts them back, and asks the inspector after all.
+reads nothing that the loop stores. This kernel tests those as it goes, and traps if one fails. The host has saved
+the ranges that the loop stores to, so it then puts them back, and asks the inspector after all.
 
 In `out[index[i]] = x[i]`, the host takes the stores to keep to the range that the inspector last found. Each tests that
 it does, and that it is the first to set the bit of its element.
@@ -19,16 +19,14 @@ from ..abi.loop_launch import ClosedForm, GatherLaunch
 from ..analysis.loops import find_loops
 from ..ir import ops
 from ..ir.builder import Builder, rewrite
-from ..ir.core import Function, Inst, constant
-from ..ir.types import I32, I64, V128, ElemType
-from ..ir.words import VECTOR, WORD
+from ..ir.core import Inst, constant
+from ..ir.types import I32, I64, ElemType
+from ..ir.words import WORD
 from ..passes.state import Compilation
 from .closed_form import summarise
 from .footprints import MAX_ADDRESS
 from .inspector import Inspector
 from .kernels import Kernel
-from .plan import Plan
-from .threads import Threads, new_kernel
 from .traversal import limit_iterations
 
 _MOST_RANGES = 3
@@ -53,7 +51,7 @@ def summarise_gather(inspector: Inspector, usual: Kernel) -> ClosedForm | None:
 def add_gather(
     c: Compilation, inspector: Inspector, closed_form: ClosedForm, usual: Kernel, name: str, entries: list[str]
 ) -> GatherLaunch | None:
-    """Appends its kernels to the entries, unless that would have other teams than the usual one."""
+    """Appends its kernel to the entries, unless that would have other teams than the usual one."""
     plan = inspector.plan
     kernel = Kernel(c, plan, per_warp=bool(usual.warps), keeps_side_exits=True)
     if kernel.warps != usual.warps:  # the host would go by what it knows of the usual teams
@@ -79,21 +77,9 @@ def add_gather(
         rewrite(c.module, function, ops.StoreUnified, partial(_claim, grain))
     if plan.inner_loops:  # after a side exit, an iteration's bounds may be nonsense
         limit_iterations(c.module, function, find_loops(function))
-    entries += name, _build_saving(c, plan, f"{name}$save", ranges).name
+    entries.append(name)
     sizes = kernel.batch, kernel.unroll_factor, kernel.coarsening
-    return GatherLaunch(len(entries) - 2, closed_form, ranges, *sizes, grain)
-
-
-def _build_saving(c: Compilation, plan: Plan, name: str, ranges: int) -> Function:
-    """It is a kernel, and no copy that the host asks for, so that it can be part of a time loop's graph."""
-    threads = Threads(b := Builder(c.module, new_kernel(c.module, plan, name)), plan, uses_warps=False)
-    for number in range(ranges):
-        low, size, saved = map(b.ambient, abi.watched(number))
-        source = b.add(b.ambient(abi.memory_base(0)), low)
-        with b.count(b.mul(threads.first, VECTOR), size, b.mul(threads.step, VECTOR)) as at:
-            b.store(b.load(V128, b.add(source, at)), b.add(saved, at))
-    b.return_()
-    return b.finish()
+    return GatherLaunch(len(entries) - 1, closed_form, ranges, *sizes, grain)
 
 
 def _claim(grain: int, b: Builder, store: Inst) -> None:

@@ -46,6 +46,7 @@ from .plan import Plan
 from .privatise import InspectorFrame, steers
 from .reasons import Serial
 from .shadow_arrays import ShadowKernel
+from .threads import ignored_inputs
 from .traversal import Shortcut, Traversal, build_traversal, find_shortcuts, find_skips, limit_iterations
 from .warps import WarpMapping
 
@@ -129,6 +130,7 @@ class Inspector:
             shadow_test=shadowing,
             grains=frame.size // frame.grain if (frame := self.plan.iteration.frame) else 0,
             flags_mispredictions=self.flags_mispredictions,
+            ignored=tuple(sorted(_unused_inputs(kernel) & _unused_inputs(shadow_test or kernel))),
         )
 
     @cached_property
@@ -210,6 +212,10 @@ class Inspector:
     def _is_repeatable(self, kernel: Function) -> bool:
         temporaries = {ops.Ambient(abi.temporary(each.number)) for each in self.plan.temporaries}
         return not kernel.has((ops.LoadUnified, ops.GlobalGet)) and temporaries.isdisjoint(i.op for i in kernel.insts())
+
+
+def _unused_inputs(kernel: Function) -> set[int]:
+    return ignored_inputs(kernel, (value for inst in kernel.insts() for value in inst.args))
 
 
 def describe_fixed(group: AccessGroup) -> GroupRules:

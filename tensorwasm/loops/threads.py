@@ -6,9 +6,12 @@ whether a thread, a warp or another team takes each iteration, so one kernel can
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from .. import abi
+from ..analysis.flows import closure, forward_flows
 from ..analysis.slices import Scope
 from ..ir import ops
 from ..ir.builder import Builder
@@ -37,6 +40,16 @@ def input_scope(b: Builder, plan: Plan) -> Scope:
     """At the start of such a kernel."""
     pairs = zip(plan.inputs, b.function.params[2:], strict=True)
     return Scope(b, {old: from_words(b, PRED, [new]) if old.type is PRED else new for old, new in pairs})
+
+
+def ignored_inputs(kernel: Function, needed: Iterable[Value]) -> set[int]:
+    """The places of those that none of these values of the kernel is computed from."""
+    sources = defaultdict(list)
+    for value, users in forward_flows(kernel).items():
+        for user in users:
+            sources[user].append(value)
+    reached = closure(needed, sources)
+    return {place for place, param in enumerate(kernel.params[2:]) if param not in reached}
 
 
 class Seat(NamedTuple):

@@ -32,12 +32,13 @@ from ..ir.core import Block, Function, Inst, TensorWasmOp, Termination, Value, c
 from ..ir.types import I32, I64, PRED, WARP, ElemType
 from ..ir.words import WORD, from_words, to_words
 from ..passes.state import Compilation
+from ..support.records import changed
 from .accumulators import GridAccumulators
 from .array_groups import ArrayGroup
 from .footprints import MAX_ADDRESS, accesses_of, from_memory
 from .plan import Plan
 from .reductions import read_lane
-from .threads import input_scope, new_kernel
+from .threads import ignored_inputs, input_scope, new_kernel
 from .traversal import limit_iterations
 
 _TILE = 32  # steps. A warp starts at a multiple, whatever the skew is
@@ -62,8 +63,7 @@ class Wavefront:
         self._c, self._plan = c, plan
         self.accumulators = GridAccumulators(plan.reductions)
         function = plan.iteration.function
-        steering = [inst.args[0] for inst in function.insts() if inst.args and isinstance(inst.op, _DECIDING)]
-        is_repeatable = from_memory(function).keys().isdisjoint(steering) and not function.has(ops.GlobalGet)
+        is_repeatable = from_memory(function).keys().isdisjoint(_steering(function)) and not function.has(ops.GlobalGet)
         grain = min(access.grain for access in plan.accesses if access.writes)
         self.launch = WavefrontLaunch(grain, ranges, is_repeatable)
 
@@ -90,7 +90,9 @@ class Wavefront:
         if plan.reductions:
             self.accumulators.add(b, plan.across_warp(b, state))
         b.return_()
-        return b.finish()
+        kernel = b.finish()
+        self.launch = changed(self.launch, ignored=tuple(sorted(ignored_inputs(kernel, _steering(kernel)))))
+        return kernel
 
     def _run_row(self, scope: Scope, clock: _Clock, number: Value) -> list[Value]:
         b, plan = scope.b, self._plan
@@ -123,7 +125,10 @@ class Wavefront:
         return plan.updated(b, plan.identities, results, number)
 
 
-_DECIDING = (ops.MemoryAccess, ops.Branch, ops.Switch, ops.TrapIf)
+def _steering(function: Function) -> list[Value]:
+    """Its addresses and conditions."""
+    deciding = ops.MemoryAccess, ops.Branch, ops.Switch, ops.TrapIf
+    return [inst.args[0] for inst in function.insts() if inst.args and isinstance(inst.op, deciding)]
 
 
 class _Clock:

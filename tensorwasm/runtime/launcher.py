@@ -7,8 +7,6 @@ import struct
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from .. import abi
 from ..abi import traps
@@ -18,6 +16,7 @@ from ..abi.manifest import Entry, Manifest
 from ..errors import DeviceError, Trap
 from .context import Context
 from .device import Buffer, Device, LoopGraph, Shape
+from .recording import Move, Queued, Reading, Recording
 
 _TRAP_RECORD = struct.Struct("<8I")  # the code, the offset, the block and the thread
 _MOST_SCRATCH_BYTES = 1 << 30
@@ -44,25 +43,6 @@ def packer(entry: Entry) -> Packer:
     return with_vectors if 16 in sizes else lambda ambients, args: pack(*map(ambients.__getitem__, names), *args)
 
 
-class Queued(NamedTuple):
-    """A launch, with the `ambients` that its caller gave."""
-
-    entry: Entry
-    grid: Shape
-    block: Shape
-    args: Sequence[int]
-    ambients: Mapping[str, int]
-    shared_bytes: int
-
-
-@dataclass
-class Recording:
-    """What serving one request has queued. If that was a speculation, a trap in it only calls for its `undo`."""
-
-    launches: list[Queued] = field(default_factory=list)
-    undo: Callable[[], None] | None = None
-
-
 class Launcher:
     def __init__(self, ptx: str, manifest: Manifest, device: Device, context: Context, lazily: bool = True) -> None:
         self._manifest = manifest
@@ -83,10 +63,9 @@ class Launcher:
         self.is_serving = False  # a request is pending, and the serial code will clear it when it carries on
         self.temporaries: dict[str, int] = {}  # the ambients of the distributed loop that is running
         self.launches = self.waits = 0
-        self._host_waits = 0  # that a graph would not need
-        self._uploads = 0  # that only prepare the record for a launch
+        self._repeatable = 0  # waits and transfers that a graph makes for itself, or has no need of
         # The start of the context record, as the last launch left it.
-        self.head = bytearray(max(context.layout.mailbox_end, abi.CHAIN + abi.CHAIN_BYTES))
+        self.head = bytearray(max(context.layout.mailbox_end, abi.INSPECTOR))
         self._head_view = memoryview(self.head)
 
     def start_run(self, timeout: float | None) -> None:
@@ -110,9 +89,14 @@ class Launcher:
         self._queue(entry, grid, block, args, ambients)
         self.finish()
 
-    def queue(self, entry: Entry, grid: Shape, block: Shape, args: Sequence[int]) -> None:
-        """Like `launch`, but a trap comes from `finish`."""
-        self._queue(entry, grid, block, args, None)
+    def queue(
+        self, entry: Entry, grid: Shape, block: Shape, args: Sequence[int], ambients: Mapping[str, int] | None = None
+    ) -> None:
+        """Like `launch`, but a trap comes from `finish`, or from the next launch, which must look for one."""
+        self._queue(entry, grid, block, args, ambients)
+        if self._deadline is not None:  # the next launch must be told what time is left
+            self._repeatable += 1
+            self.finish()
 
     def queue_foreseen(self, entry: Entry, args: Sequence[int], ambients: Mapping[str, int]) -> None:
         """Serial code that is known to come to a request without a trap. That request may be served at once."""
@@ -127,11 +111,8 @@ class Launcher:
         ambients: Mapping[str, int] | None = None,
         block: int = abi.GRID_THREADS,
     ) -> None:
-        """Like `launch_threads`, but a trap comes from `finish`, or from the next launch, which must look for one."""
-        self._queue(entry, (-(-threads // block), 1, 1), (block, 1, 1), args, ambients)
-        if self._deadline is not None:  # the next launch must be told what time is left
-            self.finish()
-            self._host_waits += 1
+        """At least so many, in a row."""
+        self.queue(entry, (-(-threads // block), 1, 1), (block, 1, 1), args, ambients)
 
     def _queue(
         self, entry: Entry, grid: Shape, block: Shape, args: Sequence[int], ambients: Mapping[str, int] | None
@@ -148,7 +129,7 @@ class Launcher:
             shared_bytes = abi.round_up(shared_bytes, abi.SHARED_ALIGNMENT) + warps * entry.warp_shared_bytes
 
         if self._recording:
-            self._recording.launches.append(Queued(entry, grid, block, list(args), dict(ambients or {}), shared_bytes))
+            self._recording.actions.append(Queued(entry, grid, block, list(args), dict(ambients or {}), shared_bytes))
         # Without the record it can neither trap nor answer, and nothing need be read back.
         self._prepare(has_record=abi.CONTEXT in entry.ambients)
         self.launches += 1
@@ -188,35 +169,57 @@ class Launcher:
     def _upload(self, offset: int, data: bytes) -> None:
         self._context.record.write(offset, data)
         self.head[offset : offset + len(data)] = data
-        self._uploads += 1
+        self._repeatable += 1
 
     @contextmanager
     def recording(self) -> Iterator[Recording]:
-        self._recording = Recording()
+        recording = self._recording = Recording()
+        before = self._round_trips
         try:
-            yield self._recording
+            yield recording
         finally:
             self._recording = None
+        recording.is_whole &= self._round_trips == before
 
-    def speculate(self, queue: Callable[[], None], undo: Callable[[], None]) -> bool:
-        """Waits for what `queue` launches, and says if it has passed. If it has trapped, it is undone."""
+    @property
+    def _round_trips(self) -> int:
+        return self.waits + self._device.transfers - self._repeatable
+
+    def move(self, move: Move) -> None:
+        before = self._device.transfers
+        move.run()
+        self._repeatable += self._device.transfers - before
+        if self._recording:
+            self._recording.actions.append(move)
+
+    def attempt(
+        self, queue: Callable[[], None], undo: Callable[[], None] = lambda: None, findings_bytes: int = 0
+    ) -> bytes | Trap:
+        """Waits for launches whose traps are not the module's, but for a timeout. After any trap they are undone.
+
+        Gives the trap, or so many bytes of the inspector's table. They come with the wait, so that costs no copy.
+        """
+        recording = self._recording or Recording()
+        first, record = len(recording.actions), bytearray(abi.INSPECTOR + findings_bytes)
         try:
             queue()
-            self._host_waits += self._is_waiting
-            self.finish()
+            if findings_bytes:
+                self._is_waiting = self._head_is_stale = True
+                record += bytes(max(len(self.head) - len(record), 0))
+            self._repeatable += self._is_waiting
+            self.finish(memoryview(record) if findings_bytes else None)
         except Trap as trap:
+            recording.is_whole = False
             undo()
             if trap.kind == traps.TIMEOUT:
                 raise
-            return False
-        if self._recording:
-            self._recording.undo = undo
-        return True
-
-    @property
-    def round_trips(self) -> int:
-        """The waits and transfers so far, but for those that a launch needs only when the host makes it."""
-        return self.waits - self._host_waits + self._device.transfers - self._uploads
+            return trap
+        for action in recording.actions[first:]:
+            if isinstance(action, Queued):
+                action.undo = undo
+        if findings := bytes(record[abi.INSPECTOR : abi.INSPECTOR + findings_bytes]):
+            recording.actions.append(Reading(self._context.record, abi.INSPECTOR, findings))
+        return findings
 
     def has_launched(self, entry: Entry) -> bool:
         return entry.name in self._packers
@@ -231,13 +234,6 @@ class Launcher:
     def finish_deferred(self) -> None:
         if self._is_deferred:
             self.finish()
-
-    def read_back(self, size: int) -> memoryview:
-        """Like `finish`, and gives the first bytes of the record. They come with the wait, so that costs no copy."""
-        record = memoryview(bytearray(max(size, len(self.head))))
-        self._is_waiting = self._head_is_stale = True
-        self.finish(record)
-        return record
 
     def finish(self, record: memoryview | None = None) -> None:
         """Waits for what is queued."""
@@ -265,7 +261,7 @@ class Launcher:
     def launch_threads(
         self, entry: Entry, threads: int, args: Sequence[int], ambients: Mapping[str, int] | None = None
     ) -> None:
-        """At least so many, in a row."""
+        """Like `queue_threads`, but it waits."""
         self.launch(entry, (-(-threads // abi.GRID_THREADS), 1, 1), _ROW, args, ambients)
 
     def trap(self, kind: str, offset: int | None) -> Trap:

@@ -61,9 +61,9 @@ class Prologue:
             return 0 if self._accesses <= (_LATER_ACCESSES if self._served else _FIRST_ACCESSES) else None
         is_loop = self._manifest.requests[number - 1].kind == "loop"
         if self._has_entered or self._accesses:
-            # While a remainder changes, the count of its loop soon will, and a graph would end after a few sweeps.
+            # While a remainder changes, the count of its loop soon will, which only an elastic step would survive.
             is_steady = self._accesses_before.get(number) == self._accesses
-            if launcher.has_deadline or (is_steady and replayer.coming_steps(number, args, 0)):
+            if launcher.has_deadline or any(is_steady or step.rows for step in replayer.coming_steps(number, args, 0)):
                 return None
             self._accesses_before[number] = self._accesses
             self._enter()
@@ -84,8 +84,8 @@ class Prologue:
         return self._launcher.waits != self._first_waits
 
     def _would_wait(self, number: int, args: Sequence[int]) -> bool:
-        """Whether the host would wait for a speculation in every period, which a graph does not."""
-        return self._has_waited and any(step.undo for step in self._replayer.coming_steps(number, args, 0))
+        """Whether the host would wait for a test or a speculation in every period, which a graph does not."""
+        return self._has_waited and any(step.waits for step in self._replayer.coming_steps(number, args, 0))
 
     def _enter(self) -> None:
         launcher, (resume, reply) = self._launcher, self.resumption

@@ -75,7 +75,9 @@ class PtxMachine:
         self._launcher = Launcher(ptx, manifest, device, self._context, is_lazy)
         self._multiplier = Multiplier(self._launcher, device, manifest.arch)
         self._loops = LoopRunner(manifest, device, self._context, self._launcher, self._multiplier)
-        self._replayer = Replayer(ptx, manifest, device, self._context, self._launcher, self._loops.workspace)
+        self._replayer = Replayer(
+            ptx, manifest, device, self._context, self._launcher, (self._loops.workspace, self._multiplier)
+        )
 
     @property
     def stats(self) -> Stats | None:

@@ -49,6 +49,11 @@ class PtxText:
         text = text[text.index("\n{") + 1 : text.index("\n}") + 2]
         return _PARAMETER_LOAD.sub(lambda load: fetch(load[1], load[2], load[3], int(load[4] or 0)), text)
 
+    def variant(self, entry: str, name: str, parameters: str, start: str) -> str:
+        """A copy of an entry under another name, with those parameters before its own, and that code before its own."""
+        head, body = self._definition(entry).split("\n{", 1)
+        return f"{head.replace(f'{entry}(', f'{name}({parameters},', 1)}\n{{\n{start}{body}"
+
     def _definition(self, name: str) -> str:
         if name not in self._definitions:
             raise DeviceError(f"this PTX has no entry named {printable(name)}")

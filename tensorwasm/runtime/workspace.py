@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from ..abi import round_up
 from .device import Buffer, Device
+from .launcher import Launcher
+from .recording import MOVE_GRAIN, Move
 
 _MOST_KEPT = 1 << 28  # bytes. More might leave no room for the module's own memory to grow
 
@@ -25,12 +28,16 @@ class Workspace:
         self._buffers.pop(purpose).free()
         self.freed += 1
 
-    def reserve(self, purpose: str, size: int, zeroed: bool = False) -> Buffer:
+    def reserve(self, purpose: str, size: int) -> Buffer:
         """Raises OutOfMemory if there is no room."""
         if purpose in self._buffers and self._buffers[purpose].size < size:
             self._free(purpose)
         if purpose not in self._buffers:
             self._buffers[purpose] = self._device.allocate(max(size, 1))
-        elif zeroed:
-            self._buffers[purpose].zero(0, size)
         return self._buffers[purpose]
+
+    def cleared(self, purpose: str, size: int, launcher: Launcher) -> int:
+        """The address of so many zeros."""
+        size = round_up(size, MOVE_GRAIN)
+        launcher.move(Move(buffer := self.reserve(purpose, size), 0, size))
+        return buffer.address

@@ -13,7 +13,7 @@ from tests.kernels.test_matmul import source
 
 plan._TILES["wgmma"][2] = "64x128x64:4x1 64x64x64:4x1"
 tuning.WORK, tuning._RUNS = range(64 * 64 * 64, 1 << 30), 2
-launches, clock, launch = [], [0.0], multiplier.Multiplier._launch
+launches, clock, launch = [], [0.0], multiplier.Multiplier._queue
 tuning.time = types.SimpleNamespace(perf_counter=lambda: clock[0])
 
 def recorded(self, kernel, job):
@@ -21,7 +21,7 @@ def recorded(self, kernel, job):
     clock[0] += 1 / kernel.tile[1]
     launch(self, kernel, job)
 
-multiplier.Multiplier._launch = recorded
+multiplier.Multiplier._queue = recorded
 instance = tw.compile(source("f16.f32.nn"), native_arch("cuda:0")).instantiate("cuda")
 ones, c = instance.array(np.ones((128, 128), np.float16)), instance.array(np.zeros((128, 64), np.float32))
 expected = np.zeros((128, 64))

@@ -76,3 +76,48 @@ int EXPORT(shrinking)(int n, int steps, float *u, float *v) {
     for (int t = 0; t < steps; t++) sweep(n, u, v), sweep(t < steps / 2 ? n : n / 2, v, u);
     return steps;
 }
+
+// Each sweep is a wavefront.
+int EXPORT(in_place)(int n, int steps, float *u, float *v) {
+    for (int t = 0; t < steps; t++)
+        for (int i = 1; i < n; i++)
+            for (int j = 1; j < n; j++) u[i * n + j] = 0.5f * (u[(i - 1) * n + j] + u[i * n + j - 1]) + v[i * n + j] * t;
+    return steps;
+}
+
+// The count of each sweep comes from memory.
+int EXPORT(drifting)(int n, int steps, int *u, int *v) {
+    for (int t = 0; t < steps; t++) {
+        for (int i = 0; i < n; i++) u[i] += v[i] ^ t;
+        n -= 1 + (u[t] & 3);
+    }
+    return n;
+}
+
+int EXPORT(running_sums)(int n, int steps, unsigned *u, unsigned *v) {
+    for (unsigned t = 0, sum = 0; t < steps; t++)
+        for (int i = 0; i < n; i++) v[i] += sum += u[i];
+    return steps;
+}
+
+// Its indices repeat, so the last writer wins.
+int EXPORT(scattered)(int n, int steps, int *u, int *v) {
+    for (int t = 0; t < steps; t++) {
+        for (int i = 0; i < n; i++) v[u[i]] = i * t;
+        if (v[n - 1] == -1) break;
+    }
+    return steps;
+}
+
+int EXPORT(products)(int n, int steps, float *u, float *v) {
+    for (int t = 0; t < steps; t++) {
+        for (int i = 0; i < n; i++)
+            for (int j = 0; j < n; j++) {
+                float sum = 0;
+                for (int k = 0; k < n; k++) sum += u[i * n + k] * u[k * n + j];
+                v[i * n + j] = sum;
+            }
+        if ((u[t] = v[t] * 1e-4f) < 0) break;
+    }
+    return steps;
+}

@@ -19,7 +19,13 @@ CASES = {
     "called": (1031, 1031, np.float32, 2 * STEPS),
     "plane": (37, 37 * 37, np.float32, STEPS),
     "converge": (1031, 1031, np.int32, STEPS + 1),
+    "in_place": (100, 100 * 100, np.float32, STEPS),
+    "drifting": (4099, 4099, np.int32, STEPS),
+    "running_sums": (2000, 2000, np.uint32, STEPS),
+    "scattered": (2000, 2000, np.int32, STEPS),
+    "products": (64, 64 * 64, np.float32, STEPS),
 }
+KERNELS = {"running_sums": 4, "scattered": 6, "products": 2}  # of a sweep that has more than one
 
 
 @functools.cache
@@ -42,6 +48,7 @@ def check(export, device, **options):
         if not instance.machine.backend.has_loop_graphs:
             raise Skipped("this driver has no conditional graph nodes")
         launches, waits = instance.machine.launches_and_waits
-    assert sweeps <= launches <= sweeps + 10, f"{launches} launches for {sweeps} sweeps"
-    assert waits <= (10 if device == "sim" else sweeps // 2), f"{waits} waits for {sweeps} sweeps"
+    assert sweeps <= launches <= sweeps * KERNELS.get(export, 1) + 10, f"{launches} launches for {sweeps} sweeps"
+    tests = 4 * (export == "scattered")  # its first sweeps each wait for one more
+    assert waits <= tests + (10 if device == "sim" else sweeps // 2), f"{waits} waits for {sweeps} sweeps"
     return f"{launches} launches and {waits} waits for {sweeps} sweeps"

@@ -28,15 +28,18 @@ from tensorwasm.runtime.loops import findings, wavefronts
 from tensorwasm.runtime.loops.findings import Findings
 from tensorwasm.runtime.loops.runner import LoopRunner
 from tensorwasm.runtime.loops.stages import StageRunner
+from tensorwasm.runtime.time_loops import chaining
+from tensorwasm.runtime.time_loops.chaining import Chain
 from tensorwasm.runtime.time_loops.replayer import Replayer
+from tensorwasm.runtime.time_loops.steps import Steps
 
 from . import test_chunks as chunks
 from . import test_cursors as cursors
 from . import test_fusion as fused
-from . import test_gathering_sweeps as sweeps
 from . import test_legality as legality
 from . import test_patterns as patterns
 from . import test_restructuring as restructured
+from . import test_sweeps as sweeps
 
 pytestmark = [pytest.mark.slow, pytest.mark.no_assemble]
 
@@ -246,7 +249,7 @@ MUTATIONS = {
     ),
     "a wavefront is checked for other arguments": (
         wavefronts.WavefrontRunner.run,
-        "rows, *inputs, *(",
+        "rows, *without(inputs, how.ignored), *(",
         "*(",
         declined("a checked wavefront gets other arguments"),
     ),
@@ -277,9 +280,27 @@ MUTATIONS = {
     ),
     "a speculation that fails in a graph is undone": (
         Replayer._run,
-        "undo()  #",
-        "pass  #",
+        "if undo:",
+        "if False:",
         (sweeps.test_a_sweep_that_fails_in_the_graph_is_undone, (fused.B - fused.A) // 4 + 2, None, ""),
+    ),
+    "a graph compares what its inspector finds": (
+        Chain._add_nodes,
+        "Node(step, foreign, reading=action)",
+        "Node(step, foreign)",
+        (sweeps.test_a_sweep_whose_inspector_finds_something_else_goes_back_to_the_host, "-500"),
+    ),
+    "an elastic step keeps to its counts": (
+        chaining._of_transition,
+        "following.rows or range(2**64)",
+        "range(2**64)",
+        (sweeps.test_a_count_that_drifts_needs_no_wait_until_it_jumps,),
+    ),
+    "a step goes by the inputs that its wavefront was checked for": (
+        Steps._deciding_arguments,
+        "place in read or any(",
+        "False and any(",
+        (sweeps.test_a_checked_wavefront_is_checked_again_when_an_array_moves,),
     ),
     "fused loops pass their own tests": (
         look_ahead._Builder._test,

@@ -19,7 +19,7 @@ from tensorwasm.loops import tiles
 from tensorwasm.loops.teams import Team
 from tensorwasm.runtime.launcher import Launcher
 from tensorwasm.runtime.loops.choice import Chooser
-from tensorwasm.runtime.time_loops.chaining import Chain
+from tensorwasm.runtime.time_loops.linking import Code
 from tensorwasm.runtime.workspace import Workspace
 
 from ..workloads.check import assert_same_bits
@@ -338,7 +338,7 @@ def test_a_softmax_that_is_built_from_source_is_one_launch_and_only_its_exact_su
 
 def test_a_large_team_and_its_graph_keep_to_the_registers_of_a_block():
     """The graph of the first call has small blocks, and is linked from the same entries as that of the second."""
-    linked, link = [], Chain.link
+    linked, link = [], Code.link
 
     def noting(chain, text, registers):
         linked.append(registers)
@@ -347,7 +347,7 @@ def test_a_large_team_and_its_graph_keep_to_the_registers_of_a_block():
     def largest_block(registers_of_a_team, *calls):
         with (
             mock.patch.object(Launcher, "registers", lambda _, e: registers_of_a_team if e.warp_shared_bytes else 96),
-            mock.patch.object(Chain, "link", noting),
+            mock.patch.object(Code, "link", noting),
             compiled("patterns", "sums_again").instantiate("sim", profile=True) as instance,
         ):
             return [max(launch.block[0] for launch in check(instance, "sums_again", call)) for call in calls]

@@ -21,7 +21,7 @@ from tensorwasm.runtime.loops.choice import Chooser
 from tensorwasm.runtime.loops.inspectors import InspectorRunner
 from tensorwasm.runtime.loops.matmul import MatmulRunner
 from tensorwasm.runtime.loops.runner import LoopRunner
-from tensorwasm.runtime.time_loops.chaining import STATE
+from tensorwasm.runtime.time_loops.linking import STATE
 from tensorwasm.runtime.time_loops.replayer import Replayer
 from tensorwasm.runtime.workspace import Workspace
 
@@ -105,9 +105,9 @@ def compared(program, name, *calls, order=0):
         (chained if request.loop_launch.is_serial else launched).append(done)
         return done
 
-    def counted_in_a_graph(replayer, graph, steps, watcher, run_graph=Replayer._run):
+    def counted_in_a_graph(replayer, graph, chain, steps, watcher, run_graph=Replayer._run):
         try:
-            return run_graph(replayer, graph, steps, watcher)
+            return run_graph(replayer, graph, chain, steps, watcher)
         finally:  # it may trap
             _, served, *_ = STATE.unpack_from(replayer._launcher.head, CHAIN)
             launched.extend(steps[place % len(steps)].reply for place in range(served))

@@ -7,6 +7,8 @@ from itertools import accumulate
 
 from ... import abi
 from ..growable import Growable
+from ..launcher import Launcher
+from ..recording import Move
 from ..workspace import Workspace
 from .findings import Footprint
 
@@ -14,21 +16,20 @@ _ALIGNMENT = 16  # of a range
 
 
 class Backup:
-    """Its `ranges` of memory lie one after another in the copy, from the `starts` on. Raises OutOfMemory."""
+    """Saves these ranges, which lie one after another in the copy, from the `starts` on. Raises OutOfMemory."""
 
-    def __init__(self, memory: Growable, workspace: Workspace, ranges: list[range]) -> None:
-        self._buffer, self.ranges = memory.buffer, ranges
+    def __init__(self, memory: Growable, workspace: Workspace, launcher: Launcher, ranges: list[range]) -> None:
         *self.starts, self.size = accumulate(map(len, ranges), initial=0)
-        self._saved = workspace.reserve("saved", self.size)
-        self.addresses = [self._saved.address + start for start in self.starts]
-
-    def save(self) -> None:
-        for span, start in zip(self.ranges, self.starts, strict=True):
-            self._saved.copy_from(self._buffer, len(span), start=span.start, to=start)
+        saved = workspace.reserve("saved", self.size)
+        places = zip(ranges, self.starts, strict=True)
+        self._moves = [Move(saved, start, len(span), memory.buffer, span.start) for span, start in places]
+        self._memory = memory.buffer
+        for move in self._moves:
+            launcher.move(move)
 
     def restore(self) -> None:
-        for span, start in zip(self.ranges, self.starts, strict=True):
-            self._buffer.copy_from(self._saved, len(span), start=start, to=span.start)
+        for move in self._moves:
+            self._memory.copy_from(move.target, move.size, start=move.to, to=move.start)
 
 
 def stored_ranges(footprints: Sequence[Footprint], most: int, memory_size: int) -> list[range]:

@@ -16,6 +16,7 @@ from ... import abi
 from ...abi.host_programs import Evaluator
 from ...abi.loop_launch import BoundedGroup, ClosedForm, GroupRules, Inspection
 from ...abi.regions import Dimension, Region, Relation, are_independent, relate
+from ..recording import MOVE_GRAIN
 
 _SPARE_RUNS, _ROWS_FOR_A_RUN = 6, 256  # a split loop may have this many runs, plus one for each 256 rows
 _MOST_SPLIT_ROWS = 1 << 31  # so that no thread's number wraps
@@ -64,7 +65,7 @@ class FrameTable:
         self.is_shared = any(writer and is_read for writer, is_read in zip(writers, are_read, strict=True))
         struct.pack_into("<I", table, abi.FRAME_IS_READ, any(are_read))
         struct.pack_into("<I", table, abi.FRAME_FIRST_WRITER, min(filter(None, writers), default=2**32 - 1))
-        self.for_kernel = bytes(table)
+        self.for_kernel = bytes(table).ljust(abi.round_up(len(table), MOVE_GRAIN), b"\0")
         used = (number for number, marks in enumerate(zip(writers, are_read, strict=True), start=1) if any(marks))
         self.used = Fraction(max(used, default=0), grains)  # the part up to the last grain that is reached
 

@@ -7,12 +7,13 @@ After each failure, the inspector must pass it twice as often as before. `loops/
 from __future__ import annotations
 
 import math
+from collections import deque
 from collections.abc import Sequence
 from functools import partial
 
 from ... import abi
 from ...abi.manifest import Request
-from ...errors import OutOfMemory
+from ...errors import OutOfMemory, Trap
 from ...support.records import changed
 from ..context import Context
 from ..launcher import Launcher
@@ -21,10 +22,10 @@ from .backup import Backup, stored_ranges
 from .choice import Chooser, Nest
 from .findings import Findings, Footprint
 from .grids import Grids, Layout
-from .inspectors import InspectorRunner
+from .inspectors import InspectorRunner, without
 
 _WORD_BITS = 32
-_SAVED_BY_A_THREAD = 32  # bytes
+_MOST_INSPECTED = 4  # a time loop may go round so many arrays
 
 
 def _hull(footprints: Sequence[Footprint]) -> Footprint | None:
@@ -41,7 +42,7 @@ class GatherRunner:
         assert request.loop_launch and request.loop_launch.gather
         self._context, self._launcher, self._workspace = context, launcher, workspace
         self._how = how = request.loop_launch.gather
-        self._entry, self._saving = request.entries[how.entry : how.entry + 2]
+        self._entry = request.entries[how.entry]
         self._launch = changed(
             request.loop_launch,
             batch=how.batch,
@@ -51,12 +52,17 @@ class GatherRunner:
         )
         self._grids = Grids(launcher, chooser, self._launch)
         self._passes, self._passes_needed = 0, 1
-        self._inspected: Findings | None = None  # only the inspector can count loops whose bounds are loaded
+        # Only the inspector can count loops whose bounds are loaded, and find where a scatter goes. The latest is last.
+        self._inspected: deque[tuple[list[int], Findings]] = deque(maxlen=_MOST_INSPECTED)
 
-    def note_pass(self, findings: Findings) -> None:
+    def note_pass(self, findings: Findings, inputs: Sequence[int]) -> None:
         """For one in which no two iterations met."""
         if self._how.grain or not findings.objection:
-            self._passes, self._inspected = self._passes + 1, findings
+            self._passes += 1
+            self._inspected.append((self._deciding(inputs), findings))
+
+    def _deciding(self, inputs: Sequence[int]) -> list[int]:
+        return without(inputs, self._launch.inspector.ignored if self._launch.inspector else ())
 
     def run(self, inspectors: InspectorRunner, counts: Sequence[int], inputs: Sequence[int]) -> bool:
         """Says if it has run all the iterations. If not, memory is as it was."""
@@ -65,10 +71,11 @@ class GatherRunner:
         findings, count = inspectors.evaluate(self._how.closed_form, counts, inputs), math.prod(counts)
         if not findings or findings.objection or findings.version != abi.ALIGNED:
             return False
-        nest = Nest.of(counts, self._inspected)
+        own = (found for earlier, found in reversed(self._inspected) if earlier == self._deciding(inputs))
+        nest = Nest.of(counts, inspected := next(own, self._inspected[-1][1]))
         if not (shape := self._grids.shape_for(self._entry, nest, findings.allows_warps, findings.is_apart)):
             return False
-        target = _hull([one for one in self._inspected.footprints if one.group.is_scattered])
+        target = _hull([one for one in inspected.footprints if one.group.is_scattered])
         if self._how.grain and (not target or any(map(target.may_meet, findings.footprints))):
             return False
         memory, footprints = self._context.memories[0], [*findings.footprints, *filter(None, [target])]
@@ -78,16 +85,15 @@ class GatherRunner:
         ambients = {name: 0 for number in range(self._how.ranges) for name in abi.watched(number)}
         try:
             ambients |= self._marks(target) if target else {}
-            backup = Backup(memory, self._workspace, ranges)
+            backup = Backup(memory, self._workspace, self._launcher, ranges)
         except OutOfMemory:  # the inspector needs no room
             return False
-        for number, (span, saved) in enumerate(zip(backup.ranges, backup.addresses, strict=True)):
-            ambients.update(zip(abi.watched(number), (span.start, len(span), saved), strict=True))
-        if longest := max(map(len, backup.ranges), default=0):
-            self._launcher.queue_threads(self._saving, longest // _SAVED_BY_A_THREAD + 1, [0, 1, *inputs], ambients)
+        for number, span in enumerate(ranges):
+            low, size, _ = abi.watched(number)
+            ambients |= {low: span.start, size: len(span)}
         layout, ambients = Layout.of(self._launch, shape, findings, count), ambients | {abi.FIRST_ROW: 0}
         queue = partial(self._grids.queue, self._entry, range(count), inputs, layout, ambients)
-        return self._launcher.speculate(queue, partial(self._undo, backup))
+        return not isinstance(self._launcher.attempt(queue, partial(self._undo, backup)), Trap)
 
     def _undo(self, backup: Backup) -> None:
         backup.restore()
@@ -98,9 +104,8 @@ class GatherRunner:
     def _marks(self, target: Footprint) -> dict[str, int]:
         """A clear bit for each whole grain."""
         grains = (target.high - target.low) // self._how.grain
-        marks = self._workspace.reserve("marks", abi.round_up(grains, _WORD_BITS) // 8, zeroed=True)
         return {
-            abi.MARKS: marks.address,
+            abi.MARKS: self._workspace.cleared("marks", abi.round_up(grains, _WORD_BITS) // 8, self._launcher),
             abi.MARKS_LOW: target.low,
             abi.MARKS_HIGH: target.low + grains * self._how.grain,
         }

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Sequence
+from functools import partial
 
 from ... import abi
-from ...abi import traps
 from ...abi.costs import WARP
 from ...abi.host_programs import Evaluator, evaluator
 from ...abi.loop_launch import ClosedForm, Inspection, ShadowTest
@@ -14,6 +14,7 @@ from ...abi.manifest import Entry
 from ...errors import Trap
 from ..context import Context
 from ..launcher import Launcher
+from ..recording import MOVE_GRAIN, Move
 from ..workspace import Workspace
 from .findings import Doubts, Findings, FrameTable, evaluate_closed_form, read_table
 
@@ -27,6 +28,10 @@ _MOST_REMEMBERED = 256
 def in_batches(count: int, batch: int) -> int:
     """The threads for so many iterations."""
     return max(-(-count // batch), min(count, _FEWEST_THREADS))
+
+
+def without(inputs: Sequence[int], ignored: Container[int]) -> list[int]:
+    return [bits for place, bits in enumerate(inputs) if place not in ignored]
 
 
 class InspectorRunner:
@@ -50,7 +55,7 @@ class InspectorRunner:
 
     def measure(self, entry: Entry, how: Inspection, counts: Sequence[int], inputs: Sequence[int]) -> Findings | Trap:
         """An inspector stores nothing, so a trap in it only means that the real loop must be left to find out."""
-        key = id(how), *counts, *inputs, *self._memory_sizes()
+        key = id(how), *counts, *without(inputs, how.ignored), *self._memory_sizes()
         findings = self._remembered.pop(key, None) or self._launch(entry, how, counts, inputs)
         if how.is_repeatable and isinstance(findings, Findings):
             self._remember(key, findings)
@@ -66,21 +71,22 @@ class InspectorRunner:
 
     def _launch(self, entry: Entry, how: Inspection, counts: Sequence[int], inputs: Sequence[int]) -> Findings | Trap:
         count = math.prod(counts)
-        table = slice(abi.INSPECTOR, abi.inspector_field(len(how.groups), abi.INSPECTOR_FIELDS[0]))
-        frame = slice(abi.FRAME_TABLE, abi.FRAME_TABLE + abi.frame_table_bytes(how.grains))
-        end = frame.stop if how.grains else table.stop
+        table_end = abi.inspector_field(len(how.groups), abi.INSPECTOR_FIELDS[0])
+        end = abi.FRAME_TABLE + abi.frame_table_bytes(how.grains) if how.grains else table_end
         lanes = WARP if how.uses_warps and count < FEW_ITERATIONS else 1
         threads = min(in_batches(count, how.batch) * lanes, MOST_STRIDING_THREADS)
-        self._context.record.zero(abi.INSPECTOR, end - abi.INSPECTOR)
-        try:
-            self._launcher.queue_threads(entry, threads, [count, lanes, *inputs])
-            record = self._launcher.read_back(end)
-        except Trap as trap:
-            if trap.kind == traps.TIMEOUT:
-                raise
-            return trap
-        frames = FrameTable(bytearray(record[frame]), how.grains) if how.grains else None
-        return read_table(bytearray(record[table]), how, counts, self._memory_sizes(), frames)
+        found = self._find(partial(self._launcher.queue_threads, entry, threads, [count, lanes, *inputs]), end)
+        if isinstance(found, Trap):
+            return found
+        frame = found[abi.FRAME_TABLE - abi.INSPECTOR : end - abi.INSPECTOR]
+        frames = FrameTable(bytearray(frame), how.grains) if how.grains else None
+        return read_table(found[: table_end - abi.INSPECTOR], how, counts, self._memory_sizes(), frames)
+
+    def _find(self, queue: Callable[[], None], end: int) -> bytes | Trap:
+        """What those launches leave in a clear table, up to that offset in the record."""
+        size = abi.round_up(end - abi.INSPECTOR, MOVE_GRAIN)
+        self._launcher.move(Move(self._context.record, abi.INSPECTOR, size))
+        return self._launcher.attempt(queue, findings_bytes=size)
 
     def shadow_test(self, entry: Entry, how: ShadowTest, doubts: Doubts, count: int, inputs: Sequence[int]) -> int:
         """How many iterations come before the first that conflicts with an earlier one. 0 if it cannot tell."""
@@ -103,17 +109,14 @@ class InspectorRunner:
         low, high = doubts.low - doubts.low % how.grain, abi.round_up(doubts.high, how.grain)
         if count + 1 << how.rank_bits >= 1 << 32:
             return None
-        marks = self._workspace.reserve("marks", (high - low) // how.grain * _MARK_BYTES, zeroed=True)
-        ambients = {abi.MARKS: marks.address, abi.MARKS_LOW: low, abi.MARKS_HIGH: high, abi.MARKS_LATEST: keeps_latest}
+        marks = self._workspace.cleared("marks", (high - low) // how.grain * _MARK_BYTES, self._launcher)
+        ambients = {abi.MARKS: marks, abi.MARKS_LOW: low, abi.MARKS_HIGH: high, abi.MARKS_LATEST: keeps_latest}
         lanes = WARP if how.uses_warps and count < FEW_ITERATIONS else 1
-        self._context.record.zero(abi.FIRST_CONFLICT, 8)
-        try:
+
+        def queue() -> None:
             for is_marking in (True, False) if doubts.has_loads else (True,):
                 ambients[abi.IS_MARKING] = is_marking
                 self._launcher.queue_threads(entry, count * lanes, [count, lanes, *inputs], ambients)
-            record = self._launcher.read_back(abi.FIRST_CONFLICT + 8)
-        except Trap as trap:
-            if trap.kind == traps.TIMEOUT:
-                raise
-            return None
-        return int.from_bytes(record[abi.FIRST_CONFLICT : abi.FIRST_CONFLICT + 8], "little"), ambients
+
+        found = self._find(queue, abi.FIRST_CONFLICT + 8)
+        return None if isinstance(found, Trap) else (int.from_bytes(found, "little"), ambients)

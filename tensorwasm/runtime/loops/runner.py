@@ -15,6 +15,7 @@ from ..context import Context
 from ..device import Device
 from ..launcher import Launcher
 from ..matmul.multiplier import Multiplier
+from ..recording import Move
 from ..workspace import Workspace
 from .choice import Chooser, Nest
 from .findings import Findings
@@ -108,7 +109,7 @@ class LoopRunner:
                 return rows
             verdict = test.verdict()
             if gather and verdict and verdict.runs == [range(rows)] and not verdict.marks:
-                gather.note_pass(verdict.findings)
+                gather.note_pass(verdict.findings, inputs)
             if not verdict or (launch.is_whole and verdict.runs[-1].stop < rows):
                 return 0
             if launch.wavefront:
@@ -131,7 +132,7 @@ class LoopRunner:
         if not chooser.wavefront_pays(Nest.of([rows], findings), SKEWS[0], findings.version == abi.ALIGNED):
             return 0
         reason = self._wavefronts.run(request, findings, rows, inputs)
-        if reason is not None and not makes_up_for_it(launch, findings):
+        if reason is not None and not makes_up_for_it(launch, findings, rows):
             self.tell(request.offset, reason)
         return rows if reason is None else 0
 
@@ -155,7 +156,9 @@ class LoopRunner:
         if not (shape := grids.shape_for(entry, Nest.of([rows, *widths], findings), allows_teams, findings.is_apart)):
             return 0
         if findings.frame:
-            self._context.record.write(abi.FRAME_TABLE, findings.frame.for_kernel)
+            self._launcher.move(
+                Move(self._context.record, abi.FRAME_TABLE, len(table := findings.frame.for_kernel), table)
+            )
         for part in launch.parts:
             self._launcher.queue_threads(request.entries[part], rows, [rows, 1, *inputs])
         layout = Layout.of(launch, shape, findings, rows * columns)

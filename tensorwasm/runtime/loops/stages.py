@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from itertools import accumulate, cycle
 
 from ... import abi
@@ -35,17 +36,16 @@ class StageRunner:
         *starts, total = accumulate(sizes, initial=0)
         address = self._workspace.reserve("temporaries", total).address
         self._launcher.temporaries = {abi.temporary(n): address + start for n, start in enumerate(starts)}
-        try:
-            for stage in launch.stages:
-                self._queue(stage, rows)
-            if any(stage.may_give_up for stage in launch.stages):
-                self._launcher.finish()
-        except Trap as trap:
-            if trap.kind == traps.TIMEOUT:
-                raise
+        if not any(stage.may_give_up for stage in launch.stages):
+            self._queue_all(launch.stages, rows)
+        elif isinstance(trap := self._launcher.attempt(partial(self._queue_all, launch.stages, rows)), Trap):
             return abi.CARRIED if trap.kind == traps.SPECULATION_FAILED else abi.UNMEASURED
         self._rows = rows
         return None
+
+    def _queue_all(self, stages: Sequence[StageLaunch], rows: int) -> None:
+        for stage in stages:
+            self._queue(stage, rows)
 
     def _queue(self, stage: StageLaunch, rows: int) -> None:
         queue, args = self._launcher.queue_threads, [rows, 1, *self._inputs]

@@ -166,10 +166,11 @@ class LoopTest:
             self._tell(abi.LARGE_SCRATCH)
 
     def _tell_objection(self, findings: Findings) -> None:
-        if findings.objection and not makes_up_for_it(self._launch, findings):
+        if findings.objection and not makes_up_for_it(self._launch, findings, self._rows):
             self._tell(findings.objection)
 
 
-def makes_up_for_it(launch: LoopLaunch, findings: Findings) -> bool:
+def makes_up_for_it(launch: LoopLaunch, findings: Findings, rows: int) -> bool:
     """Whether the inner loops are long enough to be launched, so that a fallback needs no warning but theirs."""
-    return launch.inner_loops_parallel and findings.totals["work"] >= _ENOUGH_INNER_TRIPS
+    trips = rows if launch.is_whole else findings.totals["work"]  # its loops have been interchanged
+    return launch.inner_loops_parallel and trips >= _ENOUGH_INNER_TRIPS

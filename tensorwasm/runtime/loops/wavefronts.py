@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from ... import abi
 from ...abi import traps
 from ...abi.costs import WARP
-from ...abi.manifest import Request
+from ...abi.manifest import Entry, Request
 from ...errors import Trap
 from ..context import Context
 from ..launcher import Launcher
 from ..workspace import Workspace
 from .backup import Backup, stored_ranges
 from .findings import Findings
+from .inspectors import without
 
 SKEWS = (2, 4, 16)  # to try in turn. Two rows reach one cell at most so many steps apart
 _MOST_REMEMBERED = 256
@@ -30,43 +32,39 @@ class WavefrontRunner:
         launch, entry, memory = request.loop_launch, request.entries[0], self._context.memories[0]
         assert launch and launch.wavefront
         how = launch.wavefront
-        key = entry.name, rows, *inputs, *(each.size for each in self._context.memories)
-        ambients = {name: 0 for number in range(how.ranges) for name in abi.watched(number)}
-        if skew := self._checked.get(key):
-            self._launch(request, rows, skew, inputs, ambients | {abi.IS_CHECKED: False})
-            return None
-
         ranges = stored_ranges(findings.footprints, how.ranges, memory.size)
         promoted = (one for one in findings.footprints if one.group.is_promoted)
         if any(one.low < span.stop and span.start < one.high for one in promoted for span in ranges):
             return abi.OVERLAP
-        backup = Backup(memory, self._workspace, ranges)
-        backup.save()
+        key = entry.name, rows, *without(inputs, how.ignored), *(each.size for each in self._context.memories)
+        ambients = {name: 0 for number in range(how.ranges) for name in abi.watched(number)}
+        if skew := self._checked.get(key):
+            self._queue(entry, rows, skew, inputs, ambients | {abi.IS_CHECKED: False})
+            return None
+
+        backup = Backup(memory, self._workspace, self._launcher, ranges)
+
+        def undo() -> None:
+            backup.restore()
+            if launch.totals:
+                self._launcher.start_totals(launch.totals)
+
         for skew in (skew for skew in SKEWS if skew >= self._skews.get(entry.name, 0)):
-            stamps = self._workspace.reserve("stamps", backup.size // how.grain * abi.STAMP_BYTES, zeroed=True)
+            stamps = self._workspace.cleared("stamps", backup.size // how.grain * abi.STAMP_BYTES, self._launcher)
             for number, (span, start) in enumerate(zip(ranges, backup.starts, strict=True)):
-                values = span.start, len(span), stamps.address + start // how.grain * abi.STAMP_BYTES
+                values = span.start, len(span), stamps + start // how.grain * abi.STAMP_BYTES
                 ambients.update(zip(abi.watched(number), values, strict=True))
-            try:
-                self._launch(request, rows, skew, inputs, ambients | {abi.IS_CHECKED: True})
-            except Trap as trap:
-                backup.restore()
-                if trap.kind == traps.TIMEOUT:
-                    raise
-                if trap.kind != traps.OUT_OF_ORDER:
-                    return abi.NOT_A_WAVEFRONT
-            else:
+            queue = partial(self._queue, entry, rows, skew, inputs, ambients | {abi.IS_CHECKED: True})
+            if not isinstance(trap := self._launcher.attempt(queue, undo), Trap):
                 self._remember(entry.name, key if how.is_repeatable else None, skew)
                 return None
+            if trap.kind != traps.OUT_OF_ORDER:
+                return abi.NOT_A_WAVEFRONT
         return abi.OVERLAP
 
-    def _launch(self, request: Request, rows: int, skew: int, inputs: Sequence[int], ambients: dict[str, int]) -> None:
-        warps = -(-rows // WARP)
-        progress = self._workspace.reserve("progress", 4 * (1 + warps), zeroed=True)
-        if request.loop_launch and request.loop_launch.totals:
-            self._context.record.write(abi.TOTALS, request.loop_launch.totals)
-        ambients[abi.PROGRESS] = progress.address
-        self._launcher.launch(request.entries[0], (warps, 1, 1), (WARP, 1, 1), [rows, skew, *inputs], ambients)
+    def _queue(self, entry: Entry, rows: int, skew: int, inputs: Sequence[int], ambients: dict[str, int]) -> None:
+        ambients[abi.PROGRESS] = self._workspace.cleared("progress", 4 * (1 + -(-rows // WARP)), self._launcher)
+        self._launcher.queue_threads(entry, rows, [rows, skew, *inputs], ambients, block=WARP)
 
     def _remember(self, entry: str, key: tuple[object, ...] | None, skew: int) -> None:
         self._skews[entry] = skew

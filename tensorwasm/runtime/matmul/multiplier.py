@@ -140,6 +140,11 @@ class Multiplier:
         self._persistent_blocks = persistent_blocks or device.multiprocessors
         self._checked: dict[str, MatmulKernels] = {}
 
+    @property
+    def freed(self) -> int:
+        """As of a `Workspace`, with the tensor maps that others have replaced."""
+        return self._workspace.freed + self._maps.freed
+
     def checked(self, matmul: MatmulKernels) -> MatmulKernels:
         """The matmul to run. On a GPU, the first use of a wgmma one checks its kernels, and takes mma if they fail."""
         if not (matmul.fallback and self._device.model):
@@ -168,30 +173,30 @@ class Multiplier:
         c, accumulate = ((base + call.c) % 2**64, call.ldc), int(call.accumulate)
         if not k and matmul.engine == "wgmma":  # no map is empty, but the sum of no splits is zero
             assert matmul.reduce
-            self._launcher.launch_threads(matmul.reduce, m * n, [m, n, 0, 0, 0, *c, 0])
+            self._launcher.queue_threads(matmul.reduce, m * n, [m, n, 0, 0, 0, *c, 0])
             return
         a = self._operand(matmul, 0, (base + call.a) % 2**64, (m, k), call.lda)
         b = self._operand(matmul, 1, (base + call.b) % 2**64, (k, n), call.ldb)
         kernel, _, splits, span = schedule(matmul, m, n, k, Gpu.nearest(self._arch).multiprocessors)
         job = _Job(matmul, (m, n, k), a, b, c, accumulate, splits, span)
         if splits == 1:
-            self._launch(self._tuned(kernel, job), job)
+            self._queue(self._tuned(kernel, job), job)
             return
         assert matmul.reduce
         sum_bytes = max(bytes_of(matmul.inputs), 4)
         stride = abi.round_up(n, CHUNK // sum_bytes)
         partials = self._workspace.reserve("partials", splits * m * stride * sum_bytes).address
-        self._launch(kernel, job._replace(c=(partials, stride), accumulate=0))
-        self._launcher.launch_threads(matmul.reduce, m * n, [m, n, splits, partials, stride, *c, accumulate])
+        self._queue(kernel, job._replace(c=(partials, stride), accumulate=0))
+        self._launcher.queue_threads(matmul.reduce, m * n, [m, n, splits, partials, stride, *c, accumulate])
 
-    def _launch(self, kernel: TiledKernel, job: _Job) -> None:
+    def _queue(self, kernel: TiledKernel, job: _Job) -> None:
         blocks = _parts(job.sizes[0], kernel.tile[0]) * _parts(job.sizes[1], kernel.tile[1])
         operands = [*job.a, *job.b]
         if kernel.has_maps:
             blocks, matrices = min(blocks, self._persistent_blocks), job.boxed(kernel)
             operands = [self._maps.pointer_to(*matrices), len(matrices) - 2]
         args = [*job.sizes, *operands, *job.c, job.accumulate, job.span]
-        self._launcher.launch(kernel.entry, (blocks, job.splits, 1), (kernel.threads, 1, 1), args)
+        self._launcher.queue(kernel.entry, (blocks, job.splits, 1), (kernel.threads, 1, 1), args)
 
     def _tuned(self, default: TiledKernel, job: _Job) -> TiledKernel:
         """Every wgmma tile adds an element's terms in the same order, so the choice changes no bit."""
@@ -209,9 +214,13 @@ class Multiplier:
         except OutOfMemory:
             warn(f"{job.matmul.name}: the GPU has no room for a scratch C to tune with, so the default tile runs")
             return default
+
+        def trial(kernel: TiledKernel) -> None:
+            self._queue(kernel, job._replace(c=(scratch.address, n)))
+            self._launcher.finish()
+
         try:
-            trial = job._replace(c=(scratch.address, n))
-            return tuning.tune(key, job.matmul, default, lambda kernel: self._launch(kernel, trial))
+            return tuning.tune(key, job.matmul, default, trial)
         finally:
             scratch.free()
 

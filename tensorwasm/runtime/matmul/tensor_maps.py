@@ -31,6 +31,7 @@ class MatmulMaps:
         self._device = device
         self._buffer: Buffer | None = None
         self._offsets: dict[tuple[Boxed, ...], int] = {}
+        self.freed = 0
 
     def pointer_to(self, *matrices: Boxed) -> int:
         """To their maps, one after another. It holds until the next call."""
@@ -38,6 +39,7 @@ class MatmulMaps:
         if matrices not in self._offsets:
             if len(self._offsets) == _SLOTS:
                 self._offsets.clear()
+                self.freed += _SLOTS
             offset = len(self._offsets) * _SLOT_BYTES
             self._buffer.write(offset, b"".join(map(self._encode, matrices)))
             self._offsets[matrices] = offset

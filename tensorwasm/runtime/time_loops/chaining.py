@@ -1,273 +1,151 @@
-"""Links a *chained* entry, which does what the host would do between two sweeps of a time loop.
+"""Lays a period of steps out as a graph, which the device runs again and again for as long as its condition is set.
 
-A *step* is one request, as the host has served it: mostly one launch. A period of steps becomes a graph that the device
-runs again and again, for as long as its condition is set. Every node of it is the chained entry, which in outline is:
-
-    if this is the graph's last node, one thread clears the condition
-    if it is not this step's turn: return
-    run the loop's kernel, with the inputs that the serial code has left in the mailbox
-    if this is the last thread of the grid to get here:
-        run the serial code on to its next request
-        if that is the request of the next step: give that step the turn, and after the last step set the condition
-
-So whatever is not foreseen ends the graph and leaves the context record as a launch of the serial entry would: the end
-of the call, a trap, a host function, or a loop with other counts. The host carries on from there.
-
-The entry is made from the PTX of the loop kernels and of the serial entry, so it costs nothing until it is needed.
-Counts, addresses and the expected requests are its parameters, so other arguments need no other code.
+There is a node for each launch of each step, and for the moves and readings between them. Mostly that is one for a
+sweep. The nodes take turns, and `linking.py` has their code. Counts, addresses and the expected requests are its
+parameters, so other arguments need no other code.
 """
 
 from __future__ import annotations
 
-import re
-import struct
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 from ... import abi
 from ...abi.manifest import Entry
 from ..device import Launch
-from ..launcher import Queued
-from ..ptx_text import PtxText
+from ..launcher import packer
+from ..recording import MOVE_GRAIN, Move, Queued, Reading
+from .linking import ENTRY, GUARD, MOST_MOVES, Code, guarded
+from .steps import Step
 
-ENTRY = "$chained"
-NOBODY = 2**32 - 1  # whose turn it is while serial code runs, and after a request that was not foreseen
-
-# The chain's words in the context record: whose turn it is, how many steps have been served, how many may be, how many
-# blocks of this launch have ended, and the nanoseconds that were left at the start.
-STATE = struct.Struct("<IIIIQ")
-_TURN, _SERVED, _MOST, _ARRIVALS, _TIMEOUT = range(abi.CHAIN, abi.CHAIN + 20, 4)
-_FIXED_PARAMETERS = "condition", "is_last", "step", "next_step", "kernel", "ends_step", "reply"
-_ARGUMENT = re.compile(r"arg(\d+)")
-
-Key = tuple[tuple[int, int, int], ...]  # 64-bit words of the context record: each an offset, a mask and a value
+_MOST_MOVING_BLOCKS = 1024  # they fill a card
+_MOST_CLEARED = 1024  # bytes, by the thread that passes the turn
 
 
-@dataclass(frozen=True, eq=False)
-class Step:
-    """Whenever the context record matches the `key`, the host would queue these launches and give this reply."""
+@dataclass
+class Node:
+    """It runs after the `foreign` launches, which share its turn.
 
-    key: Key
-    launches: Sequence[Queued]
-    inputs: int  # so many of each launch's last arguments are the loop's inputs
-    reply: int
-    offset: int | None  # of the loop
-    undo: Callable[[], None] | None  # see `Recording`
+    It is one launch, one reading to compare with, or some moves, which may be none.
+    """
 
+    step: Step
+    foreign: Sequence[Queued]
+    launch: Queued | None = None
+    reading: Reading | None = None
+    moves: list[Move] = field(default_factory=list)
+    ends_step: bool = False
+    then: Move | None = None  # a small clearing for the next node, which saves a node of its own
 
-class _Kernel(NamedTuple):
-    name: str
-    constants: int  # how many arguments come before the inputs
+    @property
+    def spans(self) -> list[Move]:
+        """A reading is compared as a move would be made."""
+        reading = self.reading
+        return [Move(reading.buffer, reading.start, len(reading.data), reading.data)] if reading else self.moves
+
+    @property
+    def constants(self) -> bytes:
+        return b"".join(span.source for span in self.spans if isinstance(span.source, bytes))
 
 
 class Chain:
-    """`layout` is the same for all periods that the same PTX can run."""
+    """Its `constants` must be on the device, and the host must make its `first_move` before each run."""
 
     def __init__(self, serial: Entry, steps: Sequence[Step]) -> None:
-        self._serial, self._steps = serial, steps
-        launches = [(launch, step) for step in steps for launch in step.launches]
-        self._kernels = sorted({_kernel(*each) for each in launches})
-        self._offsets = sorted({offset for step in steps for offset, _, _ in step.key})
-        ambients = {name for launch, _ in launches for name in launch.entry.ambients} | {*serial.ambients}
-        self._is_timed = abi.TIMEOUT in ambients
-        self._parameters = [
-            *_FIXED_PARAMETERS,
-            *sorted(ambients - {abi.TIMEOUT, abi.RESUME, abi.REPLY}),
-            *(f"arg{number}" for number in range(max(kernel.constants for kernel in self._kernels))),
-            *(f"{part}{offset}" for offset in self._offsets for part in ("mask", "value")),
-        ]
-        self.layout = serial.name, *self._kernels, *self._offsets
+        self.nodes: list[Node] = []
+        self.first_move: Move | None = None
+        for step in steps:
+            self._add_nodes(step)
+        self.nodes[-1].then = self.first_move
+        self.constants = b"".join(node.constants for node in self.nodes)
+        kernels = {launch.entry.name: launch.entry for node in self.nodes if (launch := node.launch)}
+        foreign = {launch.entry.name for node in self.nodes for launch in node.foreign}
+        offsets = {offset for step in steps for offset, _, _ in step.key}
+        in_order = tuple(kernels[name] for name in sorted(kernels))
+        self.code = Code(serial, in_order, tuple(sorted(foreign)), tuple(sorted(offsets)))
 
-    def launches(self, ambients_of: Callable[[Entry], Mapping[str, int]]) -> list[Launch]:
-        """The nodes of the graph."""
-        nodes = []
-        for number, step in enumerate(self._steps):
-            following = (number + 1) % len(self._steps)
-            values = {**ambients_of(self._serial), "step": number, "next_step": following, "reply": step.reply}
-            for offset, mask, value in self._steps[following].key:
-                values |= {f"mask{offset}": mask, f"value{offset}": value}
-            for count, launch in enumerate(step.launches, start=1):
-                kernel, ends_step = _kernel(launch, step), count == len(step.launches)
-                own = {**values, **ambients_of(launch.entry), **launch.ambients}
-                own |= {f"arg{place}": bits for place, bits in enumerate(launch.args[: kernel.constants])}
-                own |= {"kernel": self._kernels.index(kernel), "ends_step": ends_step}
-                own["is_last"] = ends_step and not following
-                params = b"".join(own.get(name, 0).to_bytes(8, "little") for name in self._parameters)
-                nodes.append(Launch(ENTRY, launch.grid, launch.block, params, launch.shared_bytes, step.offset))
-        return nodes
+    def _add_nodes(self, step: Step) -> None:
+        first, foreign = len(self.nodes), list[Queued]()
+        for action in step.actions:
+            latest = self.nodes[-1] if self.nodes[first:] and not foreign else None
+            match action:
+                case Queued(is_foreign=True):
+                    foreign.append(action)
+                    continue
+                case Queued():
+                    node = Node(step, foreign, launch=action)
+                case Reading():
+                    node = Node(step, foreign, reading=action)
+                case Move() if latest and 0 < len(latest.moves) < MOST_MOVES:  # no two in a row touch the same bytes
+                    latest.moves.append(action)
+                    continue
+                case Move() if not foreign and self._hand_back(action):
+                    continue
+                case Move():
+                    node = Node(step, foreign, moves=[action])
+            self.nodes.append(node)
+            foreign = []
+        if foreign or len(self.nodes) == first:
+            self.nodes.append(Node(step, foreign))
+        self.nodes[-1].ends_step = True
 
-    def link(self, text: PtxText, registers: int) -> str:
-        """A module with the chained entry, whose threads have at most so many `registers`."""
-        passed = [name for name in self._serial.ambients if name != abi.RESUME]
-        kernels = [f"$chain_kernel{number}:\n{_inlined(text, kernel)}" for number, kernel in enumerate(self._kernels)]
-        return _MODULE.format(
-            header=text.header,
-            callees=_coherent(text.callees([self._serial.name, *(kernel.name for kernel in self._kernels)])),
-            serial_parameters=", ".join(f".reg .b64 %chain_{name}" for name in passed),
-            serial=text.body(self._serial.name, _fetch_for_serial_code),
-            entry=ENTRY,
-            parameters=",\n".join(f"\t.param .b64 ${name}" for name in self._parameters),
-            registers=registers,
-            claim_deadline=_CLAIM_DEADLINE if self._is_timed else "",
-            choose_kernel="".join(_CHOOSE_KERNEL.format(number=number) for number in range(1, len(kernels))),
-            kernels="\n".join(kernels),
-            serial_registers=", ".join(f"%chain_for_{name}" for name in passed),
-            serial_arguments="".join(
-                _TIME_LEFT if name == abi.TIMEOUT else f"\tld.param.b64 %chain_for_{name}, [${name}];\n"
-                for name in passed
-            ),
-            compare="".join(_COMPARE.format(offset=offset) for offset in self._offsets),
-        )
+    def _hand_back(self, move: Move) -> bool:
+        """To the node before, if it is a small clearing and that has none yet."""
+        earlier = self.nodes[-1].then if self.nodes else self.first_move
+        if earlier or move.source is not None or move.size > _MOST_CLEARED:
+            return False
+        if self.nodes:
+            self.nodes[-1].then = move
+        else:
+            self.first_move = move
+        return True
 
+    def launches(self, ambients_of: Callable[[Entry], Mapping[str, int]], constants: int) -> list[Launch]:
+        """The graph's, given the address of the constants."""
+        launches, names = [], self.code.parameters
+        for turn, node in enumerate(self.nodes):
+            offset, following = node.step.offset, (turn + 1) % len(self.nodes)
+            for each in node.foreign:
+                ambients, name = {**ambients_of(each.entry), **each.ambients}, guarded(each.entry.name)
+                params = GUARD.pack(ambients[abi.CONTEXT], turn) + packer(each.entry)(ambients, each.args)
+                launches.append(Launch(name, each.grid, each.block, params, each.shared_bytes, offset))
+            values = {**ambients_of(self.code.serial), **_of_transition(node, self.nodes[following].step)}
+            if launch := node.launch:
+                values |= {**ambients_of(launch.entry), **self._of_launch(launch, node.step)}
+                shape = launch.grid, launch.block, launch.shared_bytes
+            else:
+                values |= _of_spans(node, constants)
+                blocks = max((span.size for span in node.spans), default=0) // (MOVE_GRAIN * abi.GRID_THREADS) + 1
+                shape = (min(blocks, _MOST_MOVING_BLOCKS), 1, 1), (abi.GRID_THREADS, 1, 1), 0
+            values |= {**node.step.temporaries, "turn": turn, "next_turn": following}
+            params = b"".join(values.get(name, 0).to_bytes(8, "little") for name in names)
+            launches.append(Launch(ENTRY, *shape[:2], params, shape[2], offset))
+            constants += len(node.constants)
+        return launches
 
-def _kernel(launch: Queued, step: Step) -> _Kernel:
-    return _Kernel(launch.entry.name, len(launch.args) - step.inputs)
-
-
-def _inlined(text: PtxText, kernel: _Kernel) -> str:
-    return _coherent(text.body(kernel.name, _fetch_for(kernel))).replace("ret;", "bra $chain_done;")
-
-
-def _coherent(code: str) -> str:
-    """What a loop only reads is not read-only for this entry, whose serial code may store there."""
-    return code.replace("ld.global.nc.", "ld.global.")
-
-
-def _fetch_for(kernel: _Kernel) -> Callable[[str, str, str, int], str]:
-    def fetch(kind: str, register: str, name: str, offset: int) -> str:
-        argument = _ARGUMENT.fullmatch(name)
-        if argument and (position := int(argument[1]) - kernel.constants) >= 0:
-            place = abi.MAILBOX + (abi.FIRST_INPUT + position) * abi.SLOT + offset
-            return f"ld.global.{kind} {register}, [%chain_context+{place}];"
-        if name == abi.TIMEOUT:
-            return f"ld.global.{kind} {register}, [%chain_context+{_TIMEOUT}];"
-        return f"ld.param.{kind} {register}, [${name}];"
-
-    return fetch
+    def _of_launch(self, launch: Queued, step: Step) -> dict[str, int]:
+        (count, second), kernel = launch.args, 1 + self.code.kernels.index(launch.entry)
+        return {**launch.ambients, "kernel": kernel, "arg0_per_row" if step.rows else "arg0": count, "arg1": second}
 
 
-def _fetch_for_serial_code(kind: str, register: str, name: str, offset: int) -> str:
-    """Code that carries on has no use for the call's arguments."""
-    source = abi.CARRY_ON if name == abi.RESUME else 0 if _ARGUMENT.fullmatch(name) else f"%chain_{name}"
-    return f"mov.{kind} {register}, {source};"
+def _of_spans(node: Node, constants: int) -> dict[str, int]:
+    values = {"compares": int(node.reading is not None)}
+    for number, (target, to, size, source, start) in enumerate(node.spans):
+        if isinstance(source, bytes):
+            address, constants = constants, constants + size
+        else:
+            address = source.address + start if source else 0
+        values |= {f"target{number}": target.address + to, f"source{number}": address, f"bytes{number}": size}
+    return values
 
 
-_CHOOSE_KERNEL = """\
-\tsetp.eq.u32 %chain_p, %chain_a, {number};
-\t@%chain_p bra $chain_kernel{number};
-"""
-
-_COMPARE = """\
-\tld.global.b64 %chain_x, [%chain_context+{offset}];
-\tld.param.b64 %chain_y, [$mask{offset}];
-\tand.b64 %chain_x, %chain_x, %chain_y;
-\tld.param.b64 %chain_y, [$value{offset}];
-\tsetp.ne.or.b64 %chain_p, %chain_x, %chain_y, %chain_p;
-"""
-
-# Nothing clears the grid's deadline within a graph, so the first node's holds for them all.
-_CLAIM_DEADLINE = f"""\
-\tmov.u64 %chain_x, %globaltimer;
-\tld.global.b64 %chain_y, [%chain_context+{_TIMEOUT}];
-\tadd.u64 %chain_x, %chain_x, %chain_y;
-\tatom.global.cas.b64 %chain_x, [%chain_context+{abi.GRID_DEADLINE}], 0, %chain_x;
-"""
-
-_TIME_LEFT = f"""\
-\tld.volatile.global.b64 %chain_x, [%chain_context+{abi.GRID_DEADLINE}];
-\tmov.u64 %chain_y, %globaltimer;
-\tsub.s64 %chain_x, %chain_x, %chain_y;
-\tmax.s64 %chain_for_{abi.TIMEOUT}, %chain_x, 0;
-"""
-
-# A kernel's threads may return before one of its barriers, which does not wait for those that have exited. So they must
-# not wait for each other afterwards, and are counted instead. Each count is a release and then an acquire, so the last
-# thread sees all that the grid has stored. A thread that traps is never counted, and then no serial code runs.
-_MODULE = f"""\
-{{header}}.extern .func cudaGraphSetConditional(.param .b64 handle, .param .b32 value);
-
-{{callees}}.func $chain_set(.reg .b64 %handle, .reg .b32 %value)
-{{{{
-\t.param .b64 handle;
-\t.param .b32 value;
-\tst.param.b64 [handle], %handle;
-\tst.param.b32 [value], %value;
-\tcall cudaGraphSetConditional, (handle, value);
-\tret;
-}}}}
-
-.func $chain_serial({{serial_parameters}})
-{{serial}}
-
-.visible .entry {{entry}}(
-{{parameters}})
-.maxnreg {{registers}}
-{{{{
-\t.reg .pred %chain_p;
-\t.reg .b32 %chain_a, %chain_b;
-\t.reg .b64 %chain_context, %chain_x, %chain_y, {{serial_registers}};
-\t.shared .align 4 .b32 $chain_threads;
-\tld.param.b64 %chain_context, [${abi.CONTEXT}];
-\tmov.u32 %chain_a, %tid.x;
-\tsetp.ne.u32 %chain_p, %chain_a, 0;
-\t@%chain_p bra $chain_start;
-\tst.shared.b32 [$chain_threads], 0;
-\tmov.u32 %chain_a, %ctaid.x;
-\tsetp.ne.u32 %chain_p, %chain_a, 0;
-\t@%chain_p bra $chain_start;
-{{claim_deadline}}\
-\tld.param.b32 %chain_a, [$is_last];
-\tsetp.eq.u32 %chain_p, %chain_a, 0;
-\t@%chain_p bra $chain_start;
-\tld.param.b64 %chain_x, [$condition];
-\tcall $chain_set, (%chain_x, 0);
-$chain_start:
-\tld.global.b32 %chain_a, [%chain_context+{_TURN}];
-\tld.param.b32 %chain_b, [$step];
-\tsetp.ne.u32 %chain_p, %chain_a, %chain_b;
-\t@%chain_p ret;
-\tbarrier.sync 0;
-\tld.param.b32 %chain_a, [$kernel];
-{{choose_kernel}}\
-{{kernels}}
-$chain_done:
-\tld.param.b32 %chain_a, [$ends_step];
-\tsetp.eq.u32 %chain_p, %chain_a, 0;
-\t@%chain_p ret;
-\t// The last thread of the block goes on.
-\tfence.acq_rel.cta;
-\tatom.shared.add.u32 %chain_a, [$chain_threads], 1;
-\tadd.u32 %chain_a, %chain_a, 1;
-\tmov.u32 %chain_b, %ntid.x;
-\tsetp.ne.u32 %chain_p, %chain_a, %chain_b;
-\t@%chain_p ret;
-\t// The last of those goes on.
-\tfence.acq_rel.gpu;
-\tatom.global.add.u32 %chain_a, [%chain_context+{_ARRIVALS}], 1;
-\tadd.u32 %chain_a, %chain_a, 1;
-\tmov.u32 %chain_b, %nctaid.x;
-\tsetp.ne.u32 %chain_p, %chain_a, %chain_b;
-\t@%chain_p ret;
-\tfence.acq_rel.gpu;
-\tst.global.b32 [%chain_context+{_ARRIVALS}], 0;
-\tst.global.b32 [%chain_context+{_TURN}], {NOBODY};
-\tld.global.b32 %chain_a, [%chain_context+{_SERVED}];
-\tld.global.b32 %chain_b, [%chain_context+{_MOST}];
-\tadd.u32 %chain_a, %chain_a, 1;
-\tst.global.b32 [%chain_context+{_SERVED}], %chain_a;
-\tsetp.ge.u32 %chain_p, %chain_a, %chain_b;
-{{serial_arguments}}\
-\tcall $chain_serial, ({{serial_registers}});
-{{compare}}\
-\t@%chain_p ret;
-\tst.global.b32 [%chain_context+{abi.FALLBACK}], 0;
-\tld.param.b32 %chain_a, [$next_step];
-\tst.global.b32 [%chain_context+{_TURN}], %chain_a;
-\tsetp.ne.u32 %chain_p, %chain_a, 0;
-\t@%chain_p ret;
-\tld.param.b64 %chain_x, [$condition];
-\tcall $chain_set, (%chain_x, 1);
-\tret;
-}}}}
-"""
+def _of_transition(node: Node, following: Step) -> dict[str, int]:
+    """The parameters of what comes after a node's kernel."""
+    rows = following.rows or range(2**64)
+    values = {"ends_step": node.ends_step, "reply_per_row" if node.step.rows else "reply": node.step.reply}
+    values |= {"fewest_rows": rows.start, "more_rows": rows.stop - 1 - rows.start}
+    for offset, mask, value in following.key:
+        values |= {f"mask{offset}": mask, f"value{offset}": value}
+    if node.then:
+        values |= {"clear": node.then.target.address + node.then.to, "clear_bytes": node.then.size}
+    return values

@@ -1,34 +1,30 @@
 """Records how the host serves a call's requests, and leaves those that repeat to the device.
 
-A request can be replayed if serving it only queued the loop's own kernels: the host did not wait, copy or clear. It may
-have waited to see a speculation pass, since a trap ends a graph too. What the host did then depends only on the
-request's *key*: its number, and the arguments that the host has looked at. Those are the version and the counts, and
-any inputs that a test on the host has read. The other inputs, such as a step's number or a coefficient, only pass
-through to the kernel, and may change from one sweep to the next.
+A request can be replayed if serving it took only launches, copies and clearings on the device. The host may have
+waited for a test or a speculation too, since a graph ends if one of those turns out otherwise.
 """
 
 from __future__ import annotations
 
 import math
-import re
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from ... import abi
 from ...abi import traps
 from ...abi.costs import BLOCK_REGISTERS
-from ...abi.declarations import VALUE_BYTES
-from ...abi.manifest import Entry, Manifest, Request
+from ...abi.manifest import Entry, Manifest
 from ...errors import DeviceError, Trap, warn
 from ..context import Context
-from ..device import Device, Launch, LoadedModule, LoopGraph
-from ..launcher import Launcher, Queued
+from ..device import Buffer, Device, LoadedModule, LoopGraph
+from ..launcher import Launcher
 from ..ptx_text import PtxText
-from ..workspace import Workspace
-from .chaining import NOBODY, STATE, Chain, Key, Step
+from .chaining import Chain
+from .linking import ENTRY, NOBODY, STATE, Code
 from .periods import LONGEST_PERIOD, coming_period
+from .steps import Key, Step, Steps
 
 _FIRST_REQUESTS = 4  # that the host serves for the entry in any case
 _PROLOGUE_REQUESTS = 64  # and for a prologue, before it looks for a period
@@ -38,7 +34,7 @@ _GRAPH_SECONDS = 0.5  # nothing can stop a graph, so it ends about this often, a
 _MOST_STEPS = 1 << 30
 _MOST_KNOWN, _MOST_GRAPHS = 1024, 16
 _REGISTERS = 64
-_WORD = 2**64 - 1
+_KINDS = "loop", "matmul"  # of request
 
 
 class Watcher(Protocol):
@@ -51,26 +47,45 @@ class Watcher(Protocol):
         """How long the call may go on without a check, as a multiple of the time that it has taken so far."""
 
 
+class Owner(Protocol):
+    """Of buffers whose addresses a step may hold."""
+
+    @property
+    def freed(self) -> int: ...
+
+
+class _Graph(NamedTuple):
+    graph: LoopGraph
+    constants: Buffer | None
+
+    def free(self) -> None:
+        self.graph.free()
+        if self.constants:
+            self.constants.free()
+
+
 class Replayer:
     def __init__(
-        self, ptx: str, manifest: Manifest, device: Device, context: Context, launcher: Launcher, workspace: Workspace
+        self,
+        ptx: str,
+        manifest: Manifest,
+        device: Device,
+        context: Context,
+        launcher: Launcher,
+        owners: Sequence[Owner],
     ) -> None:
         self._ptx, self._manifest, self._device, self._context = ptx, manifest, device, context
-        self._launcher, self._workspace = launcher, workspace
-        # Arguments or results that overflow the mailbox would cover the chain's words.
-        has_room = context.layout.mailbox_end <= abi.TOTALS
+        self._launcher, self._owners = launcher, owners
+        totals = [len(request.loop_launch.totals) for request in manifest.requests if request.loop_launch]
+        has_room = context.layout.mailbox_end <= abi.TOTALS <= abi.CHAIN - max(totals, default=0)  # for its words
         self._is_enabled = device.has_loop_graphs and has_room and not manifest.leaves_requests
         self.linking_seconds = 0.0  # in all, with assembling
-        self._prologue_keys: deque[Key | None] = deque(maxlen=LONGEST_PERIOD)  # the latest; None for a matmul
+        self._prologue_keys: deque[Key] = deque(maxlen=LONGEST_PERIOD)  # the latest
         self._text: PtxText | None = None
         self._first_requests: dict[str, int] = {}  # by the serial entry
-        self._closed_form_inputs: dict[int, set[int]] = {}  # by the request's number
-        self._modules: dict[object, LoadedModule] = {}  # by a chain's layout and its registers
-        self._graphs: dict[tuple[object, ...], LoopGraph] = {}  # the least recently used comes first
-        memories = range(len(context.memories))
-        self._lasting_ambients = {abi.CONTEXT, abi.TIMEOUT, abi.STORED_PAGES, abi.WINDOWS}
-        self._lasting_ambients |= {name(index) for name in (abi.memory_base, abi.memory_size) for index in memories}
-        self._known: dict[Key, Step] = {}
+        self._modules: dict[tuple[Code, int], LoadedModule] = {}  # by their registers too
+        self._graphs: dict[tuple[object, ...], _Graph] = {}  # the least recently used comes first
+        self._known = Steps(manifest.requests, launcher, len(context.memories))
         self._history: deque[Step | None] = deque(maxlen=3 * LONGEST_PERIOD)
         self._circumstances: list[int] = []
         self._served = self._resume_at = self._pause = 0
@@ -94,8 +109,7 @@ class Replayer:
             return False
         if served == _PROLOGUE_REQUESTS:
             self._prologue_keys.clear()
-        key = self._key(number, args, 0) if self._manifest.requests[number - 1].kind == "loop" else None
-        is_repeated = key is not None and key in self._prologue_keys and None not in self._prologue_keys
+        is_repeated = (key := self._known.key(number, args, 0)) in self._prologue_keys
         self._prologue_keys.append(key)
         return is_repeated
 
@@ -106,20 +120,15 @@ class Replayer:
         """Has the host serve a request, and gives the reply."""
         request, launcher = self._manifest.requests[number - 1], self._launcher
         self._served += 1
-        if not self._is_enabled or request.kind != "loop":
+        if not self._is_enabled or request.kind not in _KINDS:
             self._history.append(None)
             return serve()
         self._forget_if_stale()
-        key, before = self._key(number, args, fallback), launcher.round_trips
         with launcher.recording() as recording:
             reply = serve()
-        launches, inputs, step = recording.launches, args[abi.FIRST_INPUT :], None
-        is_quiet = before == launcher.round_trips
-        if is_quiet and launches and all(self._can_chain(launch, request, inputs) for launch in launches):
-            if len(self._known) >= _MOST_KNOWN:
-                self._forget()
-            step = Step(key, launches, len(inputs), reply, request.offset or None, recording.undo)
-            step = self._known.setdefault(key, step)
+        if len(self._known) >= _MOST_KNOWN:
+            self._forget()
+        if step := self._known.add(self._known.key(number, args, fallback), request, args, recording, reply):
             self._untimed[step] = time.perf_counter()
         self._history.append(step)
         return reply
@@ -133,18 +142,18 @@ class Replayer:
             step, start = self._untimed.popitem()
             self._note_seconds([step], time.perf_counter() - start)
         steps = self.coming_steps(number, args, fallback)
-        if not steps or not self._is_worth_linking(serial) or not (graph := self._graph(serial, steps)):
+        if not steps or not self._is_worth_linking(serial) or not (graph := self._graph(chain := Chain(serial, steps))):
             return False
         start = time.perf_counter()
-        served = self._run(graph, steps, watcher)
+        served = self._run(graph, chain, steps, watcher)
         self._served += served
-        if not self._known:  # a speculation has failed
+        self._pause = 2 * self._pause + 1 if served < 2 else 0  # a graph that serves one step gains nothing
+        self._resume_at = self._served + self._pause
+        if not self._known:  # an attempt has failed
             return True
         if served >= len(steps):
             self._note_seconds(steps, (time.perf_counter() - start) / served)
         self._history.extend(steps[place % len(steps)] for place in range(served)[-3 * LONGEST_PERIOD :])
-        self._pause = 2 * self._pause + 1 if served < 2 else 0  # a graph that serves one step gains nothing
-        self._resume_at = self._served + self._pause
         return True
 
     def coming_steps(self, number: int, args: Sequence[int], fallback: int) -> list[Step]:
@@ -152,14 +161,15 @@ class Replayer:
         self._forget_if_stale()
         if self._served < max(_FIRST_REQUESTS, self._resume_at) or not self._known or not self._is_enabled:
             return []
-        if self._manifest.requests[number - 1].kind != "loop" or self._device.is_measuring:
+        if self._manifest.requests[number - 1].kind not in _KINDS or self._device.is_measuring:
             return []
-        first = self._known.get(self._key(number, args, fallback))
+        first = self._known.find(self._known.key(number, args, fallback))
         return coming_period([*self._history, first]) if first else []
 
     def _forget_if_stale(self) -> None:
-        """The host's tests have gone by the sizes of memories, and a speculation has an address in the workspace."""
-        if (now := [self._workspace.freed, *(memory.size for memory in self._context.memories)]) != self._circumstances:
+        """The host's tests have gone by the sizes of memories, and steps hold the addresses of buffers."""
+        now = [*(owner.freed for owner in self._owners), *(memory.size for memory in self._context.memories)]
+        if now != self._circumstances:
             self._forget()
             self._circumstances = now
 
@@ -172,44 +182,6 @@ class Replayer:
         self._seconds.clear()
         self._untimed.clear()
 
-    def _key(self, number: int, args: Sequence[int], fallback: int) -> Key:
-        """A fallback that comes before the request is part of it, since the user has been told of that one."""
-        request = self._manifest.requests[number - 1]
-        words = [(abi.REQUEST, _WORD, number | fallback << 32)]
-        for place in self._deciding_arguments(number, request, args):
-            mask = 256 ** VALUE_BYTES[request.params[place]] - 1
-            for shift in range(0, mask.bit_length(), 64):
-                offset = abi.MAILBOX + place * abi.SLOT + shift // 8
-                words.append((offset, mask >> shift & _WORD, args[place] >> shift & _WORD))
-        return tuple(words)
-
-    def _deciding_arguments(self, number: int, request: Request, args: Sequence[int]) -> Sequence[int]:
-        if args[0] != abi.INSPECT_FIRST:
-            return range(abi.FIRST_INPUT)
-        launch = request.loop_launch
-        assert launch
-        # What an inspector has found is remembered by all the arguments, if it is remembered at all.
-        is_repeatable = launch.inspector and launch.inspector.is_repeatable
-        if launch.matmul or (is_repeatable and self._launcher.has_launched(request.entries[abi.INSPECT_FIRST])):
-            return range(len(args))
-        if number not in self._closed_form_inputs:  # their variables are numbered as the arguments are
-            forms = filter(None, (launch.closed_form, launch.gather.closed_form if launch.gather else None))
-            text = " ".join(step for form in forms for block in form.program.blocks for step in block)
-            self._closed_form_inputs[number] = set(map(int, re.findall(r"\bv(\d+)", text)))
-        read = self._closed_form_inputs[number]
-        return [place for place in range(len(args)) if place < abi.FIRST_INPUT or place in read]
-
-    def _can_chain(self, launch: Queued, request: Request, inputs: Sequence[int]) -> bool:
-        """It must end with the inputs as they are, have one dimension, and use no buffer that may be gone next time."""
-        entry, first = launch.entry, len(launch.args) - len(inputs)
-        return (
-            any(entry is own for own in request.entries)
-            and (entry.params[first:], launch.args[first:]) == (request.params[abi.FIRST_INPUT :], inputs)
-            and "v128" not in entry.params[:first]
-            and launch.grid[1:] == launch.block[1:] == (1, 1)
-            and all(name in self._lasting_ambients or name in launch.ambients for name in entry.ambients)
-        )
-
     def _is_worth_linking(self, serial: Entry) -> bool:
         if serial.name not in self._first_requests:
             self._text = self._text or PtxText(self._ptx)
@@ -217,13 +189,11 @@ class Replayer:
             self._first_requests[serial.name] = max(size - _SHORT_SERIAL_BYTES, 0) // _BYTES_FOR_A_REQUEST
         return self._served >= self._first_requests[serial.name] and not serial.shared_bytes
 
-    def _graph(self, serial: Entry, steps: Sequence[Step]) -> LoopGraph | None:
-        chain = Chain(serial, steps)
-        launches = chain.launches(self._launcher.ambients)
-        identity = chain.layout, *launches
+    def _graph(self, chain: Chain) -> LoopGraph | None:
+        identity = chain.code, chain.constants, *chain.launches(self._launcher.ambients, 0)
         start = time.perf_counter()
         try:
-            graph = self._graphs.pop(identity, None) or self._new_graph(chain, steps, launches)
+            graph = self._graphs.pop(identity, None) or self._new_graph(chain)
         except DeviceError as error:
             self._is_enabled = False
             warn(f"time loops will wait for the host after each sweep, since the device refused their graph: {error}")
@@ -233,37 +203,47 @@ class Replayer:
         self._graphs[identity] = graph
         if len(self._graphs) > _MOST_GRAPHS:
             self._graphs.pop(next(iter(self._graphs))).free()
-        return graph
+        return graph.graph
 
-    def _new_graph(self, chain: Chain, steps: Sequence[Step], launches: Sequence[Launch]) -> LoopGraph:
-        most = BLOCK_REGISTERS // abi.round_up(max(launch.block[0] for launch in launches), 128) // 8 * 8
+    def _new_graph(self, chain: Chain) -> _Graph:
+        constants = self._device.allocate(len(chain.constants)) if chain.constants else None
+        if constants:
+            constants.write(0, chain.constants)
+        launches = chain.launches(self._launcher.ambients, constants.address if constants else 0)
+        threads = max(launch.block[0] for launch in launches if launch.entry == ENTRY)
+        most = BLOCK_REGISTERS // abi.round_up(threads, 128) // 8 * 8
         # Serial code may spill, but must not cost the loops their occupancy.
-        needed = (self._launcher.registers(launch.entry) for step in steps for launch in step.launches)
-        key = chain.layout, (registers := min(max(_REGISTERS, *needed), most))
-        if key not in self._modules:
+        registers = min(max([_REGISTERS, *map(self._launcher.registers, chain.code.kernels)]), most)
+        if (key := (chain.code, registers)) not in self._modules:
             assert self._text
-            self._modules[key] = self._device.load(chain.link(self._text, registers))
-        return self._modules[key].loop_graph(launches)
+            self._modules[key] = self._device.load(chain.code.link(self._text, registers))
+        return _Graph(self._modules[key].loop_graph(launches), constants)
 
-    def _run(self, graph: LoopGraph, steps: Sequence[Step], watcher: Watcher | None) -> int:
+    def _run(self, graph: LoopGraph, chain: Chain, steps: Sequence[Step], watcher: Watcher | None) -> int:
         """Gives the number of steps that were served."""
         launcher, most = self._launcher, watcher.headroom() * self._served if watcher else math.inf
         if not self._device.stats:  # the simulator can be stopped at any time
             most = min(most, len(steps) * _GRAPH_SECONDS / sum(self._seconds[step] for step in steps))
         allowed = abi.round_up(int(min(max(most, 1), _MOST_STEPS)), len(steps))
+        if chain.first_move:
+            launcher.move(chain.first_move)
         launcher.queue_graph(graph, STATE.pack(0, 0, allowed, 0, launcher.nanoseconds_left()))
+        trap = None
         try:
             launcher.finish()
-        except Trap as trap:
-            turn, *_ = STATE.unpack_from(launcher.head, abi.CHAIN)
-            if turn == NOBODY or not (undo := steps[turn].undo) or trap.kind == traps.TIMEOUT:
-                raise  # a timeout may have cut short the saving
-            undo()  # its request is still pending, and the host will serve it
+        except Trap as raised:
+            trap = raised
+        turn, served, *_ = STATE.unpack_from(launcher.head, abi.CHAIN)
+        rounds = -(-(served + (turn != NOBODY)) // len(steps))  # a node that has failed keeps the turn
+        launcher.launches += rounds * sum(1 + len(node.foreign) for node in chain.nodes)
+        failed = None if turn == NOBODY else chain.nodes[turn]  # its request is still pending, for the host to serve
+        undo = failed.launch.undo if failed and failed.launch else None
+        if undo:
+            undo()
+        if failed:
             self._forget()
-        finally:
-            turn, served, *_ = STATE.unpack_from(launcher.head, abi.CHAIN)
-            rounds = -(-(served + (turn != NOBODY)) // len(steps))  # a step whose kernel has trapped keeps the turn
-            launcher.launches += rounds * sum(len(step.launches) for step in steps)
+        if trap and (not undo or trap.kind == traps.TIMEOUT):
+            raise trap
         return int(served)
 
     def close(self) -> None:
