@@ -51,6 +51,7 @@ from .passes.predicates import combine_conditions, drop_repeated_branches
 from .passes.scalars import split_vectors
 from .passes.scheduling import hoist_consumers, schedule_loads
 from .passes.simplify import simplify, simplify_all
+from .passes.sinking import sink_common_values
 from .passes.spaces import trace_spaces
 from .passes.stack import find_stack_pointer, size_stacks
 from .passes.state import KERNEL_REMARK, Compilation, FunctionRemark
@@ -74,6 +75,7 @@ PASSES = (
     size_stacks,
     inline_calls,
     simplify_all,
+    sink_common_values,
     unroll_short_loops,
     combine_conditions,
     drop_repeated_branches,
