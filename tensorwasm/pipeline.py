@@ -25,6 +25,7 @@ from .options import Options
 from .passes.addresses import add_slow_paths
 from .passes.casts import select_guarded_casts
 from .passes.entries import make_entries
+from .passes.equalities import restore_indices
 from .passes.extremes import simplify_extremes
 from .passes.grouping import group_checks
 from .passes.inline import inline_calls
@@ -79,6 +80,7 @@ PASSES = (
     unroll_short_loops,
     combine_conditions,
     drop_repeated_branches,
+    restore_indices,
     select_guarded_casts,
     split_vectors,
     hoist_consumers,

@@ -14,7 +14,7 @@ _CALLS = 3
 _PRELUDE = """#define FOR(i, from, to) for (int i = from; i < to; i++)
 #define EACH FOR(i, 0, n)
 #define ROWS FOR(y, 1, h) FOR(x, 1, w)
-#define AT(array, up, left) array[(y - up) * w + x - left]
+#define AT(array, up, left) array[(y - (up)) * w + x - (left)]
 """
 # `d` has indices, which start as a permutation.
 _SWEEPS = (
@@ -37,7 +37,11 @@ _SWEEPS = (
     "ROWS s += AT(a, 0, 0) = AT(a, 1, 1) ^ AT(a, 0, 1) >> 1;",
     "ROWS AT(c, 0, 0) = a[x] & b[y] & 1 ? AT(c, 1, 1) + 1 : AT(c, 0, 1) + AT(c, 1, 0);",
     "ROWS AT(a, 0, 0) = AT(a, 0, 1) + a[(y - 1) * w + x + (d[n / 3] < 0 ? 40 : 0)];",
+    "{ int top = 0, at = 0; ROWS { int v = AT(a, 0, 0) += AT(a, 1, 0) ^ AT(a, 0, 1);"
+    " if (v >> 24 > top) top = v >> 24, at = x * y; } s += at; }",
     "ROWS AT(a, 0, 0) += AT(a, 1, 0) >> 1;",
+    "{ unsigned *p = a, *q = b; FOR(y, 0, h) FOR(x, 0, w) *q++ = *p++ + y; }",
+    "ROWS if (x == w - 1 || y == h - 1) AT(b, 0, 0) = 7; else AT(b, 0, 0) = AT(a, -1, 0) + AT(a, 0, -1);",
     "FOR(y, 0, h) { unsigned row[8]; FOR(x, 0, 8) row[x] = a[y + x]; FOR(x, 0, w) AT(b, 0, 0) = row[d[x] & 7]; }",
     "FOR(y, 0, h) FOR(x, 0, w) { unsigned t = 0; FOR(k, 0, 9) t += a[y * 9 + k] * c[k * w + x]; AT(b, 0, 0) = t; }",
 )

@@ -42,6 +42,7 @@ _RIGHT_IDENTITY = {
     "max_u": 0,
 } | dict.fromkeys(("shl", "shr_s", "shr_u", "rotl", "rotr"), 0)
 _SCALAR_ADD = {elem: ops.VecAdd(elem, 1) for elem in ElemType}
+_OF_CONDITIONS = frozenset((("and", 1), ("ne", 0), ("eq", 0), ("ne", 1), ("eq", 1)))
 _OF_EQUALS = {"sub": 0, "xor": 0, "eq": 1, "ne": 0}
 _OPPOSITE = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "gt": "le", "le": "gt"}
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
@@ -130,8 +131,8 @@ def _arithmetic(inst: Inst, op: ops.Lanewise) -> Value | None:
     if width == 64 and left.inst and left.inst.op.as_key == _WIDENINGS[0] and kind[:2] in ("lt", "gt", "le", "ge"):
         at_zero, at_most = (evaluate(kind, width, end, number) for end in (0, 2**32 - 1))
         return constant(PRED, bool(at_zero)) if at_zero == at_most else None
-    if (kind, number) in (("and", 1), ("ne", 0), ("eq", 0)) and (condition := as_condition(left)):
-        if kind == "eq":
+    if (kind, number) in _OF_CONDITIONS and (condition := as_condition(left)):
+        if (kind, number) in (("eq", 0), ("ne", 1)):
             inst.op, inst.args = ops.Logic("not"), [condition]
             return _logic(inst, inst.op)
         return left if kind == "and" else condition

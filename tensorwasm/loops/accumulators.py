@@ -46,13 +46,12 @@ class GridAccumulators:
             assert isinstance(reduction, Elementwise)
             for operator in reduction.operators:
                 self._parts.append(_AtomicAccumulator(operator, list(itertools.islice(offsets, operator.op.lanes))))
-        self.has_slots = bool(self._slot_bytes)
         self.fit = next(offsets) <= abi.TOTALS + abi.TOTALS_BYTES and self._slot_bytes <= _MOST_SLOT_BYTES
 
     @property
     def most_threads(self) -> int | None:
         """In whole blocks. An argmax needs a slot for each warp, and a product must have few warps."""
-        warps = [abi.ARGMAX_SLOTS_BYTES // self._slot_bytes] if self.has_slots else []
+        warps = [abi.ARGMAX_SLOTS_BYTES // self._slot_bytes] if self._slot_bytes else []
         if any(isinstance(part, _AtomicAccumulator) and part.operator.op.operation == "mul" for part in self._parts):
             warps.append(_MOST_MULTIPLYING_WARPS)
         return min(warps) * WARP // abi.GRID_THREADS * abi.GRID_THREADS if warps else None

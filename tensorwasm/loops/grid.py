@@ -86,9 +86,9 @@ class GridRun:
 
     @property
     def most_trips(self) -> int:
-        """A thread numbers its re-rolled iteration in 32 bits."""
+        """A thread numbers its re-rolled iteration in 32 bits. A wavefront has a thread for each row."""
         if self.wavefront:
-            return _MOST_ROWS
+            return self.wavefront.accumulators.most_threads or _MOST_ROWS
         return MAX_TRIPS // self.kernel.unroll_factor
 
     @property

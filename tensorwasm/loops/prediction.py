@@ -31,9 +31,10 @@ def predict_steps(evolution: Evolution) -> bool:
         return False
     flows, steps = forward_flows(iteration.function, is_pure), {}
     addresses = {access.address for access in accesses_of(iteration.function.insts())}
-    for carried in unsteady:
-        is_cursor = not addresses.isdisjoint(closure([carried.param], flows)) and _is_only_added_to(iteration, carried)
-        if is_cursor and (probe := _probe(evolution, carried)):
+    leading = (carried for carried in unsteady if not addresses.isdisjoint(closure([carried.param], flows)))
+    cursors = [carried for carried in leading if _is_only_added_to(iteration, carried)]
+    for carried in cursors:
+        if probe := _probe(evolution, carried, cursors):
             steps[carried] = probe
 
     def check(b: Builder, end: Inst) -> None:
@@ -62,9 +63,13 @@ def _is_only_added_to(iteration: Iteration, carried: Carried) -> bool:
     )
 
 
-def _probe(evolution: Evolution, carried: Carried) -> tuple[Function, list[Value]] | None:
-    """A function without loops that gives the first step, and its arguments. The step must not depend on data."""
+def _probe(evolution: Evolution, carried: Carried, cursors: list[Carried]) -> tuple[Function, list[Value]] | None:
+    """A function without loops that gives the first step, and its arguments. The step must not depend on data.
+
+    It may depend on the other `cursors`, as it does through LLVM's test for aliasing, or where one of them ends a loop.
+    """
     iteration = evolution.iteration
+    starts = {cursor.param: iteration[cursor.start] for cursor in cursors}
     probe = copy_function(iteration.function, "probe")
     originals = dict(zip(probe.params, iteration.function.params, strict=True))
     own = probe.params[iteration.function.params.index(carried.param)]
@@ -76,13 +81,13 @@ def _probe(evolution: Evolution, carried: Carried) -> tuple[Function, list[Value
     simplify(probe)
     used = {value for inst in probe.insts() for value in inst.uses()}
     probe.params[:] = [param for param in probe.params if param in used]
-    is_fixed = all(param is own or evolution.is_invariant(originals[param]) for param in probe.params)
+    is_fixed = all(originals[param] in starts or evolution.is_invariant(originals[param]) for param in probe.params)
     if not is_fixed or not all(is_pure(inst) for block in probe.blocks for inst in block.insts[:-1]):
         return None
     while find_loops(probe):
         if not _step_over_a_loop(iteration.module, probe):
             return None
-    return probe, [iteration[carried.start] if param is own else originals[param] for param in probe.params]
+    return probe, [starts.get(originals[param], originals[param]) for param in probe.params]
 
 
 def _step_over_a_loop(module: Module, probe: Function) -> bool:

@@ -51,8 +51,6 @@ def find_wavefront(c: Compilation, plan: Plan, groups: Sequence[ArrayGroup]) -> 
     is_plain = all(isinstance(access.inst.op, ops.MemoryAccess) and not access.memory for access in plan.accesses)
     if not is_plain or plan.iteration.frame or plan.replayed or any(promoted.writes for promoted in plan.promoted):
         return None
-    if GridAccumulators(plan.reductions).has_slots:
-        return None
     return Wavefront(c, plan, min(len({group.array for group in groups if group.writes}), _MOST_RANGES))
 
 

@@ -307,3 +307,33 @@ def test_a_pattern_asks_for_few_sectors(name, flags):
     source, args = PATTERNS[name]
     stats, size = stats_of(source, flags, args)
     assert stats.global_sectors * 32 < 2.5 * size
+
+
+IMAGES = {
+    "a stencil": "FOR(y, 1, h - 1) FOR(x, 1, w - 1)"
+    " AT(b, 0, 0) = AT(a, -1, 0) + AT(a, 1, 0) + AT(a, 0, -1) + AT(a, 0, 1);",
+    "a border": "FOR(y, 0, h) FOR(x, 0, w) if (!y || !x || y == h - 1 || x == w - 1) AT(b, 0, 0) = AT(a, 0, 0);"
+    " else AT(b, 0, 0) = AT(a, -1, 0) + AT(a, 1, 0) + AT(a, 0, -1) + AT(a, 0, 1);",
+    "two cursors": "FOR(y, 0, h) FOR(x, 0, w) *b++ = *a++ * 2;",
+    "one cursor ends the row": "FOR(y, 0, h) for (float *end = a + w; a < end;) *b++ = *a++ * 2;",
+}
+ON_AN_IMAGE = """#define FOR(i, from, to) for (int i = from; i < to; i++)
+    #define AT(array, down, right) array[(y + (down)) * w + x + (right)]
+    float f(int h, int w, float *a, float *b) {{ float most = 0; {} return most; }}"""
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", IMAGES)
+def test_an_image_is_one_wide_launch_however_its_loops_are_written(name, flags):
+    source = ON_AN_IMAGE.format(IMAGES[name])
+    stats, _ = stats_of(source, flags, "200 1001 f32:200x1001 f32:200x1001")
+    assert stats.launches <= 3 and stats.span < 2500 and stats.instructions < 200 * 200 * 1001
+    assert not any(request.loop_launch.totals for request in program_of(source, flags).manifest.requests)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_wavefront_finds_its_largest_change(flags):
+    change = "float d = 0.25f * (AT(a, -1, 0) + AT(a, 1, 0) + AT(a, 0, -1) + AT(a, 0, 1)) - AT(a, 0, 0);"
+    sweep = f"FOR(y, 1, h - 1) FOR(x, 1, w - 1) {{ {change} AT(a, 0, 0) += 1.5f * d; if (d > most) most = d; }}"
+    stats, _ = stats_of(ON_AN_IMAGE.format(sweep), flags, "300 300 f32:300x300 f32:1")
+    assert stats.instructions > 50 * stats.span
