@@ -63,6 +63,8 @@ class _Loops:
 
     def statement(self) -> str:
         rng, value = self.rng, self.value()
+        if self.chance(0.2):
+            return self.idiom()
         if self.chance(0.25):
             total, value = rng.choice("st"), self.key()
             return rng.choice(
@@ -70,6 +72,27 @@ class _Loops:
             )
         store = f"{self.element(_ARRAYS[1:])} {rng.choice(('=', '=', '+='))} {value};"
         return f"if ({self.key()} & 1) {store}" if self.chance(0.1) else store
+
+    def idiom(self) -> str:
+        """LLVM hides each of these in a way that has to be undone."""
+        rng, key, store = self.rng, self.key(), self.element(_ARRAYS[1:])
+        bound, first = rng.choice(("m", "13", "n / 7", "m - n")), rng.choice(("0", "0", "1", "m % 5"))
+        wrap = rng.choice(
+            (
+                f"if (++t {rng.choice(('==', '>=', '>'))} {bound}) t = {first}{rng.choice(('', ', s++'))};",
+                f"if (--t {rng.choice(('==', '<=', '<'))} {first}) t = {bound};",
+                f"t = (t + 1) % ({bound} | 1);",
+            )
+        )
+        choices = (
+            f"{store} = {rng.choice(('t', 's + t', 'a[t & 63]'))}; {wrap}",
+            f"if ({key} & 1) {rng.choice(('kept[4]++', 'kept[4] = ++s', 'kept[4] = s++', 's++; else kept[4] = s'))};",
+            f"if ({key} > kept[4]) kept[4] = {key}{rng.choice(('', ', kept[5] = i', ', s = m', ', kept[5]++'))};",
+            f"if ({key} < s) {rng.choice(('kept[5] = s', 't = m, s', 'kept[5] = i + 1, s'))} = {key};",
+            f"if ({key} & 2) {{ if (i < s) s = i; if (i > t) t = i; }}",
+            f"if (i == {rng.choice(('n - 1', 'm', 'n / 2'))}) {store} = 7; else {self.element(_ARRAYS[1:])} = {key};",
+        )
+        return rng.choice(choices)
 
     def aside(self) -> str:
         rng = self.rng

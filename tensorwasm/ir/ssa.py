@@ -166,13 +166,21 @@ def keep_params(block: Block, kept: list[bool], incoming: list[tuple[Block, Edge
 
 
 def merge_equal_params(function: Function) -> None:
-    """Uses one of the parameters of a block that always get the same values. The blocks are in dominance order."""
-    incoming = incoming_edges(function.blocks)
-    replacements: dict[Value, Value] = {}
+    """Uses one of the parameters of a block that always get the same values, even if only by way of each other.
+
+    It takes all of one type to be equal, and parts those that cannot be (Alpern, Wegman and Zadeck, 1988).
+    """
+    incoming, leaders = incoming_edges(function.blocks), dict[Value, Value]()
     for block in function.blocks[1:]:
-        first: dict[tuple[Value, ...], Value] = {}
-        for position, param in enumerate(block.params):
-            sources = tuple(resolve(replacements, edge.args[position]) for _, edge in incoming[block])
-            if first.setdefault(sources, param) is not param:
-                replacements[param] = first[sources]
-    function.substitute(replacements)
+        firsts = {param.type: param for param in reversed(block.params)}
+        leaders |= {param: firsts[param.type] for param in block.params}
+    is_settled = False
+    while not is_settled:
+        is_settled = True
+        for block in function.blocks[1:]:
+            groups: dict[tuple[Value, ...], Value] = {}
+            rows = zip(block.params, *(edge.args for _, edge in incoming[block]), strict=True)
+            parted = {row[0]: groups.setdefault(tuple(map(leaders.get, row, row)), row[0]) for row in rows}
+            is_settled &= parted.items() <= leaders.items()
+            leaders |= parted
+    function.substitute({param: leader for param, leader in leaders.items() if param is not leader})

@@ -58,7 +58,9 @@ def add_guards(module: Module, function: Function, jobs: Sequence[Job]) -> None:
             b.block = preheaders[job.loop.entry_edges[0]]
             b.block.insts.pop()
             b.offset = job.plan.iteration.offset
-            _guard(b, job)
+            # At once, since a guard may give an input to a variable of its own, where the sweep below would miss it.
+            inputs = job.plan.iteration.inputs.items()
+            _guard(b, job, {p: b.variables.read(v, b.block, v.type) if v in outliving else v for p, v in inputs})
     for block in function.blocks:
         users: list[Inst | Edge] = [*block.insts, *block.edges]
         for user in users:
@@ -82,18 +84,18 @@ def _opaque(values: Iterable[Value]) -> Iterator[None]:
         value.inst = inst
 
 
-def _guard(b: Builder, job: Job) -> None:
+def _guard(b: Builder, job: Job, inputs: dict[Value, Value]) -> None:
     plan, iteration, header = job.plan, job.plan.iteration, job.loop.header
     starts = job.loop.entry_edges[0].args
 
     def give_up_if(condition: Value) -> None:
         b.leave_if(condition, header, starts)
 
-    scope = load_inputs(Scope(b, dict(iteration.inputs)), plan, give_up_if)
+    scope = load_inputs(Scope(b, inputs), plan, give_up_if)
     count, accumulators = job.run(scope, plan.trips.count(scope, job.most_trips), give_up_if)
 
     test = iteration.last_test
-    promoted = [scalar.carried for region in plan.promoted for scalar in region.scalars]
+    promoted = [each for region in plan.promoted for own in region.scalars for each in (own.carried, own.mirrors)]
     promoted += [each.carried for each in plan.globals]
     wanted = [carried.next for carried in promoted if carried]
     if test:
@@ -134,6 +136,8 @@ def _store_promoted(scope: Scope, plan: Plan, outputs: Mapping[Held, Value]) -> 
             if scalar.carried:
                 store = ops.StoreUnified(scalar.load.elem, scalar.load.lanes, memory=region.memory)
                 address, value = b.add(scope(plan.iteration[region.base]), scalar.start), outputs[scalar.carried.next]
+                if scalar.mirrors:
+                    value = b.select(b.apply("ne", value, 0), outputs[scalar.mirrors.next], scope(scalar.input))
                 # A scalar that the loop never wrote may be another thread's.
                 words = zip(to_words(b, value), to_words(b, scope(scalar.input)), strict=True)
                 with b.when(b.any(*(b.apply("ne", new, old) for new, old in words))):

@@ -262,6 +262,9 @@ class OperatorTrace(Trace):
         if isinstance(inst.op, ops.Select):
             condition, *arms = inst.args
             return None if condition in self.web else [others + [(arm, lane) for lane in own] for arm in arms]
+        if chooses_words(inst.result) and self.monoid.op.elem.bytes == WORD:
+            ways = itertools.product(inst.args[:2], repeat=len(own))
+            return None if inst.args[2] in self.web else [others + list(zip(way, own, strict=True)) for way in ways]
         for lane in own:
             if (sources := self.sources(inst, lane)) is None:
                 return None
@@ -322,8 +325,17 @@ def find_operator(dataflow: Dataflow, old: Value, new: Value, home: Block) -> Op
 
 def chooses_words(value: Value) -> bool:
     """Whether it takes each word whole from one of two vectors."""
-    mask = value.args[2].op if isinstance(value.op, ops.BitSelect) else None
-    return isinstance(mask, ops.Compare) and mask.elem.bytes >= WORD
+    return isinstance(value.op, ops.BitSelect) and _mask_bytes(value.args[2]) >= WORD
+
+
+def _mask_bytes(vector: Value) -> int:
+    """The size of its lanes, if each has all ones or all zeros."""
+    match op := vector.op:
+        case ops.Compare():
+            return op.elem.bytes
+        case ops.Convert(signed=True) if not op.to.is_float and not op.source.is_float and op.to.bits > op.source.bits:
+            return op.to.bytes if _mask_bytes(vector.args[0]) >= op.source.bytes else 0
+    return 0
 
 
 def _chooses_by_data(value: Value, web: Container[Value]) -> bool:

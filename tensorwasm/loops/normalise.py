@@ -13,11 +13,13 @@ from ..analysis.flows import closure, forward_flows
 from ..analysis.loops import find_loops
 from ..ir import ops
 from ..ir.core import Inst
+from ..passes.predicates import merge_by_selects
 from .evolution import Evolution, invariants
 from .forwarding import forward_stores
 from .inductions import assume_full_steps, close_float_inductions, close_polynomial_inductions, close_toggles
 from .iteration import Iteration
 from .keys import carry_keys
+from .mirrors import drop_mirrors
 from .not_nan import assume_numbers
 from .plan import Plan
 from .prediction import predict_steps
@@ -28,6 +30,7 @@ from .selected_arrays import separate_selected_arrays
 from .selected_loads import carry_selected_loads
 from .speculation import assume_no_stale_reads
 from .trips import Trips
+from .wrapping import close_wrapping_counters
 
 
 def normalise(
@@ -51,6 +54,7 @@ def normalise(
         iteration.cut(_always_exits)
     _hoist_invariants(iteration)
     forward_reloads(iteration, promoted)
+    drop_mirrors(iteration, promoted)
 
     trips = _counted(iteration)
     if not iteration.comes_round:
@@ -66,8 +70,10 @@ def normalise(
     if forwarded := [] if reloads else forward_stores(evolution):
         promoted, evolution = promoted + forwarded, Evolution(iteration)
     recompute = partial(recompute_recurrences, reloads=reloads)
-    steps = close_polynomial_inductions, close_toggles, predict_steps, recompute, assume_no_stale_reads, assume_numbers
-    for step in (*steps, carry_keys, separate_selected_arrays, split_pairs_of_words, _leave_the_last_iteration):
+    counters = close_polynomial_inductions, close_toggles, close_wrapping_counters, predict_steps
+    recurrences = recompute, assume_no_stale_reads, assume_numbers, carry_keys
+    accesses = separate_selected_arrays, split_pairs_of_words
+    for step in (_convert_ifs, *counters, *recurrences, *accesses, _leave_the_last_iteration):
         if step(evolution):
             evolution = Evolution(iteration)
     may_replay = is_launched and bool(find_loops(iteration.function))
@@ -90,6 +96,21 @@ def _counted(iteration: Iteration) -> Trips:
     if not trips.counters and assume_full_steps(trips.evolution):
         trips = Trips(Evolution(iteration))
     return trips
+
+
+def _convert_ifs(evolution: Evolution) -> bool:
+    """If a recurrence decides a branch. With its store promoted, `if (x > *most) *most = x` needs none."""
+    iteration, function, is_changed = evolution.iteration, evolution.function, False
+    unsteady = [carried.param for carried in iteration.carried if carried not in evolution.steps]
+    while unsteady and len(function.blocks) > 1:
+        web = closure(unsteady, forward_flows(function))
+        if not any(len(block.edges) == 2 and block.insts[-1].args[0] in web for block in function.blocks):
+            break
+        has_gone, is_changed = merge_by_selects(iteration.module, function), True
+        iteration.tidy()
+        if not has_gone:
+            break
+    return is_changed
 
 
 def _leave_the_last_iteration(evolution: Evolution) -> bool:

@@ -44,6 +44,7 @@ class PromotedScalar:
     start: int  # from the base
     input: Value  # the parameter with its content before the loop
     carried: Carried | None = None
+    mirrors: Carried | None = None  # then it is that value, and only whether it has been written is `carried`
 
 
 @dataclass

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Mapping
+from functools import partial
 
+from ..analysis.slices import backward_slice, is_pure
 from ..ir import ops
-from ..ir.builder import Builder, rewrite
-from ..ir.cfg import Dominators, defining_blocks, incoming_edges
-from ..ir.core import Block, Function, Inst, Module, Value, constant, resolve
+from ..ir.builder import Builder, make_jump, rewrite
+from ..ir.cfg import Dominators, incoming_edges
+from ..ir.core import Block, Edge, Function, Inst, Module, Value, constant, resolve
 from ..ir.folding import as_condition
 from ..ir.types import I32, PRED
 from .simplify import simplify
 from .state import Compilation
+
+_MOST_SPECULATED = 8  # instructions
 
 
 def combine_conditions(c: Compilation) -> None:
@@ -19,6 +24,37 @@ def combine_conditions(c: Compilation) -> None:
         if any(_is_logic(inst) and any(map(as_condition, inst.args)) for inst in function.insts()):
             rewrite(c.module, function, ops.Binary, _combine)
             simplify(function)
+
+
+def split_selects(c: Compilation) -> None:
+    """Gives each of two conditions its own select again, where other selects go by them one at a time.
+
+    In an unrolled search for the best element, LLVM joins those that take the same value, such as the row's number.
+    """
+    for function in c.functions():
+        selects = [inst for inst in function.insts() if type(inst.op) is ops.Select]
+        order = {inst.args[0]: place for place, inst in enumerate(selects)}
+        if any(_parts(inst.args[0], order) for inst in selects):
+            rewrite(c.module, function, ops.Select, partial(_split, order))
+
+
+def _parts(condition: Value, order: Mapping[Value, int]) -> list[Value]:
+    """The comparisons that it is the `and` or the `or` of, in the order of the selects that have them."""
+    if not isinstance(op := condition.op, ops.Logic) or op.kind == "not":
+        return []
+    parts = backward_slice([condition], (), lambda inst: inst.op == op)[1]
+    return sorted(parts, key=order.__getitem__) if all(part in order for part in parts) else []
+
+
+def _split(order: Mapping[Value, int], b: Builder, select: Inst) -> list[Value] | None:
+    condition, chosen, otherwise = select.args
+    if not (parts := _parts(condition, order)):
+        return None
+    is_or = condition.op == ops.Logic("or")
+    value = otherwise if is_or else chosen
+    for part in parts:
+        value = b.select(part, chosen, value) if is_or else b.select(part, value, otherwise)
+    return [value]
 
 
 def drop_repeated_branches(c: Compilation) -> None:
@@ -58,20 +94,40 @@ def _combine(b: Builder, inst: Inst) -> list[Value] | None:
     return None
 
 
-def merge_by_selects(module: Module, function: Function) -> None:
-    """Where the two ways from a branch meet again, a select takes the place of each merge of values from before it."""
-    b, home, parents = Builder(module, function), defining_blocks(function.blocks), Dominators(function).parents
-    sources = incoming_edges(function.blocks)
-    for block, incoming in sources.items():
-        if len(incoming) != 2 or not isinstance((branch := parents[block].insts[-1]).op, ops.Branch):
+def merge_by_selects(module: Module, function: Function) -> bool:
+    """If-conversion. Where the two ways from a branch meet again, selects choose between the values from before it.
+
+    Short arms of plain arithmetic run in any case, and then the branch goes. Says if any did.
+    """
+    b, incoming, has_gone = Builder(module, function), incoming_edges(function.blocks), False
+
+    def is_arm(block: Block) -> bool:
+        return len(incoming[block]) == 1 and not block.params and isinstance(block.insts[-1].op, ops.Jump)
+
+    for block in function.blocks:
+        if not isinstance((branch := block.insts[-1]).op, ops.Branch):
             continue
-        arms = {edge.target for edge in branch.edges} - {block}
-        # An arm is one block, with no other way in or out.
-        if any(len(sources[arm]) > 1 or [edge.target for edge in arm.edges] != [block] for arm in arms):
+        first, second = (edge.target.edges[0] if is_arm(edge.target) else edge for edge in branch.edges)
+        if first.target is not second.target:
             continue
-        first, second = (edge if edge.target is block else edge.target.edges[0] for edge in branch.edges)
-        for param, *pair in zip(block.params, first.args, second.args, strict=True):
-            if all(home.get(value) not in arms for value in pair):
-                with b.before_the_end_of(parents[block]):
-                    b.replacements[param] = b.select(branch.args[0], *pair)
+        arms = [edge.target for edge in branch.edges if is_arm(edge.target)]
+        insts = [inst for arm in arms for inst in arm.insts[:-1]]
+        if can_go := len(insts) <= _MOST_SPECULATED and all(map(_can_speculate, insts)):
+            block.insts[-1:-1] = insts
+            for arm in arms:
+                del arm.insts[:-1]
+        inside = set() if can_go else {result for inst in insts for result in inst.results}
+        with b.before_the_end_of(block):
+            for place, pair in enumerate(zip(first.args, second.args, strict=True)):
+                if inside.isdisjoint(pair):
+                    first.args[place] = second.args[place] = b.select(branch.args[0], *pair)
+        if can_go:
+            make_jump(branch, Edge(first.target, first.args))
+            has_gone = True
     b.finish()
+    return has_gone
+
+
+def _can_speculate(inst: Inst) -> bool:
+    """The branch may be what keeps a divisor from 0."""
+    return is_pure(inst) and not (isinstance(inst.op, ops.Binary) and inst.op.kind.startswith(("div_", "rem_")))

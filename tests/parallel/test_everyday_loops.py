@@ -331,6 +331,46 @@ def test_an_image_is_one_wide_launch_however_its_loops_are_written(name, flags):
     assert not any(request.loop_launch.totals for request in program_of(source, flags).manifest.requests)
 
 
+EACH_CELL = "FOR(y, 0, h) FOR(x, 0, w)"
+SEEMING_RECURRENCES = {
+    "a maximum in memory": f"{EACH_CELL} if (AT(a, 0, 0) > *b) *b = AT(a, 0, 0);",
+    "a count in memory": f"{EACH_CELL} if (AT(a, 0, 0) > 0.5f) ++*(int *)b;",
+    "the best row and column": f"int row = 0, column = 0; {EACH_CELL}"
+    " if (AT(a, 0, 0) > most) most = AT(a, 0, 0), row = y, column = x; most += row * 3 + column;",
+    "a bounding box": f"int left = w, low = 0; {EACH_CELL}"
+    " if (((char *)a)[y * w + x] > 120) { if (x < left) left = x; if (y > low) low = y; } most = left - low;",
+    "a counter that wraps": "int k = 0; FOR(i, 0, h * w) { b[i] = a[i] * a[k]; if (++k == h) k = 0; }",
+    "one that counts down": "int k = 5; FOR(i, 0, h * w) { b[i] = a[i] * a[k]; if (--k < 2) k = h; }",
+    "a remainder": "int k = 0; FOR(i, 0, h * w) { b[i] = a[i] * a[k]; k = (k + 1) % h; }",
+    "the next column as a bound": "FOR(y, 1, h - 1) for (unsigned x = 1; x + 1 < w; x++)"
+    " AT(b, 0, 0) = AT(a, -1, 0) + AT(a, 0, 1);",
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", SEEMING_RECURRENCES)
+def test_what_looks_like_a_recurrence_needs_no_scan(name, flags):
+    stats, _ = stats_of(
+        source := ON_AN_IMAGE.format(SEEMING_RECURRENCES[name]), flags, "200 1001 f32:200x1001 f32:200x1001"
+    )
+    assert stats.instructions > 500 * stats.span
+    assert not any(request.loop_launch.stages for request in program_of(source, flags).manifest.requests)
+
+
+def test_a_chain_may_start_from_what_another_shared_loop_has_left(flags):
+    row = "int s = 9; FOR(x, 0, w) if (AT(a, 0, 0) > 0.9f && x < s) s = x; float t = s; int last = 0;"
+    row += " FOR(x, 0, w) if (AT(a, 0, 0) > 0.5f) s++; else last = s; b[y] = last + t;"
+    stats, _ = stats_of(ON_AN_IMAGE.format(f"FOR(y, 0, h) {{ {row} }}"), flags, "70 300 f32:70x300 f32:70")
+    assert stats.instructions > 20 * stats.span
+
+
+@pytest.mark.parametrize("start", ["h", "-3"])
+def test_a_counter_that_starts_outside_its_range_runs_in_order(start, flags):
+    loop = f"int k = {start}; FOR(i, 0, h * w) {{ b[i] = k; if (++k == h) k = 0; }}"
+    with pytest.warns(tw.TensorWasmWarning, match="ran in order"):
+        stats_of(ON_AN_IMAGE.format(loop), flags, "20 101 f32:1 f32:20x101")
+
+
 @pytest.mark.filterwarnings("error")
 def test_a_wavefront_finds_its_largest_change(flags):
     change = "float d = 0.25f * (AT(a, -1, 0) + AT(a, 1, 0) + AT(a, 0, -1) + AT(a, 0, 1)) - AT(a, 0, 0);"

@@ -110,7 +110,7 @@ class Chooser:
         step_ops = workload.trip_ops + _MEETING_OPS + _STAMP_OPS * accesses
         seconds = gpu.host_seconds(launches=2, waits=1) + steps * gpu.serial_seconds(step_ops, loads=1)
         trip_ops = workload.trip_ops + (0 if is_aligned else _MISALIGNED_OPS * accesses)
-        serial = nest.iterations * gpu.serial_seconds(workload.ops + nest.work * trip_ops, loads=nest.work)
+        serial = nest.iterations * gpu.serial_seconds(workload.ops + nest.work * trip_ops, loads=nest.work * accesses)
         return not nest.work or seconds <= min(serial, self._inner_seconds(nest))
 
     def _inner_seconds(self, nest: Nest) -> float:

@@ -1,0 +1,72 @@
+"""Finds the promoted scalars that only mirror a value which the loop keeps in a register too.
+
+For `if (x[i] > limit) ++*count`, LLVM keeps the count in a register, and stores it each time that it changes. Those
+stores use every partial sum, so the count would need a scan. But whenever the scalar has been written, it equals the
+register. So the loop need only carry whether it has, and the guard then stores the register's last value.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ..analysis.flows import find_merges
+from ..ir import ops
+from ..ir.core import Value, constant
+from ..ir.ssa import merge_equal_params
+from ..ir.types import I32
+from .iteration import Carried, Iteration
+from .promote import PromotedRange
+from .reductions import shadow_merges
+
+
+def drop_mirrors(iteration: Iteration, ranges: Iterable[PromotedRange]) -> None:
+    for scalar in (scalar for promoted in ranges for scalar in promoted.scalars):
+        if not (own := scalar.carried):
+            continue
+        merge_equal_params(iteration.function)  # a register that is loaded in each iteration of a nest is the scalar
+        iteration.tidy()
+        for register in iteration.locals:
+            if (web := _mirroring(iteration, own, register)) and _serves_nothing_else(iteration, own, web):
+                flag = iteration.new_param(zero := constant(I32, 0))
+                flags = shadow_merges(iteration.function, web, flag, lambda _: constant(I32, 1))
+                written = Carried(flag, iteration.hold(zero), iteration.hold(flags[iteration[own.next]]))
+                iteration.carried[iteration.carried.index(own)] = scalar.carried = written
+                iteration[own.next], scalar.mirrors = scalar.input, register
+                iteration.tidy()
+                iteration.function.params.remove(own.param)
+                break
+
+
+def _mirroring(iteration: Iteration, scalar: Carried, register: Carried) -> list[Value] | None:
+    """The scalar's parameter and merges, if on every path it either takes the register's value or both are kept."""
+    merges = find_merges(iteration.function)
+    twins, pending = {scalar.param: register.param}, [(iteration[scalar.next], iteration[register.next])]
+    for one, other in pending:
+        if one is other or twins.get(one) is other:
+            continue
+        first, second = merges.get(one), merges.get(other)
+        if one in twins:
+            return None
+        if first and second and first.block is second.block:
+            pending += zip(first.forward + first.back, second.forward + second.back, strict=True)
+        elif isinstance(one.op, ops.Select) and one.op == other.op and one.args[0] is other.args[0]:
+            pending += zip(one.args[1:], other.args[1:], strict=True)
+        else:
+            return None
+        twins[one] = other
+    return list(twins) if iteration[scalar.next] in twins else None
+
+
+def _serves_nothing_else(iteration: Iteration, scalar: Carried, web: list[Value]) -> bool:
+    inside = set(web)
+    for inst in iteration.function.insts():
+        if iteration.is_end(inst):
+            used = [value for held, value in enumerate(inst.args) if held != scalar.next]
+        elif inst.edges:
+            passed = (pair for edge in inst.edges for pair in zip(edge.args, edge.target.params, strict=True))
+            used = [*inst.args, *(arg for arg, param in passed if param not in inside)]
+        else:
+            used = inst.args[:1] if inst.results and inst.result in inside else inst.args
+        if not inside.isdisjoint(used):
+            return False
+    return True
