@@ -82,6 +82,7 @@ class _Loops:
                 f"if (++t {rng.choice(('==', '>=', '>'))} {bound}) t = {first}{rng.choice(('', ', s++'))};",
                 f"if (--t {rng.choice(('==', '<=', '<'))} {first}) t = {bound};",
                 f"t = (t + 1) % ({bound} | 1);",
+                f"if (t == {bound}) t = {first}; {self.element('bcd')} += t++;",
             )
         )
         choices = (

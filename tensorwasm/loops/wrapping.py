@@ -27,6 +27,12 @@ class _Wrap(NamedTuple):
     beyond: int
 
 
+class _Counter(NamedTuple):
+    wrap: _Wrap
+    step: int  # of a whole iteration
+    late: int  # the part of that after its last chance to wrap, as in Rust's `cycle`
+
+
 def close_wrapping_counters(evolution: Evolution) -> bool:
     """Says if it changed the iteration."""
     iteration = evolution.iteration
@@ -37,16 +43,11 @@ def close_wrapping_counters(evolution: Evolution) -> bool:
     guesses: dict[Carried, Value] = {}
 
     def prologue(b: Builder) -> None:
-        scope, number = Scope.within(b, iteration.function.params), b.resize(iteration.new_counter(b, I32), I64)
-        for carried, (wrap, step) in counters.items():
-            first, direction = scope(wrap.first), 1 if step > 0 else -1
-            ends = b.add(scope(wrap.bound), wrap.beyond), scope(iteration[carried.start])
-            period, start = (b.resize(b.mul(b.sub(end, first), direction), I64) for end in ends)
-            places = (b.add(start, b.mul(b.add(number, later), abs(step))) for later in (0, 1))
-            remainders = (b.resize(b.apply("rem_u", place, b.apply("max_u", period, 1)), I32) for place in places)
-            now, guesses[carried] = (b.add(first, b.mul(remainder, direction)) for remainder in remainders)
-            iteration.assume_not(b, b.apply("ge_u", start, period))
-            b.replacements[carried.param] = now
+        scope, number = Scope.within(b, iteration.function.params), iteration.new_counter(b, I32)
+        for carried, counter in counters.items():
+            start = scope(iteration[carried.start])
+            now, guesses[carried] = _guesses(scope, counter, start, b.resize(number, I64))
+            b.replacements[carried.param] = b.select(b.apply("eq", number, 0), start, now)
 
     def check(b: Builder, end: Inst) -> None:
         for carried, guess in guesses.items():
@@ -57,20 +58,34 @@ def close_wrapping_counters(evolution: Evolution) -> bool:
     return True
 
 
-def _as_counter(evolution: Evolution, carried: Carried) -> tuple[_Wrap, int] | None:
-    """With how far an iteration moves it. One that is unrolled may wrap several times, all alike."""
-    value, steps, wraps = evolution.iteration[carried.next], [], set()
+def _guesses(scope: Scope, counter: _Counter, start: Value, number: Value) -> list[Value]:
+    """What the iteration of that number starts with, and what the next does."""
+    b, (wrap, step, late) = scope.b, counter
+    first, direction = scope(wrap.first), 1 if step > 0 else -1
+    ends = b.add(scope(wrap.bound), wrap.beyond), start
+    period, place = (b.resize(b.mul(b.sub(end, first), direction), I64) for end in ends)
+    place, period = b.add(place, period, -abs(late), b.mul(number, abs(step))), b.apply("max_u", period, 1)
+    remainders = (b.resize(b.apply("rem_u", each, period), I32) for each in (place, b.add(place, abs(step))))
+    return [b.add(first, b.mul(remainder, direction), late) for remainder in remainders]
+
+
+def _as_counter(evolution: Evolution, carried: Carried) -> _Counter | None:
+    """One that is unrolled may wrap several times, all alike."""
+    value, steps, wraps = evolution.iteration[carried.next], list[int](), dict[_Wrap, int]()
     while value is not carried.param:
         earlier, step = split_constant(value)
         if step:
             steps.append(step)
         elif found := _wrap(evolution, value):
-            earlier = found[0]
-            wraps.add(found[1])
+            earlier, wrap = found
+            wraps.setdefault(wrap, sum(steps))
         else:
             return None
         value = earlier
-    return (wraps.pop(), sum(steps)) if len(wraps) == 1 and set(steps) in ({1}, {-1}) else None
+    if len(wraps) != 1 or set(steps) not in ({1}, {-1}):
+        return None
+    wrap, late = wraps.popitem()
+    return _Counter(wrap, sum(steps), late)
 
 
 def _wrap(evolution: Evolution, value: Value) -> tuple[Value, _Wrap] | None:

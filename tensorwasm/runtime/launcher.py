@@ -218,7 +218,7 @@ class Launcher:
             if isinstance(action, Queued):
                 action.undo = undo
         if findings := bytes(record[abi.INSPECTOR : abi.INSPECTOR + findings_bytes]):
-            recording.actions.append(Reading(self._context.record, abi.INSPECTOR, findings))
+            recording.actions.append(Reading(self._context.record, findings))
         return findings
 
     def has_launched(self, entry: Entry) -> bool:

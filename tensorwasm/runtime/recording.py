@@ -48,10 +48,9 @@ class Move(NamedTuple):
 
 
 class Reading(NamedTuple):
-    """What the host has found in a buffer, and has gone by. It has changed nothing of the module's before that."""
+    """The start of the inspector's table, which the host has gone by. Nothing of the module's has changed before it."""
 
-    buffer: Buffer
-    start: int
+    record: Buffer
     data: bytes
 
 

@@ -25,7 +25,7 @@ CASES = {
     "scattered": (2000, 2000, np.int32, STEPS),
     "products": (64, 64 * 64, np.float32, STEPS),
 }
-KERNELS = {"running_sums": 4, "scattered": 6, "products": 2}  # of a sweep that has more than one
+KERNELS = {"running_sums": 4, "scattered": 5, "products": 2}  # of a sweep that has more than one
 
 
 @functools.cache

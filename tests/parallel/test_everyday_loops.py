@@ -341,6 +341,7 @@ SEEMING_RECURRENCES = {
     " if (((char *)a)[y * w + x] > 120) { if (x < left) left = x; if (y > low) low = y; } most = left - low;",
     "a counter that wraps": "int k = 0; FOR(i, 0, h * w) { b[i] = a[i] * a[k]; if (++k == h) k = 0; }",
     "one that counts down": "int k = 5; FOR(i, 0, h * w) { b[i] = a[i] * a[k]; if (--k < 2) k = h; }",
+    "one that wraps late": "int k = 0; FOR(i, 0, h * w) { if (k == h) k = 0; b[i] = a[i] * a[k++]; }",
     "a remainder": "int k = 0; FOR(i, 0, h * w) { b[i] = a[i] * a[k]; k = (k + 1) % h; }",
     "the next column as a bound": "FOR(y, 1, h - 1) for (unsigned x = 1; x + 1 < w; x++)"
     " AT(b, 0, 0) = AT(a, -1, 0) + AT(a, 0, 1);",

@@ -286,9 +286,15 @@ MUTATIONS = {
     ),
     "a graph compares what its inspector finds": (
         Chain._add_nodes,
-        "Node(step, foreign, reading=action)",
-        "Node(step, foreign)",
+        "compares=True",
+        "compares=False",
         (sweeps.test_a_sweep_whose_inspector_finds_something_else_goes_back_to_the_host, "-500"),
+    ),
+    "a graph compares what its shadow-array test finds": (
+        Chain._add_nodes,
+        "latest.expects = data",
+        "pass",
+        (sweeps.test_a_sweep_whose_stores_come_to_meet_goes_back_to_the_host,),
     ),
     "an elastic step keeps to its counts": (
         chaining._of_transition,

@@ -64,6 +64,13 @@ def test_a_sweep_whose_inspector_finds_something_else_goes_back_to_the_host(inde
     assert run.stats.waits < STEPS
 
 
+def test_a_sweep_whose_stores_come_to_meet_goes_back_to_the_host():
+    """The inspector finds the same range throughout."""
+    step = "EACH b[d[i]] = b[d[i]] * 3 + a[i]; d[50] = t < 30 ? d[50] : d[49];"
+    run, _ = launched(compiled(f"EACH d[i] = n - i; for (int t = 0; t < 33; t++) {{ {step} }}", SCALARS), Call(4000))
+    assert run.warnings and run.stats.waits < 40
+
+
 def test_a_count_that_drifts_needs_no_wait_until_it_jumps():
     run = run_of("EACH b[i] += a[i]; n += t == 30 ? 9000 : b[t] & 7;")
     assert run.stats.waits <= 15 and run.stats.launches <= STEPS + 15

@@ -26,26 +26,26 @@ _MOST_CLEARED = 1024  # bytes, by the thread that passes the turn
 class Node:
     """It runs after the `foreign` launches, which share its turn.
 
-    It is one launch, one reading to compare with, or some moves, which may be none.
+    It is one launch, or else some moves, which may be none. If it `compares`, the first of those stands for a reading.
+    What is small is left to the thread that passes the turn, which saves a node.
     """
 
     step: Step
     foreign: Sequence[Queued]
     launch: Queued | None = None
-    reading: Reading | None = None
     moves: list[Move] = field(default_factory=list)
+    compares: bool = False
     ends_step: bool = False
-    then: Move | None = None  # a small clearing for the next node, which saves a node of its own
-
-    @property
-    def spans(self) -> list[Move]:
-        """A reading is compared as a move would be made."""
-        reading = self.reading
-        return [Move(reading.buffer, reading.start, len(reading.data), reading.data)] if reading else self.moves
+    expects: bytes = b""  # a reading of one word, which follows its launch
+    then: Move | None = None  # a clearing for the next node
 
     @property
     def constants(self) -> bytes:
-        return b"".join(span.source for span in self.spans if isinstance(span.source, bytes))
+        return b"".join(move.source for move in self.moves if isinstance(move.source, bytes))
+
+    def has_room_for(self, move: Move) -> bool:
+        """The moves of a node are made at once."""
+        return 0 < len(self.moves) < MOST_MOVES and not (self.compares and move.target is self.moves[0].target)
 
 
 class Chain:
@@ -74,12 +74,15 @@ class Chain:
                     continue
                 case Queued():
                     node = Node(step, foreign, launch=action)
-                case Reading():
-                    node = Node(step, foreign, reading=action)
-                case Move() if latest and 0 < len(latest.moves) < MOST_MOVES:  # no two in a row touch the same bytes
-                    latest.moves.append(action)
+                case Reading(data=data) if latest and len(data) == MOVE_GRAIN:
+                    latest.expects = data
                     continue
+                case Reading(record, data):
+                    node = Node(step, foreign, moves=[Move(record, abi.INSPECTOR, len(data), data)], compares=True)
                 case Move() if not foreign and self._hand_back(action):
+                    continue
+                case Move() if latest and latest.has_room_for(action):
+                    latest.moves.append(action)
                     continue
                 case Move():
                     node = Node(step, foreign, moves=[action])
@@ -114,8 +117,8 @@ class Chain:
                 values |= {**ambients_of(launch.entry), **self._of_launch(launch, node.step)}
                 shape = launch.grid, launch.block, launch.shared_bytes
             else:
-                values |= _of_spans(node, constants)
-                blocks = max((span.size for span in node.spans), default=0) // (MOVE_GRAIN * abi.GRID_THREADS) + 1
+                values |= _of_moves(node, constants)
+                blocks = max((move.size for move in node.moves), default=0) // (MOVE_GRAIN * abi.GRID_THREADS) + 1
                 shape = (min(blocks, _MOST_MOVING_BLOCKS), 1, 1), (abi.GRID_THREADS, 1, 1), 0
             values |= {**node.step.temporaries, "turn": turn, "next_turn": following}
             params = b"".join(values.get(name, 0).to_bytes(8, "little") for name in names)
@@ -128,9 +131,9 @@ class Chain:
         return {**launch.ambients, "kernel": kernel, "arg0_per_row" if step.rows else "arg0": count, "arg1": second}
 
 
-def _of_spans(node: Node, constants: int) -> dict[str, int]:
-    values = {"compares": int(node.reading is not None)}
-    for number, (target, to, size, source, start) in enumerate(node.spans):
+def _of_moves(node: Node, constants: int) -> dict[str, int]:
+    values = {"compares0": int(node.compares)}
+    for number, (target, to, size, source, start) in enumerate(node.moves):
         if isinstance(source, bytes):
             address, constants = constants, constants + size
         else:
@@ -146,6 +149,8 @@ def _of_transition(node: Node, following: Step) -> dict[str, int]:
     values |= {"fewest_rows": rows.start, "more_rows": rows.stop - 1 - rows.start}
     for offset, mask, value in following.key:
         values |= {f"mask{offset}": mask, f"value{offset}": value}
+    if node.expects:
+        values |= {"expected": int.from_bytes(node.expects, "little"), "expected_mask": 2**64 - 1}
     if node.then:
         values |= {"clear": node.then.target.address + node.then.to, "clear_bytes": node.then.size}
     return values

@@ -40,8 +40,18 @@ GUARD = struct.Struct("<8xQQ")  # the first parameters of a matmul's kernel: the
 _TURN, _SERVED, _MOST, _ARRIVALS, _TIMEOUT = range(abi.CHAIN, abi.CHAIN + 20, 4)
 _FIXED_PARAMETERS = (
     *("condition", "turn", "next_turn", "kernel", "arg0", "arg0_per_row", "arg1"),
-    *("compares", *(f"{part}{number}" for number in range(MOST_MOVES) for part in ("target", "source", "bytes"))),
-    *("ends_step", "reply", "reply_per_row", "fewest_rows", "more_rows", "clear", "clear_bytes"),
+    *(f"{part}{number}" for number in range(MOST_MOVES) for part in ("target", "source", "bytes", "compares")),
+    *(
+        "ends_step",
+        "reply",
+        "reply_per_row",
+        "fewest_rows",
+        "more_rows",
+        "expected",
+        "expected_mask",
+        "clear",
+        "clear_bytes",
+    ),
 )
 _ARGUMENT = re.compile(r"arg(\d+)")
 
@@ -181,7 +191,7 @@ _MOVE = f"""\
 \tmul.wide.u32 %chain_x, %chain_b, {MOVE_GRAIN};
 \tmad.wide.u32 %chain_x, %chain_a, {MOVE_GRAIN * abi.GRID_THREADS}, %chain_x;
 \tmov.u32 %chain_a, %nctaid.x;
-\tld.param.b32 %chain_b, [$compares];
+\tld.param.b32 %chain_b, [$compares{{number}}];
 $chain_move{{number}}:
 \tld.param.b64 %chain_y, [$bytes{{number}}];
 \tsetp.ge.u64 %chain_p, %chain_x, %chain_y;
@@ -286,6 +296,12 @@ $chain_done:
 \t@%chain_p ret;
 \tfence.acq_rel.gpu;
 \tst.global.b32 [%chain_context+{_ARRIVALS}], 0;
+\tld.global.b64 %chain_x, [%chain_context+{abi.INSPECTOR}];
+\tld.param.b64 %chain_y, [$expected_mask];
+\tand.b64 %chain_x, %chain_x, %chain_y;
+\tld.param.b64 %chain_y, [$expected];
+\tsetp.ne.b64 %chain_p, %chain_x, %chain_y;
+\t@%chain_p ret;
 \tld.param.b32 %chain_a, [$ends_step];
 \tsetp.eq.u32 %chain_p, %chain_a, 0;
 \t@%chain_p bra $chain_pass;
