@@ -81,7 +81,8 @@ class _Loops:
             (
                 f"if (++t {rng.choice(('==', '>=', '>'))} {bound}) t = {first}{rng.choice(('', ', s++'))};",
                 f"if (--t {rng.choice(('==', '<=', '<'))} {first}) t = {bound};",
-                f"t = (t + 1) % ({bound} | 1);",
+                f"t = (t + {rng.choice(('1', '3', 'm'))}) {rng.choice('%&')} ({bound} | 1);",
+                f"t += {rng.choice(('2', 'm % 9'))}; if (t >= {bound}) t -= {bound};",
                 f"if (t == {bound}) t = {first}; {self.element('bcd')} += t++;",
             )
         )
@@ -90,6 +91,7 @@ class _Loops:
             f"if ({key} & 1) {rng.choice(('kept[4]++', 'kept[4] = ++s', 'kept[4] = s++', 's++; else kept[4] = s'))};",
             f"if ({key} > kept[4]) kept[4] = {key}{rng.choice(('', ', kept[5] = i', ', s = m', ', kept[5]++'))};",
             f"if ({key} < s) {rng.choice(('kept[5] = s', 't = m, s', 'kept[5] = i + 1, s'))} = {key};",
+            f"if ({key} > m) (({rng.choice(('char', 'short'))} *)kept)[{rng.randint(8, 11)}] = {rng.choice('1i')};",
             f"if ({key} & 2) {{ if (i < s) s = i; if (i > t) t = i; }}",
             f"if (i == {rng.choice(('n - 1', 'm', 'n / 2'))}) {store} = 7; else {self.element(_ARRAYS[1:])} = {key};",
         )

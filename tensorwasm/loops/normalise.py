@@ -70,10 +70,10 @@ def normalise(
     if forwarded := [] if reloads else forward_stores(evolution):
         promoted, evolution = promoted + forwarded, Evolution(iteration)
     recompute = partial(recompute_recurrences, reloads=reloads)
-    counters = close_polynomial_inductions, close_toggles, close_wrapping_counters, predict_steps
+    counters = close_polynomial_inductions, close_toggles, predict_steps, _convert_ifs, close_wrapping_counters
     recurrences = recompute, assume_no_stale_reads, assume_numbers, carry_keys
     accesses = separate_selected_arrays, split_pairs_of_words
-    for step in (_convert_ifs, *counters, *recurrences, *accesses, _leave_the_last_iteration):
+    for step in (*counters, *recurrences, *accesses, _leave_the_last_iteration):
         if step(evolution):
             evolution = Evolution(iteration)
     may_replay = is_launched and bool(find_loops(iteration.function))

@@ -180,10 +180,10 @@ def _in_words(chosen: set[Inst], b: Builder, inst: Inst) -> list[Value] | None:
 
 
 def _are_separate(uses: list[_Use]) -> bool:
-    """Whether every place that is written is a whole value, and always reached as one."""
+    """Whether every place that is written is always reached as one value. A narrow one, such as a flag, is not read."""
     written = {(use.start, use.end) for use in uses if use.is_store}
     clashes = (
-        (use.start, use.end) != (start, end) or use.op.size < WORD
+        (use.start, use.end) != (start, end) or (use.op.size < WORD and not use.is_store)
         for use in uses
         for start, end in written
         if use.start < end and start < use.end

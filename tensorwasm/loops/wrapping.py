@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ..analysis.slices import Scope
 from ..ir import ops
 from ..ir.builder import Builder
-from ..ir.core import Inst, Value, constant
+from ..ir.core import Inst, Value, constant, signed
 from ..ir.folding import mirrored, split_constant
 from ..ir.types import I32, I64
 from .evolution import Evolution
@@ -25,12 +25,14 @@ class _Wrap(NamedTuple):
     first: Value
     bound: Value
     beyond: int
+    keeps_excess: bool = True  # or else it must move by ones
 
 
 class _Counter(NamedTuple):
     wrap: _Wrap
-    step: int  # of a whole iteration
-    late: int  # the part of that after its last chance to wrap, as in Rust's `cycle`
+    steps: list[Value]  # of a whole iteration
+    late: int  # so many of them come after its last chance to wrap, as in Rust's `cycle`
+    direction: int
 
 
 def close_wrapping_counters(evolution: Evolution) -> bool:
@@ -60,32 +62,35 @@ def close_wrapping_counters(evolution: Evolution) -> bool:
 
 def _guesses(scope: Scope, counter: _Counter, start: Value, number: Value) -> list[Value]:
     """What the iteration of that number starts with, and what the next does."""
-    b, (wrap, step, late) = scope.b, counter
-    first, direction = scope(wrap.first), 1 if step > 0 else -1
-    ends = b.add(scope(wrap.bound), wrap.beyond), start
-    period, place = (b.resize(b.mul(b.sub(end, first), direction), I64) for end in ends)
-    place, period = b.add(place, period, -abs(late), b.mul(number, abs(step))), b.apply("max_u", period, 1)
-    remainders = (b.resize(b.apply("rem_u", each, period), I32) for each in (place, b.add(place, abs(step))))
-    return [b.add(first, b.mul(remainder, direction), late) for remainder in remainders]
+    b, (wrap, steps, late, direction) = scope.b, counter
+
+    def distance(*terms: Value) -> Value:
+        return b.resize(b.mul(b.add(constant(I32, 0), *terms), direction), I64)
+
+    first, steps = scope(wrap.first), list(map(scope, steps))
+    period, step = distance(b.sub(b.add(scope(wrap.bound), wrap.beyond), first)), distance(*steps)
+    place = b.add(b.sub(b.add(distance(b.sub(start, first)), period), distance(*steps[:late])), b.mul(number, step))
+    remainders = (b.apply("rem_u", each, b.apply("max_u", period, 1)) for each in (place, b.add(place, step)))
+    return [b.add(first, b.mul(b.resize(each, I32), direction), *steps[:late]) for each in remainders]
 
 
 def _as_counter(evolution: Evolution, carried: Carried) -> _Counter | None:
     """One that is unrolled may wrap several times, all alike."""
-    value, steps, wraps = evolution.iteration[carried.next], list[int](), dict[_Wrap, int]()
+    value, steps, wraps = evolution.iteration[carried.next], list[Value](), dict[_Wrap, int]()
     while value is not carried.param:
-        earlier, step = split_constant(value)
-        if step:
+        if isinstance(value.op, ops.VecAdd) and sum(map(evolution.is_invariant, value.args)) == 1:
+            value, step = sorted(value.args, key=evolution.is_invariant)
             steps.append(step)
         elif found := _wrap(evolution, value):
-            earlier, wrap = found
-            wraps.setdefault(wrap, sum(steps))
+            value, wrap = found
+            wraps.setdefault(wrap, len(steps))
         else:
             return None
-        value = earlier
-    if len(wraps) != 1 or set(steps) not in ({1}, {-1}):
+    if len(wraps) != 1 or len(set(steps)) != 1:
         return None
-    wrap, late = wraps.popitem()
-    return _Counter(wrap, sum(steps), late)
+    (wrap, late), number = wraps.popitem(), None if steps[0].bits is None else signed(steps[0].bits, 32)
+    suits = (number is None or number > 0) if wrap.keeps_excess else number in (1, -1)
+    return _Counter(wrap, steps, late, -1 if number == -1 else 1) if suits else None
 
 
 def _wrap(evolution: Evolution, value: Value) -> tuple[Value, _Wrap] | None:
@@ -93,6 +98,12 @@ def _wrap(evolution: Evolution, value: Value) -> tuple[Value, _Wrap] | None:
     match value:
         case Value(ops.Binary(kind="rem_u" | "rem_s"), [counter, bound]) if evolution.is_invariant(bound):
             return counter, _Wrap(constant(I32, 0), bound, 0)
+        case Value(ops.Binary(kind="and"), [counter, mask]) if evolution.is_invariant(mask) and mask.bits is None:
+            return counter, _Wrap(constant(I32, 0), mask, 1)
+        case Value(ops.VecSub(), [counter, Value(ops.Select(), [condition, *arms])]) if counter in condition.args:
+            bounds = [arm for arm in arms if arm.bits != 0 and evolution.is_invariant(arm) and arm in condition.args]
+            if len(bounds) == 1 and constant(I32, 0) in arms:
+                return counter, _Wrap(constant(I32, 0), bounds[0], 0)
         case Value(ops.Select(), [condition, *arms]) if sum(map(evolution.is_invariant, arms)) == 1:
             wraps_if = evolution.is_invariant(arms[0])
             first, counter = arms if wraps_if else arms[::-1]
@@ -104,5 +115,5 @@ def _wrap(evolution: Evolution, value: Value) -> tuple[Value, _Wrap] | None:
             (base, summand), (tested_base, tested_summand) = split_constant(counter), split_constant(tested)
             if kind != "ne" and base is tested_base and evolution.is_invariant(bound):
                 beyond = summand - tested_summand + {"gt": 1, "lt": -1}.get(kind[:2], 0)
-                return counter, _Wrap(first, bound, beyond)
+                return counter, _Wrap(first, bound, beyond, keeps_excess=False)
     return None

@@ -342,6 +342,9 @@ SEEMING_RECURRENCES = {
     "a counter that wraps": "int k = 0; FOR(i, 0, h * w) { b[i] = a[i] * a[k]; if (++k == h) k = 0; }",
     "one that counts down": "int k = 5; FOR(i, 0, h * w) { b[i] = a[i] * a[k]; if (--k < 2) k = h; }",
     "one that wraps late": "int k = 0; FOR(i, 0, h * w) { if (k == h) k = 0; b[i] = a[i] * a[k++]; }",
+    "a phase": "int k = 0; FOR(i, 0, h * w) { b[i] = a[i] * a[k]; k += h; if (k >= w) k -= w; }",
+    "a mask": "int k = 0; FOR(i, 0, h * w) { b[i] = a[i] * a[k]; k = (k + 1) & (h + 55); }",
+    "a flag in memory": f"{EACH_CELL} if (AT(a, 0, 0) > 0.9f) *(char *)b = 1;",
     "a remainder": "int k = 0; FOR(i, 0, h * w) { b[i] = a[i] * a[k]; k = (k + 1) % h; }",
     "the next column as a bound": "FOR(y, 1, h - 1) for (unsigned x = 1; x + 1 < w; x++)"
     " AT(b, 0, 0) = AT(a, -1, 0) + AT(a, 0, 1);",

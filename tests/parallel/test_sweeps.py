@@ -66,8 +66,10 @@ def test_a_sweep_whose_inspector_finds_something_else_goes_back_to_the_host(inde
 
 def test_a_sweep_whose_stores_come_to_meet_goes_back_to_the_host():
     """The inspector finds the same range throughout."""
-    step = "EACH b[d[i]] = b[d[i]] * 3 + a[i]; d[50] = t < 30 ? d[50] : d[49];"
-    run, _ = launched(compiled(f"EACH d[i] = n - i; for (int t = 0; t < 33; t++) {{ {step} }}", SCALARS), Call(4000))
+    step = "EACH b[d[i]] = b[2 * i + 1] + t; d[50] = t < 30 ? d[50] : 3001;"
+    run, _ = launched(
+        compiled(f"EACH d[i] = 2 * (n - i); for (int t = 0; t < 33; t++) {{ {step} }}", SCALARS), Call(4000)
+    )
     assert run.warnings and run.stats.waits < 40
 
 
