@@ -20,6 +20,7 @@ _PRELUDE = """#define FOR(i, from, to) for (int i = from; i < to; i++)
 _SWEEPS = (
     "EACH b[i] = a[i] * 3 + step;",
     "EACH s += a[i] ^ b[i];",
+    "{ unsigned *near = c + (steps > 0); FOR(i, 0, 200) near[i] += c[i]; }",  # its guard fails
     "FOR(i, 1, n - 1) b[i] = a[i - 1] + a[i + 1];",
     "ROWS AT(b, 0, 0) = AT(a, 1, 0) + AT(a, 0, 1) + step;",
     "EACH b[i] = s += a[i] >> 9;",
@@ -71,7 +72,7 @@ return s;
 
 
 def _aside(rng: Random) -> str:
-    late = f"if (step == {rng.randint(4, 20)}) {rng.choice(_LATE)}" if rng.random() < 0.6 else ""
+    late = f"if (step == {rng.randint(2, 20)}) {rng.choice(_LATE)}" if rng.random() < 0.6 else ""
     return f"\n{rng.choice(_EVERY_STEP)} {late}\n"
 
 

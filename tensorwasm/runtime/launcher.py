@@ -56,6 +56,7 @@ class Launcher:
         self._is_waiting = False  # for a launch that is queued
         self._head_is_stale = False  # such a launch may write to the record
         self._is_foreseen = False  # the latest launch with the record is serial code that ends at a request
+        self._is_vouched_for = False  # or it is a kernel that will not trap
         self._head_is_clean = True
         self._head_is_known = True  # `head` is as the device has it
         self._is_deferred = False  # an earlier run has returned without waiting
@@ -80,7 +81,11 @@ class Launcher:
     @property
     def may_trap(self) -> bool:
         """Whether what has been queued may, with nothing having looked for that yet."""
-        return self._head_is_stale and not self._is_foreseen
+        return self._head_is_stale and not self._is_foreseen and not self._is_vouched_for
+
+    def vouch(self) -> None:
+        """Says that the latest launch will not trap, although it has the code to."""
+        self._is_vouched_for = True
 
     def launch(
         self, entry: Entry, grid: Shape, block: Shape, args: Sequence[int], ambients: Mapping[str, int] | None = None
@@ -150,11 +155,14 @@ class Launcher:
 
     def _prepare(self, has_record: bool) -> None:
         if not self._head_is_clean and not self._head_is_stale and not self._holds_only_the_request():
-            self._upload(0, _CLEAN_HEAD)
-            self._head_is_clean = True
+            head = bytearray(_CLEAN_HEAD)
+            if self.is_serving:  # a graph that cannot serve the request leaves it to the host
+                head[abi.REQUEST : abi.FALLBACK] = self.head[abi.REQUEST : abi.FALLBACK]
+            self._upload(0, bytes(head))
+            self._head_is_clean = not any(head)
         if has_record:
             self._head_is_clean, self._head_is_stale, self._head_is_known = False, True, False
-            self._is_foreseen = False
+            self._is_foreseen = self._is_vouched_for = False
         self._is_waiting = True
 
     def _holds_only_the_request(self) -> bool:

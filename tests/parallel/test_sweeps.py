@@ -2,6 +2,10 @@
 
 import pytest
 
+from tensorwasm.abi import ALIGNED, FIRST_INPUT
+from tensorwasm.runtime.recording import Queued, Recording
+from tensorwasm.runtime.time_loops.steps import Steps
+
 from .c_loops import END, SCALARS, VECTORS, A, B, C, Call, compiled, launched
 
 N, STEPS = 500, 60
@@ -84,3 +88,22 @@ def test_a_checked_wavefront_is_checked_again_when_an_array_moves():
     rows = f"for (int y = 1; y < n / 5; y++) for (int x = 1; x < 70; x++) {cell}"
     run = run_of(f"{rows} b = t < m ? b : a - 30;", STEPS - 3)
     assert run.stats.waits < STEPS // 2 and run.warnings
+
+
+@pytest.mark.parametrize("step", range(1, 7))
+def test_the_call_goes_on_if_the_first_sweep_of_a_graph_fails_after_a_fallback(step):
+    """The first loop's guard leaves word in the record that it has run in order."""
+    sweeps = "for (int i = 0; i < 200; i++) c[i] += a[i]; EACH b[i] += a[d[i]]; d[300] = t == m ? 100000 : 9;"
+    program = compiled(f"{INDICES} for (int t = 0; t < 20; t++) {{ {sweeps} }}", SCALARS)
+    assert launched(program, Call(N, step, c=A + 4))[0].outcome == "out of bounds memory access"
+
+
+@pytest.mark.parametrize(("rows", "is_elastic"), [(2**30, True), (3_900_000_000, False)])
+def test_no_spare_thread_has_a_number_that_wraps(rows, is_elastic):
+    (request,) = compiled("EACH ((char *)a)[i] += 1;", SCALARS).manifest.requests
+    steps, inputs = Steps([request], None, 1), [0] * (len(request.params) - FIRST_INPUT)
+    for count in (rows, rows - 1):
+        args = [ALIGNED, count, 1, 1, *inputs]
+        launch = Queued(request.entries[ALIGNED], (-(-count // 1024), 1, 1), (256, 1, 1), [count, 1, *inputs], {}, 0)
+        step = steps.add(steps.key(1, args, 0), request, args, Recording([launch]), count)
+    assert bool(step.rows) == is_elastic

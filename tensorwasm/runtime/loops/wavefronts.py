@@ -40,6 +40,7 @@ class WavefrontRunner:
         ambients = {name: 0 for number in range(how.ranges) for name in abi.watched(number)}
         if skew := self._checked.get(key):
             self._queue(entry, rows, skew, inputs, ambients | {abi.IS_CHECKED: False})
+            self._launcher.vouch()
             return None
 
         backup = Backup(memory, self._workspace, self._launcher, ranges)

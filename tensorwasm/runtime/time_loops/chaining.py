@@ -56,6 +56,7 @@ class Chain:
         self.first_move: Move | None = None
         for step in steps:
             self._add_nodes(step)
+        assert not self.nodes[-1].then, "a step ends with a launch or a reading"
         self.nodes[-1].then = self.first_move
         self.constants = b"".join(node.constants for node in self.nodes)
         kernels = {launch.entry.name: launch.entry for node in self.nodes if (launch := node.launch)}

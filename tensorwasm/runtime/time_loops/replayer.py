@@ -168,7 +168,8 @@ class Replayer:
 
     def _forget_if_stale(self) -> None:
         """The host's tests have gone by the sizes of memories, and steps hold the addresses of buffers."""
-        now = [*(owner.freed for owner in self._owners), *(memory.size for memory in self._context.memories)]
+        now = [owner.freed for owner in self._owners]
+        now += (number for memory in self._context.memories for number in (memory.size, memory.buffer.address))
         if now != self._circumstances:
             self._forget()
             self._circumstances = now

@@ -26,6 +26,7 @@ OWN_ARGUMENTS = 2  # of a loop's kernel, before the inputs
 
 _WORD = 2**64 - 1
 _SPARE_BLOCKS, _SPARE_SHARE = 256, 8  # of an elastic grid: so many cost next to nothing, or one in so many
+_MOST_ELASTIC = 2**31  # iterations, since the number of a spare thread must fit 32 bits too
 
 Key = tuple[tuple[int, int, int], ...]  # 64-bit words of the context record: each an offset, a mask and a value
 
@@ -102,7 +103,8 @@ class Steps:
             return None
         blocks, (count, lanes) = queued.grid[0], queued.args
         spare = max(rows // _SPARE_SHARE, min(rows * _SPARE_BLOCKS // blocks, 3 * rows))
-        if known and known.rows and not known.rows.start - spare <= rows < known.rows.stop + spare:
+        is_far = known and known.rows and not known.rows.start - spare <= rows < known.rows.stop + spare
+        if is_far or count > _MOST_ELASTIC:
             return None
         if not launch.batch:  # or else its threads stride, and there may be no room for more
             blocks = -(-blocks * (rows + spare) // rows)
