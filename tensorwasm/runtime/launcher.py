@@ -84,7 +84,7 @@ class Launcher:
         return self._head_is_stale and not self._is_foreseen and not self._is_vouched_for
 
     def vouch(self) -> None:
-        """Says that the latest launch will not trap, although it has the code to."""
+        """Says that what is queued will not trap, although it may have the code to."""
         self._is_vouched_for = True
 
     def launch(

@@ -107,3 +107,10 @@ def test_no_spare_thread_has_a_number_that_wraps(rows, is_elastic):
         launch = Queued(request.entries[ALIGNED], (-(-count // 1024), 1, 1), (256, 1, 1), [count, 1, *inputs], {}, 0)
         step = steps.add(steps.key(1, args, 0), request, args, Recording([launch]), count)
     assert bool(step.rows) == is_elastic
+
+
+def test_nests_whose_rows_change_need_no_wait_if_the_host_can_test_them():
+    cell = "if (a[i * 70 + k] + a[k * 70 + j] < a[i * 70 + j]) a[i * 70 + j] = a[i * 70 + k] + a[k * 70 + j];"
+    paths = "for (int k = 0; k < m; k++) for (int i = 0; i < n; i++) for (int j = 0; j < n; j++)"
+    run, loops = launched(compiled(f"{paths} {cell}", "-O2"), Call(70, 30))
+    assert len(loops) == 30 and run.stats.waits == 1

@@ -166,6 +166,8 @@ class LoopRunner:
             ambients = {abi.FIRST_ROW: run.start, **(verdict.marks or {})}
             iterations = range(run.start * columns, run.stop * columns)
             grids.queue(entry, iterations, inputs, layout, ambients)
+        if verdict.cannot_trap:
+            self._launcher.vouch()
         return rows
 
     def _multiply_untested(self, request: Request, nest: NestMatmul, counts: Counts, inputs: Sequence[int]) -> bool:

@@ -34,6 +34,7 @@ class Verdict(NamedTuple):
     runs: list[range]
     findings: Findings
     marks: dict[str, int] | None = None  # for the kernel that leaves only the last store to each place
+    cannot_trap: bool = False  # whatever the data is
 
 
 class LoopTest:
@@ -72,7 +73,8 @@ class LoopTest:
     def _test(self) -> Verdict | None:
         findings = self._evaluate(self._rows)
         if findings and not findings.totals["side_exit"] and (verdict := self._by_regions(findings, self._rows)):
-            return verdict
+            # A closed form knows the range of a loaded key, but not that its counter is aligned.
+            return verdict._replace(cannot_trap=not any(one.group.histogram for one in findings.footprints))
         if self._launch.inspector:
             return self._inspect(self._launch.inspector)
         if not findings:
