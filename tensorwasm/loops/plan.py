@@ -28,6 +28,8 @@ from .trips import Trips
 if TYPE_CHECKING:
     from .stages import Stage
 
+_BYTES_IN_FLIGHT, _MOST_IN_FLIGHT, _MOST_OPS_IN_FLIGHT = 64, 8, 128  # for a thread
+
 
 class Level(Record):
     """An inner loop that is part of the grid."""
@@ -279,14 +281,28 @@ class Plan:
 
     def run_each(self, scope: Scope, body: Function, numbers: tuple[Value, Value, Value], *extra: Value) -> list[Value]:
         """Builds a loop over `numbers`, which are a start, a stop and a step. Gives the accumulators after it."""
-        b, (start, stop, step) = scope.b, numbers
-        header, after = b.new_block(value.type for value in (start, *self.identities)), b.new_block()
-        number, *state = b.fall_into(header, [start, *self.identities])
-        b.leave_if(b.apply("ge_u", number, stop), after)
-        updated = self.run(scope.extended(), body, number, state, *extra)
-        b.jump(header, [b.add(number, step), *updated])
-        b.block = after
+        b, (number, stop, step), state = scope.b, numbers, list(self.identities)
+        for at_once in dict.fromkeys((self._iterations_in_flight(body), 1)):
+            header, after = b.new_block(value.type for value in (number, *state)), b.new_block()
+            number, *state = b.fall_into(header, [number, *state])
+            b.leave_if(b.apply("ge_u", b.add(number, b.mul(step, at_once - 1)), stop), after)
+            following, updated = number, state
+            for _ in range(at_once):
+                following, updated = (
+                    b.add(following, step),
+                    self.run(scope.extended(), body, following, updated, *extra),
+                )
+            b.jump(header, [following, *updated])
+            b.block = after
         return state
+
+    def _iterations_in_flight(self, body: Function) -> int:
+        """A thread that waits for each small load in turn leaves memory idle. Only loads can overlap, past no store."""
+        accesses = [inst.op for inst in body.insts() if isinstance(inst.op, ops.MemoryAccess)]
+        if len(body.blocks) > 1 or not accesses or any(access.writes for access in self.accesses):
+            return 1
+        wanted = min(_BYTES_IN_FLIGHT // sum(op.size for op in accesses), _MOST_OPS_IN_FLIGHT // body.size())
+        return max(min(wanted, _MOST_IN_FLIGHT), 1)
 
     def outputs(
         self, scope: Scope, count: Value, accumulators: Sequence[Value], wanted: Sequence[Held]

@@ -7,6 +7,7 @@ import pytest
 from fuzzing.tools import compile_c, why_no_clang
 
 import tensorwasm as tw
+from tensorwasm.abi.costs import A100
 from tensorwasm.abi.loop_launch import ALONE, Shape
 from tensorwasm.runtime.loops.choice import Chooser
 
@@ -381,3 +382,14 @@ def test_a_wavefront_finds_its_largest_change(flags):
     sweep = f"FOR(y, 1, h - 1) FOR(x, 1, w - 1) {{ {change} AT(a, 0, 0) += 1.5f * d; if (d > most) most = d; }}"
     stats, _ = stats_of(ON_AN_IMAGE.format(sweep), flags, "300 300 f32:300x300 f32:1")
     assert stats.instructions > 50 * stats.span
+
+
+@pytest.mark.parametrize(("type", "count"), [("i32", 2_000_003), ("u8", 8_000_003)])
+def test_a_sum_of_small_elements_has_several_loads_in_flight(type, count, flags):
+    element = {"i32": "int", "u8": "unsigned char"}[type]
+    source = f"unsigned f(int n, {element} *a) {{ unsigned s = 0; for (int i = 0; i < n; i++) s += a[i]; return s; }}"
+    with program_of(source, flags).instantiate("sim", profile=True) as instance:
+        data = np.arange(count).astype(np.int32 if type == "i32" else np.uint8)
+        assert instance.exports.f(count, instance.array(data)) % 2**32 == data.sum(dtype=np.uint32)
+        kernel = instance.timeline.events[0]
+    assert kernel.seconds < A100.launch_seconds + 2.5 * data.nbytes / A100.memory_bytes_per_second
