@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Mapping
 from functools import partial
 
-from ..analysis.slices import backward_slice, is_pure
+from ..analysis.slices import is_pure
 from ..ir import ops
 from ..ir.builder import Builder, make_jump, rewrite
-from ..ir.cfg import Dominators, incoming_edges
+from ..ir.cfg import Dominators, incoming_edges, sort_blocks
 from ..ir.core import Block, Edge, Function, Inst, Module, Value, constant, resolve
 from ..ir.folding import as_condition
 from ..ir.types import I32, PRED
@@ -17,6 +17,7 @@ from .simplify import simplify
 from .state import Compilation
 
 _MOST_SPECULATED = 8  # instructions
+_MOST_PARTS = 8  # of a condition
 
 
 def combine_conditions(c: Compilation) -> None:
@@ -42,8 +43,13 @@ def _parts(condition: Value, order: Mapping[Value, int]) -> list[Value]:
     """The comparisons that it is the `and` or the `or` of, in the order of the selects that have them."""
     if not isinstance(op := condition.op, ops.Logic) or op.kind == "not":
         return []
-    parts = backward_slice([condition], (), lambda inst: inst.op == op)[1]
-    return sorted(parts, key=order.__getitem__) if all(part in order for part in parts) else []
+    parts, pending = list[Value](), list(condition.args)
+    while pending and len(parts) + len(pending) <= _MOST_PARTS:
+        if (part := pending.pop()).op == op:
+            pending += part.args
+        else:
+            parts.append(part)
+    return sorted(parts, key=order.__getitem__) if not pending and all(part in order for part in parts) else []
 
 
 def _split(order: Mapping[Value, int], b: Builder, select: Inst) -> list[Value] | None:
@@ -99,6 +105,7 @@ def merge_by_selects(module: Module, function: Function) -> bool:
 
     Short arms of plain arithmetic run in any case, and then the branch goes. Says if any did.
     """
+    _bypass_empty_merges(function)
     b, incoming, has_gone = Builder(module, function), incoming_edges(function.blocks), False
 
     def is_arm(block: Block) -> bool:
@@ -126,6 +133,21 @@ def merge_by_selects(module: Module, function: Function) -> bool:
             has_gone = True
     b.finish()
     return has_gone
+
+
+def _bypass_empty_merges(function: Function) -> None:
+    """Those that only pass their values on to another merge, which they do not dominate."""
+    incoming, dominators = incoming_edges(function.blocks), Dominators(function)
+    for block in dominators.reverse_postorder:
+        match block.insts:
+            case [Inst(ops.Jump(), edges=[onward])] if block.params and block is not function.entry:
+                if dominators.dominates(block, onward.target) or dominators.dominates(onward.target, block):
+                    continue
+                for source, edge in incoming[block]:
+                    given = dict(zip(block.params, edge.args, strict=True))
+                    edge.target, edge.args = onward.target, [given.get(arg, arg) for arg in onward.args]
+                    incoming[onward.target].append((source, edge))
+    sort_blocks(function)
 
 
 def _can_speculate(inst: Inst) -> bool:
