@@ -92,6 +92,7 @@ class _Loops:
             f"if ({key} > kept[4]) kept[4] = {key}{rng.choice(('', ', kept[5] = i', ', s = m', ', kept[5]++'))};",
             f"if ({key} < s) {rng.choice(('kept[5] = s', 't = m, s', 'kept[5] = i + 1, s'))} = {key};",
             f"if ({key} > m) (({rng.choice(('char', 'short'))} *)kept)[{rng.randint(8, 11)}] = {rng.choice('1i')};",
+            f"if ({key} < s) s = {key}; else if ({key} > t) t = {key};",
             f"if ({key} & 2) {{ if (i < s) s = i; if (i > t) t = i; }}",
             f"if (i == {rng.choice(('n - 1', 'm', 'n / 2'))}) {store} = 7; else {self.element(_ARRAYS[1:])} = {key};",
         )

@@ -131,7 +131,7 @@ class Inst:
 
     def discard(self) -> None:
         """Breaks its cycle of references, so that it is freed at once, and not by a walk of the cycle collector."""
-        self.results.clear()
+        self.results = []
 
 
 class Termination(StrEnum):
@@ -204,10 +204,9 @@ class Function:
         return sum(len(block.insts) for block in self.blocks)
 
     def discard_body(self) -> None:
-        """As `Inst.discard` does."""
         for block in self.blocks:
             for inst in block.insts:
-                inst.results.clear()
+                inst.discard()
             block.insts = []
 
     def substitute(self, replacements: Mapping[Value, Value]) -> None:

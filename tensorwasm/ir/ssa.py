@@ -179,8 +179,10 @@ def merge_equal_params(function: Function) -> None:
         is_settled = True
         for block in function.blocks[1:]:
             groups: dict[tuple[Value, ...], Value] = {}
-            rows = zip(block.params, *(edge.args for _, edge in incoming[block]), strict=True)
-            parted = {row[0]: groups.setdefault(tuple(map(leaders.get, row, row)), row[0]) for row in rows}
+            parted = {}
+            for row in zip(block.params, *(edge.args for _, edge in incoming[block]), strict=True):
+                group_and_sources = tuple(leaders.get(value, value) for value in row)
+                parted[row[0]] = groups.setdefault(group_and_sources, row[0])
             is_settled &= parted.items() <= leaders.items()
             leaders |= parted
     function.substitute({param: leader for param, leader in leaders.items() if param is not leader})

@@ -118,4 +118,6 @@ class Coalescing:
 
         first_new = len(b.function.blocks)
         self._plan.run(scope.extended(), self._body, constant(I64, 0), ())
+        after = b.block
         b.rewrite_blocks(b.function.blocks[first_new:], ops.MemoryAccess, deal)
+        b.block = after

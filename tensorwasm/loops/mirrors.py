@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ..analysis.flows import find_merges
+from ..analysis.flows import Merge, find_merges
 from ..ir import ops
 from ..ir.core import Value, constant
 from ..ir.ssa import merge_equal_params
@@ -20,13 +20,15 @@ from .reductions import shadow_merges
 
 
 def drop_mirrors(iteration: Iteration, ranges: Iterable[PromotedRange]) -> None:
-    for scalar in (scalar for promoted in ranges for scalar in promoted.scalars):
-        if not (own := scalar.carried):
-            continue
-        merge_equal_params(iteration.function)  # a register that is loaded in each iteration of a nest is the scalar
-        iteration.tidy()
+    scalars = [(scalar, scalar.carried) for promoted in ranges for scalar in promoted.scalars if scalar.carried]
+    if not scalars:
+        return
+    merge_equal_params(iteration.function)  # a register that is loaded in each iteration of a nest is the scalar
+    iteration.tidy()
+    merges = find_merges(iteration.function)
+    for scalar, own in scalars:
         for register in iteration.locals:
-            if (web := _mirroring(iteration, own, register)) and _serves_nothing_else(iteration, own, web):
+            if (web := _mirroring(iteration, merges, own, register)) and _serves_nothing_else(iteration, own, web):
                 flag = iteration.new_param(zero := constant(I32, 0))
                 flags = shadow_merges(iteration.function, web, flag, lambda _: constant(I32, 1))
                 written = Carried(flag, iteration.hold(zero), iteration.hold(flags[iteration[own.next]]))
@@ -34,27 +36,27 @@ def drop_mirrors(iteration: Iteration, ranges: Iterable[PromotedRange]) -> None:
                 iteration[own.next], scalar.mirrors = scalar.input, register
                 iteration.tidy()
                 iteration.function.params.remove(own.param)
+                merges = find_merges(iteration.function)
                 break
 
 
-def _mirroring(iteration: Iteration, scalar: Carried, register: Carried) -> list[Value] | None:
+def _mirroring(iteration: Iteration, merges: dict[Value, Merge], scalar: Carried, register: Carried) -> list[Value]:
     """The scalar's parameter and merges, if on every path it either takes the register's value or both are kept."""
-    merges = find_merges(iteration.function)
     twins, pending = {scalar.param: register.param}, [(iteration[scalar.next], iteration[register.next])]
     for one, other in pending:
         if one is other or twins.get(one) is other:
             continue
         first, second = merges.get(one), merges.get(other)
         if one in twins:
-            return None
+            return []
         if first and second and first.block is second.block:
             pending += zip(first.forward + first.back, second.forward + second.back, strict=True)
         elif isinstance(one.op, ops.Select) and one.op == other.op and one.args[0] is other.args[0]:
             pending += zip(one.args[1:], other.args[1:], strict=True)
         else:
-            return None
+            return []
         twins[one] = other
-    return list(twins) if iteration[scalar.next] in twins else None
+    return list(twins) if iteration[scalar.next] in twins else []
 
 
 def _serves_nothing_else(iteration: Iteration, scalar: Carried, web: list[Value]) -> bool:

@@ -29,13 +29,12 @@ def predict_steps(evolution: Evolution) -> bool:
     unsteady = [c for c in iteration.carried if c not in evolution.steps and c.param.type in (I32, I64)]
     if not unsteady or not find_loops(iteration.function):
         return False
-    flows, steps = forward_flows(iteration.function, is_pure), {}
+    flows = forward_flows(iteration.function, is_pure)
     addresses = {access.address for access in accesses_of(iteration.function.insts())}
     leading = (carried for carried in unsteady if not addresses.isdisjoint(closure([carried.param], flows)))
-    cursors = [carried for carried in leading if _is_only_added_to(iteration, carried)]
-    for carried in cursors:
-        if probe := _probe(evolution, carried, cursors):
-            steps[carried] = probe
+    cursors = [carried for carried in leading if _is_only_added_to(iteration, carried, unsteady)]
+    while len(steps := {each: probe for each in cursors if (probe := _probe(evolution, each, cursors))}) < len(cursors):
+        cursors = list(steps)  # the others may have relied on the one that is dropped
 
     def check(b: Builder, end: Inst) -> None:
         for carried, (function, args) in steps.items():
@@ -50,10 +49,13 @@ def predict_steps(evolution: Evolution) -> bool:
     return bool(steps)
 
 
-def _is_only_added_to(iteration: Iteration, carried: Carried) -> bool:
+def _is_only_added_to(iteration: Iteration, carried: Carried, unsteady: list[Carried]) -> bool:
+    """What is added must not be another value that changes from one iteration to the next."""
     function = iteration.function
-    sums = closure([carried.param], forward_flows(function, lambda inst: isinstance(inst.op, ops.VecAdd)))
-    incoming = incoming_edges(function.blocks)
+    additions = forward_flows(function, lambda inst: isinstance(inst.op, ops.VecAdd))
+    if iteration[carried.next] in closure((other.param for other in unsteady if other is not carried), additions):
+        return False
+    sums, incoming = closure([carried.param], additions), incoming_edges(function.blocks)
     return iteration[carried.next] in sums and all(
         edge.args[index] in sums
         for block in function.blocks
@@ -66,10 +68,11 @@ def _is_only_added_to(iteration: Iteration, carried: Carried) -> bool:
 def _probe(evolution: Evolution, carried: Carried, cursors: list[Carried]) -> tuple[Function, list[Value]] | None:
     """A function without loops that gives the first step, and its arguments. The step must not depend on data.
 
-    It may depend on the other `cursors`, as it does through LLVM's test for aliasing, or where one of them ends a loop.
+    It may depend on the other `cursors`, as where one of them ends a loop. LLVM's test for aliasing also compares them
+    with induction variables, which may decide nothing else.
     """
     iteration = evolution.iteration
-    starts = {cursor.param: iteration[cursor.start] for cursor in cursors}
+    starts = {cursor.param: iteration[cursor.start] for cursor in (*cursors, *evolution.steps)}
     probe = copy_function(iteration.function, "probe")
     originals = dict(zip(probe.params, iteration.function.params, strict=True))
     own = probe.params[iteration.function.params.index(carried.param)]
@@ -86,6 +89,12 @@ def _probe(evolution: Evolution, carried: Carried, cursors: list[Carried]) -> tu
         return None
     while find_loops(probe):
         if not _step_over_a_loop(iteration.module, probe):
+            return None
+    flows = forward_flows(probe)
+    counting, moving = ({each.param for each in own} for own in (evolution.steps, cursors))
+    counted, moved = (closure((p for p in probe.params if originals[p] in own), flows) for own in (counting, moving))
+    for end in (block.insts[-1] for block in probe.blocks):
+        if not counted.keys().isdisjoint(end.args) and not (end.edges and end.args[0] in moved):
             return None
     return probe, [starts.get(originals[param], originals[param]) for param in probe.params]
 

@@ -30,7 +30,8 @@ class _Wrap(NamedTuple):
 
 class _Counter(NamedTuple):
     wrap: _Wrap
-    steps: list[Value]  # of a whole iteration
+    step: Value
+    steps: int  # in a whole iteration
     late: int  # so many of them come after its last chance to wrap, as in Rust's `cycle`
     direction: int
 
@@ -62,16 +63,18 @@ def close_wrapping_counters(evolution: Evolution) -> bool:
 
 def _guesses(scope: Scope, counter: _Counter, start: Value, number: Value) -> list[Value]:
     """What the iteration of that number starts with, and what the next does."""
-    b, (wrap, steps, late, direction) = scope.b, counter
+    b, wrap, direction = scope.b, counter.wrap, counter.direction
 
-    def distance(*terms: Value) -> Value:
-        return b.resize(b.mul(b.add(constant(I32, 0), *terms), direction), I64)
+    def distance(difference: Value) -> Value:
+        return b.resize(b.mul(difference, direction), I64)
 
-    first, steps = scope(wrap.first), list(map(scope, steps))
-    period, step = distance(b.sub(b.add(scope(wrap.bound), wrap.beyond), first)), distance(*steps)
-    place = b.add(b.sub(b.add(distance(b.sub(start, first)), period), distance(*steps[:late])), b.mul(number, step))
-    remainders = (b.apply("rem_u", each, b.apply("max_u", period, 1)) for each in (place, b.add(place, step)))
-    return [b.add(first, b.mul(b.resize(each, I32), direction), *steps[:late]) for each in remainders]
+    first, step = scope(wrap.first), scope(counter.step)
+    last = b.add(scope(wrap.bound), wrap.beyond - direction)
+    period = b.add(distance(b.sub(last, first)), 1)  # up to 2^32, and never zero
+    stride, late = distance(b.mul(step, counter.steps)), b.mul(step, counter.late)
+    place = b.add(distance(b.sub(start, first)), b.sub(period, distance(late)), b.mul(number, stride))
+    remainders = (b.apply("rem_u", each, period) for each in (place, b.add(place, stride)))
+    return [b.add(first, b.mul(b.resize(each, I32), direction), late) for each in remainders]
 
 
 def _as_counter(evolution: Evolution, carried: Carried) -> _Counter | None:
@@ -88,9 +91,10 @@ def _as_counter(evolution: Evolution, carried: Carried) -> _Counter | None:
             return None
     if len(wraps) != 1 or len(set(steps)) != 1:
         return None
-    (wrap, late), number = wraps.popitem(), None if steps[0].bits is None else signed(steps[0].bits, 32)
+    wrap, late = wraps.popitem()
+    number = None if steps[0].bits is None else signed(steps[0].bits, 32)
     suits = (number is None or number > 0) if wrap.keeps_excess else number in (1, -1)
-    return _Counter(wrap, steps, late, -1 if number == -1 else 1) if suits else None
+    return _Counter(wrap, steps[0], len(steps), late, -1 if number == -1 else 1) if suits else None
 
 
 def _wrap(evolution: Evolution, value: Value) -> tuple[Value, _Wrap] | None:
@@ -113,7 +117,8 @@ def _wrap(evolution: Evolution, value: Value) -> tuple[Value, _Wrap] | None:
             if evolution.is_invariant(tested):
                 kind, tested, bound = mirrored(kind), bound, tested
             (base, summand), (tested_base, tested_summand) = split_constant(counter), split_constant(tested)
-            if kind != "ne" and base is tested_base and evolution.is_invariant(bound):
+            saturates = first is bound
+            if kind != "ne" and base is tested_base and evolution.is_invariant(bound) and not saturates:
                 beyond = summand - tested_summand + {"gt": 1, "lt": -1}.get(kind[:2], 0)
                 return counter, _Wrap(first, bound, beyond, keeps_excess=False)
     return None

@@ -7,7 +7,8 @@ address, so this adds the one that brings the access in step with another of the
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ..analysis.loops import Loop, find_loops
@@ -18,6 +19,8 @@ from ..ir.builder import Builder, rewrite
 from ..ir.cfg import incoming_edges
 from ..ir.core import Block, Function, Inst, Value
 from .state import Compilation
+
+_Arms = Mapping[Block, Sequence[Value]]
 
 
 class _Term(NamedTuple):
@@ -47,13 +50,7 @@ def _find_terms(function: Function) -> dict[Inst, _Term]:
     if not loops:
         return {}
     evolution = ScalarEvolution(function)
-    return {
-        inst: _Term(factor, arms[arm])
-        for loop in loops
-        for arm in loop.own_blocks
-        if arm in arms
-        for inst, factor in _factors(evolution, loop, arm, arms[arm])
-    }
+    return {inst: term for loop in loops for inst, term in _terms_in(loop, arms, evolution)}
 
 
 def _arms_of_equalities(function: Function) -> Iterator[tuple[Block, Sequence[Value]]]:
@@ -67,21 +64,28 @@ def _arms_of_equalities(function: Function) -> Iterator[tuple[Block, Sequence[Va
                     yield arm, operands
 
 
-def _factors(evolution: ScalarEvolution, loop: Loop, arm: Block, equals: Sequence[Value]) -> Iterator[tuple[Inst, int]]:
-    zero, counter = evolution[equals[0]] - evolution[equals[1]], evolution.unknowns.number(loop.header)
-    if not (parts := zero.split(counter)) or not (step := parts[0].as_number):
-        return
-    addresses = {
-        inst: evolution[inst.args[0]] + Polynomial.number(zero.width, inst.op.offset)
-        for block in loop.own_blocks
-        for inst in block.insts
-        if isinstance(inst.op, ops.MemoryAccess) and inst.args[0].type is equals[0].type
-    }
-    moving = [address for address in addresses.values() if counter in address.unknowns]
-    for inst in (inst for inst in arm.insts if inst in addresses and counter not in addresses[inst].unknowns):
-        for other in moving:
-            stride = (own[0].as_number or 0) if (own := other.split(counter)) else 0
-            moved = addresses[inst] + zero * Polynomial.number(zero.width, stride // step)
-            if (moved - other).as_number is not None:
-                yield inst, stride // step
-                break
+def _terms_in(loop: Loop, arms: _Arms, evolution: ScalarEvolution) -> Iterator[tuple[Inst, _Term]]:
+    counter = evolution.unknowns.number(loop.header)
+    fixed: list[tuple[Inst, Polynomial, Sequence[Value]]] = []
+    streams: defaultdict[int, list[Polynomial]] = defaultdict(list)  # the addresses that move, by their stride
+    for block in loop.own_blocks:
+        for inst in block.insts:
+            if isinstance(inst.op, ops.MemoryAccess):
+                base = evolution[inst.args[0]]
+                address = base + Polynomial.number(base.width, inst.op.offset)
+                if stride := _stride(address, counter):
+                    streams[stride].append(address)
+                elif block in arms and counter not in address.unknowns and arms[block][0].type is inst.args[0].type:
+                    fixed.append((inst, address, arms[block]))
+    for inst, address, equals in fixed:
+        zero = evolution[equals[0]] - evolution[equals[1]]
+        if step := _stride(zero, counter):
+            for stride, others in streams.items():
+                moved = address + zero * Polynomial.number(zero.width, stride // step)
+                if any((gap := (moved - other).as_number) is not None and abs(gap) < abs(stride) for other in others):
+                    yield inst, _Term(stride // step, equals)
+                    break
+
+
+def _stride(polynomial: Polynomial, counter: int) -> int | None:
+    return parts[0].as_number if (parts := polynomial.split(counter)) else None

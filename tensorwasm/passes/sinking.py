@@ -39,7 +39,7 @@ def _sink(function: Function) -> bool:
     for block in function.blocks[1:]:
         merged: _Merged = {}
         for param, *sources in zip(block.params, *(edge.args for _, edge in incoming[block]), strict=True):
-            copies: list[Inst] = []
+            copies: list[Inst] = []  # of no use unless a common value is found
             if common := _common(sources, copies, _MOST_DEPTH) or _beside(param, sources, copies, merged):
                 block.insts[:0], replacements[param] = copies, common
     if replacements:

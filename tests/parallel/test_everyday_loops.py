@@ -316,6 +316,7 @@ IMAGES = {
     "a border": "FOR(y, 0, h) FOR(x, 0, w) if (!y || !x || y == h - 1 || x == w - 1) AT(b, 0, 0) = AT(a, 0, 0);"
     " else AT(b, 0, 0) = AT(a, -1, 0) + AT(a, 1, 0) + AT(a, 0, -1) + AT(a, 0, 1);",
     "two cursors": "FOR(y, 0, h) FOR(x, 0, w) *b++ = *a++ * 2;",
+    "a cursor and an index": "FOR(y, 0, h) FOR(x, 0, w) *b++ = AT(a, 0, 0) * 2;",
     "one cursor ends the row": "FOR(y, 0, h) for (float *end = a + w; a < end;) *b++ = *a++ * 2;",
 }
 ON_AN_IMAGE = """#define FOR(i, from, to) for (int i = from; i < to; i++)
@@ -362,6 +363,15 @@ def test_what_looks_like_a_recurrence_needs_no_scan(name, flags):
     assert not any(request.loop_launch.stages for request in program_of(source, flags).manifest.requests)
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_maximum_that_is_skipped_at_each_new_minimum(flags):
+    loop = (
+        "float least = most = *a; FOR(i, 0, h * w) if (a[i] < least) least = a[i]; else if (a[i] > most) most = a[i];"
+    )
+    stats, _ = stats_of(ON_AN_IMAGE.format(f"{loop} most -= least;"), flags, "200 1001 f32:200x1001 f32:1")
+    assert stats.instructions > 500 * stats.span
+
+
 def test_a_chain_may_start_from_what_another_shared_loop_has_left(flags):
     row = "int s = 9; FOR(x, 0, w) if (AT(a, 0, 0) > 0.9f && x < s) s = x; float t = s; int last = 0;"
     row += " FOR(x, 0, w) if (AT(a, 0, 0) > 0.5f) s++; else last = s; b[y] = last + t;"
@@ -374,6 +384,23 @@ def test_a_counter_that_starts_outside_its_range_runs_in_order(start, flags):
     loop = f"int k = {start}; FOR(i, 0, h * w) {{ b[i] = k; if (++k == h) k = 0; }}"
     with pytest.warns(tw.TensorWasmWarning, match="ran in order"):
         stats_of(ON_AN_IMAGE.format(loop), flags, "20 101 f32:1 f32:20x101")
+
+
+LOOKALIKES = {
+    "a counter that saturates": "int k = 0; FOR(i, 0, h * w) { b[i] = a[i] + k; k = k < h ? k + 1 : h; }",
+    "a cursor that data moves": "int p = 1, q = 0; FOR(y, 0, h) { FOR(x, 0, w) b[y * w + x] = a[x + q] + a[p];"
+    " q += 1 + p; p += a[y] > 0.5f; }",
+    "a cursor that another moves": "int p = 1, q = 0; FOR(y, 0, h) { FOR(x, 0, w) b[y * w + x] = a[x + q];"
+    " q += p; p += 2; }",
+    "a store far from its stream": "FOR(i, 0, h * w - 1) { b[i + 1] = a[i]; if (i == 5) *b = a[9]; }",
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", LOOKALIKES)
+def test_no_guess_is_made_that_is_sure_to_fail(name, flags):
+    stats, _ = stats_of(ON_AN_IMAGE.format(LOOKALIKES[name]), flags, "200 1001 f32:200x1001 f32:200x1001")
+    assert stats.instructions > 20 * stats.span
 
 
 @pytest.mark.filterwarnings("error")
