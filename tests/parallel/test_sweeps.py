@@ -114,3 +114,12 @@ def test_nests_whose_rows_change_need_no_wait_if_the_host_can_test_them():
     paths = "for (int k = 0; k < m; k++) for (int i = 0; i < n; i++) for (int j = 0; j < n; j++)"
     run, loops = launched(compiled(f"{paths} {cell}", "-O2"), Call(70, 30))
     assert len(loops) == 30 and run.stats.waits == 1
+
+
+def test_one_product_follows_another_with_no_wait():
+    row = "for (int j = 0; j < m; j++)"
+    product = f"EACH {{{{ float *to = (float *){{1}} + i * m; {row} to[j] = 0; for (int k = 0; k < m; k++) {row}"
+    product += " to[j] += ((float *){0})[i * m + k] * ((float *)b)[k * m + j]; }}"
+    program = compiled(product.format("a", "c") + product.format("c", "d"), "-O3 -msimd128 -mbulk-memory")
+    run, loops = launched(program, Call(64, 64))
+    assert len(loops) == 2 and run.stats.waits == 1

@@ -100,6 +100,7 @@ class LoopRunner:
             grids.queue(request.entries[version], range(rows * math.prod(widths)), inputs, _PLAIN, {})
             return rows
         if launch.matmul and self._multiply_untested(request, launch.matmul, (rows, *widths), inputs):
+            self._launcher.vouch()
             return rows
         stages = StageRunner(self._launcher, self.workspace, request, inputs)
         test = LoopTest(request, (rows, *widths), inputs, self._inspectors, stages, partial(self.tell, request.offset))
@@ -117,7 +118,10 @@ class LoopRunner:
         except OutOfMemory:
             self.tell(request.offset, abi.NO_ROOM)
             return 0
-        return self._run_tested(request, launch, verdict, widths, inputs)
+        done = self._run_tested(request, launch, verdict, widths, inputs)
+        if done and verdict.cannot_trap:
+            self._launcher.vouch()
+        return done
 
     def _first_request(self, request: Request, launch: LoopLaunch) -> Grids:
         chooser = Chooser(self._gpu, launch)
@@ -166,8 +170,6 @@ class LoopRunner:
             ambients = {abi.FIRST_ROW: run.start, **(verdict.marks or {})}
             iterations = range(run.start * columns, run.stop * columns)
             grids.queue(entry, iterations, inputs, layout, ambients)
-        if verdict.cannot_trap:
-            self._launcher.vouch()
         return rows
 
     def _multiply_untested(self, request: Request, nest: NestMatmul, counts: Counts, inputs: Sequence[int]) -> bool:
