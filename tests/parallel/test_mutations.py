@@ -172,7 +172,7 @@ MUTATIONS = {
         "False",
         parallel("scatter_if_lower"),
     ),
-    "a word is chosen whole": (monoids.chooses_words, "mask.elem.bytes >= WORD", "True", refused("latest_bytes")),
+    "a word is chosen whole": (monoids.chooses_words, ">= WORD", "> 0", refused("latest_bytes")),
     "columns have no sums": (interchange.interchange, "outer.reductions", "False", refused("filter_and_total")),
     "columns change no global": (interchange.interchange, "if carries", "if False", refused("filter_and_tally")),
     "columns keep their side exits": (

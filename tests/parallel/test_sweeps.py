@@ -66,6 +66,7 @@ def test_a_sweep_whose_inspector_finds_something_else_goes_back_to_the_host(inde
     """With -500, it stores to what a later iteration reads."""
     run = run_of(f"EACH b[d[i]] = b[i - 600] + t; d[50] = t == 30 ? {index} : 9;")
     assert run.stats.waits < STEPS
+    assert any("may write what another reads" in warning for warning in run.warnings) == (index == "-500")
 
 
 def test_a_sweep_whose_stores_come_to_meet_goes_back_to_the_host():
@@ -83,10 +84,10 @@ def test_a_count_that_drifts_needs_no_wait_until_it_jumps():
 
 
 def test_a_checked_wavefront_is_checked_again_when_an_array_moves():
-    """At first `b` is another array, and then it is far ahead in the row before."""
+    """At first `b` is another array, and then it is far ahead in the row before. A load decides, so a graph runs."""
     cell = "a[y * 70 + x] += a[y * 70 + x - 1] + a[y * 70 + x - 70] + b[y * 70 + x] + t;"
     rows = f"for (int y = 1; y < n / 5; y++) for (int x = 1; x < 70; x++) {cell}"
-    run = run_of(f"{rows} b = t < m ? b : a - 30;", STEPS - 3)
+    run = run_of(f"{rows} b = t < d[8] ? b : a - 30;")
     assert run.stats.waits < STEPS // 2 and run.warnings
 
 
