@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from itertools import filterfalse
 
 from ..ir import ops
 from ..ir.builder import make_jump
@@ -63,7 +62,6 @@ def _number_values(dominators: Dominators, replacements: dict[Value, Value]) -> 
             else:
                 for position, result in enumerate(inst.results):
                     replacements[result] = results[position]
-                inst.discard()
         block.insts, last = kept, kept[-1]
         for edge in last.edges:
             if not is_untouched(edge.args):
@@ -102,8 +100,6 @@ def remove_dead_code(function: Function, incoming: Incoming | None = None) -> No
                 pending.append(edge.args[index])
     for block in function.blocks:
         if not needed.issuperset(block.insts):
-            for inst in filterfalse(needed.__contains__, block.insts):
-                inst.discard()
             block.insts = list(filter(needed.__contains__, block.insts))
         if not used.issuperset(block.params) and block is not function.entry:
             keep_params(block, [param in used for param in block.params], incoming[block])

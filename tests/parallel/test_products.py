@@ -25,6 +25,8 @@ ORDERS = {
 }
 SHAPES = {
     "scaled": f"{INDEX} {DEEP} {LOOPS['j']} c[i * n + j] += alpha * a[i * m + k] * (b[k * n + j] * 1.1f);",
+    "scaled by a count": f"""{INDEX} {LOOPS["j"]} {{ float s = 0; {DEEP} s += m * a[i * m + k] * b[j * m + k];
+                             c[i * n + j] = s; }}""",
     "syrk": f"""{INDEX} {{ {UP_TO_I} c[i * n + j] *= 3;
                 {DEEP} {UP_TO_I} c[i * n + j] += alpha * a[i * m + k] * a[j * m + k]; }}""",
     "triangle of dots": f"""{INDEX} {UP_TO_I} {{ float s = 0; {DEEP} s += a[i * m + k] * a[j * m + k];
