@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-
 from ..ir import ops
 from ..ir.builder import make_jump
 from ..ir.cfg import Dominators, Incoming, incoming_edges
