@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from random import Random
 from unittest import mock
 
-from tensorwasm.abi.loop_launch import ALONE, Shape
+from tensorwasm.abi.loop_launch import ALONE, Price, Shape
 from tensorwasm.loops import break_even, restructuring
 from tensorwasm.passes import addresses
 from tensorwasm.runtime.loops import runner
@@ -28,9 +28,8 @@ def at_random(seed: int) -> Iterator[None]:
     with contextlib.ExitStack() as patches:
         patches.enter_context(mock.patch.object(runner, "LEAST_TRIANGLE", 0))
         if rng.random() > _SHARE_LEFT_TO_THE_MODEL:
-            patches.enter_context(mock.patch.object(break_even, "overhead_seconds", lambda *_: 0))
+            patches.enter_context(mock.patch.object(break_even, "price", lambda *_: Price()))
             patches.enter_context(mock.patch.object(Chooser, "_best_shape", any_shape))
-            patches.enter_context(mock.patch.object(Chooser, "wavefront_pays", lambda *_: True))
             patches.enter_context(mock.patch.object(restructuring, "FEWEST_FOR_CHUNKS", 0))
         if rng.random() < _SHARE_TAKEN_FOR_LONG:
             patches.enter_context(mock.patch.object(addresses, "LONG_SERIAL_OPS", 0))

@@ -25,6 +25,7 @@ SHAPE = "shape"  # of the teams of a parallel nest
 BINS_LOW, BINS_BYTES = "bins_low", "bins_bytes"  # the counters of a histogram that each block has a copy of
 PROGRESS = "progress"  # pointer to a wavefront's words: how many warps have started, then how far each has come
 IS_CHECKED = "is_checked"  # whether a wavefront is to test the order of its accesses
+SPARE_STAMPS = "spare_stamps"  # pointer to one for each of its rows
 STORED_PAGES = "stored_pages"  # pointer to a byte for each page of memory 0, which an offloaded nest sets as it stores
 FIRST_BLOCK = "first_block"  # where a kernel with scratch runs in waves: this wave's first block, x counted first
 GRID_DIMS = ("grid_dim_x", "grid_dim_y", "grid_dim_z")  # and the whole grid

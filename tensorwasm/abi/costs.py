@@ -19,6 +19,9 @@ from .targets import Target
 OFFLOAD_SECONDS = 100e-6  # the least work on the CPU that could win, since an offload takes several launches and waits
 CPU_INSTRUCTION_SECONDS = 0.12e-9  # of Wasm, most of whose instructions become no machine instruction
 
+FEWEST_TRIPS = 64  # of a loop. Fewer are not worth stopping for a launch
+FEWEST_ROWS = 4  # where each iteration has loops of its own
+
 WARP, SCHEDULERS = 32, 4  # of a multiprocessor
 BLOCK_REGISTERS = 1 << 16  # the most that the threads of a block may have together
 _CYCLES_IN_A_ROW = 8  # for each instruction of one thread, which mostly waits for the last or for memory
@@ -72,6 +75,11 @@ class Gpu(Record):
     def serial_seconds(self, instructions: float, loads: float = 0) -> float:
         """Of one thread. `loads` counts those that it must wait for, which are taken to come from L1."""
         return (instructions * _CYCLES_IN_A_ROW + loads * self.l1_cycles) / self.hertz
+
+    @property
+    def sweep_seconds(self) -> float:
+        """The least that each of a run of loops takes: a launch, and a kernel that waits for memory a few times."""
+        return 1.5 * self.launch_seconds
 
     def host_seconds(self, launches: int = 0, waits: int = 0, copies: int = 0, copied_bytes: int = 0) -> float:
         calls = launches * self.launch_seconds + waits * self.wait_seconds + copies * self.copy_seconds

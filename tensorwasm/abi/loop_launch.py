@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from ..support.records import Record
 from . import GRID_THREADS
+from .costs import FEWEST_TRIPS
 from .host_programs import HostProgram
 
 EARLY = -100  # the phase of a load that a stage makes, before anything is stored
@@ -53,6 +54,22 @@ class Workload(Record):
     fewest_lanes: int = 0  # of a team. If 0, only a whole warp can be one
     may_interleave: bool = False  # teams that span warps may be abreast
     largest_block: int = GRID_THREADS  # of teams
+
+
+class Price(Record):
+    """Of a restructured loop, and of the other ways to run its rows, in cycles. See `loops/break_even.py`."""
+
+    fixed: int = 0
+    row: int = 0
+    step: int = 0  # for each iteration of the loops inside its longest row
+    outside: int = 0  # of those loops, in a row that runs in order
+    trip: int = 0  # and for each of their iterations
+    sweep: int = 0  # of a row whose loops are launched, if they can be
+
+    def loses(self, rows: int, longest: int, work: int) -> bool:
+        """The `longest` loop's count takes in a last iteration that may only leave."""
+        other = self.sweep if self.sweep and longest > FEWEST_TRIPS else self.outside + work * self.trip
+        return self.fixed + rows * self.row + work * self.step > rows * other
 
 
 class GroupRules(Record):
@@ -159,6 +176,7 @@ class StageLaunch(Record):
 class WavefrontLaunch(Record):
     grain: int  # bytes for each stamp
     ranges: int  # how many it can watch
+    skew: int  # the least that looks as if it would do
     is_repeatable: bool  # the same arguments give the same accesses, so once is enough to check them
     ignored: tuple[int, ...] = ()  # the loop's inputs that have no bearing on its accesses
 
@@ -200,6 +218,7 @@ class LoopLaunch(Record):
     is_batch: bool = False  # one of the loops directly inside it is a matmul
     gather: GatherLaunch | None = None
     workload: Workload = Workload()
+    price: Price | None = None  # if its guard could not work that out, for want of the counts of its inner loops
     fits_any_block: bool = False  # of whole warps, up to GRID_THREADS
     has_bins: bool = False  # its threads stride, and each block keeps the counters of its histogram
     only_searches: bool = False  # its test does all the work, and its kernel none

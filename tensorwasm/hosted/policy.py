@@ -14,7 +14,8 @@ from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
 from ..abi import costs
-from .sites import FEWEST_ITERATIONS, FEWEST_ROWS, Site
+from ..abi.costs import FEWEST_ROWS, FEWEST_TRIPS
+from .sites import Site
 
 _MOST_DOUBLINGS = 40
 
@@ -66,7 +67,7 @@ class Policy(Protocol):
 
 
 def _fewest(site: Site) -> int:
-    return site.fewest or (FEWEST_ITERATIONS if site.is_flat else FEWEST_ROWS)
+    return site.fewest or (FEWEST_TRIPS if site.is_flat else FEWEST_ROWS)
 
 
 class Always:

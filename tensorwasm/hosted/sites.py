@@ -17,7 +17,6 @@ from .expressions import Count, Expression, Frame, Relation, find_count, find_fr
 
 CUSTOM_OPS = "tensorwasm"
 MOST_VALUES = 200  # that pass each way
-FEWEST_ITERATIONS, FEWEST_ROWS = 64, 4  # with fewer, the paralleliser would not launch
 
 _FEWEST_TIMED = 16  # iterations of a nest. With fewer to go, the loops inside it make better use of a GPU
 _FEWEST_BULK_STEPS = 256
@@ -169,7 +168,7 @@ def _loop_site(
         return "it is a short search, with no count"
     if is_tight := bool(count and is_flat and size < _TIGHT_BODY):
         worthwhile = int(costs.OFFLOAD_SECONDS / (size * costs.CPU_INSTRUCTION_SECONDS))
-        fewest = FEWEST_ITERATIONS if guards_all else worthwhile
+        fewest = costs.FEWEST_TRIPS if guards_all else worthwhile
     else:
         fewest = _FEWEST_TIMED if count and not guards_all else 0
 

@@ -71,7 +71,6 @@ _MOST_OPS = 1200  # of the host program; beyond this an inspector is quicker
 _MOST_DEPTH = 8  # of loops
 _MOST_RANGE = 1 << 24  # of a value that is known only by its range
 _CONDITION_DEPTH = 12  # instructions that are looked through
-_WORK = 2  # its place among the results
 _WRAPPING = ("and", "rem_u", "rem_s")
 _TRUE, _FALSE, _ZERO = constant(PRED, 1), constant(PRED, 0), constant(I64, 0)
 
@@ -84,19 +83,6 @@ class Summary(Record):
 
     closed_form: ClosedForm
     is_exact: bool
-    function: Function  # of which the closed form's program is the translation
-    counts_all_loops: bool
-
-    def work(self, b: Builder, counts: Sequence[Value], inputs: Sequence[Value]) -> Value:
-        """Builds the total of that name: the most that any setting of the choices gives."""
-        bits, *params = self.function.params
-        total, known = (
-            self.function.blocks[-1].insts[-1].args[_WORK],
-            dict(zip(params, (*counts, *inputs), strict=True)),
-        )
-        settings = range(1 << self.closed_form.choices * (bits in backward_slice([total], ())[1]))
-        totals = (Scope(b, known | {bits: constant(I32, setting)})(total) for setting in settings)
-        return functools.reduce(functools.partial(b.apply, "max_u"), totals)
 
 
 def summarise(
@@ -110,6 +96,16 @@ def summarise(
     if plan.iteration.frame or any(loop.height > _MOST_DEPTH for loop in plan.inner_loops):
         return None
     return _Summariser(plan, arrays, set(side_exits), left_out).summarise(warps)
+
+
+def count_trips(plan: Plan, costs: Mapping[Loop, int], scope: Scope, counts: Sequence[Value]) -> list[Value] | None:
+    """Builds the totals "longest" and "work", and that with each loop's iterations at their cost, for any addresses.
+
+    Each is the least that any setting of the choices gives, which is that of the vector loops.
+    """
+    if any(loop.height > _MOST_DEPTH for loop in plan.inner_loops):
+        return None
+    return _Summariser(plan, (), set(), {access.inst for access in plan.accesses}).count_trips(costs, scope, counts)
 
 
 class _Linear(NamedTuple):
@@ -155,6 +151,7 @@ class _Summariser:
         self._is_exact = plan.is_distributed or plan.is_split or not any(array.is_out_of_step for array in arrays)
         self._may_exit = _FALSE
         self._totals = {"longest": _ZERO, "work": _ZERO}
+        self._trips: dict[Loop, Value] = {}  # the part of the work that each counted loop has
         self._regions: list[tuple[AccessGroup, int, list[Value]]] = []  # with their inner dimensions and results
 
     def summarise(self, warps: WarpMapping | None) -> Summary | None:
@@ -177,8 +174,20 @@ class _Summariser:
             return None
         bounded = tuple(self._describe(group, inner, warps) for group, inner, _ in self._regions)
         closed_form = ClosedForm(program, choices, len(self._grid), tuple(self._totals)[2:], bounded)
-        counts_all_loops = len(self._counted) == len(self._grid) + len(self._plan.inner_loops)
-        return Summary(closed_form, self._is_exact, b.function, counts_all_loops)
+        return Summary(closed_form, self._is_exact)
+
+    def count_trips(self, costs: Mapping[Loop, int], scope: Scope, counts: Sequence[Value]) -> list[Value] | None:
+        if not self._visit_all(None, self._grid) or self._trips.keys() != costs.keys():
+            return None
+        b, (bits, *params) = self._b, self._b.function.params
+        cost = functools.reduce(b.add, (b.mul(trips, costs[loop]) for loop, trips in self._trips.items()))
+        totals = self._totals["longest"], self._totals["work"], cost
+        known = dict(zip(params, counts, strict=False))
+        known |= zip(params[abi.GRID_LEVELS :], map(scope, self._plan.inputs), strict=True)
+        settings = range(1 << len(self._choices) // 2 * (bits in backward_slice(totals, ())[1]))
+        scopes = [Scope(scope.b, known | {bits: constant(I32, setting)}) for setting in settings]
+        least = functools.partial(scope.b.apply, "min_u")
+        return [functools.reduce(least, (each(total) for each in scopes)) for total in totals]
 
     def _describe(self, group: AccessGroup, inner: int, warps: WarpMapping | None) -> BoundedGroup:
         """An address that was loaded keeps its check in the kernel, so its alignment does not matter."""
@@ -304,7 +313,7 @@ class _Summariser:
         counter = self._evolution.unknowns.number(loop.header)
         inside = {**lasts, counter: last}
         self._counted[counter] = self._b.select(self._paths[loop.header].is_reached, last, 0)
-        self._add_work(self._b.add(last, 1), self._paths[loop.header], lasts)
+        self._trips[loop] = self._add_work(self._b.add(last, 1), self._paths[loop.header], lasts)
         if not self._visit_all(loop, inside, test):
             return False
         if len(self._flow.exits[loop]) > 1 or counter in self._head_starts:
@@ -316,13 +325,14 @@ class _Summariser:
                 self._scope.known[param] = value
         return True
 
-    def _add_work(self, count: Value, path: _Path, lasts: Lasts) -> None:
-        """From these totals the host decides whether a warp should share an iteration."""
+    def _add_work(self, count: Value, path: _Path, lasts: Lasts) -> Value:
+        """From these totals the host decides whether a warp should share an iteration. Gives this loop's part."""
         b = self._b
         count = b.select(path.is_reached, count, 0)
         work = functools.reduce(b.mul, (b.add(lasts[u], 1) for u in lasts if u not in self._grid), count)
         self._totals["longest"] = b.apply("max_u", self._totals["longest"], count)
         self._totals["work"] = b.add(self._totals["work"], work)
+        return work
 
     def _last_iteration(self, loop: Loop, test: Block, lasts: Lasts) -> Value | None:
         """The number of the iteration that leaves. If that cannot be found for some inputs, the program gives up."""

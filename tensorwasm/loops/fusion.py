@@ -18,6 +18,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
+from ..abi.costs import FEWEST_TRIPS
 from ..analysis.flows import closure
 from ..analysis.loops import Loop
 from ..analysis.slices import Scope, backward_slice
@@ -33,7 +34,7 @@ from .guards import GiveUpIf, ParallelRun, RunResult
 from .load_motion import hoist_loads
 from .look_ahead import LookAhead, Member, Stream, array_of, look_ahead
 from .plan import Plan
-from .planner import FEWEST_TRIPS, Planner
+from .planner import Planner
 from .promote import NEARBY
 from .reductions import OperatorReduction
 

@@ -25,10 +25,10 @@ from ..ir.types import I32, I64, PRED, WARP
 from ..passes.lower.matmul import add_matmul
 from ..passes.state import Compilation
 from ..support.records import changed
+from . import break_even
 from .accumulators import GridAccumulators
 from .array_groups import ArrayGroup, group_by_array
-from .break_even import would_lose
-from .closed_form import Summary, summarise
+from .closed_form import summarise
 from .collapse import keep_to_its_row
 from .distribution import earlier_parts
 from .footprints import build_tests
@@ -70,9 +70,8 @@ class GridRun:
         self.matmul: Recognised | None = None
         self.wavefront: Wavefront | None = None  # in place of the kernel
         self.is_whole = self.has_heap_scratch = False  # see `LoopLaunch`
-        self.is_restructured = False
+        self.original: break_even.Original | None = None  # if it is restructured
         self.is_optional = False  # if its test fails, its loops are still parallel, each on its own
-        self._summary: Summary | None = None  # of the nest itself, once its test is built
         self.obstacle: Serial | None = None  # if there is one, the loop still counts as serial
 
     @cached_property
@@ -122,40 +121,51 @@ class GridRun:
         if self.is_whole:
             give_up_if(b.apply("ne", b.apply("min_u", count, self.most_trips), whole))
         give_up_if(b.apply("lt_u", b.mul(count, columns), max(fewest, plan.fewest_trips)))
-        version = self._test(scope, count, give_up_if)
 
         counts = [count, *widths, *[constant(I64, 1)] * (abi.GRID_LEVELS - 1 - len(widths))]
-        args = [version, *counts, *(as_parameter(b, scope(value)) for value in plan.inputs)]
         entries, launch = self._add_wavefront(self.wavefront, name) if self.wavefront else self._add_kernels(name)
-        if self.is_restructured and plan.inner_loops and self._summary and self._summary.counts_all_loops:
-            work = self._summary.work(b, counts, [*map(scope, plan.inputs)])
-            give_up_if(would_lose(b, Gpu.nearest(self._c.options.arch), plan, launch, b.mul(count, columns), work))
         accumulators = GridAccumulators(plan.reductions)
-        self._c.loop_launches.append(
-            changed(
-                launch,
-                inner_loops_parallel=inner_loops_parallel,
-                is_batch=is_batch,
-                has_rare_paths=plan.iteration.has_rare_paths,
-                totals=accumulators.identities(b),
-                most_threads=launch.most_threads or accumulators.most_threads,
-                is_deep=self.depth > 1 or bool(self.matmul),
-                workload=self._workload(),
-                is_whole=self.is_whole,
-                is_serial=self.obstacle is not None,
-                has_heap_scratch=self.has_heap_scratch,
-            )
+        launch = changed(
+            launch,
+            inner_loops_parallel=inner_loops_parallel,
+            is_batch=is_batch,
+            has_rare_paths=plan.iteration.has_rare_paths,
+            totals=accumulators.identities(b),
+            most_threads=launch.most_threads or accumulators.most_threads,
+            is_deep=self.depth > 1 or bool(self.matmul),
+            workload=self._workload(),
+            is_whole=self.is_whole,
+            is_serial=self.obstacle is not None,
+            has_heap_scratch=self.has_heap_scratch,
         )
+        if self.original:
+            launch = self._priced(self.original, launch, scope, counts, give_up_if)
+        self._c.loop_launches.append(launch)
+        args = [
+            self._test(scope, count, give_up_if),
+            *counts,
+            *(as_parameter(b, scope(value)) for value in plan.inputs),
+        ]
         types, number = tuple(arg.type for arg in args), len(self._c.loop_launches) - 1
         done = b.emit(ops.HostRequest("loop", types, (I64,), number, tuple(entries)), *args)
         give_up_if(b.apply("eq", done, 0))
         return done, accumulators.read(b)
 
+    def _priced(
+        self, original: break_even.Original, launch: LoopLaunch, scope: Scope, counts: list[Value], give_up_if: GiveUpIf
+    ) -> LoopLaunch:
+        """Builds the guard's test that it pays. If it cannot, a wavefront leaves that to the host."""
+        gpu, serial = Gpu.nearest(self._c.options.arch), original.plan
+        price = break_even.price(gpu, original, self.plan, launch)
+        counts = counts if serial is self.plan else [serial.trips.count(scope)]
+        if not (loses := break_even.would_lose(gpu, serial, price, scope, counts)):
+            return changed(launch, price=price if self.wavefront else None)  # the others cost little but their test
+        give_up_if(loses)
+        return launch
+
     def _workload(self) -> Workload:
-        if not self.plan.inner_loops:
+        if self.wavefront or not self.plan.inner_loops:
             return Workload()
-        if self.wavefront:
-            return describe_workload(self.plan, None)
         return changed(describe_workload(self.plan, self.kernel.warps), largest_block=self.kernel.largest_block)
 
     def _add_wavefront(self, wavefront: Wavefront, name: str) -> tuple[list[str], LoopLaunch]:
@@ -249,8 +259,6 @@ class GridRun:
         module, plan = self._c.module, inspector.plan
         summary = summarise(plan, inspector.measured, warps, side_exits)
         closed_form = summary.closed_form if summary else None
-        if inspector is self._inspector:
-            self._summary = summary
         if summary and (summary.is_exact or is_rough):
             entries.append(entries[0])  # keeps the inspector's place
             return closed_form, None

@@ -55,6 +55,7 @@ class Interchange(Record):
         give_up_if(b.apply("gt_u", width, MAX_TRIPS))
         arguments = Scope(b, dict(zip(self.nest.params, (*inputs, count, width), strict=True)))
         known = {param: arguments(value) for param, value in plan.iteration.inputs.items()}
+        known |= zip(self.outer.inputs, inputs, strict=True)  # the old nest is priced from these
         inner = load_inputs(Scope(b, known), plan, give_up_if)
         give_up_if(b.apply("ne", plan.trips.count(inner), width))
         launch(inner, width, give_up_if)

@@ -18,6 +18,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
+from ..abi.costs import FEWEST_TRIPS
 from ..analysis.flows import closure
 from ..analysis.polynomial import Polynomial
 from ..analysis.slices import Scope
@@ -31,7 +32,6 @@ from ..passes.slicing import keep_only
 from .footprints import MAX_ADDRESS, Access, Footprint, accesses_of, build_tests
 from .iteration import SIDE_EXIT
 from .plan import Plan
-from .planner import FEWEST_TRIPS
 
 _MOST_LEFT = 16  # iterations of a loop, which one thread runs after the fused ones
 _MOST_STEPS = FEWEST_TRIPS // 2  # iterations of all the loops on the way, so that none of them is launched

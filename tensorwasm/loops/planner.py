@@ -17,6 +17,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from .. import abi
+from ..abi.costs import FEWEST_ROWS, FEWEST_TRIPS
 from ..analysis.loops import Loop, find_loops
 from ..ir import ops
 from ..ir.core import Function, Value
@@ -38,8 +39,6 @@ from .reasons import TOO_SHORT, Serial
 from .remainders import Remainders
 from .subscripts import Kind, Surroundings
 
-FEWEST_TRIPS = 64  # fewer are not worth stopping for a launch
-FEWEST_ROWS = 4  # where each iteration has loops of its own
 _MAX_HEIGHT = 6  # of a nest whose outer loop is tried
 
 

@@ -33,6 +33,7 @@ from ..ir.types import BITS, I32, I64, INTEGER_OF_BYTES, ElemType
 from ..ir.words import WORD, from_words, to_words
 from ..passes.addresses import fits, memory_size
 from ..support.records import Record
+from .array_groups import pointers_in
 from .evolution import Evolution
 from .footprints import Access, accesses_of
 from .iteration import INSPECTED_EXIT, Iteration, StackFrame
@@ -103,7 +104,11 @@ def find_heap_scratch(iteration: Iteration) -> FrameLayout | None:
     base = min(stored, key=lambda start: start.constant_term)
     # A second array may follow it, or the elements that a vector loop leaves over.
     reach = min(max((start - base).as_number or 0 for start in stored), abi.MOST_FRAME_BYTES) + _NEARBY
-    own = [access for access, start in starts.items() if (start - base).as_number in range(reach)]
+    distances = {access: (start - base).as_number for access, start in starts.items()}
+    # Loads may start some way into the array, as `scratch[n - 1 - j]` does. One that keeps still says little.
+    further = [a for a in starts if distances[a] is None and set(pointers_in(base)) & set(pointers_in(starts[a]))]
+    further = further if any(len(parts[access]) > 1 for access in further) else []
+    own = [a for a in starts if distances[a] in range(reach) or (a in further and not a.writes)]
     if sum(access.writes for access in own) != len(stored) or len(own) == len(stored) or _mixes_widths(own):
         return None
     sweeps = (access for access in own if len(parts[access]) > 1 or isinstance(access.inst.op, ops.MemoryOp))
@@ -375,7 +380,8 @@ class InspectorFrame(_FrameCopy):
         with b.count(0, self._grains) as grain:
             (stamp, flag), (writer, is_read) = self._marks(self._own, grain), self._marks(self._table(), grain)
             own = b.load(I32, stamp, space=_SPACE)
-            with b.when(b.apply("gt_u", own, b.emit(ops.RawLoad(ElemType.I32, volatile=True), writer))):
+            latest = partial(b.emit, ops.RawLoad(ElemType.I32, volatile=True), writer)
+            with b.when(b.apply("ne", own, 0)), b.when(b.apply("gt_u", own, latest())):  # most grains are never reached
                 b.do(ops.RawAtomic("max_u", ElemType.I32), writer, own)
             with b.when(b.apply("ne", b.emit(ops.RawLoad(ElemType.I8, space=_SPACE), flag), 0)):
                 b.do(ops.RawStore(ElemType.I8), is_read, constant(I32, 1))

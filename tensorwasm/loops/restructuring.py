@@ -17,13 +17,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import product
 
-from ..abi.costs import Gpu
+from ..abi.costs import FEWEST_ROWS, FEWEST_TRIPS, Gpu
 from ..abi.loop_launch import CHUNKED
 from ..analysis.loops import Loop, find_loops
-from ..analysis.polynomial import ITERATION
-from ..support.records import changed
-from . import break_even
+from .break_even import Original, outside_seconds
 from .calls import exit_at_stack_arrays
 from .candidates import looping_insts
 from .dependence import DependenceGraph
@@ -37,7 +36,7 @@ from .interchange import interchange
 from .iteration import Iteration
 from .normalise import normalise
 from .plan import Plan
-from .planner import FEWEST_ROWS, FEWEST_TRIPS, Outcome, Planner
+from .planner import Outcome, Planner
 from .privatise import find_heap_scratch, make_private
 from .reasons import Serial
 from .schedule import Parallel, Schedule, are_all_parallel
@@ -75,18 +74,14 @@ class Restructurer:
 
     def restructure(self, outcome: Outcome) -> Restructured:
         """`outcome` is that of the loop as it stands. It is used up."""
-        if not (found := self._transformed(outcome)):
-            return None
-        (parallel, graph), run = found, found[0].run
-        run.is_restructured = True
-        if run.plan.inner_loops:
-            return found
-        fewest = break_even.fewest_trips(Gpu.nearest(self._planner.c.options.arch), run.plan)
-        return changed(parallel, fewest_trips=max(parallel.fewest_trips, fewest)), graph
-
-    def _transformed(self, outcome: Outcome) -> Restructured:
         if not (graph := outcome.graph) or not may_be_restructured(self._loop, outcome):
             return None
+        outside = outside_seconds(Gpu.nearest(self._planner.c.options.arch), graph.plan)
+        if found := self._transformed(outcome, graph):
+            found[0].run.original = Original(found[0].plan, outside, self._has_parallel_rows)
+        return found
+
+    def _transformed(self, outcome: Outcome, graph: DependenceGraph) -> Restructured:
         if isinstance(outcome.result, GridRun) and not reads_ahead(graph.groups):
             fresh = self._planner.plan(self._loop).graph  # a kernel may have reordered the accesses of this one
             return self._in_runs(fresh.plan) if fresh else None
@@ -200,7 +195,7 @@ class Restructurer:
 
     def _interchanged(self, graph: DependenceGraph) -> Restructured:
         planner, rows = self._planner, self._without_promoted_stores(graph) if self._has_parallel_rows else None
-        if not rows or _passes_between_loops(rows) or _slides(rows.plan):
+        if not rows or _passes_between_loops(rows) or _slides(rows):
             return None
         if not (found := interchange(rows.plan)):
             return None
@@ -226,8 +221,7 @@ class Restructurer:
         if not rows or not (wavefront := find_wavefront(self._planner.c, rows.plan, rows.groups)):
             return None
         rows.plan.is_pipelined = True
-        # Each row starts later than the one before, which only long rows make up for. A small triangle has none.
-        found = self._on_the_grid(rows.plan, FEWEST_TRIPS if rows.plan.is_triangular else FEWEST_TRIPS // 4)
+        found = self._on_the_grid(rows.plan, FEWEST_TRIPS // 4)
         if found:
             found[0].run.wavefront = wavefront
         return found
@@ -248,13 +242,20 @@ class Restructurer:
         return None if isinstance(result, Serial) else (Parallel(result, fewest), graph)
 
 
-def _slides(plan: Plan) -> bool:
-    """Whether each row stores a little further along than the one before, as `y[i + j]` does. Columns then meet too."""
-    for store in (access for access in plan.accesses if access.writes):
-        steps = {loop: abs(step.as_number or 0) for loop, step in plan.strides.parts(store).items() if loop is not None}
-        down = steps.pop(ITERATION, 0)
-        if any(0 < down <= along <= _MOST_UNROLLING * down for along in steps.values()):
-            return True
+def _slides(graph: DependenceGraph) -> bool:
+    """Whether a row reaches a stored array further along than another, as `y[i + j]` or `y[j - w[i]]` does.
+
+    Columns then meet too.
+    """
+    plan, stored = graph.plan, {group.array for group in graph.groups if group.writes}
+    inner = {plan.evolution.unknowns.number(loop.header) for loop in plan.inner_loops}
+    for access in (access for group in graph.groups if group.array in stored for access in group.accesses):
+        steps = {by: abs(step.as_number or 0) for by, step in plan.strides.parts(access).items() if by is not None}
+        for along, down in product(
+            (steps[by] for by in inner & steps.keys()), (steps[by] for by in steps.keys() - inner)
+        ):
+            if 0 < down <= along <= _MOST_UNROLLING * down:
+                return True
     return False
 
 

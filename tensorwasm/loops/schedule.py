@@ -81,7 +81,7 @@ class Parallel(Record):
             parts.append(f"privatise {plan.iteration.frame.size} bytes")
         if self.reentry:
             parts.append("re-enter")
-        return "; ".join([*parts, f"at least {self.fewest_trips}"])
+        return "; ".join([*parts, f"at least {self.fewest_trips}{', if that pays' if self.run.original else ''}"])
 
 
 class Collapsed(Record):

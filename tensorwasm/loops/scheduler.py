@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import nullcontext
 
+from ..abi.costs import FEWEST_ROWS, FEWEST_TRIPS
 from ..analysis.loops import Loop
 from ..ir.core import Block, Function
 from ..passes.state import Compilation
@@ -18,7 +19,7 @@ from .calls import Callees, returning_blocks
 from .dependence import DependenceGraph
 from .fusion import find_fusions
 from .grid import GridRun
-from .planner import FEWEST_ROWS, FEWEST_TRIPS, Outcome, Planner
+from .planner import Outcome, Planner
 from .reasons import Serial
 from .reentry import Reentry
 from .restructuring import Restructurer, may_be_restructured
@@ -111,7 +112,7 @@ class _Scheduler:
 
     def _fuse(self, siblings: list[Loop]) -> None:
         parallel = {loop: own for loop in siblings if isinstance(own := self._decisions.get(loop), Parallel)}
-        plain = (loop for loop, own in parallel.items() if not own.calls_host and not own.run.is_restructured)
+        plain = (loop for loop, own in parallel.items() if not own.calls_host and not own.run.original)
         for fusion in find_fusions(self._planner, siblings, {loop: parallel[loop].run for loop in plain}):
             self._decisions |= {loop: changed(parallel[loop], fusion=fusion) for loop in fusion.loops}
 

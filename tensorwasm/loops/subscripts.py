@@ -190,7 +190,7 @@ class _Pairs:
                 self._rows |= {scalar.input: _loaded(base, scalar.start) for scalar in region.scalars}
 
     def dependences(self) -> Iterator[Dependence]:
-        references = list(filter(None, map(self._reference, self._plan.accesses)))
+        references = _without_unit_strides(list(filter(None, map(self._reference, self._plan.accesses))))
         stores = [store for store in references if store.writes and all(step.terms for step in store.steps)]
         references += self._promoted_loads()
         from_one_iteration = []
@@ -345,6 +345,19 @@ class _Pairs:
             if found := self._surroundings[outer] if outer else self._rows.get(value):
                 polynomial = polynomial.substituted(unknown, Polynomial.of(polynomial.width, found.signed_terms()))
         return polynomial
+
+
+def _without_unit_strides(references: list[_Reference]) -> list[_Reference]:
+    """Beside a loop down a column, `a[j * n + i]`, LLVM may put a vector one for when `n` is 1, which it seldom is."""
+
+    def motion(one: _Reference) -> tuple[object, ...]:
+        return one.writes, one.steps, *_pointers(one.start)
+
+    def goes_down(one: _Reference) -> bool:
+        return any(step.as_number is None for step in one.inner_steps)
+
+    columns = {motion(one) for one in references if goes_down(one) and one.steps[0].as_number}
+    return [one for one in references if goes_down(one) or not one.inner_steps or motion(one) not in columns]
 
 
 @lru_cache(maxsize=64)

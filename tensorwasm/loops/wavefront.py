@@ -3,7 +3,8 @@
 A *step* is an iteration of one of the deepest nests in the row. Row `i` takes its step `s` at the *time* `i * skew +
 s`, so all cells of one diagonal run at once (Lamport, "The Parallel Execution of DO Loops", 1974). That suits any nest
 in which a row needs only what the rows before have done by about the same step: dynamic programming, Gauss-Seidel, a
-triangular solve, or sums down columns beside sums along rows. The host chooses the skew.
+triangular solve, or sums down columns beside sums along rows. The skew is a guess, which the host
+raises if it fails.
 
 The whole nest is one launch, with a thread for each row. The lanes of a warp meet at every step. A warp is a block, and
 meets its neighbours once in a *tile* of steps: it says how far it has come, and waits until the warp before it has
@@ -20,11 +21,13 @@ ranges back.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import permutations
 
 from .. import abi
 from ..abi import traps
 from ..abi.loop_launch import WavefrontLaunch
 from ..analysis.loops import find_loops
+from ..analysis.polynomial import ITERATION, Polynomial
 from ..analysis.slices import Scope
 from ..ir import ops
 from ..ir.builder import Builder, Variable, splice
@@ -35,7 +38,7 @@ from ..passes.state import Compilation
 from ..support.records import changed
 from .accumulators import GridAccumulators
 from .array_groups import ArrayGroup
-from .footprints import MAX_ADDRESS, accesses_of, from_memory
+from .footprints import MAX_ADDRESS, Access, accesses_of, from_memory
 from .plan import Plan
 from .reductions import read_lane
 from .threads import ignored_inputs, input_scope, new_kernel
@@ -45,25 +48,45 @@ _TILE = 32  # steps. A warp starts at a multiple, whatever the skew is
 _DONE = -1  # as progress
 _MOST_TIME = 1 << 31
 _MOST_RANGES = 4
+_LEAST_SKEW, _MOST_GUESSED = 2, 8
 
 
 def find_wavefront(c: Compilation, plan: Plan, groups: Sequence[ArrayGroup]) -> Wavefront | None:
     is_plain = all(isinstance(access.inst.op, ops.MemoryAccess) and not access.memory for access in plan.accesses)
     if not is_plain or plan.iteration.frame or plan.replayed or any(promoted.writes for promoted in plan.promoted):
         return None
-    return Wavefront(c, plan, min(len({group.array for group in groups if group.writes}), _MOST_RANGES))
+    stored = {group.array for group in groups if group.writes}
+    arrays = ([access for group in groups if group.array == array for access in group.accesses] for array in stored)
+    skew = max((_guess_skew(plan, accesses) for accesses in arrays), default=_LEAST_SKEW)
+    return Wavefront(c, plan, min(len(stored), _MOST_RANGES), skew)
+
+
+def _guess_skew(plan: Plan, accesses: Sequence[Access]) -> int:
+    """One more than the most steps by which two of these, in different rows of their array, are apart along them."""
+    skew, inner = _LEAST_SKEW, [plan.evolution.unknowns.number(loop.header) for loop in plan.inner_loops]
+    for access, other in permutations(accesses, 2):
+        own, others = plan.strides.parts(access), plan.strides.parts(other)
+        along = [own[loop].as_number for loop in inner if loop in own and own[loop] == others.get(loop)]
+        if not along or not along[0] or ITERATION not in own:
+            continue
+        for rows in (-2, -1, 1, 2):
+            apart = (own[None] - others[None] + own[ITERATION] * Polynomial.number(own[None].width, rows)).as_number
+            if apart is not None and abs(apart) < _MOST_GUESSED * abs(along[0]):
+                steps = -(-(abs(apart) + access.alignment) // abs(along[0]))
+                skew = max(skew, -(-steps // abs(rows)))
+    return skew
 
 
 class Wavefront:
     """Its kernel's second parameter is the skew."""
 
-    def __init__(self, c: Compilation, plan: Plan, ranges: int) -> None:
+    def __init__(self, c: Compilation, plan: Plan, ranges: int, skew: int) -> None:
         self._c, self._plan = c, plan
         self.accumulators = GridAccumulators(plan.reductions)
         function = plan.iteration.function
         is_repeatable = from_memory(function).keys().isdisjoint(_steering(function)) and not function.has(ops.GlobalGet)
         grain = min(access.grain for access in plan.accesses if access.writes)
-        self.launch = WavefrontLaunch(grain, ranges, is_repeatable)
+        self.launch = WavefrontLaunch(grain, ranges, skew, is_repeatable)
 
     def build(self, name: str) -> Function:
         plan = self._plan
@@ -116,6 +139,8 @@ class Wavefront:
                 inst.op = ops.TrapIf(traps.SPECULATION_FAILED)
             elif isinstance(inst.op, ops.MemoryAccess):
                 stamps.check(b, inst)
+            elif isinstance(inst.op, ops.Terminator):
+                stamps.swap(b)
             return None
 
         b.rewrite_blocks(list(copies.values()), TensorWasmOp, visit)
@@ -185,37 +210,57 @@ def _meet_warps(b: Builder, warp: Value, time: Value, is_running: Value) -> None
 
 
 class _Stamps:
-    """A stamp has the number of a row, from 1, above a time."""
+    """A stamp has the number of a row, from 1, above a time. Each row has a spare one, for all that is not watched."""
 
     def __init__(self, launch: WavefrontLaunch, clock: _Clock, number: Value) -> None:
         self._launch, self._clock, self._number = launch, clock, number
+        self._grains: list[tuple[Value, int]] = []  # that the current block has reached: an address and an offset
 
     def check(self, b: Builder, inst: Inst) -> None:
         """Builds all that an access needs tested, so that it has no check of its own."""
         (access,), op, grain = accesses_of([inst]), inst.op, self._launch.grain
         assert isinstance(op, ops.MemoryAccess)
         inst.op = op.but(proven=op.size if op.lanes == 1 else WORD)
-        with b.when(b.apply("ne", b.ambient(abi.IS_CHECKED), 0)):
-            start = b.add(b.apply("min_u", b.resize(access.address, I64), MAX_ADDRESS), access.offset)
+        grains = [(access.address, access.offset + at) for at in range(0, op.size, grain)]
+        self._grains += grains
+        with b.when(_is_checked(b)):
+            start = _start(b, *grains[0])
             is_misaligned = b.apply("ne", b.apply("and", start, max(inst.op.proven, min(op.size, grain)) - 1), 0)
             is_outside = b.apply("gt_u", b.add(start, op.size), b.ambient(abi.memory_size(0)))
-            b.trap_if(b.any(is_misaligned, is_outside), traps.SPECULATION_FAILED)
-            for at in range(0, op.size, grain):
-                self._stamp(b, b.add(start, at), access.writes)
+            is_unwatched = [b.negate(self._find(b, _start(b, *each))[0]) for each in grains if access.writes]
+            b.trap_if(b.any(is_misaligned, is_outside, *is_unwatched), traps.SPECULATION_FAILED)
 
-    def _stamp(self, b: Builder, address: Value, writes: bool) -> None:
-        is_watched, pointer = constant(PRED, 0), constant(I64, 0)
+    def swap(self, b: Builder) -> None:
+        """For a whole block at its end, so that a warp waits once for all its stamps."""
+        grains, self._grains = dict.fromkeys(self._grains), []
+        if not grains:
+            return
+        with b.when(_is_checked(b)):
+            time, row, flag = self._clock.time.get(), self._row(b), self._clock.is_out_of_order
+            pointers, own = [self._find(b, _start(b, *each))[1] for each in grains], from_words(b, I64, [time, row])
+            for old in [b.emit(ops.RawAtomic("exch", ElemType.I64), pointer, own) for pointer in pointers]:
+                old_time, old_row = to_words(b, old)
+                is_late = b.all(b.apply("lt_u", old_row, row), b.apply("ge_u", old_time, time))
+                flag.set(b.any(flag.get(), is_late, b.apply("gt_u", old_row, row)))
+
+    def _row(self, b: Builder) -> Value:
+        return b.add(b.resize(self._number, I32), 1)
+
+    def _find(self, b: Builder, address: Value) -> tuple[Value, Value]:
+        """Whether it is watched, and where its stamp is."""
+        is_watched = constant(PRED, 0)
+        pointer = b.add(b.ambient(abi.SPARE_STAMPS), b.mul(self._number, abi.STAMP_BYTES))
         for number in range(self._launch.ranges):
             low, size, stamps = map(b.ambient, abi.watched(number))
             is_inside = b.apply("lt_u", distance := b.sub(address, low), size)
             place = b.add(stamps, b.mul(b.apply("div_u", distance, self._launch.grain), abi.STAMP_BYTES))
-            is_watched, pointer = b.any(is_watched, is_inside), b.select(is_inside, place, pointer) if number else place
-        if writes:
-            b.trap_if(b.negate(is_watched), traps.SPECULATION_FAILED)
-        with b.when(is_watched):
-            time, row = self._clock.time.get(), b.add(b.resize(self._number, I32), 1)
-            old = b.emit(ops.RawAtomic("exch", ElemType.I64), pointer, from_words(b, I64, [time, row]))
-            old_time, old_row = to_words(b, old)
-            is_late = b.all(b.apply("lt_u", old_row, row), b.apply("ge_u", old_time, time))
-            flag = self._clock.is_out_of_order
-            flag.set(b.any(flag.get(), is_late, b.apply("gt_u", old_row, row)))
+            is_watched, pointer = b.any(is_watched, is_inside), b.select(is_inside, place, pointer)
+        return is_watched, pointer
+
+
+def _is_checked(b: Builder) -> Value:
+    return b.apply("ne", b.ambient(abi.IS_CHECKED), 0)
+
+
+def _start(b: Builder, address: Value, offset: int) -> Value:
+    return b.add(b.apply("min_u", b.resize(address, I64), MAX_ADDRESS), offset)

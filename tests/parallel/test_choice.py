@@ -1,5 +1,9 @@
 """What the cost model chooses for a nest, mostly at sizes that are too large to simulate."""
 
+import functools
+import warnings
+from unittest import mock
+
 import numpy as np
 import pytest
 from fuzzing.tools import compile_c, why_no_clang
@@ -7,6 +11,7 @@ from fuzzing.tools import compile_c, why_no_clang
 import tensorwasm as tw
 from tensorwasm.abi.costs import A100
 from tensorwasm.abi.loop_launch import ALONE
+from tensorwasm.loops import scheduler
 from tensorwasm.runtime.loops.choice import Chooser, Nest
 
 from .. import tools
@@ -38,8 +43,8 @@ def test_a_team_whose_loops_may_fail_their_own_tests_has_one_warp_at_most():
 
 
 def test_a_wavefront_needs_rows_that_are_long_beside_its_skew():
-    table = chooser(compile_export("alignment"), lambda launch: launch.wavefront)
-    assert [table.wavefront_pays(Nest(1000, 1000, length, length), 2, True) for length in (4, 100)] == [False, True]
+    runs = compared(compile_export("alignment", is_priced=True), "alignment", Call(500, 5), Call(100, 100))
+    assert [found.launched for found in runs] == [[], [99]]
 
 
 @pytest.mark.no_assemble
@@ -58,21 +63,51 @@ def test_a_restructured_loop_that_would_lose_does_not_ask_the_host(name, short, 
     assert priced[1].launched == free[1].launched != []
 
 
-@pytest.mark.no_assemble
-@pytest.mark.parametrize("side", [16, 25, 40, 64, 120])
-def test_a_first_call_is_no_slower_for_being_a_wavefront(side):
+ABOVE = "t[(i - 1) * m + j"
+NESTS = {
+    "subsequence": f"CELLS t[i * m + j] = a[i] == a[j] ? {ABOVE} - 1] + 1 : MAX({ABOVE}], t[i * m + j - 1]);",
+    "diffusion": f"CELLS {{ int e = {ABOVE}] >> 2; {ABOVE} + 1] += e; FOR(k, -1, 2) t[i * m + j + k] += e; }}",
+    "seams": f"CELLS t[i * m + j] = a[j] + MAX({ABOVE} - 1], {ABOVE} + 1]);",
+    "column sums": f"FOR(i, 1, n) FOR(j, 0, m) t[i * m + j] += {ABOVE}];",
+    "triangle": "FOR(i, 0, n) { int x = t[i]; FOR(j, 0, i) x -= a[j] * t[j]; t[i] = x; }",
+    "ragged": f"FOR(i, 1, n) FOR(j, 1, m - (a[i] & 1)) t[i * m + j] += {ABOVE}] ^ t[i * m + j - 1];",
+    "scratch": "FOR(i, 0, n) { FOR(j, 0, m) a[j] = t[i * m + j] * 3; FOR(j, 0, m) t[i * m + j] = a[m - 1 - j]; }",
+}
+
+
+@functools.cache
+def compile_nest(name, is_restructured=True):
     tools.require(why_no_clang())
-    source = """void f(int n, const char *a, const char *b, int *t) {
-        for (int i = 1; i < n; i++)
-            for (int j = 1; j < n; j++) {
-                int up = t[(i - 1) * n + j], left = t[i * n + j - 1];
-                t[i * n + j] = a[i] == b[j] ? t[(i - 1) * n + j - 1] + 1 : up > left ? up : left;
-            }
-    }"""
-    module, seconds = compile_c(source, ["-O2", "-Wl,--export=f"]), {}
-    for serial in (False, True):
-        with tw.compile(module, serial=serial).instantiate("sim", profile=True) as instance:
-            letters = instance.array(np.arange(side, dtype=np.uint8) % 3)
-            instance.function("f")(side, letters, letters, instance.array(np.zeros(side * side, np.int32)))
-            seconds[serial] = instance.stats.estimated_seconds
-    assert seconds[False] < (0.5 if side == 120 else 1.05) * seconds[True]
+    source = f"""#define FOR(i, low, high) for (int i = (low); i < (high); i++)
+    #define CELLS FOR(i, 1, n) FOR(j, 1, m - 1)
+    #define MAX(x, y) ((x) > (y) ? (x) : (y))
+    void f(int n, int m, int *a, int *t) {{ {NESTS[name]} }}"""
+    module = compile_c(source, ["-O3", "-msimd128", "-Wl,--export=f"])
+    may_be = scheduler.may_be_restructured if is_restructured else lambda *_: False
+    with mock.patch.object(scheduler, "may_be_restructured", may_be), warnings.catch_warnings(action="ignore"):
+        return tw.compile(module, "sm_90a")
+
+
+def first_call(program, rows, columns):
+    """Its estimated seconds, its kernels' names, and the table that it leaves."""
+    with program.instantiate("sim", profile=True) as instance:
+        a, table = (instance.array(np.arange(size, dtype=np.int32) % 3) for size in (rows + columns, rows * columns))
+        instance.function("f")(rows, columns, a, table)
+        return instance.stats.estimated_seconds, [event.name for event in instance.timeline.events], table.numpy()
+
+
+@pytest.mark.no_assemble
+@pytest.mark.parametrize("name", NESTS)
+def test_a_first_call_is_no_slower_for_being_restructured(name):
+    gains = []
+    for size in (16, 16), (28, 28), (32, 32), (44, 44), (64, 64), (8, 600), (32, 300), (200, 8), (400, 400):
+        (own, _, table), (plain, _, expected) = (first_call(compile_nest(name, on), *size) for on in (True, False))
+        np.testing.assert_array_equal(table, expected)
+        gains.append(plain / own)
+    assert min(gains) > 0.95 and gains[-1] > 2
+
+
+@pytest.mark.no_assemble
+@pytest.mark.parametrize("name", ["subsequence", "diffusion"])
+def test_a_wavefront_starts_with_a_skew_that_works(name):
+    assert sum("$loop" in kernel for kernel in first_call(compile_nest(name), 64, 64)[1]) == 1

@@ -223,7 +223,7 @@ STATIC = {
     "a filter": "int kept = 0; FOR(i, N) if (a[i] & 64) b[kept++] = a[i];",
     "a scatter": "FOR(i, N) b[a[i] >> 24] = a[i];",
     "taps": "FOR(t, 80) FOR(i, 1027) b[i] += a[t] * a[i + t];",
-    "a diagonal recurrence": "FOR(i, 63) FOR(j, 255) a[(i + 1) * 256 + j + 1] += a[i * 256 + j];",
+    "a table": "FOR(i, 63) FOR(j, 255) a[i * 256 + j + 257] += a[i * 256 + j] ^ a[i * 256 + j + 256];",
     "a scratch row": "FOR(i, 70) { FOR(j, 403) b[j] = a[i * 403 + j] >> k;"
     " FOR(j, 402) a[i * 403 + j] = b[j + 1] - b[j]; }",
     "a triangle by columns": "FOR(j, 128) for (int i = j; i < 128; i++) b[i * 128 + j] = a[i * 128 + j] + k;",

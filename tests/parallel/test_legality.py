@@ -268,7 +268,7 @@ SABOTAGES = {
     ),
     "a wavefront checks its stamps": (
         _Stamps,
-        "_stamp",
+        "swap",
         always(None),
         DECLINED["a row comes to a cell before the row above"],
     ),

@@ -14,10 +14,10 @@ from fuzzing.differential import compare
 
 import tensorwasm as tw
 from tensorwasm.abi import CHAIN
+from tensorwasm.abi.loop_launch import Price
 from tensorwasm.errors import OutOfMemory
 from tensorwasm.loops import break_even
 from tensorwasm.runtime import workspace
-from tensorwasm.runtime.loops.choice import Chooser
 from tensorwasm.runtime.loops.inspectors import InspectorRunner
 from tensorwasm.runtime.loops.matmul import MatmulRunner
 from tensorwasm.runtime.loops.runner import LoopRunner
@@ -94,10 +94,7 @@ def under_wasmtime(name, calls):
 
 
 def compared(program, name, *calls, order=0):
-    """Makes the calls on one instance, and gives a run for each. Raises Mismatch.
-
-    A wavefront is taken to pay, however small it is.
-    """
+    """Makes the calls on one instance, and gives a run for each. Raises Mismatch."""
     runs, launched, chained, run_loop = [], [], [], LoopRunner.run
 
     def counted(runner, request, args):
@@ -113,7 +110,6 @@ def compared(program, name, *calls, order=0):
             launched.extend(steps[place % len(steps)].reply for place in range(served))
 
     with (
-        mock.patch.object(Chooser, "wavefront_pays", lambda *_: True),
         mock.patch.object(LoopRunner, "run", counted),
         mock.patch.object(Replayer, "_run", counted_in_a_graph),
         warnings.catch_warnings(record=True) as caught,
@@ -135,8 +131,8 @@ def compile_export(name, is_priced=False, **options):
 
     Unless it `is_priced`, launches are taken to be free, so that loops as short as these are restructured.
     """
-    overhead = break_even.overhead_seconds if is_priced else lambda *_: 0
-    with warnings.catch_warnings(action="ignore"), mock.patch.object(break_even, "overhead_seconds", overhead):
+    price = break_even.price if is_priced else lambda *_: Price()
+    with warnings.catch_warnings(action="ignore"), mock.patch.object(break_even, "price", price):
         return tw.compile(MODULE, "sm_80", exports=[name], **options)
 
 

@@ -25,8 +25,6 @@ _TILED_SHARE = 0.3  # of a plain product's time that the tiled kernels take, as 
 _ATOMIC_CYCLES = 8  # for each warp and accumulator, with the shuffles before it
 _INSPECTOR_OPS = 80  # for an iteration
 _UNKNOWN_WORK = 128  # for loops that the test could not count
-_MEETING_OPS, _STAMP_OPS = 20, 48  # that a step of a wavefront adds, and that each of its accesses adds to check it
-_MISALIGNED_OPS = 64  # of the slow path that such an access takes in serial code
 
 
 class Nest(NamedTuple):
@@ -102,22 +100,13 @@ class Chooser:
         inspecting = gpu.host_seconds(launches=1, waits=1) + gpu.rough_kernel_seconds(visits * _INSPECTOR_OPS, 0)
         return 2 * size / gpu.memory_bytes_per_second <= inspecting
 
-    def wavefront_pays(self, nest: Nest, skew: int, is_aligned: bool) -> bool:
-        """In its first run, which is checked. The length of the rows is 0 if it is not known."""
-        gpu, workload = self._gpu, self._workload
-        steps = nest.work + skew * abi.round_up(nest.iterations, WARP)
-        accesses = sum(count for *_, count in workload.strides)
-        step_ops = workload.trip_ops + _MEETING_OPS + _STAMP_OPS * accesses
-        seconds = gpu.host_seconds(launches=2, waits=1) + steps * gpu.serial_seconds(step_ops, loads=1)
-        trip_ops = workload.trip_ops + (0 if is_aligned else _MISALIGNED_OPS * accesses)
-        serial = nest.iterations * gpu.serial_seconds(workload.ops + nest.work * trip_ops, loads=nest.work * accesses)
-        return not nest.work or seconds <= min(serial, self._inner_seconds(nest))
-
     def _inner_seconds(self, nest: Nest) -> float:
-        """Each of those launches comes with one of the serial code, and a wait."""
+        """They need no wait between them."""
+        gpu = self._gpu
         if not self._launch.inner_loops_parallel or self._launch.is_whole:
             return math.inf
-        return nest.iterations * nest.loops * self._gpu.host_seconds(launches=2, waits=1)
+        instructions = nest.iterations * nest.work * self._workload.trip_ops
+        return nest.iterations * nest.loops * gpu.sweep_seconds + gpu.rough_kernel_seconds(instructions, 0)
 
     def _tiled_seconds(self, nest: Nest, untiled: float) -> float:
         """Of a batch whose products run one by one. Each is launched between two parts of the serial code."""

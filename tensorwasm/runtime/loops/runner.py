@@ -25,7 +25,7 @@ from .inspectors import InspectorRunner
 from .matmul import SMALLEST_SIDE, MatmulRunner, is_regular
 from .stages import StageRunner
 from .verdicts import Counts, LoopTest, Verdict, makes_up_for_it
-from .wavefronts import SKEWS, WavefrontRunner
+from .wavefronts import WavefrontRunner
 
 LEAST_TRIANGLE = 1 << 21  # iterations of a triangular product that pay for its check and its copies
 
@@ -132,8 +132,8 @@ class LoopRunner:
 
     def _run_wavefront(self, request: Request, launch: LoopLaunch, verdict: Verdict, inputs: Sequence[int]) -> int:
         rows, findings = verdict.runs[-1].stop, verdict.findings
-        chooser = self._grids[id(launch)].chooser
-        if not chooser.wavefront_pays(Nest.of([rows], findings), SKEWS[0], findings.version == abi.ALIGNED):
+        longest, work = findings.totals["longest"], findings.totals["work"]  # 0 if the test could not count them
+        if launch.price and work and launch.price.loses(rows, longest, work):
             return 0
         reason = self._wavefronts.run(request, findings, rows, inputs)
         if reason is not None and not makes_up_for_it(launch, findings, rows):

@@ -17,7 +17,7 @@ from .backup import Backup, stored_ranges
 from .findings import Findings
 from .inspectors import without
 
-SKEWS = (2, 4, 16)  # to try in turn. Two rows reach one cell at most so many steps apart
+_WIDER_SKEWS = (4, 16)  # to try in turn, after the compiler's guess
 _MOST_REMEMBERED = 256
 
 
@@ -32,12 +32,12 @@ class WavefrontRunner:
         launch, entry, memory = request.loop_launch, request.entries[0], self._context.memories[0]
         assert launch and launch.wavefront
         how = launch.wavefront
+        key = entry.name, rows, *without(inputs, how.ignored), *(each.size for each in self._context.memories)
         ranges = stored_ranges(findings.footprints, how.ranges, memory.size)
         promoted = (one for one in findings.footprints if one.group.is_promoted)
         if any(one.low < span.stop and span.start < one.high for one in promoted for span in ranges):
-            return abi.OVERLAP
-        key = entry.name, rows, *without(inputs, how.ignored), *(each.size for each in self._context.memories)
-        ambients = {name: 0 for number in range(how.ranges) for name in abi.watched(number)}
+            return abi.OVERLAP  # even if it has been checked, since the key leaves out the address of such a scalar
+        ambients = {abi.SPARE_STAMPS: 0} | {name: 0 for number in range(how.ranges) for name in abi.watched(number)}
         if skew := self._checked.get(key):
             self._queue(entry, rows, skew, inputs, ambients | {abi.IS_CHECKED: False})
             self._launcher.vouch()
@@ -50,8 +50,11 @@ class WavefrontRunner:
             if launch.totals:
                 self._launcher.start_totals(launch.totals)
 
-        for skew in (skew for skew in SKEWS if skew >= self._skews.get(entry.name, 0)):
-            stamps = self._workspace.cleared("stamps", backup.size // how.grain * abi.STAMP_BYTES, self._launcher)
+        first = self._skews.get(entry.name, how.skew)
+        for skew in (first, *(wider for wider in _WIDER_SKEWS if wider > first)):
+            grains = backup.size // how.grain
+            stamps = self._workspace.cleared("stamps", (grains + rows) * abi.STAMP_BYTES, self._launcher)
+            ambients[abi.SPARE_STAMPS] = stamps + grains * abi.STAMP_BYTES
             for number, (span, start) in enumerate(zip(ranges, backup.starts, strict=True)):
                 values = span.start, len(span), stamps + start // how.grain * abi.STAMP_BYTES
                 ambients.update(zip(abi.watched(number), values, strict=True))

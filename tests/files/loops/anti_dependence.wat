@@ -15,7 +15,7 @@
 
 ;; expected:
 ;; main$0$call:
-;;   loop @0x32: grid of 1, a thread each; with a snapshot; at least 277
+;;   loop @0x32: grid of 1, a thread each; with a snapshot; at least 64, if that pays
 ;;     | induction i
 ;;     | load @0x3c arg1 + 4 + 4*i
 ;;     | store @0x42 arg1 + 4*i

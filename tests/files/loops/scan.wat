@@ -15,7 +15,7 @@
 
 ;; expected:
 ;; main$0$call:
-;;   loop @0x35: grid of 1, a thread each; with a scan; reduce 1; at least 231
+;;   loop @0x35: grid of 1, a thread each; with a scan; reduce 1; at least 64, if that pays
 ;;     | induction i
 ;;     | recurrence i32 @0x35: last reduction
 ;;     | load @0x37 arg1 + 4*i
