@@ -76,11 +76,6 @@ class Gpu(Record):
         """Of one thread. `loads` counts those that it must wait for, which are taken to come from L1."""
         return (instructions * _CYCLES_IN_A_ROW + loads * self.l1_cycles) / self.hertz
 
-    @property
-    def sweep_seconds(self) -> float:
-        """The least that each of a run of loops takes: a launch, and a kernel that waits for memory a few times."""
-        return 1.5 * self.launch_seconds
-
     def host_seconds(self, launches: int = 0, waits: int = 0, copies: int = 0, copied_bytes: int = 0) -> float:
         calls = launches * self.launch_seconds + waits * self.wait_seconds + copies * self.copy_seconds
         return calls + copied_bytes / self.copy_bytes_per_second

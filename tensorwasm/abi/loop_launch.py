@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from ..support.records import Record
 from . import GRID_THREADS
-from .costs import FEWEST_TRIPS
+from .costs import FEWEST_TRIPS, Gpu
 from .host_programs import HostProgram
 
 EARLY = -100  # the phase of a load that a stage makes, before anything is stored
@@ -64,11 +64,12 @@ class Price(Record):
     step: int = 0  # for each iteration of the loops inside its longest row
     outside: int = 0  # of those loops, in a row that runs in order
     trip: int = 0  # and for each of their iterations
-    sweep: int = 0  # of a row whose loops are launched, if they can be
+    sweep: int = 0  # for each of those loops that is launched, if they can be
 
     def loses(self, rows: int, longest: int, work: int) -> bool:
         """The `longest` loop's count takes in a last iteration that may only leave."""
-        other = self.sweep if self.sweep and longest > FEWEST_TRIPS else self.outside + work * self.trip
+        other = self.outside + work * self.trip
+        other = min(other, self.sweep * round(work / longest)) if self.sweep and longest > FEWEST_TRIPS else other
         return self.fixed + rows * self.row + work * self.step > rows * other
 
 
@@ -199,6 +200,7 @@ class LoopLaunch(Record):
     batch: int = 0  # if not 0, its threads stride over the iterations, and each should get at least so many
     warp_trips: int = 0  # if not 0, a team can share one iteration, which costs each loop about so many of its own
     inner_loops_parallel: bool = False  # if it is declined, each loop inside it asks for itself
+    sweep_cycles: int = 0  # the least that one of those then takes, if it is restructured
     has_rare_paths: bool = False  # a side exit may be neither an exit of the loop nor a trap
     closed_form: ClosedForm | None = None
     inspector: Inspection | None = None
@@ -223,6 +225,10 @@ class LoopLaunch(Record):
     has_bins: bool = False  # its threads stride, and each block keeps the counters of its histogram
     only_searches: bool = False  # its test does all the work, and its kernel none
     is_serial: bool = False  # one thread takes its recurrence through all iterations, and the others only serve that
+
+    def sweep_seconds(self, gpu: Gpu) -> float:
+        """For each launch of a loop inside it. Even a short kernel waits for memory a few times."""
+        return max(self.sweep_cycles / gpu.hertz, 1.5 * gpu.launch_seconds)
 
     @property
     def must_forget(self) -> bool:

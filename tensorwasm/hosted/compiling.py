@@ -74,7 +74,8 @@ def compile_nest(outline: Outline, site: Site | None, options: Options) -> Compi
         if request.loop_launch and outline.offsets.original(request.offset or 0) == site.offset
     ]
     is_deep = is_parallel and any(launch.is_deep for launch in launches)
-    is_time_loop = any(each.inner_loops_parallel and (each.is_whole or each.wavefront) for each in launches)
+    declining = (each for each in launches if each.is_whole or each.wavefront or each.sweep_cycles)
+    is_time_loop = any(each.inner_loops_parallel for each in declining)
     return CompiledNest(outline, ptx, manifest, is_parallel, has_parallel_inside, is_deep, remark, is_time_loop)
 
 

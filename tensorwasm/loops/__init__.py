@@ -22,7 +22,7 @@ from .bulk import loop_over_bulk_memory, may_move_much, move_on_host
 from .calls import Callees, returning_blocks
 from .guards import Job, ParallelRun, add_guards
 from .remarks import judge
-from .schedule import Parallel, Schedule, are_all_parallel, is_batch
+from .schedule import Parallel, Schedule
 from .scheduler import schedule_loops
 
 
@@ -80,8 +80,7 @@ def _jobs(function: Function, schedules: Sequence[Schedule]) -> Iterator[Job]:
     parallel = ((each, each.decision) for each in schedules if isinstance(each.decision, Parallel))
     for number, (schedule, decision) in enumerate(parallel):
         run, reentry, name = decision.run, decision.reentry, f"{function.name}$loop{number}"
-        inner = are_all_parallel(schedule.children), is_batch(schedule.children)
-        launch: ParallelRun = partial(run.build_launch, name, decision.fewest_trips, *inner)
+        launch: ParallelRun = partial(run.build_launch, name, decision.fewest_trips, schedule.inside)
         if decision.interchange:
             launch = partial(decision.interchange.run, run.plan, launch)
         if decision.fusion:

@@ -186,7 +186,7 @@ class _Summariser:
         known |= zip(params[abi.GRID_LEVELS :], map(scope, self._plan.inputs), strict=True)
         settings = range(1 << len(self._choices) // 2 * (bits in backward_slice(totals, ())[1]))
         scopes = [Scope(scope.b, known | {bits: constant(I32, setting)}) for setting in settings]
-        least = functools.partial(scope.b.apply, "min_u")
+        least = functools.partial(scope.b.apply, "min_s")
         return [functools.reduce(least, (each(total) for each in scopes)) for total in totals]
 
     def _describe(self, group: AccessGroup, inner: int, warps: WarpMapping | None) -> BoundedGroup:

@@ -29,7 +29,7 @@ from ..ir.types import BITS, I32, I64
 from ..passes.simplify import simplify
 from .distances import reads_ahead
 from .footprints import accesses_of
-from .grid import GridRun
+from .grid import GridRun, Inside
 from .guards import GiveUpIf, ParallelRun, RunResult
 from .load_motion import hoist_loads
 from .look_ahead import LookAhead, Member, Stream, array_of, look_ahead
@@ -84,7 +84,7 @@ class Fusion:
         arguments = Scope(b, dict(zip(function.params, (count, *inputs), strict=True)))
         scope = Scope(b, {param: arguments(value) for param, value in plan.iteration.inputs.items()})
         decline_if(b.apply("ne", plan.trips.count(scope, run.most_trips), count))
-        _, accumulators = run.build_launch(f"{name}$fused", FEWEST_TRIPS, False, False, scope, count, decline_if)
+        _, accumulators = run.build_launch(f"{name}$fused", FEWEST_TRIPS, Inside(), scope, count, decline_if)
         outputs = plan.outputs(scope, count, accumulators, results)
         totals = map(outputs.__getitem__, results)
         for place, member in enumerate(self._members):

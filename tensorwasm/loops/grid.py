@@ -11,12 +11,14 @@ Each takes over where the one before has failed, and is built only if that one m
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property, partial
+from typing import NamedTuple
 
 from .. import abi
-from ..abi.costs import Gpu
+from ..abi.costs import FEWEST_ROWS, Gpu
 from ..abi.loop_launch import ClosedForm, Inspection, LoopLaunch, NestMatmul, StageLaunch, Workload
+from ..analysis.loops import Loop
 from ..analysis.slices import Scope
 from ..ir import ops
 from ..ir.builder import Builder
@@ -60,17 +62,26 @@ def find_grid_run(
     return (kind or GridRun)(c, plan, inspector)
 
 
+class Inside(NamedTuple):
+    """How the loops inside a loop run if it does not."""
+
+    runs: Sequence[GridRun] = ()  # of those directly inside it. Their launches are built before its own
+    are_parallel: bool = False  # all of those
+    serial: Collection[int | None] = ()  # the offsets of the others, at any depth
+
+
 class GridRun:
     """Making one builds no code, so a planner may throw it away."""
 
     def __init__(self, c: Compilation, plan: Plan, inspector: Inspector) -> None:
-        self._c = c
+        self._c, self._gpu = c, Gpu.nearest(c.options.arch)
         self.plan = plan
         self._inspector = inspector
         self.matmul: Recognised | None = None
         self.wavefront: Wavefront | None = None  # in place of the kernel
         self.is_whole = self.has_heap_scratch = False  # see `LoopLaunch`
-        self.original: break_even.Original | None = None  # if it is restructured
+        self.original: break_even.Original | None = None  # if it is priced, as a restructured loop is
+        self._least_cycles = 0  # that it then takes, once its launch is built
         self.is_optional = False  # if its test fails, its loops are still parallel, each on its own
         self.obstacle: Serial | None = None  # if there is one, the loop still counts as serial
 
@@ -99,14 +110,7 @@ class GridRun:
         return 1 + len(self.plan.levels) + self.uses_warps
 
     def build_launch(
-        self,
-        name: str,
-        fewest: int,
-        inner_loops_parallel: bool,
-        is_batch: bool,
-        scope: Scope,
-        count: Value,
-        give_up_if: GiveUpIf,
+        self, name: str, fewest: int, inside: Inside, scope: Scope, count: Value, give_up_if: GiveUpIf
     ) -> tuple[Value, Sequence[Value]]:
         b, plan, whole = scope.b, self.plan, count
         for limit in plan.iteration.limits:
@@ -120,16 +124,60 @@ class GridRun:
             count = b.apply("min_u", count, b.apply("div_u", constant(I64, MAX_TRIPS), columns))
         if self.is_whole:
             give_up_if(b.apply("ne", b.apply("min_u", count, self.most_trips), whole))
-        give_up_if(b.apply("lt_u", b.mul(count, columns), max(fewest, plan.fewest_trips)))
+        self._test_count(max(fewest, plan.fewest_trips), inside, scope, b.mul(count, columns), give_up_if)
 
         counts = [count, *widths, *[constant(I64, 1)] * (abi.GRID_LEVELS - 1 - len(widths))]
+        gpu, original, size = self._gpu, self.original, None
+        if original:  # before the kernels, whose building changes the plan's loops
+            levels = counts if original.plan is plan else [original.plan.trips.count(scope)]
+            size = break_even.count(gpu, original.plan, scope, levels)
         entries, launch = self._add_wavefront(self.wavefront, name) if self.wavefront else self._add_kernels(name)
-        accumulators = GridAccumulators(plan.reductions)
-        launch = changed(
+        launch = self._described(launch, inside, b)
+        if original:
+            price = break_even.price(gpu, original, plan, launch)
+            self._least_cycles = price.fixed
+            if size:
+                give_up_if(break_even.would_lose(b, price, size))
+            elif self.wavefront:  # any other has had most of its cost once the host knows more
+                launch = changed(launch, price=price)
+        self._c.loop_launches.append(launch)
+
+        version = self._test(scope, count, give_up_if)
+        args = [version, *counts, *(as_parameter(b, scope(value)) for value in plan.inputs)]
+        types, number = tuple(arg.type for arg in args), len(self._c.loop_launches) - 1
+        done = b.emit(ops.HostRequest("loop", types, (I64,), number, tuple(entries)), *args)
+        give_up_if(b.apply("eq", done, 0))
+        return done, GridAccumulators(plan.reductions).read(b)
+
+    def _test_count(self, fewest: int, inside: Inside, scope: Scope, count: Value, give_up_if: GiveUpIf) -> None:
+        """Even one row may be worth a team, if a long loop in it would otherwise run on one thread."""
+        b, plan = scope.b, self.plan
+        are_few = b.apply("lt_u", count, fewest)
+        if (
+            not inside.serial
+            or fewest > FEWEST_ROWS
+            or not self.uses_warps
+            or plan.levels
+            or self.original
+            or self.matmul
+        ):
+            give_up_if(are_few)
+            return
+
+        def is_serial(loop: Loop) -> bool:
+            return loop.offset(self._c.module.declarations) in inside.serial
+
+        with b.when(are_few):
+            give_up_if(b.negate(break_even.teams_pay(self._gpu, plan, is_serial, scope.extended(), count)))
+
+    def _described(self, launch: LoopLaunch, inside: Inside, b: Builder) -> LoopLaunch:
+        accumulators = GridAccumulators(self.plan.reductions)
+        return changed(
             launch,
-            inner_loops_parallel=inner_loops_parallel,
-            is_batch=is_batch,
-            has_rare_paths=plan.iteration.has_rare_paths,
+            inner_loops_parallel=inside.are_parallel,
+            sweep_cycles=max((run._least_cycles for run in inside.runs), default=0),
+            is_batch=any(run.matmul for run in inside.runs),
+            has_rare_paths=self.plan.iteration.has_rare_paths,
             totals=accumulators.identities(b),
             most_threads=launch.most_threads or accumulators.most_threads,
             is_deep=self.depth > 1 or bool(self.matmul),
@@ -138,30 +186,6 @@ class GridRun:
             is_serial=self.obstacle is not None,
             has_heap_scratch=self.has_heap_scratch,
         )
-        if self.original:
-            launch = self._priced(self.original, launch, scope, counts, give_up_if)
-        self._c.loop_launches.append(launch)
-        args = [
-            self._test(scope, count, give_up_if),
-            *counts,
-            *(as_parameter(b, scope(value)) for value in plan.inputs),
-        ]
-        types, number = tuple(arg.type for arg in args), len(self._c.loop_launches) - 1
-        done = b.emit(ops.HostRequest("loop", types, (I64,), number, tuple(entries)), *args)
-        give_up_if(b.apply("eq", done, 0))
-        return done, accumulators.read(b)
-
-    def _priced(
-        self, original: break_even.Original, launch: LoopLaunch, scope: Scope, counts: list[Value], give_up_if: GiveUpIf
-    ) -> LoopLaunch:
-        """Builds the guard's test that it pays. If it cannot, a wavefront leaves that to the host."""
-        gpu, serial = Gpu.nearest(self._c.options.arch), original.plan
-        price = break_even.price(gpu, original, self.plan, launch)
-        counts = counts if serial is self.plan else [serial.trips.count(scope)]
-        if not (loses := break_even.would_lose(gpu, serial, price, scope, counts)):
-            return changed(launch, price=price if self.wavefront else None)  # the others cost little but their test
-        give_up_if(loses)
-        return launch
 
     def _workload(self) -> Workload:
         if self.wavefront or not self.plan.inner_loops:

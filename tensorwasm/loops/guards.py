@@ -91,7 +91,10 @@ def _guard(b: Builder, job: Job, inputs: dict[Value, Value]) -> None:
     def give_up_if(condition: Value) -> None:
         b.leave_if(condition, header, starts)
 
-    scope = load_inputs(Scope(b, inputs), plan, give_up_if)
+    scope = Scope(b, inputs)
+    if (plan.promoted or iteration.predictions) and plan.is_launched and not (plan.inner_loops or plan.levels):
+        _give_up_if_short(scope, plan, give_up_if)
+    load_inputs(scope, plan, give_up_if)
     count, accumulators = job.run(scope, plan.trips.count(scope, job.most_trips), give_up_if)
 
     test = iteration.last_test
@@ -112,6 +115,14 @@ def _guard(b: Builder, job: Job, inputs: dict[Value, Value]) -> None:
     nexts = [carried.next for carried in iteration.locals]
     outputs = plan.outputs(scope, count, accumulators, nexts)
     b.jump(header, [outputs[held] for held in nexts])
+
+
+def _give_up_if_short(scope: Scope, plan: Plan, give_up_if: GiveUpIf) -> None:
+    """Before anything is loaded, which would cost a short loop as much as a few of its iterations."""
+    for counter in plan.trips.counters:
+        if all(value in scope.known for value in counter.inputs(plan.evolution)):
+            give_up_if(scope.b.apply("lt_u", counter.passes(plan.evolution, scope), plan.fewest_trips - 1))
+            return
 
 
 def load_inputs(scope: Scope, plan: Plan, give_up_if: GiveUpIf) -> Scope:

@@ -78,7 +78,7 @@ class Restructurer:
             return None
         outside = outside_seconds(Gpu.nearest(self._planner.c.options.arch), graph.plan)
         if found := self._transformed(outcome, graph):
-            found[0].run.original = Original(found[0].plan, outside, self._has_parallel_rows)
+            found[0].run.original = Original(found[0].plan, outside)
         return found
 
     def _transformed(self, outcome: Outcome, graph: DependenceGraph) -> Restructured:

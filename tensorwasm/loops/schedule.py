@@ -13,7 +13,7 @@ from ..analysis.loops import Loop
 from ..support.records import Record
 from .chunks import ForgetfulStage
 from .fusion import Fusion
-from .grid import GridRun
+from .grid import GridRun, Inside
 from .interchange import Interchange
 from .plan import Plan
 from .reasons import TOO_SHORT, Serial
@@ -35,6 +35,17 @@ class Parallel(Record):
     def plan(self) -> Plan:
         """Of the loop itself."""
         return self.interchange.outer if self.interchange else self.run.plan
+
+    @property
+    def has_a_thread_for_each_row(self) -> bool:
+        return not (self.run.uses_warps or self.run.plan.levels or self.run.matmul or self.interchange)
+
+    @property
+    def fills_the_card(self) -> bool:
+        """Or else one thread may still go through all its iterations."""
+        return not isinstance(self.run, SingleTeam) and {"ordered", "forgetful"}.isdisjoint(
+            each.kind for each in self.plan.stages
+        )
 
     @property
     def transformations(self) -> list[str]:
@@ -119,6 +130,17 @@ class Schedule(Record):
             return LoopRemark(self.offset, False, text)
         return LoopRemark(self.offset, True, self.decision.remark)
 
+    @property
+    def inside(self) -> Inside:
+        runs = [child.decision.run for child in self.children if isinstance(child.decision, Parallel)]
+        nodes = list(self.children)
+        for node in nodes:
+            nodes += node.children
+        serial = {
+            node.offset for node in nodes if not node.children and (remark := node.remark) and not remark.parallel
+        }
+        return Inside(runs, are_all_parallel(self.children), serial)
+
     def lines(self) -> Iterator[str]:
         pending = [(self, "")]
         while pending:
@@ -136,8 +158,3 @@ def are_all_parallel(schedules: Iterable[Schedule]) -> bool:
     """Of those that matter, if there are any."""
     remarks = [remark for schedule in schedules if (remark := schedule.remark)]
     return bool(remarks) and all(remark.parallel for remark in remarks)
-
-
-def is_batch(children: Iterable[Schedule]) -> bool:
-    """Whether a loop with these inside it makes a matrix product in each iteration."""
-    return any(isinstance(child.decision, Parallel) and child.decision.run.matmul for child in children)

@@ -1,6 +1,6 @@
 """Decides how each loop of a function is to run.
 
-First `planner` takes each loop as it stands. Then `restructuring` takes the serial loops that are in no parallel one,
+First `planner` takes each loop as it stands. Then `restructuring` takes the serial loops that no grid or team shares,
 since it needs to know how the loops inside them would run on their own. Both go from the outside in. Last, `fusion`
 joins neighbours.
 """
@@ -10,11 +10,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import nullcontext
 
-from ..abi.costs import FEWEST_ROWS, FEWEST_TRIPS
+from ..abi.costs import FEWEST_ROWS, FEWEST_TRIPS, Gpu
 from ..analysis.loops import Loop
 from ..ir.core import Block, Function
 from ..passes.state import Compilation
 from ..support.records import changed
+from .break_even import Original, outside_seconds
 from .calls import Callees, returning_blocks
 from .dependence import DependenceGraph
 from .fusion import find_fusions
@@ -47,8 +48,10 @@ class _Scheduler:
         self._plan_all(chosen)
         in_parallel: set[Loop | None] = set()
         for loop in chosen:
-            if loop.parent not in in_parallel and (outcome := self._outcomes.pop(loop, None)):
-                self._restructure(loop, outcome, warm)
+            if loop.parent not in in_parallel:
+                self._restructure(loop, warm)
+            elif loop.parent and loop.parent.parent not in in_parallel and not loop.children:
+                self._restructure_row(loop, self._decisions[loop.parent], warm)
             if loop.parent in in_parallel or not isinstance(self._decisions[loop], Serial):
                 in_parallel.add(loop)
         for parent in dict.fromkeys(loop.parent for loop in chosen if loop.parent not in in_parallel):
@@ -97,18 +100,26 @@ class _Scheduler:
         """A loop that calls the host should come back to the grid, but may be parallel only from its start."""
         return [Reentry(loop), None] if self._planner.calls_host(loop) else [None]
 
-    def _restructure(self, loop: Loop, outcome: Outcome, warm: set[Block]) -> None:
-        if not may_be_restructured(loop, outcome):
-            return
+    def _restructure_row(self, loop: Loop, around: Parallel | Collapsed | Serial, warm: set[Block]) -> None:
+        """If one thread of the loop `around` it would run it all. A few long rows are better launched one by one."""
+        if isinstance(around, Parallel) and around.has_a_thread_for_each_row and self._restructure(loop, warm, True):
+            run, gpu = around.run, Gpu.nearest(self._planner.c.options.arch)
+            run.original = run.original or Original(run.plan, outside_seconds(gpu, run.plan))
+
+    def _restructure(self, loop: Loop, warm: set[Block], must_fill_the_card: bool = False) -> bool:
+        outcome = self._outcomes.pop(loop, None)
+        if not outcome or not may_be_restructured(loop, outcome):
+            return False
         self._plan_all([child for child in loop.children if child.header in warm and child not in self._decisions])
         restructurer = Restructurer(self._planner, loop, self._children(loop))
         for reentry in self._ways_back(loop):
             with reentry.from_anywhere() if reentry else nullcontext():
                 found = restructurer.restructure(self._planner.plan(loop) if reentry else outcome)
-            if found:
+            if found and (found[0].fills_the_card or not must_fill_the_card):
                 self._decisions[loop] = changed(found[0], calls_host=self._planner.calls_host(loop), reentry=reentry)
                 self._note_graph(loop, found[1])
-                return
+                return True
+        return False
 
     def _fuse(self, siblings: list[Loop]) -> None:
         parallel = {loop: own for loop in siblings if isinstance(own := self._decisions.get(loop), Parallel)}

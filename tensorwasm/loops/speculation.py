@@ -19,7 +19,7 @@ from ..ir.core import Function, Inst, TensorWasmOp, Value, constant
 from ..ir.types import I32, PRED
 from .evolution import Evolution
 from .footprints import accesses_of
-from .iteration import MISPREDICTED, SIDE_EXIT, Carried, Held, Iteration
+from .iteration import MISPREDICTED, SIDE_EXIT, Carried, Iteration
 from .reductions import shadow_merges
 
 _SLOWER = 4  # times the instructions of the fast path
@@ -61,10 +61,10 @@ def slow_paths_of_appends(evolution: Evolution) -> set[Inst]:
     return slow
 
 
-def defer_nan_exits(evolution: Evolution, exits: Sequence[Inst]) -> Held | None:
+def defer_nan_exits(evolution: Evolution, exits: Sequence[Inst]) -> Carried | None:
     """Lets a loop that stores nothing run past its exits at a NaN, which LLVM gives to a vectorised `fmaxf`.
 
-    Gives an output that is not 0 if one should have been taken. The run must then be thrown away, which is why this is
+    Gives a flag that is not 0 if one should have been taken. The run must then be thrown away, which is why this is
     only for exits that are rare. The caller must test the bounds of the loads, all of which move by a fixed step.
     """
     iteration, always = evolution.iteration, evolution.iteration.always_run()
@@ -88,7 +88,7 @@ def defer_nan_exits(evolution: Evolution, exits: Sequence[Inst]) -> Held | None:
         return None
 
     iteration.rewrite((ops.TrapIf, ops.Return), note)
-    return iteration.carried[-1].next
+    return iteration.carried[-1]
 
 
 def _tests_for_nan(condition: Value) -> bool:

@@ -23,7 +23,7 @@ from ..analysis.slices import Scope
 from ..ir import ops
 from ..ir.builder import Builder, rewrite
 from ..ir.core import Function, Inst, Module, Value, constant
-from ..ir.types import I32, PRED, WARP
+from ..ir.types import I32, PRED, WARP, ElemType
 from ..ir.words import VECTOR, WORD, word_count
 from ..support.records import Record
 from .candidates import Candidates
@@ -33,12 +33,13 @@ from .dependence import find_reductions
 from .footprints import Access, AccessGroup, build_tests, find_groups, promoted_groups
 from .guards import GiveUpIf, Job, add_guards
 from .histograms import find_histograms
-from .iteration import Held, Iteration
+from .iteration import Carried, Held, Iteration
 from .load_motion import hoist_loads
+from .monoids import Operator
 from .normalise import normalise
 from .plan import Plan
 from .reasons import TOO_SHORT, Serial
-from .reductions import Argmax
+from .reductions import Argmax, OperatorReduction
 from .rerolling import Rerolled, build_rerolled, reroll
 from .speculation import defer_nan_exits
 from .teams import MOST_EXCHANGED, Room, Team
@@ -138,15 +139,14 @@ def _share(iteration: Iteration, nest: Nest, team: Team, flags: _Flags) -> _Shar
     plan = normalise(iteration, _SHORT, is_launched=False)
     if isinstance(plan, Serial):
         return plan
-    has_failed = defer_nan_exits(plan.evolution, plan.trips.unsettled) if plan.trips.unsettled else None
-    if has_failed is not None:
-        plan.analyse()
-    chain = None
+    has_failed, chain = _without_nan_exits(plan), None
     if isinstance(reductions := find_reductions(plan, nest.fast_math), Serial):
         if (nest.fills_the_card and _goes_down_a_column(plan)) or not (chain := find_chain(plan)):
             return reductions
         reductions = [chain, *chain.notes]
     plan.use_reductions(reductions)
+    if not chain and not has_failed and (has_failed := _without_nan_exits(plan)):  # those that a maximum has added
+        plan.use_reductions([*reductions, OperatorReduction(has_failed, Operator(ops.Binary(ElemType.I32, 1, "or")))])
     counters = [] if plan.inner_loops or chain or nest.has_histograms else _own_counters(plan, nest.fast_math)
     if counters is None:
         return Serial("its stores go to addresses that depend on data")
@@ -163,7 +163,14 @@ def _share(iteration: Iteration, nest: Nest, team: Team, flags: _Flags) -> _Shar
         hoist_loads(plan, groups, tests.near)
     if not all(chain.take_stores() for chain in reductions if isinstance(chain, Chain)):
         return Serial("it loads after it has stored a running value")
-    return _SharedLoop(plan, team, flags, tests, has_failed)
+    return _SharedLoop(plan, team, flags, tests, has_failed.next if has_failed else None)
+
+
+def _without_nan_exits(plan: Plan) -> Carried | None:
+    flag = defer_nan_exits(plan.evolution, plan.trips.unsettled) if plan.trips.unsettled else None
+    if flag:
+        plan.analyse()
+    return flag
 
 
 def _own_counters(plan: Plan, fast_math: bool) -> list[AccessGroup] | None:

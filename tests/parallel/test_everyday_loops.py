@@ -247,6 +247,55 @@ def test_arrays_in_the_modules_own_data_do_as_well_as_arguments(name, flags):
     assert stats.instructions > 20 * stats.span and stats.launches < 20
 
 
+LONG_ROWS = {
+    "prefix sums": "int sum = 0; FOR(j, m) out[j] = sum += in[j];",
+    "a filter": "int kept = 0; FOR(j, m) if (in[j] & 1) out[kept++] = j;",
+    "a generator": "unsigned x = i; FOR(j, m) out[j] = x = x * 1664525 + 7;",
+    "a summed area": "int sum = 0; FOR(j, m) sum += in[j], out[j] = sum + (i ? out[j - m] : 0);",
+    "an ordered sum": "float sum = 0; FOR(j, m) sum += in[j] * 0.1f; *out = sum;",
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", LONG_ROWS)
+def test_a_few_long_rows_are_not_left_to_one_thread_each(name, flags):
+    source = f"""#define FOR(i, n) for (int i = 0; i < n; i++)
+        void f(int n, int m, const int *in, int *out) {{ FOR(i, n) {{ {LONG_ROWS[name]} in += m, out += m; }} }}"""
+    for rows in (1, 3, 5):
+        stats, _ = stats_of(source, flags, f"{rows} 20001 i32:100005:0..99 i32:100005")
+        assert stats.estimated_seconds < A100.serial_seconds(0, loads=20001)
+
+
+def test_a_few_rows_get_no_team_if_their_serial_loop_is_the_short_one(flags):
+    source = """void f(int n, int m, const float *w, float *x) {
+        for (int i = 0; i < n; i++) {
+            float sum = 0;
+            for (int j = 0; j < 100; j++) sum += w[i + j];
+            for (int j = 0; j < m; j++) x[i * m + j] *= sum;
+        }
+    }"""
+    assert stats_of(source, flags, "2 400000 f32:200 f32:800000")[0].launches > 3
+
+
+@pytest.mark.parametrize("nans", [[], [0], [777, 1500], [1999]], ids=str)
+def test_a_team_shares_a_maximum_that_a_nan_would_replace(nans, flags):
+    source = """void f(int n, int m, const float *x, float *out) {
+        for (int i = 0; i < n; i++) {
+            float best = 0;
+            for (int j = 0; j < m; j++) best = best > x[i * m + j] ? best : x[i * m + j];
+            out[i] = best;
+        }
+    }"""
+    program, x, outs = program_of(source, flags), np.random.default_rng(0).random(8000, np.float32), []
+    x[nans] = np.nan
+    for device in ("wasmtime", "sim"):
+        with program.instantiate(device) as instance:
+            instance.exports.f(8, 1000, x, out := np.zeros(8, np.float32))
+            outs.append(out.tobytes())
+            stats = instance.stats
+    assert outs[0] == outs[1] and (nans or stats.span < 2000)
+
+
 def test_each_lane_of_a_vector_keeps_its_own_last_match(flags):
     source = """typedef int Lanes __attribute__((vector_size(16)));
         __attribute__((target("simd128"))) int f(int n, Lanes *x, Lanes *out) {

@@ -106,7 +106,9 @@ class Chooser:
         if not self._launch.inner_loops_parallel or self._launch.is_whole:
             return math.inf
         instructions = nest.iterations * nest.work * self._workload.trip_ops
-        return nest.iterations * nest.loops * gpu.sweep_seconds + gpu.rough_kernel_seconds(instructions, 0)
+        return nest.iterations * nest.loops * self._launch.sweep_seconds(gpu) + gpu.rough_kernel_seconds(
+            instructions, 0
+        )
 
     def _tiled_seconds(self, nest: Nest, untiled: float) -> float:
         """Of a batch whose products run one by one. Each is launched between two parts of the serial code."""
