@@ -121,6 +121,7 @@ INSPECTOR_TOTALS = (
 )
 GRID_LEVELS = 3  # the most loops of a nest that number its threads
 FIRST_INPUT = 1 + GRID_LEVELS  # among the arguments of a loop's request, after the version and the counts
+OWN_ARGUMENTS = 2  # of a loop's kernel, before the inputs
 INSPECTOR_STEPS = tuple(f"step{level}" for level in range(GRID_LEVELS))
 INSPECTOR_FIELDS = (
     *(f"{span}_{end}" for span in ("all", "first", "row") for end in ("low", "high")),

@@ -88,6 +88,11 @@ class HostProgram(Record):
     inputs: int
     blocks: tuple[tuple[str, ...], ...]
 
+    @property
+    def used_inputs(self) -> set[int]:
+        names = {name for block in self.blocks for text in block for name in _VARIABLE.findall(text)}
+        return {number for number in range(self.inputs) if f"v{number}" in names}
+
 
 class Evaluator(Protocol):
     def __call__(self, inputs: Sequence[int], serve: Serve = ..., /) -> tuple[int, ...] | None:

@@ -53,7 +53,7 @@ def find_chain(plan: Plan) -> Chain | None:
     It adds outputs to the iteration, even if it finds none.
     """
     iteration, evolution, noted = plan.iteration, plan.evolution, _noted(plan)
-    carried = [each for each in iteration.carried if each not in evolution.steps and each not in noted]
+    carried = [each for each in evolution.unsteady if each not in noted]
     if plan.inner_loops or (web := _web(iteration, carried)) is None or (rows := _find_rows(plan, web)) is None:
         return None
     if steered := [each for each in noted if iteration[each.next] in web]:

@@ -82,7 +82,7 @@ def find_reductions(plan: Plan, fast_math: bool) -> list[Reduction] | Serial:
 def find_recurrences(plan: Plan) -> list[list[Carried]]:
     """The carried values of each component. A component comes after those that it depends on."""
     iteration = plan.iteration
-    unknown = (each for each in iteration.carried if each not in plan.evolution.steps and each not in plan.replayed)
+    unknown = (each for each in plan.evolution.unsteady if each not in plan.replayed)
     if not (carried := {each.param: each for each in unknown}):
         return []
     edges = forward_flows(iteration.function)

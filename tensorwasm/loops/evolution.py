@@ -51,6 +51,11 @@ class Evolution(ScalarEvolution):
         self._bounded: dict[Value, tuple[Polynomial, Range] | None] = {}
         self.steps = {carried: step for carried in iteration.carried if (step := self._step(carried))}
 
+    @property
+    def unsteady(self) -> list[Carried]:
+        """The carried values that are no induction variables."""
+        return [carried for carried in self.iteration.carried if carried not in self.steps]
+
     @cached_property
     def increments(self) -> dict[Carried, Polynomial]:
         """What is added to each carried integer, in terms of the carried values and whatever else it depends on."""

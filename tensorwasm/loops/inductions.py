@@ -187,7 +187,7 @@ def _number(type: ValueType, number: float) -> Value:
 def assume_full_steps(evolution: Evolution) -> bool:
     """Says if it changed the iteration."""
     iteration = evolution.iteration
-    unsteady = {c.param for c in iteration.carried if c not in evolution.steps and c.param.type in (I32, I64)}
+    unsteady = {c.param for c in evolution.unsteady if c.param.type in (I32, I64)}
 
     def limits(moving: Value, fixed: Value) -> bool:
         return moving in unsteady and evolution.is_invariant(fixed)

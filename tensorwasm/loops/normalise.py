@@ -101,7 +101,7 @@ def _counted(iteration: Iteration) -> Trips:
 def _convert_ifs(evolution: Evolution) -> bool:
     """If a recurrence decides a branch. With its store promoted, `if (x > *most) *most = x` needs none."""
     iteration, function, is_changed = evolution.iteration, evolution.function, False
-    unsteady = [carried.param for carried in iteration.carried if carried not in evolution.steps]
+    unsteady = [carried.param for carried in evolution.unsteady]
     while unsteady and len(function.blocks) > 1:
         web = closure(unsteady, forward_flows(function))
         if not any(len(block.edges) == 2 and block.insts[-1].args[0] in web for block in function.blocks):
@@ -119,7 +119,7 @@ def _leave_the_last_iteration(evolution: Evolution) -> bool:
     That value would make a scan of a reduction. LLVM keeps one for a vector loop's exit at a NaN.
     """
     iteration = evolution.iteration
-    totals = [carried for carried in iteration.carried if carried not in evolution.steps]
+    totals = evolution.unsteady
     if not totals or not iteration.last_test or find_loops(iteration.function):
         return False
     web = closure((carried.param for carried in totals), forward_flows(iteration.function))

@@ -6,6 +6,8 @@ guess. An iteration that would move it by any other amount is a side exit, which
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from ..analysis.flows import closure, forward_flows
 from ..analysis.loops import find_loops
 from ..analysis.slices import Scope, is_pure
@@ -26,13 +28,14 @@ from .trips import Trips
 def predict_steps(evolution: Evolution) -> bool:
     """Says if it changed the iteration. One that leads to no address is left, to be treated as any other sum."""
     iteration = evolution.iteration
-    unsteady = [c for c in iteration.carried if c not in evolution.steps and c.param.type in (I32, I64)]
+    unsteady = [c for c in evolution.unsteady if c.param.type in (I32, I64)]
     if not unsteady or not find_loops(iteration.function):
         return False
     flows = forward_flows(iteration.function, is_pure)
     addresses = {access.address for access in accesses_of(iteration.function.insts())}
     leading = (carried for carried in unsteady if not addresses.isdisjoint(closure([carried.param], flows)))
-    cursors = [carried for carried in leading if _is_only_added_to(iteration, carried, unsteady)]
+    additions = forward_flows(iteration.function, lambda inst: isinstance(inst.op, ops.VecAdd))
+    cursors = [carried for carried in leading if _is_only_added_to(iteration, carried, unsteady, additions)]
     while len(steps := {each: probe for each in cursors if (probe := _probe(evolution, each, cursors))}) < len(cursors):
         cursors = list(steps)  # the others may have relied on the one that is dropped
 
@@ -49,10 +52,11 @@ def predict_steps(evolution: Evolution) -> bool:
     return bool(steps)
 
 
-def _is_only_added_to(iteration: Iteration, carried: Carried, unsteady: list[Carried]) -> bool:
+def _is_only_added_to(
+    iteration: Iteration, carried: Carried, unsteady: list[Carried], additions: Mapping[Value, list[Value]]
+) -> bool:
     """What is added must not be another value that changes from one iteration to the next."""
     function = iteration.function
-    additions = forward_flows(function, lambda inst: isinstance(inst.op, ops.VecAdd))
     if iteration[carried.next] in closure((other.param for other in unsteady if other is not carried), additions):
         return False
     sums, incoming = closure([carried.param], additions), incoming_edges(function.blocks)

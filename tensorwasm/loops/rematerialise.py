@@ -92,7 +92,7 @@ _MOST_TRIPS = 1 << 14
 def choose_replayed(evolution: Evolution) -> list[Carried]:
     """Limits the count if there are any. It leaves what may be a reduction, and swapped pointers."""
     iteration, function = evolution.iteration, evolution.iteration.function
-    if not (unsteady := {c.param: c for c in iteration.carried if c not in evolution.steps}):
+    if not (unsteady := {c.param: c for c in evolution.unsteady}):
         return []
     known = {value for value in function.params if value not in unsteady}
     known.update(inst.result for inst in function.insts() if inst.results and evolution.is_invariant(inst.result))

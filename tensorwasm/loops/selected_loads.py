@@ -31,7 +31,7 @@ _Form = tuple[Polynomial, Polynomial]  # a scale and a base
 def carry_selected_loads(evolution: Evolution) -> list[PromotedRange]:
     """Gives the place of the first element, if it has changed the iteration."""
     iteration, function = evolution.iteration, evolution.iteration.function
-    indices = [each for each in iteration.carried if each not in evolution.steps and each.param.type in INTEGERS]
+    indices = [each for each in evolution.unsteady if each.param.type in INTEGERS]
     if not indices or function.has((ops.StoreUnified, ops.MemoryOp, ops.RawAccess)) or find_loops(function):
         return []
     choices = forward_flows(function, lambda inst: isinstance(inst.op, ops.Select))

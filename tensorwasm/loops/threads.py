@@ -38,7 +38,7 @@ def as_parameter(b: Builder, value: Value) -> Value:
 
 def input_scope(b: Builder, plan: Plan) -> Scope:
     """At the start of such a kernel."""
-    pairs = zip(plan.inputs, b.function.params[2:], strict=True)
+    pairs = zip(plan.inputs, b.function.params[abi.OWN_ARGUMENTS :], strict=True)
     return Scope(b, {old: from_words(b, PRED, [new]) if old.type is PRED else new for old, new in pairs})
 
 
@@ -49,7 +49,7 @@ def ignored_inputs(kernel: Function, needed: Iterable[Value]) -> set[int]:
         for user in users:
             sources[user].append(value)
     reached = closure(needed, sources)
-    return {place for place, param in enumerate(kernel.params[2:]) if param not in reached}
+    return {place for place, param in enumerate(kernel.params[abi.OWN_ARGUMENTS :]) if param not in reached}
 
 
 class Seat(NamedTuple):

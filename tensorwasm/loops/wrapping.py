@@ -39,7 +39,7 @@ class _Counter(NamedTuple):
 def close_wrapping_counters(evolution: Evolution) -> bool:
     """Says if it changed the iteration."""
     iteration = evolution.iteration
-    unsteady = (c for c in iteration.carried if c not in evolution.steps and c.param.type is I32)
+    unsteady = (c for c in evolution.unsteady if c.param.type is I32)
     counters = {carried: found for carried in unsteady if (found := _as_counter(evolution, carried))}
     if not counters:
         return False

@@ -201,21 +201,17 @@ class Launcher:
             self._recording.actions.append(move)
 
     def attempt(
-        self, queue: Callable[[], None], undo: Callable[[], None] = lambda: None, findings_bytes: int = 0
-    ) -> bytes | Trap:
-        """Waits for launches whose traps are not the module's, but for a timeout. After any trap they are undone.
-
-        Gives the trap, or so many bytes of the inspector's table. They come with the wait, so that costs no copy.
-        """
+        self, queue: Callable[[], None], undo: Callable[[], None] = lambda: None, record: memoryview | None = None
+    ) -> Trap | None:
+        """Waits for launches whose traps are not the module's, but for a timeout. After any trap they are undone."""
         recording = self._recording or Recording()
-        first, record = len(recording.actions), bytearray(abi.INSPECTOR + findings_bytes)
+        first = len(recording.actions)
         try:
             queue()
-            if findings_bytes:
+            if record:
                 self._is_waiting = self._head_is_stale = True
-                record += bytes(max(len(self.head) - len(record), 0))
             self._repeatable += self._is_waiting
-            self.finish(memoryview(record) if findings_bytes else None)
+            self.finish(record)
         except Trap as trap:
             recording.is_whole = False
             undo()
@@ -225,8 +221,16 @@ class Launcher:
         for action in recording.actions[first:]:
             if isinstance(action, Queued):
                 action.undo = undo
-        if findings := bytes(record[abi.INSPECTOR : abi.INSPECTOR + findings_bytes]):
-            recording.actions.append(Reading(self._context.record, findings))
+        return None
+
+    def inspect(self, queue: Callable[[], None], size: int) -> bytes | Trap:
+        """An attempt that gives so many bytes of the inspector's table. They come with the wait, and cost no copy."""
+        record = memoryview(bytearray(max(abi.INSPECTOR + size, len(self.head))))
+        if trap := self.attempt(queue, record=record):
+            return trap
+        findings = bytes(record[abi.INSPECTOR : abi.INSPECTOR + size])
+        if self._recording:
+            self._recording.actions.append(Reading(self._context.record, findings))
         return findings
 
     def has_launched(self, entry: Entry) -> bool:

@@ -21,15 +21,14 @@ class Backup:
     def __init__(self, memory: Growable, workspace: Workspace, launcher: Launcher, ranges: list[range]) -> None:
         *self.starts, self.size = accumulate(map(len, ranges), initial=0)
         saved = workspace.reserve("saved", self.size)
-        places = zip(ranges, self.starts, strict=True)
-        self._moves = [Move(saved, start, len(span), memory.buffer, span.start) for span, start in places]
-        self._memory = memory.buffer
-        for move in self._moves:
-            launcher.move(move)
+        self._returns = []
+        for span, start in zip(ranges, self.starts, strict=True):
+            launcher.move(Move(saved, start, len(span), memory.buffer, span.start))
+            self._returns.append(Move(memory.buffer, span.start, len(span), saved, start))
 
     def restore(self) -> None:
-        for move in self._moves:
-            self._memory.copy_from(move.target, move.size, start=move.to, to=move.start)
+        for move in self._returns:
+            move.run()
 
 
 def stored_ranges(footprints: Sequence[Footprint], most: int, memory_size: int) -> list[range]:

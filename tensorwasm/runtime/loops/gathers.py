@@ -13,7 +13,7 @@ from functools import partial
 
 from ... import abi
 from ...abi.manifest import Request
-from ...errors import OutOfMemory, Trap
+from ...errors import OutOfMemory
 from ...support.records import changed
 from ..context import Context
 from ..launcher import Launcher
@@ -71,7 +71,8 @@ class GatherRunner:
         findings, count = inspectors.evaluate(self._how.closed_form, counts, inputs), math.prod(counts)
         if not findings or findings.objection or findings.version != abi.ALIGNED:
             return False
-        own = (found for earlier, found in reversed(self._inspected) if earlier == self._deciding(inputs))
+        deciding = self._deciding(inputs)
+        own = (found for earlier, found in reversed(self._inspected) if earlier == deciding)
         nest = Nest.of(counts, inspected := next(own, self._inspected[-1][1]))
         if not (shape := self._grids.shape_for(self._entry, nest, findings.allows_warps, findings.is_apart)):
             return False
@@ -93,7 +94,7 @@ class GatherRunner:
             ambients |= {low: span.start, size: len(span)}
         layout, ambients = Layout.of(self._launch, shape, findings, count), ambients | {abi.FIRST_ROW: 0}
         queue = partial(self._grids.queue, self._entry, range(count), inputs, layout, ambients)
-        return not isinstance(self._launcher.attempt(queue, partial(self._undo, backup)), Trap)
+        return not self._launcher.attempt(queue, partial(self._undo, backup))
 
     def _undo(self, backup: Backup) -> None:
         backup.restore()

@@ -86,7 +86,7 @@ class InspectorRunner:
         """What those launches leave in a clear table, up to that offset in the record."""
         size = abi.round_up(end - abi.INSPECTOR, MOVE_GRAIN)
         self._launcher.move(Move(self._context.record, abi.INSPECTOR, size))
-        return self._launcher.attempt(queue, findings_bytes=size)
+        return self._launcher.inspect(queue, size)
 
     def shadow_test(self, entry: Entry, how: ShadowTest, doubts: Doubts, count: int, inputs: Sequence[int]) -> int:
         """How many iterations come before the first that conflicts with an earlier one. 0 if it cannot tell."""

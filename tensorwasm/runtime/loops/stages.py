@@ -12,7 +12,6 @@ from ...abi import traps
 from ...abi.costs import WARP
 from ...abi.loop_launch import CHUNKED, STAGE_LAUNCHES, StageLaunch
 from ...abi.manifest import Request
-from ...errors import Trap
 from ..launcher import Launcher
 from ..workspace import Workspace
 
@@ -38,7 +37,7 @@ class StageRunner:
         self._launcher.temporaries = {abi.temporary(n): address + start for n, start in enumerate(starts)}
         if not any(stage.may_give_up for stage in launch.stages):
             self._queue_all(launch.stages, rows)
-        elif isinstance(trap := self._launcher.attempt(partial(self._queue_all, launch.stages, rows)), Trap):
+        elif trap := self._launcher.attempt(partial(self._queue_all, launch.stages, rows)):
             return abi.CARRIED if trap.kind == traps.SPECULATION_FAILED else abi.UNMEASURED
         self._rows = rows
         return None

@@ -9,7 +9,6 @@ from ... import abi
 from ...abi import traps
 from ...abi.costs import WARP
 from ...abi.manifest import Entry, Request
-from ...errors import Trap
 from ..context import Context
 from ..launcher import Launcher
 from ..workspace import Workspace
@@ -59,7 +58,7 @@ class WavefrontRunner:
                 values = span.start, len(span), stamps + start // how.grain * abi.STAMP_BYTES
                 ambients.update(zip(abi.watched(number), values, strict=True))
             queue = partial(self._queue, entry, rows, skew, inputs, ambients | {abi.IS_CHECKED: True})
-            if not isinstance(trap := self._launcher.attempt(queue, undo), Trap):
+            if not (trap := self._launcher.attempt(queue, undo)):
                 self._remember(entry.name, key if how.is_repeatable else None, skew)
                 return None
             if trap.kind != traps.OUT_OF_ORDER:

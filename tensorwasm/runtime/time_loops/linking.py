@@ -27,7 +27,7 @@ from ... import abi
 from ...abi.manifest import Entry
 from ..ptx_text import PtxText
 from ..recording import MOVE_GRAIN
-from .steps import OWN_ARGUMENTS, ROWS
+from .steps import ROWS
 
 ENTRY = "$chained"
 MOST_MOVES = 4  # of one node
@@ -117,7 +117,7 @@ def _coherent(code: str) -> str:
 
 def _fetch_for_kernel(kind: str, register: str, name: str, offset: int) -> str:
     argument = _ARGUMENT.fullmatch(name)
-    if argument and (position := int(argument[1]) - OWN_ARGUMENTS) >= 0:
+    if argument and (position := int(argument[1]) - abi.OWN_ARGUMENTS) >= 0:
         place = abi.MAILBOX + (abi.FIRST_INPUT + position) * abi.SLOT + offset
         return f"ld.global.{kind} {register}, [%chain_context+{place}];"
     if name == "arg0":

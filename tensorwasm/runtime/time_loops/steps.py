@@ -10,7 +10,6 @@ the step is made *elastic*: its grid has threads to spare, and it serves a range
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -22,7 +21,6 @@ from ..launcher import Launcher
 from ..recording import Action, Queued, Recording
 
 ROWS = abi.MAILBOX + abi.ROWS * abi.SLOT
-OWN_ARGUMENTS = 2  # of a loop's kernel, before the inputs
 
 _WORD = 2**64 - 1
 _SPARE_BLOCKS, _SPARE_SHARE = 256, 8  # of an elastic grid: so many cost next to nothing, or one in so many
@@ -135,10 +133,9 @@ class Steps:
             return range(abi.FIRST_INPUT)
         if not launch or launch.matmul:
             return places
-        if number not in self._closed_form_inputs:  # their variables are numbered as the arguments are
+        if number not in self._closed_form_inputs:  # their inputs are numbered as the arguments are
             forms = filter(None, (launch.closed_form, launch.gather.closed_form if launch.gather else None))
-            text = " ".join(step for form in forms for block in form.program.blocks for step in block)
-            self._closed_form_inputs[number] = set(map(int, re.findall(r"\bv(\d+)", text)))
+            self._closed_form_inputs[number] = {place for form in forms for place in form.program.used_inputs}
         read = self._closed_form_inputs[number]
         inspector = launch.inspector if self._launcher.has_launched(request.entries[abi.INSPECT_FIRST]) else None
         tests = [test for test in (inspector, launch.wavefront) if test]
@@ -158,5 +155,5 @@ def _general(launch: Queued, request: Request, args: Sequence[int]) -> Queued:
     """Without the loop's inputs."""
     if not any(launch.entry is own for own in request.entries):
         return replace(launch, is_foreign=True)
-    assert launch.args[OWN_ARGUMENTS:] in ([], list(args[abi.FIRST_INPUT :]))
-    return replace(launch, args=launch.args[:OWN_ARGUMENTS])
+    assert launch.args[abi.OWN_ARGUMENTS :] in ([], list(args[abi.FIRST_INPUT :]))
+    return replace(launch, args=launch.args[: abi.OWN_ARGUMENTS])
