@@ -48,6 +48,7 @@ class Original(NamedTuple):
 
     plan: Plan  # the run's own, unless it is interchanged
     outside: float  # `outside_seconds`, from before the plan was distributed
+    has_lone_rows: bool = False  # one thread goes along each, even if the kernel has teams
 
 
 def outside_seconds(gpu: Gpu, plan: Plan) -> float:
@@ -63,17 +64,16 @@ def price(gpu: Gpu, original: Original, plan: Plan, launch: LoopLaunch) -> Price
     bodies = [_body(loop) for loop in serial.inner_loops]
     fixed, row, step = _overhead_seconds(gpu, plan, launch), 0.0, 0.0
     lightest, memory = min(bodies, key=count_instructions, default=[]), gpu.memory_cycles / gpu.hertz
+    is_shared = launch.warp_trips and not original.has_lone_rows
     if launch.wavefront:
         ops = count_instructions(lightest) + _MEETING_OPS + _STAMP_OPS * len(list(accesses_of(lightest)))
         step = gpu.serial_seconds(ops) + 2 * memory  # it waits for its data, and then for its stamps
         fixed, row = fixed + WARP * step, (launch.wavefront.skew + 1) * step  # a warp is a tile behind the one before
-    elif bodies and not launch.warp_trips:  # one thread goes all the way along a row, or down a column
+    elif bodies and not is_shared:  # one thread goes all the way along a row, or down a column
         waiting = gpu.serial_seconds(count_instructions(lightest)) + memory * bool(_count_loads(lightest))
         row, step = (0, waiting) if serial is plan else (waiting, 0)
     # The host weighs a nest with teams against its inner loops, as it chooses their shape.
-    sweep = (
-        launch.sweep_seconds(gpu) if launch.inner_loops_parallel and (launch.is_whole or not launch.warp_trips) else 0
-    )
+    sweep = launch.sweep_seconds(gpu) if launch.inner_loops_parallel and (launch.is_whole or not is_shared) else 0
     terms = fixed, row, step, original.outside, _trip_seconds(gpu, serial), sweep
     return Price(*(round(seconds * gpu.hertz) for seconds in terms))
 
@@ -84,9 +84,9 @@ def count(gpu: Gpu, plan: Plan, scope: Scope, levels: Sequence[Value]) -> Counts
     found = count_trips(plan, costs, scope, levels) if costs else [constant(I64, 0)] * 3
     if not found and plan.is_triangular:
         found = [levels[0], levels[0], b.mul(levels[0], round(_trip_seconds(gpu, plan) * gpu.hertz))]
-    return (
-        Counts(*(b.apply("min_u", each, _MOST_COUNTED) for each in (reduce(b.mul, levels), *found))) if found else None
-    )
+    if not found:
+        return None
+    return Counts(*(b.apply("min_u", each, _MOST_COUNTED) for each in (reduce(b.mul, levels), *found)))
 
 
 def would_lose(b: Builder, price: Price, counts: Counts) -> Value:
@@ -129,7 +129,7 @@ def _overhead_seconds(gpu: Gpu, plan: Plan, launch: LoopLaunch) -> float:
 
 
 def _trip_seconds(gpu: Gpu, plan: Plan) -> float:
-    """The least for an iteration of an inner loop. Half of those that a triangle's longest row has are idle."""
+    """The least for an iteration of an inner loop. A triangle's mean row is half as long as its longest."""
     lightest = min((_serial_seconds(gpu, _body(loop)) for loop in plan.inner_loops), default=0)
     return lightest / (2 if plan.is_triangular else 1)
 

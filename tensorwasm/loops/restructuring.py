@@ -204,7 +204,9 @@ class Restructurer:
         if isinstance(result, Serial) or not wider or result.plan.reductions:
             return None
         result.is_whole = True
-        return Parallel(result, FEWEST_ROWS, interchange=found), wider
+        if result.uses_warps:  # even one column gains from a team
+            result.plan.fewest_trips = 1
+        return Parallel(result, result.plan.fewest_trips, interchange=found), wider
 
     def _pipelined(self, graph: DependenceGraph) -> Restructured:
         """Not for a time loop, whose sweeps each need the whole of the one before. Its stores do not move with it."""

@@ -37,8 +37,9 @@ class Parallel(Record):
         return self.interchange.outer if self.interchange else self.run.plan
 
     @property
-    def has_a_thread_for_each_row(self) -> bool:
-        return not (self.run.uses_warps or self.run.plan.levels or self.run.matmul or self.interchange)
+    def is_by_rows(self) -> bool:
+        """Whether a thread or a team runs each iteration of the loop as it stands."""
+        return not (self.run.plan.levels or self.run.matmul or self.interchange)
 
     @property
     def fills_the_card(self) -> bool:

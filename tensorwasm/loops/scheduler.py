@@ -102,9 +102,14 @@ class _Scheduler:
 
     def _restructure_row(self, loop: Loop, around: Parallel | Collapsed | Serial, warm: set[Block]) -> None:
         """If one thread of the loop `around` it would run it all. A few long rows are better launched one by one."""
-        if isinstance(around, Parallel) and around.has_a_thread_for_each_row and self._restructure(loop, warm, True):
-            run, gpu = around.run, Gpu.nearest(self._planner.c.options.arch)
-            run.original = run.original or Original(run.plan, outside_seconds(gpu, run.plan))
+        if not isinstance(around, Parallel) or not around.is_by_rows or not (outcome := self._outcomes.get(loop)):
+            return
+        run, gpu = around.run, Gpu.nearest(self._planner.c.options.arch)
+        edge = outcome.graph.first_through_memory if outcome.graph else None
+        is_shared = run.uses_warps and (not edge or edge.is_from_one)  # or else the team's own test would fail
+        if not is_shared and self._restructure(loop, warm, must_fill_the_card=True):
+            original = run.original or Original(run.plan, outside_seconds(gpu, run.plan))
+            run.original = original._replace(has_lone_rows=True)
 
     def _restructure(self, loop: Loop, warm: set[Block], must_fill_the_card: bool = False) -> bool:
         outcome = self._outcomes.pop(loop, None)

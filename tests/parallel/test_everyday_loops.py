@@ -252,6 +252,7 @@ LONG_ROWS = {
     "a filter": "int kept = 0; FOR(j, m) if (in[j] & 1) out[kept++] = j;",
     "a generator": "unsigned x = i; FOR(j, m) out[j] = x = x * 1664525 + 7;",
     "a summed area": "int sum = 0; FOR(j, m) sum += in[j], out[j] = sum + (i ? out[j - m] : 0);",
+    "differences in place": "FOR(j, m - 1) out[j] = out[j + 1] - out[j] + in[j];",
     "an ordered sum": "float sum = 0; FOR(j, m) sum += in[j] * 0.1f; *out = sum;",
 }
 
@@ -264,6 +265,16 @@ def test_a_few_long_rows_are_not_left_to_one_thread_each(name, flags):
     for rows in (1, 3, 5):
         stats, _ = stats_of(source, flags, f"{rows} 20001 i32:100005:0..99 i32:100005")
         assert stats.estimated_seconds < A100.serial_seconds(0, loads=20001)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_sums_down_very_few_columns_are_shared(channels, flags):
+    source = """void f(int n, int m, const int *pixels, int *sums) {
+        for (int i = 0; i < n; i++)
+            for (int j = 0; j < m; j++) sums[j] += pixels[i * m + j];
+    }"""
+    stats, _ = stats_of(source, flags, f"20001 {channels} i32:60003 i32:3")
+    assert stats.span < 20001
 
 
 def test_a_few_rows_get_no_team_if_their_serial_loop_is_the_short_one(flags):
