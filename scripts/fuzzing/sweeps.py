@@ -45,6 +45,13 @@ _SWEEPS = (
     "ROWS if (x == w - 1 || y == h - 1) AT(b, 0, 0) = 7; else AT(b, 0, 0) = AT(a, -1, 0) + AT(a, 0, -1);",
     "FOR(y, 0, h) { unsigned row[8]; FOR(x, 0, 8) row[x] = a[y + x]; FOR(x, 0, w) AT(b, 0, 0) = row[d[x] & 7]; }",
     "FOR(y, 0, h) FOR(x, 0, w) { unsigned t = 0; FOR(k, 0, 9) t += a[y * 9 + k] * c[k * w + x]; AT(b, 0, 0) = t; }",
+    # These drift, and some come to overlap themselves.
+    "FOR(y, step + 1, h) { unsigned f = a[y * w] + c[1]; FOR(x, step / 2, w) AT(a, 0, 0) -= f * a[step * w + x]; }",
+    "{ unsigned g = c[step]; ROWS AT(b, 0, 0) += g * a[(y + step) * w + x]; }",
+    "{ unsigned g = c[2]; ROWS s += b[y * (w + 9 - step) + x] += g + y; }",
+    "{ unsigned g = b[3]; ROWS AT(a, 0, 0) ^= g + a[(h + 12 - step) * w + x]; }",
+    "{ unsigned g = c[0]; FOR(y, 0, h) FOR(x, 0, w / 3) AT(a, 0, 0) += g * AT(a, 0, step - w + w / 3); }",
+    "{ unsigned g = c[0]; ROWS AT(b, 0, 0) += g + *(unsigned *)((char *)&AT(a, -step, 0) + step / 9); }",
 )
 _EVERY_STEP = (
     *("", "", "{ unsigned *old = a; a = b; b = old; }", "{ unsigned *old = a; a = b; b = c; c = old; }"),

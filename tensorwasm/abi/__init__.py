@@ -104,7 +104,8 @@ NO_ROOM, LARGE_SCRATCH, NOT_A_WAVEFRONT, FULL_MEMORY = range(FALLBACK_REASONS, F
 # The kernels of a parallel loop: every access aligned, vectors aligned to words, or neither. A guard that asks for
 # INSPECT_FIRST leaves the choice to the host's test. These are also places among the entries of the loop's request.
 ALIGNED, IN_WORDS, UNALIGNED, INSPECT_FIRST, MATMUL_CHECK = range(5)
-APART = 64  # added to the lanes of a warp if the host has done most of the tests of the loops inside
+NEST_TESTED = 8  # added to the version by a guard that has tested a nest in closed form. That allows it teams
+APART = 64  # added to that, and to the lanes of a warp, if the nest's test has done most of those of the loops inside
 
 # Room for a parallel loop, in 64-bit cells. A full mailbox may cover it, since no loop is running then.
 TOTALS = MAILBOX + SLOT * MIN_MAILBOX_SLOTS  # of reductions

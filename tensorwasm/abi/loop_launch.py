@@ -203,6 +203,7 @@ class LoopLaunch(Record):
     sweep_cycles: int = 0  # the least that one of those then takes, if it is restructured
     has_rare_paths: bool = False  # a side exit may be neither an exit of the loop nor a trap
     closed_form: ClosedForm | None = None
+    has_nest_test: bool = False  # its guard tries the closed form itself, before it asks the host
     inspector: Inspection | None = None
     unroll_factor: int = 1  # each iteration is re-rolled into so many
     matmul: NestMatmul | None = None

@@ -83,6 +83,7 @@ class Summary(Record):
 
     closed_form: ClosedForm
     is_exact: bool
+    function: Function  # of which the closed form's program is the translation
 
 
 def summarise(
@@ -174,7 +175,7 @@ class _Summariser:
             return None
         bounded = tuple(self._describe(group, inner, warps) for group, inner, _ in self._regions)
         closed_form = ClosedForm(program, choices, len(self._grid), tuple(self._totals)[2:], bounded)
-        return Summary(closed_form, self._is_exact)
+        return Summary(closed_form, self._is_exact, b.function)
 
     def count_trips(self, costs: Mapping[Loop, int], scope: Scope, counts: Sequence[Value]) -> list[Value] | None:
         if not self._visit_all(None, self._grid) or self._trips.keys() != costs.keys():

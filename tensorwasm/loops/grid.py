@@ -3,7 +3,8 @@
 A loop's iterations are shown to be in bounds and independent by the cheapest of three tests that can do it:
 
 1. The guard itself tests a loop whose addresses are each a start plus a step (`footprints.py`).
-2. The host evaluates the closed form of an affine nest (`closed_form.py`).
+2. The host evaluates the closed form of an affine nest (`closed_form.py`). If that changes with each step of a time
+   loop, the guard tries it first (`nest_tests.py`).
 3. An inspector kernel measures whatever else there is (`inspector.py`).
 
 Each takes over where the one before has failed, and is built only if that one may take in more than the loop touches.
@@ -30,7 +31,7 @@ from ..support.records import changed
 from . import break_even
 from .accumulators import GridAccumulators
 from .array_groups import ArrayGroup, group_by_array
-from .closed_form import summarise
+from .closed_form import Summary, summarise
 from .collapse import keep_to_its_row
 from .distribution import earlier_parts
 from .footprints import build_tests
@@ -40,6 +41,7 @@ from .inspector import Inspector, find_inspector
 from .kernels import Kernel
 from .matmul import Recognised
 from .matmul.copies import build_copy
+from .nest_tests import build_nest_test
 from .plan import Plan
 from .reasons import Serial
 from .shadow_arrays import keep_last_writes
@@ -82,6 +84,8 @@ class GridRun:
         self.is_whole = self.has_heap_scratch = False  # see `LoopLaunch`
         self.original: break_even.Original | None = None  # if it is priced, as a restructured loop is
         self._least_cycles = 0  # that it then takes, once its launch is built
+        self.drifting: set[Value] = set()  # the inputs of a nest that move with a loop around it
+        self._summary: Summary | None = None  # if its guard is to test it by that, once its kernels are built
         self.is_optional = False  # if its test fails, its loops are still parallel, each on its own
         self.obstacle: Serial | None = None  # if there is one, the loop still counts as serial
 
@@ -140,9 +144,9 @@ class GridRun:
                 give_up_if(break_even.would_lose(b, price, size))
             elif self.wavefront:  # any other has had most of its cost once the host knows more
                 launch = changed(launch, price=price)
-        self._c.loop_launches.append(launch)
 
-        version = self._test(scope, count, give_up_if)
+        version = self._test(scope, counts, give_up_if)
+        self._c.loop_launches.append(changed(launch, has_nest_test=plan.groups is None and version.bits is None))
         args = [version, *counts, *(as_parameter(b, scope(value)) for value in plan.inputs)]
         types, number = tuple(arg.type for arg in args), len(self._c.loop_launches) - 1
         done = b.emit(ops.HostRequest("loop", types, (I64,), number, tuple(entries)), *args)
@@ -255,12 +259,12 @@ class GridRun:
             may_be_split=plan.may_be_split and not self.is_whole,
         )
 
-    def _test(self, scope: Scope, count: Value, give_up_if: GiveUpIf) -> Value:
+    def _test(self, scope: Scope, counts: list[Value], give_up_if: GiveUpIf) -> Value:
         """Builds the guard's own test. Gives the version of the kernel to launch, or asks the host to choose."""
         b, plan, undecided = scope.b, self.plan, constant(I64, abi.INSPECT_FIRST)
         if plan.groups is None:
-            return undecided
-        tests = build_tests(plan.evolution, scope, plan.groups, count)
+            return build_nest_test(self._summary, scope, counts, plan.inputs) if self._summary else undecided
+        tests = build_tests(plan.evolution, scope, plan.groups, counts[0])
         is_safe = b.all(tests.in_bounds, tests.independent)
         if self._asks_host:
             return b.select(is_safe, tests.version, undecided)
@@ -283,6 +287,8 @@ class GridRun:
         module, plan = self._c.module, inspector.plan
         summary = summarise(plan, inspector.measured, warps, side_exits)
         closed_form = summary.closed_form if summary else None
+        if summary and self.drifting and not (self.matmul or self.original) and self._drifts(summary.closed_form):
+            self._summary = summary
         if summary and (summary.is_exact or is_rough):
             entries.append(entries[0])  # keeps the inspector's place
             return closed_form, None
@@ -290,6 +296,13 @@ class GridRun:
         kernel = new_kernel(module, plan, name)
         shadow = new_kernel(module, plan, shadow_name) if shadow_name and inspector.may_need_shadow_test else None
         return closed_form, inspector.build(self._c, kernel, warps, shadow)
+
+    def _drifts(self, form: ClosedForm) -> bool:
+        """Whether its counts or its addresses seem never to repeat, so that the host would test each sweep anew."""
+        plan, used = self.plan, form.program.used_inputs
+        deciding = [value for place, value in enumerate(plan.inputs, start=abi.FIRST_INPUT) if place in used]
+        deciding += (value for counter in plan.trips.counters for value in counter.inputs(plan.evolution))
+        return not self.drifting.isdisjoint(deciding)
 
     def _add_matmul(self, matmul: Recognised, name: str, entries: list[str]) -> NestMatmul | None:
         c, match = self._c, matmul.match

@@ -12,7 +12,8 @@ from contextlib import nullcontext
 
 from ..abi.costs import FEWEST_ROWS, FEWEST_TRIPS, Gpu
 from ..analysis.loops import Loop
-from ..ir.core import Block, Function
+from ..analysis.scalar_evolution import INTEGERS
+from ..ir.core import Block, Function, Value
 from ..passes.state import Compilation
 from ..support.records import changed
 from .break_even import Original, outside_seconds
@@ -20,6 +21,7 @@ from .calls import Callees, returning_blocks
 from .dependence import DependenceGraph
 from .fusion import find_fusions
 from .grid import GridRun
+from .plan import Plan
 from .planner import Outcome, Planner
 from .reasons import Serial
 from .reentry import Reentry
@@ -54,6 +56,8 @@ class _Scheduler:
                 self._restructure_row(loop, self._decisions[loop.parent], warm)
             if loop.parent in in_parallel or not isinstance(self._decisions[loop], Serial):
                 in_parallel.add(loop)
+            if loop.parent and isinstance(own := self._decisions[loop], Parallel):
+                own.run.drifting = self._drifting_inputs(own.plan) if own.plan.inner_loops else set()
         for parent in dict.fromkeys(loop.parent for loop in chosen if loop.parent not in in_parallel):
             self._fuse(parent.children if parent else [loop for loop in self._loops if not loop.parent])
         schedules: dict[Loop, Schedule] = {}
@@ -77,6 +81,10 @@ class _Scheduler:
                 levels_left[loop] = len(decision.run.plan.levels) if isinstance(decision, Parallel) else 0
         for loop in (loop for loop in reversed(loops) if loop not in self._decisions):
             self._decisions[loop] = Collapsed() if are_all_parallel(self._children(loop)) else self._plan(loop)
+
+    def _drifting_inputs(self, plan: Plan) -> set[Value]:
+        around, inputs = self._planner.surroundings, plan.iteration.inputs.items()
+        return {param for param, value in inputs if value.type in INTEGERS and around.counters_in(around[value])}
 
     def _children(self, loop: Loop) -> list[Schedule]:
         return [Schedule(child, self._offsets[child], self._decisions.get(child), "", ()) for child in loop.children]

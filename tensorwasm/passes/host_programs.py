@@ -30,6 +30,7 @@ from ..ir.core import Block, Edge, Effect, Function, Inst, Module, Value
 from ..ir.types import BITS, ElemType
 
 _MOST_PROLOGUE_OPS = 600  # on one path to a request: beyond this, Python would take longer than a launch
+_NEST_TEST_OPS = 2000  # more, since a nest that its guard fails would otherwise cost a wait too
 _MOST_PATHS = 5  # the whole program may be as long as so many, which bounds the time to load it
 _INTEGERS = (ElemType.I32, ElemType.I64)
 _LOGIC = {"and": "all", "or": "any", "not": "not"}
@@ -44,12 +45,15 @@ def translate(module: Module, function: Function) -> HostProgram | None:
     return translator.write() if translator.is_whole else None
 
 
-def find_prologue(module: Module, entry: Function, numbers: Mapping[Inst, int]) -> tuple[HostProgram | None, set[Inst]]:
+def find_prologue(
+    module: Module, entry: Function, numbers: Mapping[Inst, int], has_nest_tests: bool
+) -> tuple[HostProgram | None, set[Inst]]:
     """The host prologue of a call, if it reaches any of the numbered requests, and the requests that it reaches.
 
     Until it passes an access, the entry can run the same code again to get to the same place.
     """
-    translator = _Translator(module, entry, numbers, _MOST_PROLOGUE_OPS, gives_results=False)
+    longest = _MOST_PROLOGUE_OPS + _NEST_TEST_OPS * has_nest_tests
+    translator = _Translator(module, entry, numbers, longest, gives_results=False)
     return translator.write() if translator.requests else None, translator.requests
 
 

@@ -109,6 +109,18 @@ int EXPORT(scattered)(int n, int steps, int *u, int *v) {
     return steps;
 }
 
+// Its rows get fewer and shorter, so its guard tests them.
+int EXPORT(eliminated)(int n, int steps, float *u, float *v) {
+    for (int t = 0; t < steps; t++) {
+        float pivot = u[t * n + t] + 1e4f;
+        for (int i = t + 1; i < n; i++) {
+            float factor = u[i * n + t] / pivot;
+            for (int j = t + 1; j < n; j++) u[i * n + j] -= factor * u[t * n + j];
+        }
+    }
+    return steps;
+}
+
 int EXPORT(products)(int n, int steps, float *u, float *v) {
     for (int t = 0; t < steps; t++) {
         for (int i = 0; i < n; i++)

@@ -21,6 +21,7 @@ CASES = {
     "converge": (1031, 1031, np.int32, STEPS + 1),
     "in_place": (100, 100 * 100, np.float32, STEPS),
     "drifting": (4099, 4099, np.int32, STEPS),
+    "eliminated": (100, 100 * 100, np.float32, STEPS),
     "running_sums": (2000, 2000, np.uint32, STEPS),
     "scattered": (2000, 2000, np.int32, STEPS),
     "products": (64, 64 * 64, np.float32, STEPS),

@@ -7,6 +7,7 @@ import textwrap
 import pytest
 from fuzzing.differential import Mismatch
 
+from tensorwasm.errors import DeviceError
 from tensorwasm.loops import (
     chains,
     column_sums,
@@ -17,6 +18,7 @@ from tensorwasm.loops import (
     interchange,
     look_ahead,
     monoids,
+    nest_tests,
     restructuring,
     scans,
     wavefront,
@@ -37,6 +39,7 @@ from . import test_chunks as chunks
 from . import test_cursors as cursors
 from . import test_fusion as fused
 from . import test_legality as legality
+from . import test_nest_tests as drifting
 from . import test_patterns as patterns
 from . import test_restructuring as restructured
 from . import test_sweeps as sweeps
@@ -77,6 +80,10 @@ def exits(name):
 
 def unfused(case):
     return fused.test_a_call_that_fusion_does_not_suit_runs_each_loop_alone, case
+
+
+def going_wrong(case):
+    return drifting.test_the_graph_ends_at_a_sweep_that_fails, case
 
 
 # A function, a part of its source, what takes the place of that part, and the test that then fails.
@@ -356,6 +363,54 @@ MUTATIONS = {
         "if False",
         (fused.test_adjacent_loops_are_one_launch_and_one_wait, "words and bytes", "-O2"),
     ),
+    "a drifting nest keeps to its rows": (
+        nest_tests._Outline.__init__,
+        "if may_meet_itself else",
+        "if False else",
+        going_wrong("its rows come to overlap"),
+    ),
+    "a drifting nest stays below the end of memory": (
+        nest_tests._Outline.__init__,
+        'b.apply("le_s", high, size)',
+        "_TRUE",
+        going_wrong("it leaves memory at the top"),
+    ),
+    "a drifting nest stays above its start": (
+        nest_tests._Outline.__init__,
+        'b.all(b.apply("ge_s", low, max(bounded.offset, 0)), b.apply("le_s", high, size))',
+        'b.apply("le_s", high, size)',
+        going_wrong("it leaves memory at the bottom"),
+    ),
+    "a drifting nest's regions are independent": (
+        nest_tests.build_nest_test,
+        "b.all(meet, b.negate(are_plainly_independent(b, first, second)))",
+        "_FALSE",
+        going_wrong("a row that all read comes among those stored"),
+    ),
+    "a drifting nest's scalars are isolated": (
+        nest_tests.build_nest_test,
+        "meet if is_isolated",
+        "_FALSE if is_isolated",
+        going_wrong("a total that it keeps comes among its loads"),
+    ),
+    "a drifting nest's distant loads are apart": (
+        nest_tests.build_nest_test,
+        "b.any(*are_near)",
+        "_FALSE",
+        going_wrong("its loads come up behind its stores"),
+    ),
+    "a drifting nest is aligned": (
+        nest_tests.build_nest_test,
+        "b.any(_FALSE, *are_stray)",
+        "_FALSE",
+        going_wrong("it loses its alignment"),
+    ),
+    "a drifting nest takes no side exit": (
+        nest_tests._evaluate,
+        "scope(may_exit)",
+        "_FALSE",
+        going_wrong("it takes a side exit"),
+    ),
     "split runs are not steered": (Findings._split, "one.group.steers", "False", declined("the pivot row steers")),
 }
 
@@ -368,5 +423,5 @@ def test_a_test_fails_without_a_condition(monkeypatch, rule):
         monkeypatch.setattr(restructuring, "has_hopeless_recurrence", lambda plan: False)
         test(*args)
     mutate(monkeypatch, *mutation)
-    with pytest.raises((Mismatch, AssertionError, RuntimeError)):  # the last is of a guard that lacks its sum
+    with pytest.raises((Mismatch, AssertionError, DeviceError, RuntimeError)):  # the last: a guard lacks its sum
         test(*args)

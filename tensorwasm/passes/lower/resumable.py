@@ -16,6 +16,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ... import abi
+from ...abi.loop_launch import LoopLaunch
 from ...analysis.calls import CallGraph
 from ...ir import ops
 from ...ir.builder import Builder, rewrite
@@ -52,11 +53,16 @@ class _Resumable:
                 self.numbers[inst] = len(c.requests)
         self.in_prologue: set[Inst] = set()
         if self.is_entry and function.traits.index is not None:
-            c.prologues[function.traits.index], self.in_prologue = find_prologue(c.module, function, self.numbers)
+            has_nest_tests = any(launch.has_nest_test for launch in filter(None, map(self._launch, self.numbers)))
+            prologue, self.in_prologue = find_prologue(c.module, function, self.numbers, has_nest_tests)
+            c.prologues[function.traits.index] = prologue
+
+    def _launch(self, inst: Inst) -> LoopLaunch | None:
+        op = inst.op
+        return self.c.loop_launches[op.index] if isinstance(op, ops.HostRequest) and op.kind == "loop" else None
 
     def totals(self, inst: Inst) -> bytes:
-        op = inst.op
-        return self.c.loop_launches[op.index].totals if isinstance(op, ops.HostRequest) and op.kind == "loop" else b""
+        return launch.totals if (launch := self._launch(inst)) else b""
 
     def prepare_next_call(self) -> None:
         """Of several loops that the prologue may ask for, the first is mostly the vectorised one."""

@@ -110,6 +110,11 @@ class Findings:
     def is_apart(self) -> bool:
         return not any(one.group.is_distant for one in self._meeting_stores)
 
+    def admit(self, version: int, is_apart: bool) -> bool:
+        """Whether teams may run all the iterations with that version of the kernel."""
+        is_safe = not self.totals["side_exit"] and not self.objection and self.allows_warps
+        return is_safe and version >= self.version and (self.is_apart or not is_apart)
+
     @cached_property
     def _meeting_stores(self) -> list[Footprint]:
         return [one for stores, array in self._written_arrays for one in array if any(map(one.may_meet, stores))]

@@ -96,6 +96,8 @@ class LoopRunner:
                 return 0
         if launch.totals:
             self._launcher.start_totals(launch.totals)
+        if version & abi.NEST_TESTED:
+            return self._run_with_teams(request, launch, version, rows, inputs)
         if version != abi.INSPECT_FIRST:
             grids.queue(request.entries[version], range(rows * math.prod(widths)), inputs, _PLAIN, {})
             return rows
@@ -129,6 +131,21 @@ class LoopRunner:
             self._gathers[id(launch)] = GatherRunner(request, self._context, self._launcher, self.workspace, chooser)
         self._grids[id(launch)] = Grids(self._launcher, chooser, launch)
         return self._grids[id(launch)]
+
+    def _run_with_teams(
+        self, request: Request, launch: LoopLaunch, version: int, rows: int, inputs: Sequence[int]
+    ) -> int:
+        """A graph repeats this for other inputs, so only the shape of the teams may go by the host's findings."""
+        assert launch.closed_form
+        findings = self._inspectors.evaluate(launch.closed_form, (rows, 1, 1), inputs)
+        entry, is_apart = request.entries[version % abi.NEST_TESTED], bool(version & abi.APART)
+        assert findings and findings.admit(version % abi.NEST_TESTED, is_apart), "the guard's test is the stricter one"
+        grids = self._grids[id(launch)]
+        if not (shape := grids.shape_for(entry, Nest.of([rows], findings), True, is_apart)):
+            return 0
+        grids.queue(entry, range(rows), inputs, Layout(shape, is_apart), {abi.FIRST_ROW: 0})
+        self._launcher.vouch()
+        return rows
 
     def _run_wavefront(self, request: Request, launch: LoopLaunch, verdict: Verdict, inputs: Sequence[int]) -> int:
         rows, findings = verdict.runs[-1].stop, verdict.findings

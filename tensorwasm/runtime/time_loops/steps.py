@@ -97,7 +97,7 @@ class Steps:
         (key, rows), (queued,) = _split(step.key), step.actions
         assert isinstance(queued, Queued)
         latest, self._latest_rows[key] = self._latest_rows.get(key, 0), rows
-        if not (known := self._known.get(key)) and not 0 < abs(rows - latest) < rows // 4:
+        if not (known := self._known.get(key)) and not _drifts(latest, rows):
             return None
         blocks, (count, lanes) = queued.grid[0], queued.args
         spare = max(rows // _SPARE_SHARE, min(rows * _SPARE_BLOCKS // blocks, 3 * rows))
@@ -126,10 +126,13 @@ class Steps:
                 words.append((offset, mask >> shift & _WORD, args[place] >> shift & _WORD))
         return tuple(words)
 
+    def is_tested_by_guard(self, number: int, args: Sequence[int]) -> bool:
+        return self._requests[number - 1].loop_launch is not None and args[0] != abi.INSPECT_FIRST
+
     def _deciding_arguments(self, number: int, args: Sequence[int]) -> Sequence[int]:
         request = self._requests[number - 1]
         launch, places = request.loop_launch, range(len(args))
-        if launch and args[0] != abi.INSPECT_FIRST:
+        if self.is_tested_by_guard(number, args):
             return range(abi.FIRST_INPUT)
         if not launch or launch.matmul:
             return places
@@ -144,6 +147,16 @@ class Steps:
             for place in places
             if place < abi.FIRST_INPUT or place in read or any(place - abi.FIRST_INPUT not in t.ignored for t in tests)
         ]
+
+
+def are_near(key: Key, other: Key) -> bool:
+    """Whether one elastic step would serve both. The first must be of a loop."""
+    rest, rows = _split(key)
+    return key[0] == other[0] and _split(other)[0] == rest and _drifts(_split(other)[1], rows)
+
+
+def _drifts(latest: int, rows: int) -> bool:
+    return 0 < abs(rows - latest) < rows // 4
 
 
 def _split(key: Key) -> tuple[Key, int]:
