@@ -69,7 +69,11 @@ class Price(Record):
     def loses(self, rows: int, longest: int, work: int) -> bool:
         """The `longest` loop's count takes in a last iteration that may only leave."""
         other = self.outside + work * self.trip
-        other = min(other, self.sweep * round(work / longest)) if self.sweep and longest > FEWEST_TRIPS else other
+        other = (
+            min(other, self.sweep * ((work + longest // 2) // longest))
+            if self.sweep and longest > FEWEST_TRIPS
+            else other
+        )
         return self.fixed + rows * self.row + work * self.step > rows * other
 
 
@@ -200,7 +204,8 @@ class LoopLaunch(Record):
     batch: int = 0  # if not 0, its threads stride over the iterations, and each should get at least so many
     warp_trips: int = 0  # if not 0, a team can share one iteration, which costs each loop about so many of its own
     inner_loops_parallel: bool = False  # if it is declined, each loop inside it asks for itself
-    sweep_cycles: int = 0  # the least that one of those then takes, if it is restructured
+    sweep_cycles: int = 0  # the largest `least_cycles` among those
+    least_cycles: int = 0  # that it takes itself, if it is priced
     has_rare_paths: bool = False  # a side exit may be neither an exit of the loop nor a trap
     closed_form: ClosedForm | None = None
     has_nest_test: bool = False  # its guard tries the closed form itself, before it asks the host

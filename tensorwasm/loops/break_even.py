@@ -17,12 +17,13 @@ from ..abi.loop_launch import STAGE_LAUNCHES, LoopLaunch, Price
 from ..analysis.loops import Loop
 from ..analysis.slices import Scope
 from ..ir import ops
-from ..ir.builder import Builder
 from ..ir.cfg import Dominators
 from ..ir.core import Inst, Value, constant
 from ..ir.types import I64, PRED
-from .closed_form import count_trips
+from ..support.records import changed
+from .closed_form import Effort, count_trips
 from .footprints import accesses_of
+from .guards import GiveUpIf
 from .plan import Plan
 from .workload import count_instructions
 
@@ -32,15 +33,6 @@ _MEETING_OPS, _STAMP_OPS = 20, 12  # that a step of a wavefront adds, and that e
 _TEAM_SPEEDUP = 256  # over one thread, in a loop that is parallel
 LEAST_SAVED_SECONDS = 50e-6  # for a few rows: a launch and a wait, and an inspector if need be
 _MOST_COUNTED = 1 << 28  # more would change no choice, and might overflow
-
-
-class Counts(NamedTuple):
-    """A guess at how much there is to do."""
-
-    rows: Value
-    longest: Value  # the count of the longest loop inside a row
-    work: Value  # and of all together
-    cycles: Value  # that those take in order
 
 
 class Original(NamedTuple):
@@ -59,45 +51,66 @@ def outside_seconds(gpu: Gpu, plan: Plan) -> float:
     return sum(_serial_seconds(gpu, block.insts) / (1 if dominators.dominates(block, last) else 2) for block in outside)
 
 
+class Pricing:
+    """For one guard. Make it before the kernels, whose building changes the plan's loops.
+
+    `counts` has one for each level of the grid.
+    """
+
+    def __init__(self, gpu: Gpu, original: Original, plan: Plan, scope: Scope, counts: Sequence[Value]) -> None:
+        self._gpu, self._original, self._plan, self._b = gpu, original, plan, scope.b
+        counts = counts if original.plan is plan else [original.plan.trips.count(scope)]
+        self._rows, self._effort = reduce(scope.b.mul, counts), _guess_effort(gpu, original.plan, scope, counts)
+
+    def test(self, launch: LoopLaunch, give_up_if: GiveUpIf) -> LoopLaunch:
+        """Builds the guard's test that the launch pays. Gives the launch, with what others need of its price."""
+        found = price(self._gpu, self._original, self._plan, launch)
+        if self._effort:
+            give_up_if(self._loses(found, self._effort))
+        # Any loop but a wavefront has had most of its cost by the time that the host knows more.
+        return changed(launch, least_cycles=found.fixed, price=found if launch.wavefront and not self._effort else None)
+
+    def _loses(self, price: Price, effort: Effort) -> Value:
+        """Like `Price.loses`, but with each inner loop at its own cost."""
+        b = self._b
+        rows, longest, work, cycles = (b.apply("min_u", each, _MOST_COUNTED) for each in (self._rows, *effort))
+        other = b.add(cycles, price.outside)
+        if price.sweep:
+            loops = b.apply("div_u", b.add(work, b.apply("shr_u", longest, 1)), b.apply("max_u", longest, 1))
+            launched = b.apply("min_u", other, b.mul(loops, price.sweep))
+            other = b.select(b.apply("gt_u", longest, FEWEST_TRIPS), launched, other)
+        own = b.add(b.add(b.mul(rows, price.row), b.mul(work, price.step)), price.fixed)
+        return b.apply("gt_u", own, b.mul(rows, other))
+
+
 def price(gpu: Gpu, original: Original, plan: Plan, launch: LoopLaunch) -> Price:
-    serial = original.plan
-    bodies = [_body(loop) for loop in serial.inner_loops]
+    serial, is_interchanged = original.plan, original.plan is not plan
+    lightest = min(map(_body, serial.inner_loops), key=count_instructions, default=[])
     fixed, row, step = _overhead_seconds(gpu, plan, launch), 0.0, 0.0
-    lightest, memory = min(bodies, key=count_instructions, default=[]), gpu.memory_cycles / gpu.hertz
-    is_shared = launch.warp_trips and not original.has_lone_rows
+    memory, is_shared = gpu.memory_cycles / gpu.hertz, launch.warp_trips and not original.has_lone_rows
     if launch.wavefront:
         ops = count_instructions(lightest) + _MEETING_OPS + _STAMP_OPS * len(list(accesses_of(lightest)))
         step = gpu.serial_seconds(ops) + 2 * memory  # it waits for its data, and then for its stamps
         fixed, row = fixed + WARP * step, (launch.wavefront.skew + 1) * step  # a warp is a tile behind the one before
-    elif bodies and not is_shared:  # one thread goes all the way along a row, or down a column
+    elif not is_shared:  # one thread goes all the way down a column, or along a row
         waiting = gpu.serial_seconds(count_instructions(lightest)) + memory * bool(_count_loads(lightest))
-        row, step = (0, waiting) if serial is plan else (waiting, 0)
+        row, step = (waiting, 0) if is_interchanged else (0, waiting)
     # The host weighs a nest with teams against its inner loops, as it chooses their shape.
-    sweep = launch.sweep_seconds(gpu) if launch.inner_loops_parallel and (launch.is_whole or not is_shared) else 0
-    terms = fixed, row, step, original.outside, _trip_seconds(gpu, serial), sweep
-    return Price(*(round(seconds * gpu.hertz) for seconds in terms))
+    sweep = launch.sweep_seconds(gpu) if launch.inner_loops_parallel and (is_interchanged or not is_shared) else 0
+    terms = {"fixed": fixed, "row": row, "step": step, "outside": original.outside, "trip": _trip_seconds(gpu, serial)}
+    return Price(
+        sweep=round(sweep * gpu.hertz), **{name: round(seconds * gpu.hertz) for name, seconds in terms.items()}
+    )
 
 
-def count(gpu: Gpu, plan: Plan, scope: Scope, levels: Sequence[Value]) -> Counts | None:
-    """Builds them, given the count of each level of the grid. None if data decides them."""
-    b, costs = scope.b, {loop: _cycles(gpu, loop) for loop in plan.inner_loops}
-    found = count_trips(plan, costs, scope, levels) if costs else [constant(I64, 0)] * 3
+def _guess_effort(gpu: Gpu, plan: Plan, scope: Scope, counts: Sequence[Value]) -> Effort | None:
+    """Its cost is in cycles. A triangle is taken to be half a square. None if data decides the counts."""
+    if not plan.inner_loops:
+        return Effort(*[constant(I64, 0)] * 3)
+    found, rows = count_trips(plan, {loop: _cycles(gpu, loop) for loop in plan.inner_loops}, scope, counts), counts[0]
     if not found and plan.is_triangular:
-        found = [levels[0], levels[0], b.mul(levels[0], round(_trip_seconds(gpu, plan) * gpu.hertz))]
-    if not found:
-        return None
-    return Counts(*(b.apply("min_u", each, _MOST_COUNTED) for each in (reduce(b.mul, levels), *found)))
-
-
-def would_lose(b: Builder, price: Price, counts: Counts) -> Value:
-    """Builds `Price.loses`, with each inner loop at its own cost."""
-    other = b.add(counts.cycles, price.outside)
-    if price.sweep:
-        loops = b.apply("div_u", b.add(counts.work, b.apply("shr_u", counts.longest, 1)), b.add(counts.longest, 1))
-        launched = b.mul(loops, price.sweep)
-        other = b.select(b.apply("gt_u", counts.longest, FEWEST_TRIPS), b.apply("min_u", other, launched), other)
-    own = b.add(b.add(b.mul(counts.rows, price.row), b.mul(counts.work, price.step)), price.fixed)
-    return b.apply("gt_u", own, b.mul(counts.rows, other))
+        return Effort(longest=rows, work=rows, cost=scope.b.mul(rows, round(_trip_seconds(gpu, plan) * gpu.hertz)))
+    return found
 
 
 def teams_pay(gpu: Gpu, plan: Plan, is_serial: Callable[[Loop], bool], scope: Scope, rows: Value) -> Value:
@@ -109,7 +122,7 @@ def teams_pay(gpu: Gpu, plan: Plan, is_serial: Callable[[Loop], bool], scope: Sc
     saved = {loop: own // 2 if is_serial(loop) else -own // _TEAM_SPEEDUP for loop, own in cycles.items()}
     if not (found := count_trips(plan, saved, scope, [rows])):
         return constant(PRED, 0)
-    return b.apply("gt_s", b.mul(rows, found[-1]), round(LEAST_SAVED_SECONDS * gpu.hertz))
+    return b.apply("gt_s", b.mul(rows, found.cost), round(LEAST_SAVED_SECONDS * gpu.hertz))
 
 
 def _overhead_seconds(gpu: Gpu, plan: Plan, launch: LoopLaunch) -> float:

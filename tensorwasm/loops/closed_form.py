@@ -99,10 +99,18 @@ def summarise(
     return _Summariser(plan, arrays, set(side_exits), left_out).summarise(warps)
 
 
-def count_trips(plan: Plan, costs: Mapping[Loop, int], scope: Scope, counts: Sequence[Value]) -> list[Value] | None:
-    """Builds the totals "longest" and "work", and that with each loop's iterations at their cost, for any addresses.
+class Effort(NamedTuple):
+    """Of the loops inside one iteration."""
 
-    Each is the least that any setting of the choices gives, which is that of the vector loops.
+    longest: Value  # the count of the longest
+    work: Value  # and of all together
+    cost: Value  # that, with each loop's iterations at a cost of their own
+
+
+def count_trips(plan: Plan, costs: Mapping[Loop, int], scope: Scope, counts: Sequence[Value]) -> Effort | None:
+    """Builds it, whatever the addresses are. Like the host, it takes the setting of the choices with the least work.
+
+    That is the one with the vector loops. One that skips every loop is passed over.
     """
     if any(loop.height > _MOST_DEPTH for loop in plan.inner_loops):
         return None
@@ -177,18 +185,22 @@ class _Summariser:
         closed_form = ClosedForm(program, choices, len(self._grid), tuple(self._totals)[2:], bounded)
         return Summary(closed_form, self._is_exact, b.function)
 
-    def count_trips(self, costs: Mapping[Loop, int], scope: Scope, counts: Sequence[Value]) -> list[Value] | None:
+    def count_trips(self, costs: Mapping[Loop, int], scope: Scope, counts: Sequence[Value]) -> Effort | None:
         if not self._visit_all(None, self._grid) or self._trips.keys() != costs.keys():
             return None
-        b, (bits, *params) = self._b, self._b.function.params
-        cost = functools.reduce(b.add, (b.mul(trips, costs[loop]) for loop, trips in self._trips.items()))
-        totals = self._totals["longest"], self._totals["work"], cost
+        b, (bits, *params) = scope.b, self._b.function.params
+        cost = functools.reduce(self._b.add, (self._b.mul(trips, costs[loop]) for loop, trips in self._trips.items()))
+        totals = Effort(self._totals["longest"], self._totals["work"], cost)
         known = dict(zip(params, counts, strict=False))
         known |= zip(params[abi.GRID_LEVELS :], map(scope, self._plan.inputs), strict=True)
-        settings = range(1 << len(self._choices) // 2 * (bits in backward_slice(totals, ())[1]))
-        scopes = [Scope(scope.b, known | {bits: constant(I32, setting)}) for setting in settings]
-        least = functools.partial(scope.b.apply, "min_s")
-        return [functools.reduce(least, (each(total) for each in scopes)) for total in totals]
+
+        def lighter(one: Effort, other: Effort) -> Effort:
+            is_lighter = b.apply("lt_u", b.sub(other.work, 1), b.sub(one.work, 1))  # so that none is the most
+            return Effort(*(b.select(is_lighter, *pair) for pair in zip(other, one, strict=True)))
+
+        choices = len(self._choices) // 2 if bits in backward_slice(totals, ())[1] else 0
+        settings = (Scope(b, known | {bits: constant(I32, setting)}) for setting in range(1 << choices))
+        return functools.reduce(lighter, (Effort(*map(setting, totals)) for setting in settings))
 
     def _describe(self, group: AccessGroup, inner: int, warps: WarpMapping | None) -> BoundedGroup:
         """An address that was loaded keeps its check in the kernel, so its alignment does not matter."""

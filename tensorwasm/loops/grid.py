@@ -28,9 +28,9 @@ from ..ir.types import I32, I64, PRED, WARP
 from ..passes.lower.matmul import add_matmul
 from ..passes.state import Compilation
 from ..support.records import changed
-from . import break_even
 from .accumulators import GridAccumulators
 from .array_groups import ArrayGroup, group_by_array
+from .break_even import Original, Pricing, teams_pay
 from .closed_form import Summary, summarise
 from .collapse import keep_to_its_row
 from .distribution import earlier_parts
@@ -75,6 +75,8 @@ class Inside(NamedTuple):
 class GridRun:
     """Making one builds no code, so a planner may throw it away."""
 
+    launch: LoopLaunch  # once that is built
+
     def __init__(self, c: Compilation, plan: Plan, inspector: Inspector) -> None:
         self._c, self._gpu = c, Gpu.nearest(c.options.arch)
         self.plan = plan
@@ -82,8 +84,7 @@ class GridRun:
         self.matmul: Recognised | None = None
         self.wavefront: Wavefront | None = None  # in place of the kernel
         self.is_whole = self.has_heap_scratch = False  # see `LoopLaunch`
-        self.original: break_even.Original | None = None  # if it is priced, as a restructured loop is
-        self._least_cycles = 0  # that it then takes, once its launch is built
+        self.original: Original | None = None  # if it is priced, as a restructured loop is
         self.drifting: set[Value] = set()  # the inputs of a nest that move with a loop around it
         self._summary: Summary | None = None  # if its guard is to test it by that, once its kernels are built
         self.is_optional = False  # if its test fails, its loops are still parallel, each on its own
@@ -131,22 +132,14 @@ class GridRun:
         self._test_count(max(fewest, plan.fewest_trips), inside, scope, b.mul(count, columns), give_up_if)
 
         counts = [count, *widths, *[constant(I64, 1)] * (abi.GRID_LEVELS - 1 - len(widths))]
-        gpu, original, size = self._gpu, self.original, None
-        if original:  # before the kernels, whose building changes the plan's loops
-            levels = counts if original.plan is plan else [original.plan.trips.count(scope)]
-            size = break_even.count(gpu, original.plan, scope, levels)
+        pricing = Pricing(self._gpu, self.original, plan, scope, counts) if self.original else None
         entries, launch = self._add_wavefront(self.wavefront, name) if self.wavefront else self._add_kernels(name)
         launch = self._described(launch, inside, b)
-        if original:
-            price = break_even.price(gpu, original, plan, launch)
-            self._least_cycles = price.fixed
-            if size:
-                give_up_if(break_even.would_lose(b, price, size))
-            elif self.wavefront:  # any other has had most of its cost once the host knows more
-                launch = changed(launch, price=price)
-
+        launch = pricing.test(launch, give_up_if) if pricing else launch
         version = self._test(scope, counts, give_up_if)
-        self._c.loop_launches.append(changed(launch, has_nest_test=plan.groups is None and version.bits is None))
+        self.launch = changed(launch, has_nest_test=plan.groups is None and version.bits is None)
+        self._c.loop_launches.append(self.launch)
+
         args = [version, *counts, *(as_parameter(b, scope(value)) for value in plan.inputs)]
         types, number = tuple(arg.type for arg in args), len(self._c.loop_launches) - 1
         done = b.emit(ops.HostRequest("loop", types, (I64,), number, tuple(entries)), *args)
@@ -157,14 +150,8 @@ class GridRun:
         """Even one row may be worth a team, if a long loop in it would otherwise run on one thread."""
         b, plan = scope.b, self.plan
         are_few = b.apply("lt_u", count, fewest)
-        if (
-            not inside.serial
-            or fewest > FEWEST_ROWS
-            or not self.uses_warps
-            or plan.levels
-            or self.original
-            or self.matmul
-        ):
+        is_plain_nest = fewest == FEWEST_ROWS and not (plan.levels or self.original or self.matmul)
+        if not (inside.serial and is_plain_nest and self.uses_warps):
             give_up_if(are_few)
             return
 
@@ -172,14 +159,14 @@ class GridRun:
             return loop.offset(self._c.module.declarations) in inside.serial
 
         with b.when(are_few):
-            give_up_if(b.negate(break_even.teams_pay(self._gpu, plan, is_serial, scope.extended(), count)))
+            give_up_if(b.negate(teams_pay(self._gpu, plan, is_serial, scope.extended(), count)))
 
     def _described(self, launch: LoopLaunch, inside: Inside, b: Builder) -> LoopLaunch:
         accumulators = GridAccumulators(self.plan.reductions)
         return changed(
             launch,
             inner_loops_parallel=inside.are_parallel,
-            sweep_cycles=max((run._least_cycles for run in inside.runs), default=0),
+            sweep_cycles=max((run.launch.least_cycles for run in inside.runs), default=0),
             is_batch=any(run.matmul for run in inside.runs),
             has_rare_paths=self.plan.iteration.has_rare_paths,
             totals=accumulators.identities(b),

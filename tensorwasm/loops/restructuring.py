@@ -204,8 +204,9 @@ class Restructurer:
         if isinstance(result, Serial) or not wider or result.plan.reductions:
             return None
         result.is_whole = True
-        if result.uses_warps:  # even one column gains from a team
-            result.plan.fewest_trips = 1
+        # Even one column gains from a team. But a store to a promoted scalar may show only as a conflict between two.
+        if result.uses_warps:
+            result.plan.fewest_trips = 2 if rows.plan.promoted else 1
         return Parallel(result, result.plan.fewest_trips, interchange=found), wider
 
     def _pipelined(self, graph: DependenceGraph) -> Restructured:

@@ -145,8 +145,9 @@ def _share(iteration: Iteration, nest: Nest, team: Team, flags: _Flags) -> _Shar
             return reductions
         reductions = [chain, *chain.notes]
     plan.use_reductions(reductions)
-    if not chain and not has_failed and (has_failed := _without_nan_exits(plan)):  # those that a maximum has added
-        plan.use_reductions([*reductions, OperatorReduction(has_failed, Operator(ops.Binary(ElemType.I32, 1, "or")))])
+    if not chain and not has_failed and (flag := _without_nan_exits(plan)):  # a maximum may have added such exits
+        has_failed = flag
+        plan.use_reductions([*reductions, OperatorReduction(flag, Operator(ops.Binary(ElemType.I32, 1, "or")))])
     counters = [] if plan.inner_loops or chain or nest.has_histograms else _own_counters(plan, nest.fast_math)
     if counters is None:
         return Serial("its stores go to addresses that depend on data")

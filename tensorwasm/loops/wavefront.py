@@ -3,8 +3,7 @@
 A *step* is an iteration of one of the deepest nests in the row. Row `i` takes its step `s` at the *time* `i * skew +
 s`, so all cells of one diagonal run at once (Lamport, "The Parallel Execution of DO Loops", 1974). That suits any nest
 in which a row needs only what the rows before have done by about the same step: dynamic programming, Gauss-Seidel, a
-triangular solve, or sums down columns beside sums along rows. The skew is a guess, which the host
-raises if it fails.
+triangular solve, or sums down columns beside sums along rows. The skew is a guess, which the host raises if it fails.
 
 The whole nest is one launch, with a thread for each row. The lanes of a warp meet at every step. A warp is a block, and
 meets its neighbours once in a *tile* of steps: it says how far it has come, and waits until the warp before it has

@@ -71,6 +71,8 @@ NESTS = {
     "column sums": f"FOR(i, 1, n) FOR(j, 0, m) t[i * m + j] += {ABOVE}];",
     "triangle": "FOR(i, 0, n) { int x = t[i]; FOR(j, 0, i) x -= a[j] * t[j]; t[i] = x; }",
     "ragged": f"FOR(i, 1, n) FOR(j, 1, m - (a[i] & 1)) t[i * m + j] += {ABOVE}] ^ t[i * m + j - 1];",
+    "skipped rows": f"FOR(i, 1, n) {{ int j = 1; if (a[i] != 7) for (; j < m - 1; j++) t[i * m + j] = {ABOVE}]"
+    " * t[i * m + j - 1] + 1; t[i * m + j] = 5; }",
     "scratch": "FOR(i, 0, n) { FOR(j, 0, m) a[j] = t[i * m + j] * 3; FOR(j, 0, m) t[i * m + j] = a[m - 1 - j]; }",
 }
 
