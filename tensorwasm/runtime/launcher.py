@@ -7,6 +7,7 @@ import struct
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from enum import Enum, auto
 
 from .. import abi
 from ..abi import traps
@@ -43,6 +44,14 @@ def packer(entry: Entry) -> Packer:
     return with_vectors if 16 in sizes else lambda ambients, args: pack(*map(ambients.__getitem__, names), *args)
 
 
+class _Writer(Enum):
+    """The latest launch in the queue that has the context record, and so may write to it."""
+
+    MAY_TRAP = auto()
+    VOUCHED_FOR = auto()  # a kernel that will not trap
+    FORESEEN = auto()  # serial code that ends at a request
+
+
 class Launcher:
     def __init__(self, ptx: str, manifest: Manifest, device: Device, context: Context, lazily: bool = True) -> None:
         self._manifest = manifest
@@ -54,9 +63,7 @@ class Launcher:
         self._packers: dict[str, Packer] = {}
         self._memory_names = [(abi.memory_base(n), abi.memory_size(n), m) for n, m in enumerate(context.memories)]
         self._is_waiting = False  # for a launch that is queued
-        self._head_is_stale = False  # such a launch may write to the record
-        self._is_foreseen = False  # the latest launch with the record is serial code that ends at a request
-        self._is_vouched_for = False  # or it is a kernel that will not trap
+        self._writer: _Writer | None = None
         self._head_is_clean = True
         self._head_is_known = True  # `head` is as the device has it
         self._is_deferred = False  # an earlier run has returned without waiting
@@ -72,7 +79,7 @@ class Launcher:
     def start_run(self, timeout: float | None) -> None:
         self._deadline = None if timeout is None else time.monotonic() + timeout
         if not self._is_deferred:
-            self._is_waiting = self._head_is_stale = self._is_foreseen = False  # Ctrl-C may have ended the last run
+            self._is_waiting, self._writer = False, None  # Ctrl-C may have ended the last run
 
     @property
     def has_deadline(self) -> bool:
@@ -81,11 +88,12 @@ class Launcher:
     @property
     def may_trap(self) -> bool:
         """Whether what has been queued may, with nothing having looked for that yet."""
-        return self._head_is_stale and not self._is_foreseen and not self._is_vouched_for
+        return self._writer is _Writer.MAY_TRAP
 
     def vouch(self) -> None:
         """Says that what is queued will not trap, although it may have the code to."""
-        self._is_vouched_for = True
+        if self.may_trap:
+            self._writer = _Writer.VOUCHED_FOR
 
     def launch(
         self, entry: Entry, grid: Shape, block: Shape, args: Sequence[int], ambients: Mapping[str, int] | None = None
@@ -106,7 +114,7 @@ class Launcher:
     def queue_foreseen(self, entry: Entry, args: Sequence[int], ambients: Mapping[str, int]) -> None:
         """Serial code that is known to come to a request without a trap. That request may be served at once."""
         self._queue(entry, (1, 1, 1), (1, 1, 1), args, ambients)
-        self.is_serving = self._is_foreseen = True
+        self.is_serving, self._writer = True, _Writer.FORESEEN
 
     def queue_threads(
         self,
@@ -154,15 +162,14 @@ class Launcher:
         graph.queue()
 
     def _prepare(self, has_record: bool) -> None:
-        if not self._head_is_clean and not self._head_is_stale and not self._holds_only_the_request():
+        if not self._head_is_clean and not self._writer and not self._holds_only_the_request():
             head = bytearray(_CLEAN_HEAD)
             if self.is_serving:  # a graph that cannot serve the request leaves it to the host
                 head[abi.REQUEST : abi.FALLBACK] = self.head[abi.REQUEST : abi.FALLBACK]
             self._upload(0, bytes(head))
             self._head_is_clean = not any(head)
         if has_record:
-            self._head_is_clean, self._head_is_stale, self._head_is_known = False, True, False
-            self._is_foreseen = self._is_vouched_for = False
+            self._head_is_clean, self._head_is_known, self._writer = False, False, _Writer.MAY_TRAP
         self._is_waiting = True
 
     def _holds_only_the_request(self) -> bool:
@@ -171,7 +178,8 @@ class Launcher:
 
     def start_totals(self, totals: bytes) -> None:
         """Sets the accumulators of a loop's reductions, unless serial code has left them so."""
-        if not self._is_foreseen and not (self._head_is_known and self.head.startswith(totals, abi.TOTALS)):
+        are_set = self._head_is_known and self.head.startswith(totals, abi.TOTALS)
+        if not are_set and self._writer is not _Writer.FORESEEN:
             self._upload(abi.TOTALS, totals)
 
     def _upload(self, offset: int, data: bytes) -> None:
@@ -209,7 +217,7 @@ class Launcher:
         try:
             queue()
             if record:
-                self._is_waiting = self._head_is_stale = True
+                self._is_waiting, self._writer = True, _Writer.MAY_TRAP
             self._repeatable += self._is_waiting
             self.finish(record)
         except Trap as trap:
@@ -253,10 +261,10 @@ class Launcher:
             return
         self._is_waiting = self._is_deferred = False
         self.waits += 1
-        if not self._head_is_stale:
+        if not self._writer:
             self._module.wait()
             return
-        self._head_is_stale = self._is_foreseen = False
+        self._writer = None
         self._module.wait(self._context.record, record or self._head_view)
         if record:
             self._head_view[:] = record[: len(self.head)]
