@@ -106,6 +106,7 @@ NO_ROOM, LARGE_SCRATCH, NOT_A_WAVEFRONT, FULL_MEMORY = range(FALLBACK_REASONS, F
 ALIGNED, IN_WORDS, UNALIGNED, INSPECT_FIRST, MATMUL_CHECK = range(5)
 NEST_TESTED = 8  # added to the version by a guard that has tested a nest in closed form. That allows it teams
 APART = 64  # added to that, and to the lanes of a warp, if the nest's test has done most of those of the loops inside
+SIZE_CLASS = 128  # added for longer rows, once for each class, so that a graph ends if they need other teams
 
 # Room for a parallel loop, in 64-bit cells. A full mailbox may cover it, since no loop is running then.
 TOTALS = MAILBOX + SLOT * MIN_MAILBOX_SLOTS  # of reductions

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple
+from collections.abc import Iterable
+from itertools import islice
+from typing import Literal, NamedTuple, TypeVar
 
 from ..support.records import Record
 from . import GRID_THREADS
 from .costs import FEWEST_TRIPS, Gpu
 from .host_programs import HostProgram
+
+T = TypeVar("T")
 
 EARLY = -100  # the phase of a load that a stage makes, before anything is stored
 StageKind = Literal["map", "scan", "ordered", "forgetful", "linear"]
@@ -123,6 +127,12 @@ class ClosedForm(Record):
     levels: int
     measures: tuple[str, ...]
     groups: tuple[BoundedGroup, ...]
+
+    def split(self, results: Iterable[T]) -> tuple[list[T], list[list[T]]]:
+        """Those up to the last measure, and those of each group."""
+        rest = iter(results)
+        totals = list(islice(rest, 3 + len(self.measures)))
+        return totals, [list(islice(rest, 3 + self.levels + 2 * group.inner)) for group in self.groups]
 
 
 class ShadowTest(Record):

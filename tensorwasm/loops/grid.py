@@ -274,7 +274,8 @@ class GridRun:
         module, plan = self._c.module, inspector.plan
         summary = summarise(plan, inspector.measured, warps, side_exits)
         closed_form = summary.closed_form if summary else None
-        if summary and self.drifting and not (self.matmul or self.original) and self._drifts(summary.closed_form):
+        is_one_kernel = not (self.matmul or self.original)  # a wavefront and a distributed loop have an original
+        if summary and self.drifting and is_one_kernel and self._drifts(summary.closed_form):
             self._summary = summary
         if summary and (summary.is_exact or is_rough):
             entries.append(entries[0])  # keeps the inspector's place

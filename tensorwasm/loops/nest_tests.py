@@ -9,7 +9,7 @@ from row to row, and tests those as it would a flat loop's groups.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import combinations, islice
+from itertools import combinations
 
 from .. import abi
 from ..abi.loop_launch import BoundedGroup
@@ -25,6 +25,7 @@ from .footprints import misalignment
 
 _MOST_COUNT, _MOST_STRIDE = 1 << 24, 1 << 32  # so that no sum of their products overflows
 _MOST_PAIRS = 64  # more would take one thread as long as a wait
+_SIZE_CLASSES = (16, 128, 1024, 8192)  # iterations of the longest loop in a row
 _TRUE, _FALSE = constant(PRED, 1), constant(PRED, 0)
 
 
@@ -35,7 +36,7 @@ def build_nest_test(summary: Summary, scope: Scope, counts: Sequence[Value], inp
         one.group.histogram or one.group.phase for one in summary.closed_form.groups
     ):
         return undecided
-    outlines, failures = _evaluate(summary, b, counts, [*map(scope, inputs)])
+    outlines, failures, longest = _evaluate(summary, b, counts, [*map(scope, inputs)])
     pairs = [
         (one, other)
         for one, other in combinations(outlines, 2)
@@ -45,41 +46,43 @@ def build_nest_test(summary: Summary, scope: Scope, counts: Sequence[Value], inp
         return undecided
 
     failures += (b.all(one.is_reached, b.negate(one.is_safe_alone)) for one in outlines)
-    are_near = [_FALSE]  # each says that a load which the teams take to be distant is not
+    distant_meetings = [_FALSE]  # of a store with a load that the teams would like to take as distant
     for one, other in pairs:
         rules, first, second = (one.rules, other.rules), one.sweep, other.sweep
         overlap = b.all(b.apply("lt_s", first.low, second.high), b.apply("lt_s", second.low, first.high))
         meet = b.all(one.is_reached, other.is_reached, overlap)
         is_isolated = any(each.is_isolated or each.is_isolated_in_warps for each in rules)
         failures.append(meet if is_isolated else b.all(meet, b.negate(are_plainly_independent(b, first, second))))
-        are_near += [meet] * any(each.is_distant for each in rules)
+        if any(each.is_distant for each in rules):
+            distant_meetings.append(meet)
 
     # Whole vectors would be aligned only in some sweeps, and a graph does best if all are alike.
     are_stray = (b.all(one.is_reached, b.apply("ne", one.stray_bits, 0)) for one in outlines)
     version = b.select(b.any(_FALSE, *are_stray), constant(I64, abi.UNALIGNED), abi.IN_WORDS)
-    flags = b.select(b.any(*are_near), constant(I64, abi.NEST_TESTED), abi.NEST_TESTED | abi.APART)
-    return b.select(b.any(*failures), undecided, b.add(version, flags))
+    flags = b.select(b.any(*distant_meetings), constant(I64, abi.NEST_TESTED), abi.NEST_TESTED | abi.APART)
+    classes = (b.select(b.apply("ge_u", longest, least), constant(I64, abi.SIZE_CLASS), 0) for least in _SIZE_CLASSES)
+    return b.select(b.any(*failures), undecided, b.add(version, flags, *classes))
 
 
 def _evaluate(
     summary: Summary, b: Builder, counts: Sequence[Value], inputs: Sequence[Value]
-) -> tuple[list[_Outline], list[Value]]:
-    """The regions of every setting of the choices, and the conditions under which they do not tell all."""
+) -> tuple[list[_Outline], list[Value], Value]:
+    """The regions of every setting of the choices, the conditions under which they do not tell all, and "longest"."""
     form, function, (bits, *params) = summary.closed_form, summary.function, summary.function.params
+    (may_exit, longest, *_), regions = form.split(function.blocks[-1].insts[-1].args)
     chosen = closure([bits], forward_flows(function))
     known = dict(zip(params, (*counts, *inputs), strict=True))
-    outlines, failures = [], [b.apply("ge_u", counts[0], _MOST_COUNT)]
+    outlines, failures, most = [], [b.apply("ge_u", counts[0], _MOST_COUNT)], constant(I64, 0)
     for choices in range(1 << form.choices):
-        scope, results = Scope(b, known | {bits: constant(I32, choices)}), iter(function.blocks[-1].insts[-1].args)
-        may_exit, *_ = islice(results, 3 + len(form.measures))
+        scope = Scope(b, known | {bits: constant(I32, choices)})
         failures += scope(may_exit), *_reasons_to_leave(function, scope)
-        for bounded in form.groups:
-            region = list(islice(results, 4 + 2 * bounded.inner))
-            is_new = not choices or not chosen.keys().isdisjoint(region)
-            if is_new and scope(region[0]).bits != 0:
+        most = b.apply("max_u", scope(longest), most)
+        for bounded, region in zip(form.groups, regions, strict=True):
+            is_new, may_be_reached = not choices or not chosen.keys().isdisjoint(region), scope(region[0]).bits != 0
+            if is_new and may_be_reached:
                 outlines.append(_Outline(b, bounded, counts[0], *map(scope, region)))
         known = {value: copy for value, copy in scope.known.items() if value not in chosen}
-    return outlines, failures
+    return outlines, failures, most
 
 
 def _reasons_to_leave(function: Function, scope: Scope) -> Iterator[Value]:

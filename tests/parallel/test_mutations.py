@@ -395,7 +395,7 @@ MUTATIONS = {
     ),
     "a drifting nest's distant loads are apart": (
         nest_tests.build_nest_test,
-        "b.any(*are_near)",
+        "b.any(*distant_meetings)",
         "_FALSE",
         going_wrong("its loads come up behind its stores"),
     ),

@@ -39,6 +39,12 @@ def test_a_long_elimination_is_left_to_a_graph_although_the_host_could_work_it_o
     assert len(served) < 75 and run.stats.waits <= 10
 
 
+def test_rows_that_grow_long_get_other_teams():
+    sweep = "for (int i = 0; i < 32; i++) { int x = 0; for (int j = 0; j < (t < 8 ? 2 + t / 4 : m + t); j++)"
+    run = run_of(f"{sweep} x += a[i + j + t] ^ g; c[i] = x; }}", Call(m=10000))
+    assert run.stats.span < 10000 * STEPS / 4 and run.stats.waits < 20
+
+
 # Each goes well for some forty steps.
 GOING_WRONG = {
     "its rows come to overlap": (f"{CELLS} b[i * (n + 40 - t) + j] = g + i;", Call(WIDTH)),

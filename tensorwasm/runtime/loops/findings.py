@@ -9,7 +9,7 @@ import struct
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from functools import cached_property
-from itertools import islice, product
+from itertools import product
 from typing import NamedTuple
 
 from ... import abi
@@ -222,14 +222,12 @@ def evaluate_closed_form(
     for choices in range(1 << form.choices):
         if (results := program([choices, *counts, *inputs, *memory_sizes])) is None:
             return None
-        numbers = iter(results)
-        may_exit, longest, work = islice(numbers, 3)
+        (may_exit, longest, work, *measures), groups = form.split(results)
         totals["side_exit"] |= may_exit
         efforts.append((work, longest))
-        for name in form.measures:
-            totals[name] = max(totals[name], next(numbers))
-        for place, bounded in enumerate(form.groups):
-            is_reached, *own = islice(numbers, 3 + form.levels + 2 * bounded.inner)
+        for name, measure in zip(form.measures, measures, strict=True):
+            totals[name] = max(totals[name], measure)
+        for place, (bounded, (is_reached, *own)) in enumerate(zip(form.groups, groups, strict=True)):
             if is_reached:
                 reached[place, *own] = bounded
 

@@ -97,7 +97,7 @@ class LoopRunner:
         if launch.totals:
             self._launcher.start_totals(launch.totals)
         if version & abi.NEST_TESTED:
-            return self._run_with_teams(request, launch, version, rows, inputs)
+            return self._run_tested_by_guard(request, launch, version, rows, inputs)
         if version != abi.INSPECT_FIRST:
             grids.queue(request.entries[version], range(rows * math.prod(widths)), inputs, _PLAIN, {})
             return rows
@@ -132,15 +132,15 @@ class LoopRunner:
         self._grids[id(launch)] = Grids(self._launcher, chooser, launch)
         return self._grids[id(launch)]
 
-    def _run_with_teams(
-        self, request: Request, launch: LoopLaunch, version: int, rows: int, inputs: Sequence[int]
+    def _run_tested_by_guard(
+        self, request: Request, launch: LoopLaunch, verdict: int, rows: int, inputs: Sequence[int]
     ) -> int:
         """A graph repeats this for other inputs, so only the shape of the teams may go by the host's findings."""
-        assert launch.closed_form
+        assert launch.closed_form and not (launch.stages or launch.parts or launch.wavefront)
         findings = self._inspectors.evaluate(launch.closed_form, (rows, 1, 1), inputs)
-        entry, is_apart = request.entries[version % abi.NEST_TESTED], bool(version & abi.APART)
-        assert findings and findings.admit(version % abi.NEST_TESTED, is_apart), "the guard's test is the stricter one"
-        grids = self._grids[id(launch)]
+        version, is_apart = verdict % abi.NEST_TESTED, bool(verdict & abi.APART)
+        assert findings and findings.admit(version, is_apart), "the guard's test is the stricter one"
+        entry, grids = request.entries[version], self._grids[id(launch)]
         if not (shape := grids.shape_for(entry, Nest.of([rows], findings), True, is_apart)):
             return 0
         grids.queue(entry, range(rows), inputs, Layout(shape, is_apart), {abi.FIRST_ROW: 0})

@@ -24,7 +24,7 @@ from ..ptx_text import PtxText
 from .chaining import Chain
 from .linking import ENTRY, NOBODY, STATE, Code
 from .periods import LONGEST_PERIOD, coming_period
-from .steps import Key, Step, Steps, are_near
+from .steps import Key, Step, Steps, are_near, is_tested_by_guard
 
 _FIRST_REQUESTS = 4  # that the host serves for the entry in any case
 _PROLOGUE_REQUESTS = 64  # and for a prologue, before it looks for a period
@@ -109,7 +109,7 @@ class Replayer:
             return False
         if served == _PROLOGUE_REQUESTS:
             self._prologue_keys.clear()
-        key, is_tested = self._known.key(number, args, 0), self._known.is_tested_by_guard(number, args)
+        key, is_tested = self._known.key(number, args, 0), is_tested_by_guard(self._manifest.requests[number - 1], args)
         is_repeated = any(key == other or (is_tested and are_near(key, other)) for other in self._prologue_keys)
         self._prologue_keys.append(key)
         return is_repeated

@@ -5,7 +5,8 @@ number, and the arguments that the host has looked at: the version, the counts, 
 other inputs, such as a step's number or a coefficient, only pass through to the kernels, and may change.
 
 Where a loop's guard has made the whole test, the count decides only the size of the grid. So once that count drifts,
-the step is made *elastic*: its grid has threads to spare, and it serves a range of counts.
+the step is made *elastic*: its grid has threads to spare, and it serves a range of counts. A nest's teams suit the
+length of its rows too, so its guard puts that into the version, roughly.
 """
 
 from __future__ import annotations
@@ -87,7 +88,7 @@ class Steps:
         step, known = Step(key, actions, reply, request.offset or None, temporaries), self.find(key)
         if known and (known.rows or known.does_as(step)):
             return known
-        if launch and reply and args[0] != abi.INSPECT_FIRST:
+        if launch and reply and is_tested_by_guard(request, args):
             step = self._elastic(step, launch) or step
         self._known[step.key] = step
         return step
@@ -126,13 +127,10 @@ class Steps:
                 words.append((offset, mask >> shift & _WORD, args[place] >> shift & _WORD))
         return tuple(words)
 
-    def is_tested_by_guard(self, number: int, args: Sequence[int]) -> bool:
-        return self._requests[number - 1].loop_launch is not None and args[0] != abi.INSPECT_FIRST
-
     def _deciding_arguments(self, number: int, args: Sequence[int]) -> Sequence[int]:
         request = self._requests[number - 1]
         launch, places = request.loop_launch, range(len(args))
-        if self.is_tested_by_guard(number, args):
+        if is_tested_by_guard(request, args):
             return range(abi.FIRST_INPUT)
         if not launch or launch.matmul:
             return places
@@ -147,6 +145,10 @@ class Steps:
             for place in places
             if place < abi.FIRST_INPUT or place in read or any(place - abi.FIRST_INPUT not in t.ignored for t in tests)
         ]
+
+
+def is_tested_by_guard(request: Request, args: Sequence[int]) -> bool:
+    return request.loop_launch is not None and args[0] != abi.INSPECT_FIRST
 
 
 def are_near(key: Key, other: Key) -> bool:
