@@ -73,11 +73,9 @@ class Price(Record):
     def loses(self, rows: int, longest: int, work: int) -> bool:
         """The `longest` loop's count takes in a last iteration that may only leave."""
         other = self.outside + work * self.trip
-        other = (
-            min(other, self.sweep * ((work + longest // 2) // longest))
-            if self.sweep and longest > FEWEST_TRIPS
-            else other
-        )
+        if self.sweep and longest > FEWEST_TRIPS:
+            loops = (work + longest // 2) // longest
+            other = min(other, loops * self.sweep)
         return self.fixed + rows * self.row + work * self.step > rows * other
 
 

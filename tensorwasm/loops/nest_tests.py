@@ -31,10 +31,8 @@ _TRUE, _FALSE = constant(PRED, 1), constant(PRED, 0)
 
 def build_nest_test(summary: Summary, scope: Scope, counts: Sequence[Value], inputs: Sequence[Value]) -> Value:
     """Gives the version of the kernel with its flags, or INSPECT_FIRST to ask the host."""
-    b, undecided = scope.b, constant(I64, abi.INSPECT_FIRST)
-    if summary.closed_form.levels > 1 or any(
-        one.group.histogram or one.group.phase for one in summary.closed_form.groups
-    ):
+    b, form, undecided = scope.b, summary.closed_form, constant(I64, abi.INSPECT_FIRST)
+    if form.levels > 1 or any(one.group.histogram or one.group.phase for one in form.groups):
         return undecided
     outlines, failures, longest = _evaluate(summary, b, counts, [*map(scope, inputs)])
     pairs = [

@@ -44,9 +44,8 @@ class Parallel(Record):
     @property
     def fills_the_card(self) -> bool:
         """Or else one thread may still go through all its iterations."""
-        return not isinstance(self.run, SingleTeam) and {"ordered", "forgetful"}.isdisjoint(
-            each.kind for each in self.plan.stages
-        )
+        kinds = {stage.kind for stage in self.plan.stages}
+        return not isinstance(self.run, SingleTeam) and kinds.isdisjoint(("ordered", "forgetful"))
 
     @property
     def transformations(self) -> list[str]:
@@ -137,9 +136,8 @@ class Schedule(Record):
         nodes = list(self.children)
         for node in nodes:
             nodes += node.children
-        serial = {
-            node.offset for node in nodes if not node.children and (remark := node.remark) and not remark.parallel
-        }
+        innermost = (node for node in nodes if not node.children)
+        serial = {node.offset for node in innermost if (remark := node.remark) and not remark.parallel}
         return Inside(runs, are_all_parallel(self.children), serial)
 
     def lines(self) -> Iterator[str]:
