@@ -109,8 +109,10 @@ class Replayer:
             return False
         if served == _PROLOGUE_REQUESTS:
             self._prologue_keys.clear()
-        key, is_tested = self._known.key(number, args, 0), is_tested_by_guard(self._manifest.requests[number - 1], args)
-        is_repeated = any(key == other or (is_tested and are_near(key, other)) for other in self._prologue_keys)
+        request, key = self._manifest.requests[number - 1], self._known.key(number, args, 0)
+        # A nest that drifts costs the host a whole test for each sweep.
+        may_drift = request.loop_launch and request.loop_launch.has_nest_test and is_tested_by_guard(request, args)
+        is_repeated = any(key == other or (may_drift and are_near(key, other)) for other in self._prologue_keys)
         self._prologue_keys.append(key)
         return is_repeated
 
