@@ -6,6 +6,7 @@ The loops are in `src/patterns.c`.
 import contextlib
 import functools
 import math
+import warnings
 from typing import NamedTuple
 from unittest import mock
 
@@ -14,8 +15,8 @@ import pytest
 
 import tensorwasm as tw
 from tensorwasm.abi.costs import A100
-from tensorwasm.abi.loop_launch import ALONE, WHOLE_WARP, Shape
-from tensorwasm.loops import tiles
+from tensorwasm.abi.loop_launch import ALONE, WHOLE_WARP, Price, Shape
+from tensorwasm.loops import break_even, tiles
 from tensorwasm.loops.teams import Team
 from tensorwasm.runtime.launcher import Launcher
 from tensorwasm.runtime.loops.choice import Chooser
@@ -80,7 +81,9 @@ COLUMNS = "column_sums column_updates column_counts column_peaks chosen_rows cho
 @pytest.mark.parametrize("name", [*NESTS.split(), *COLUMNS.split(), "column_bits"])
 @pytest.mark.slow
 def test_a_team_may_have_any_shape_that_its_kernel_allows(name):
-    program = compiled("patterns", name)
+    # An interchange would not pay for so few rows, so launches are taken to be free.
+    with mock.patch.object(break_even, "price", lambda *_: Price()), warnings.catch_warnings(action="ignore"):
+        program = tw.compile(FOLDER / "patterns.wasm", "sm_80", exports=[name])
     shapes = shapes_of(program)
     assert len(shapes) >= 5
     for order, shape in enumerate(shapes):
