@@ -44,6 +44,8 @@ class Polynomial:
         return self._plus_multiple(other, 1) if other.terms else self
 
     def __sub__(self, other: Polynomial) -> Polynomial:
+        if len(other.terms) == 1 and not other.terms[0][0]:
+            return self._plus(-other.terms[0][1])
         return self._plus_multiple(other, -1) if other.terms else self
 
     def _plus(self, number: int) -> Polynomial:
@@ -133,7 +135,8 @@ class Polynomial:
 
     @property
     def step(self) -> Polynomial:
-        return Polynomial.of(self.width, [(m[1:], c) for m, c in self.terms if ITERATION in m])
+        terms = [(m[1:], c) for m, c in self.terms if ITERATION in m]
+        return Polynomial.of(self.width, terms) if len(terms) > 1 else Polynomial(self.width, tuple(terms))
 
     def signed_terms(self) -> list[tuple[Monomial, int]]:
         return [(monomial, signed(c, self.width) if self.width else c) for monomial, c in self.terms]

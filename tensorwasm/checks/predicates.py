@@ -120,7 +120,7 @@ class _Writer:
 
     def _derived(self, index: int) -> str:
         value, scale = self._symbols.derived[index], self._symbols.unknowns[index].scale
-        operation = host_operation(value.inst) if value.inst else None
+        operation = host_operation(value.inst.op) if value.inst else None
         assert operation
         operands = [self.emit(f"wrap.{BITS[arg.type]}", self.sum(self._symbols[arg])) for arg in value.args]
         result = self._reading(self.emit(operation, *operands), *READINGS[BITS[value.type]])

@@ -147,7 +147,7 @@ class Symbols:
                     self._meanings[value] = self.named(inst.op.name)
                 elif isinstance(inst.op, ops.WindowAddress):
                     self._meanings[value] = self.window(inst.op.space)
-                elif not host_operation(inst):
+                elif not host_operation(inst.op):
                     continue
                 elif value.type is PRED or self.evolution[value] == self.evolution.leaf(value):
                     if len(self.derived) == _MOST_DERIVED:

@@ -10,7 +10,7 @@ from . import ops
 from .core import Block, Edge, Function, Inst, Module, TensorWasmOp, Value, constant
 from .folding import fold
 from .ssa import Variables
-from .types import I32, I64, LANES, ElemType, Type, ValueType
+from .types import I32, I64, LANES, PRED, ElemType, Type, ValueType
 
 Operand = Value | int  # a number is a constant of the other operand's type
 
@@ -52,6 +52,8 @@ class Builder:
         self.offset: int | None = None
         self.variables = Variables()
         self.replacements: dict[Value, Value] = {}
+        self._numbered: dict[tuple[object, ...], Value] = {}
+        self._numbered_in = self.block.insts
 
     def finish(self) -> Function:
         self.variables.finish(self.function, self.replacements)
@@ -80,13 +82,24 @@ class Builder:
     def apply(self, kind: str, left: Value, right: Operand) -> Value:
         """Scalar arithmetic, a shift or a comparison, by Wasm's name for it: `apply("lt_u", x, 4)`."""
         op, right_type, result_types = _scalar_op(kind, left.type)
-        right = as_value(right, right_type)
+        if not isinstance(right, Value):
+            right = constant(right_type, right)
         if (neutral := _NEUTRAL.get(kind)) is not None and left.type in (I32, I64):  # saves a sixth of the instructions
             if right.bits == neutral:
                 return left
             if left.bits == neutral:
                 return right
-        return self._append(Inst(op, (left, right), result_types, self.offset))[0]
+        return self._once((kind, left, right), op, (left, right), result_types)
+
+    def _once(
+        self, key: tuple[object, ...], op: TensorWasmOp, args: Sequence[Value], result_types: Sequence[ValueType]
+    ) -> Value:
+        """Local value numbering, for pure ops. A fifth of a guard repeats what its block has computed already."""
+        if self._numbered_in is not self.block.insts:
+            self._numbered, self._numbered_in = {}, self.block.insts
+        if not (value := self._numbered.get(key)):
+            value = self._numbered[key] = self._append(Inst(op, args, result_types, self.offset))[0]
+        return value
 
     def add(self, first: Value, *rest: Operand) -> Value:
         for term in rest:
@@ -104,12 +117,12 @@ class Builder:
 
     def all(self, first: Value, *rest: Value) -> Value:
         for condition in rest:
-            first = self.emit(_AND, first, condition)
+            first = self._once((all, first, condition), _AND, (first, condition), (PRED,))
         return first
 
     def any(self, first: Value, *rest: Value) -> Value:
         for condition in rest:
-            first = self.emit(_OR, first, condition)
+            first = self._once((any, first, condition), _OR, (first, condition), (PRED,))
         return first
 
     def negate(self, condition: Value) -> Value:
@@ -119,7 +132,8 @@ class Builder:
         """An integer as an i32 or i64."""
         if value.type is type:
             return value
-        return self.emit(_convert(LANES[type][0], LANES[value.type][0], signed and type is I64), value)
+        op = _convert(LANES[type][0], LANES[value.type][0], signed and type is I64)
+        return self._once((type, value, signed), op, (value,), (type,))
 
     def bitcast(self, value: Value, type: Type) -> Value:
         assert isinstance(value.type, Type)

@@ -473,7 +473,7 @@ class _Summariser:
     # Values
 
     def _fixed(self, value: Value) -> Value | None:
-        missing = backward_slice([value], self._scope.known, lambda inst: host_operation(inst) is not None)[1]
+        missing = backward_slice([value], self._scope.known, lambda inst: host_operation(inst.op) is not None)[1]
         return None if missing else self._scope(value)
 
     def _fixed_polynomial(self, polynomial: Polynomial, lasts: Lasts) -> Value | None:

@@ -30,8 +30,12 @@ def can_rebuild(inst: Inst) -> bool:
 def invariants(iteration: Iteration) -> set[Value]:
     found = set(iteration.function.params).difference(iteration.varying, (c.param for c in iteration.carried))
     for inst in iteration.function.insts():
-        if can_rebuild(inst) and all(arg.bits is not None or arg in found for arg in inst.args):
-            found.update(inst.results)
+        for arg in inst.args:
+            if arg.bits is None and arg not in found:
+                break
+        else:
+            if can_rebuild(inst):
+                found.update(inst.results)
     return found
 
 

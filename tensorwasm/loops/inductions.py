@@ -103,9 +103,11 @@ def close_toggles(evolution: Evolution) -> bool:
 def close_float_inductions(evolution: Evolution, takes_any_step: bool) -> bool:
     """Says if it changed the iteration. One that nothing else reads is left, to be treated as any other sum."""
     iteration = evolution.iteration
+    if not (floats := [carried for carried in iteration.carried if carried.param.type in _DIGITS]):
+        return False
     uses = Counter(value for inst in iteration.function.insts() if not iteration.is_end(inst) for value in inst.uses())
     inductions = {}
-    for carried in (carried for carried in iteration.carried if carried.param.type in _DIGITS):
+    for carried in floats:
         chain, terms = _additions(evolution, carried)
         is_read = sum(uses[value] for value in chain) >= len(chain)
         if (

@@ -41,7 +41,7 @@ def count_instructions(insts: Iterable[Inst]) -> int:
     """Arithmetic on a vector takes one for each lane, and any other op on one takes one for each word."""
 
     def of(inst: Inst) -> int:
-        if isinstance(inst.op, ops.Lanewise | ops.Convert):
+        if isinstance(inst.op, (ops.Lanewise, ops.Convert)):
             return inst.op.lanes
         return max((word_count(value.type) for value in inst.results), default=1)
 

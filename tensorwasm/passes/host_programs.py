@@ -16,6 +16,7 @@ The inputs of such a program are the function's arguments, and then the size in 
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import chain
@@ -26,7 +27,7 @@ from ..analysis.flows import closure
 from ..analysis.loops import find_loops
 from ..ir import ops
 from ..ir.cfg import incoming_edges, reverse_postorder
-from ..ir.core import Block, Edge, Effect, Function, Inst, Module, Value
+from ..ir.core import Block, Edge, Effect, Function, Inst, Module, TensorWasmOp, Value
 from ..ir.types import BITS, ElemType
 
 _MOST_PROLOGUE_OPS = 600  # on one path to a request: beyond this, Python would take longer than a launch
@@ -57,9 +58,10 @@ def find_prologue(
     return translator.write() if translator.requests else None, translator.requests
 
 
-def host_operation(inst: Inst) -> str | None:
-    """The operation of a host program that computes an instruction's result from its operands."""
-    match op := inst.op:
+@functools.lru_cache(maxsize=1024)
+def host_operation(op: TensorWasmOp) -> str | None:
+    """The operation of a host program that computes the op's result from its operands."""
+    match op:
         case ops.Lanewise() if op.lanes == 1 and op.elem in _INTEGERS and op.operation in SIZED:
             return f"{op.operation}.{op.elem.bits}"
         case ops.Convert() if op.lanes == 1 and op.to in _INTEGERS and not op.source.is_float:
@@ -173,7 +175,7 @@ class _Translator:
                 return inst in self._numbers and op.kind in ("loop", "matmul")
             case ops.TrapIf() | ops.Jump() | ops.Branch() | ops.Return():
                 return True
-        return host_operation(inst) is not None
+        return host_operation(op) is not None
 
     def write(self) -> HostProgram:
         while True:
@@ -188,7 +190,7 @@ class _Translator:
             if not steps and self.requests.isdisjoint(prefix.insts):
                 continue
             for inst in reversed(prefix.insts):
-                if inst.op.effect is Effect.ACTS or inst.result in self._names:
+                if inst.op.effect is Effect.ACTS or inst.results[0] in self._names:
                     steps[:0] = self._translated.get(inst) or self._translated.setdefault(inst, self._steps(inst))
             self._written[block] = tuple(steps)
 
@@ -204,7 +206,7 @@ class _Translator:
             return [step("request", self._numbers[inst], *operands, result=result)]
         if isinstance(inst.op, ops.Ambient):
             return [step("copy", self._sizes[inst.op.name], result=result)]
-        operation = host_operation(inst)
+        operation = host_operation(op)
         assert operation
         steps = [step(operation, *operands, result=result)]
         if operation.startswith(("div", "rem")) and not inst.args[1].bits:  # the device might get another answer

@@ -21,10 +21,14 @@ def simplify_all(c: Compilation) -> None:
 
 
 def simplify(function: Function) -> None:
+    # Where a copy has been given constants for its parameters, this saves a round.
+    folded_first = [block for block in function.blocks if block.insts[-1].args and _fold_branch(block.insts[-1])]
     dominators = Dominators(function)
     function.blocks = dominators.reverse_postorder
     incoming = incoming_edges(function.blocks)
     replacements: dict[Value, Value] = {}  # each round applies those of the last as it goes
+    if folded_first:
+        drop_trivial_params(function, replacements, incoming)
     for _ in range(_MAX_ROUNDS):
         if folded_branch := _number_values(dominators, replacements):
             dominators = Dominators(function)
