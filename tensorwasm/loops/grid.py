@@ -86,6 +86,7 @@ class GridRun:
         self.is_whole = self.has_heap_scratch = False  # see `LoopLaunch`
         self.original: Original | None = None  # if it is priced, as a restructured loop is
         self.drifting: set[Value] = set()  # the inputs of a nest that move with a loop around it
+        self.is_rare = False  # it runs only where arrays overlap, and the nest around it was not launched
         self._summary: Summary | None = None  # if its guard is to test it by that, once its kernels are built
         self.is_optional = False  # if its test fails, its loops are still parallel, each on its own
         self.obstacle: Serial | None = None  # if there is one, the loop still counts as serial
@@ -195,7 +196,7 @@ class GridRun:
         entries = (
             [_idle_kernel(self._c, plan, name)] * abi.INSPECT_FIRST
             if plan.only_searches
-            else kernel.build_versions(name)
+            else kernel.build_versions(name, self.is_rare)
         )
         launch = LoopLaunch(
             kernel.batch,

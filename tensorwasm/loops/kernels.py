@@ -12,14 +12,15 @@ test picks the first version that fits:
     unaligned   nothing is known to be aligned. Narrow data then goes through shared memory (see `tiles`)
 
 A version is correct wherever an earlier one is. Each costs compile time, so one that cannot pay is not built, and the
-next takes its place.
+next takes its place. A loop that seldom runs gets only the last.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from enum import Enum, auto
 from functools import cached_property
+from typing import NamedTuple
 
 from .. import abi
 from ..analysis.polynomial import Polynomial
@@ -49,8 +50,7 @@ _HEAVY_OPS = 100  # for each access
 _LARGE_TEAMS = (512, 1024)
 _PLAIN_SHARED_BYTES = 48 << 10  # that every card gives a block
 # What the alignment of an access becomes in each version.
-_IN_WORDS = {VECTOR: WORD}
-_UNALIGNED = dict.fromkeys((2, 4, 8, VECTOR), 1)
+_ALIGNMENTS = {"": {}, "$words": {VECTOR: WORD}, "$unaligned": dict.fromkeys((2, 4, 8, VECTOR), 1)}
 
 
 class _Form(Enum):
@@ -60,6 +60,11 @@ class _Form(Enum):
     COALESCED = auto()  # the lanes of a warp take neighbouring words, and not neighbouring vectors
     TILED = auto()  # also the accesses that need a tile only if they are misaligned go through one
     COMPACT = auto()  # a thread runs its iterations alone and one at a time, which takes the least code
+
+
+class _Version(NamedTuple):
+    suffix: str  # of its entry's name
+    form: _Form
 
 
 class Kernel:
@@ -138,35 +143,36 @@ class Kernel:
         fitting = (size for size in _LARGE_TEAMS if self.warps and self.warps.room.per_warp * size // WARP <= room)
         return max(fitting, default=abi.GRID_THREADS)
 
-    def build_versions(self, name: str) -> list[str]:
+    def build_versions(self, name: str, is_rare: bool) -> list[str]:
         """The entry for each alignment, in the order of `abi`. One entry may serve for several."""
-        built: dict[_Form, Function] = {}
-        versions: list[tuple[Function, Mapping[int, int]]] = []
-
-        def version(suffix: str, form: _Form, alignments: Mapping[int, int]) -> str:
-            if form in built:
-                kernel = self._c.module.add(copy_function(built[form], name + suffix))
+        versions = self._choose_versions(is_rare)
+        by_form: dict[_Form, Function] = {}
+        kernels: dict[_Version, Function] = {}
+        for version in dict.fromkeys(versions):
+            if original := by_form.get(version.form):
+                kernels[version] = self._c.module.add(copy_function(original, name + version.suffix))
             else:
-                kernel = built[form] = self.build(name + suffix, form)
-            versions.append((kernel, alignments))
-            return kernel.name
+                kernels[version] = by_form[version.form] = self.build(name + version.suffix, version.form)
+        for version, kernel in kernels.items():
+            alignments = _ALIGNMENTS[version.suffix]
+            for inst in kernel.insts() if alignments else ():
+                if isinstance(op := inst.op, ops.MemoryAccess) and op.proven in alignments:
+                    inst.op = op.but(proven=alignments[op.proven])
+        return [kernels[version].name for version in versions]
 
+    def _choose_versions(self, is_rare: bool) -> list[_Version]:
         is_tiled = self._tiles and self._tiles.are_always_wanted
         tiled = self._tiles.insts if self._tiles and is_tiled else set()
         sizes = {op.proven for inst, op in self._proven.items() if inst not in tiled}
-        if VECTOR not in sizes:
-            aligned = in_words = version("", _Form.USUAL, {})
-        else:
+        aligned = in_words = unaligned = _Version("", _Form.USUAL)
+        if not sizes.isdisjoint(_ALIGNMENTS["$unaligned"]):
+            unaligned = _Version("$unaligned", self._unaligned_form())
+        if is_rare:
+            return [unaligned] * 3
+        if VECTOR in sizes:
             can_coalesce = (self._coalescing and not is_tiled) or (self.warps and self.warps.coalesces)
-            in_words = version("$words", _Form.COALESCED if can_coalesce else _Form.USUAL, _IN_WORDS)
-            aligned = version("", _Form.USUAL, {}) if self._aligned_vectors_may_pay() else in_words
-        unaligned = aligned
-        if not sizes.isdisjoint(_UNALIGNED):
-            unaligned = version("$unaligned", self._unaligned_form(), _UNALIGNED)
-        for kernel, alignments in versions:
-            for inst in kernel.insts():
-                if isinstance(op := inst.op, ops.MemoryAccess) and op.proven in alignments:
-                    inst.op = op.but(proven=alignments[op.proven])
+            in_words = _Version("$words", _Form.COALESCED if can_coalesce else _Form.USUAL)
+            aligned = aligned if self._aligned_vectors_may_pay() else in_words
         return [aligned, in_words, unaligned]
 
     def _unaligned_form(self) -> _Form:

@@ -67,7 +67,7 @@ class Planner:
         return stack_addresses(self._function, self.c.stack_pointer)
 
     @cached_property
-    def _remainders(self) -> Remainders:
+    def remainders(self) -> Remainders:
         return Remainders(self._function)
 
     def may_be_matmul(self, loop: Loop) -> bool:
@@ -84,7 +84,7 @@ class Planner:
             return Serial("--serial was given")
         if loop.height > _MAX_HEIGHT:
             return Serial("it heads too deep a nest")
-        if loop in self._remainders:
+        if loop in self.remainders:
             return TOO_SHORT
         return self.callees.obstacle_in(loop.header, self.candidates.blocks(loop))
 

@@ -6,6 +6,8 @@ shows that. A scalar loop that also stands in for the vector loop where arrays o
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from ..analysis.loops import Loop
 from ..analysis.polynomial import Polynomial
 from ..analysis.scalar_evolution import INTEGERS, ScalarEvolution
@@ -27,29 +29,40 @@ class Remainders:
         self._incoming = incoming_edges(function.blocks)
 
     def __contains__(self, loop: Loop) -> bool:
+        return all(self._ways(loop))
+
+    def stands_in(self, loop: Loop) -> bool:
+        """Whether a loop that is not only a remainder is one on some way to it."""
+        return any(self._ways(loop))
+
+    def _ways(self, loop: Loop) -> Iterator[bool]:
+        """For each way to the loop, whether its count is then small."""
         latch, edge = next(way for way in self._incoming[loop.header] if way[1] in loop.back_edges)
         is_flat = not loop.children and not any(type(i.op) is ops.Call for own in loop.own_blocks for i in own.insts)
         if not is_flat or len(loop.back_edges) > 1 or not (test := _test_for(latch, edge)):
-            return False
+            return iter([False])
         evolution = self._evolution
         parts = (evolution[test[2]] - evolution[test[1]]).split(evolution.unknowns.number(loop.header))
         if not parts or not (step := parts[0].as_number):
-            return False
-        return self._is_always_below(parts[1] if step < 0 else -parts[1], _MOST_LEFT * abs(step))
+            return iter([False])
+        return self._are_below(parts[1] if step < 0 else -parts[1], _MOST_LEFT * abs(step))
 
-    def _is_always_below(self, distance: Polynomial, limit: int) -> bool:
-        """It goes back through one merge after another, until each way has shown that."""
+    def _are_below(self, distance: Polynomial, limit: int) -> Iterator[bool]:
+        """It goes back through one merge after another, until each way has shown that or leads no further."""
         pending = [distance]
         for _ in range(_MOST_WAYS):
             distance = pending.pop()
-            if not distance.is_within(_MOST_TERMS, 2) or not (block := self._latest_merge(distance)):
-                return False
-            for source, edge in self._incoming[block]:
-                if not self._is_below(own := self._along(edge, distance), limit, source, edge):
-                    pending.append(own)
+            if distance.is_within(_MOST_TERMS, 2) and (block := self._latest_merge(distance)):
+                for source, edge in self._incoming[block]:
+                    if self._is_below(own := self._along(edge, distance), limit, source, edge):
+                        yield True
+                    else:
+                        pending.append(own)
+            else:
+                yield False
             if not pending:
-                return True
-        return False
+                return
+        yield False
 
     def _latest_merge(self, polynomial: Polynomial) -> Block | None:
         evolution = self._evolution

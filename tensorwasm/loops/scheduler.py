@@ -58,6 +58,7 @@ class _Scheduler:
                 in_parallel.add(loop)
             if loop.parent and isinstance(own := self._decisions[loop], Parallel):
                 own.run.drifting = self._drifting_inputs(own.plan) if own.plan.inner_loops else set()
+                own.run.is_rare = loop.parent in in_parallel and self._planner.remainders.stands_in(loop)
         for parent in dict.fromkeys(loop.parent for loop in chosen if loop.parent not in in_parallel):
             self._fuse(parent.children if parent else [loop for loop in self._loops if not loop.parent])
         schedules: dict[Loop, Schedule] = {}
