@@ -167,6 +167,7 @@ class _Dependent(Nest):
             steps.append(Apply("&", Apply("+", Apply("*", "x", 69069), 1), rng.choice((127, 127, 126))))
             small = Apply("&", self.datum(), rng.choice((15, 15, -1)))  # without the mask, a guessed scan fails
             steps.append(Apply("max", Apply("-", plus("x", small), 9), Apply("&", self.datum(), 31)))
+            steps.append(Apply("min", steps[-1], rng.choice((40, Apply("&", self.datum(), 63)))))
             steps.append(Apply("%", plus(Apply("*", "x", rng.choice((1, 5, 48271))), small), rng.choice((23, 65521))))
         step: Statement = Assign("x", self.combine(rng.choice(steps), "x") if self.is_odd() else rng.choice(steps))
         if self.chance(0.25):

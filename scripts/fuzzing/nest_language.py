@@ -49,7 +49,7 @@ ELEMENTS = (
 
 
 class Apply(NamedTuple):
-    operator: str  # as in C, or "max"
+    operator: str  # as in C, or "max" or "min"
     left: Expression
     right: Expression
 
@@ -234,6 +234,7 @@ def _c_source(nest: Nest, is_restricted: bool = False) -> list[str]:
     params += [f"T *{'restrict ' if is_restricted else ''}{name}" for name in _ARRAYS]
     return [
         f"typedef {nest.element.c_type} T; static inline T max(T x, T y) {{ return x > y ? x : y; }}",
+        "static inline T min(T x, T y) { return x < y ? x : y; }",
         f'__attribute__((export_name("main"))) T nest({", ".join(params)}) {{',
         f"  T {', '.join(f'{name} = 0' for name in nest.scalars)}; int p = 0;",
         *_c_lines(nest.body),
@@ -261,8 +262,8 @@ def _c_lines(body: Sequence[Statement]) -> Iterator[str]:
 
 def _c(expression: Expression) -> str:
     match expression:
-        case Apply("max", left, right):
-            return f"max({_c(left)}, {_c(right)})"
+        case Apply("max" | "min" as name, left, right):
+            return f"{name}({_c(left)}, {_c(right)})"
         case Apply(symbol, left, right):
             return f"({_c(left)} {symbol} {_c(right)})"
         case Subscript(array, at, (key, other)):
@@ -276,7 +277,8 @@ def _c(expression: Expression) -> str:
 
 # As WAT
 
-_INSTRUCTIONS = {"+": "add", "-": "sub", "*": "mul", "^": "xor", "|": "or", "&": "and", "%": "rem_s", "max": "max"}
+_INSTRUCTIONS = {"+": "add", "-": "sub", "*": "mul", "^": "xor", "|": "or", "&": "and", "%": "rem_s"}
+_INSTRUCTIONS |= {"max": "max", "min": "min"}  # of floats
 
 
 class _WatWriter:
@@ -348,9 +350,10 @@ class _WatWriter:
     def value(self, value: Expression) -> str:
         type = self.element.type
         match value:
-            case Apply("max", left, right) if not self.nest.is_float:
+            case Apply("max" | "min" as name, left, right) if not self.nest.is_float:
                 both = f"{self.value(left)} {self.value(right)} (local.set $right) (local.tee $left) (local.get $right)"
-                return f"(block (result {type}) {both} ({type}.gt_s (local.get $left) (local.get $right)) (select))"
+                order = "gt_s" if name == "max" else "lt_s"
+                return f"(block (result {type}) {both} ({type}.{order} (local.get $left) (local.get $right)) (select))"
             case Apply(symbol, left, right):
                 return f"({type}.{_INSTRUCTIONS[symbol]} {self.value(left)} {self.value(right)})"
             case Subscript():

@@ -2,29 +2,32 @@
 
 - `x = min(x + a, b)`, or the same with `max`, is an affine map over the tropical semiring. Kadane's best sum and a row
   of an edit distance are such recurrences.
+- `x = clamp(x + a, low, high)` keeps its form when composed, as in a saturating sum or a buffer that fills and drains.
 - `x = (a * x + b) % m` is an affine map modulo `m`, as in Lehmer's generator, Adler-32 and most polynomial hashes.
 
-As in `scans`, a summary is read off from what the iteration makes of two probes. It need not be right. One more stage
+As in `scans`, a summary is read off from what the iteration makes of a few probes. It need not be right. One more stage
 runs each iteration from the value that the scan gave it, and makes it a side exit unless it ends with the value of the
 next. So by induction, every iteration that runs has started from its true value.
 """
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 
+from ..analysis.flows import closure
+from ..analysis.ranges import Range, Ranges
 from ..analysis.scalar_evolution import INTEGERS
 from ..analysis.slices import Scope
 from ..ir import ops
 from ..ir.builder import Builder
-from ..ir.core import Inst, Value, constant
+from ..ir.core import Function, Inst, Value, constant
 from ..ir.types import BITS, I64, PRED, ValueType
+from .clamps import EXTREMES, Clamp, find_clamps, without_clamps
 from .evolution import invariants
 from .iteration import Carried, Iteration
 from .monoids import Dataflow
 from .scans import Run, Summaries
 
-_EXTREMES = ("min_s", "min_u", "max_s", "max_u")
 _REMAINDERS = ("rem_s", "rem_u")
 _REACH = {32: 1 << 30, 64: 1 << 60}  # of a tropical recurrence's values, on either side of 0
 _LARGEST_MODULUS = 1 << 32  # so that a product fits 64 bits
@@ -60,6 +63,35 @@ def _tropical(b: Builder, summary: Sequence[Value], value: Value) -> Value:
     return b.apply("min_s", b.add(value, summary[0]), summary[1])
 
 
+class Clamped(Summaries):
+    """A summary is the `a`, `low` and `high` of `clamp(x + a, low, high)`, in 64 bits.
+
+    No probe is sure to fall between the bounds, so `a` comes from a copy of the iteration that has none.
+    """
+
+    is_guess = True
+
+    def __init__(self, type: ValueType, ends: Range, unclamped: Function) -> None:
+        self._type, self._ends, self._unclamped = type, ends, unclamped
+        self.identity = [constant(I64, number) for number in (0, *self._ends)]
+
+    def of_iteration(self, scope: Scope, run: Run) -> list[Value]:
+        probes = (0, self._unclamped), *((end, None) for end in self._ends)
+        return [scope.b.resize(run([constant(self._type, x)], body)[0], I64, signed=True) for x, body in probes]
+
+    def compose(self, b: Builder, first: Sequence[Value], second: Sequence[Value]) -> list[Value]:
+        """Long before `a` could overflow, the bounds have met, and it no longer matters."""
+        return [b.add(first[0], second[0]), *(_clamped(b, second, bound) for bound in first[1:])]
+
+    def apply(self, b: Builder, summary: Sequence[Value], state: Sequence[Value]) -> list[Value]:
+        return [b.resize(_clamped(b, summary, b.resize(state[0], I64, signed=True)), self._type)]
+
+
+def _clamped(b: Builder, summary: Sequence[Value], value: Value) -> Value:
+    summand, low, high = summary
+    return b.apply("min_s", b.apply("max_s", b.add(value, summand), low), high)
+
+
 class Modular(Summaries):
     """A summary is the `a`, `b` and `m` of `(a * x + b) % m`, in 64 bits. The identity's `m` gives way to any other."""
 
@@ -89,39 +121,42 @@ class Modular(Summaries):
 def guess_summaries(iteration: Iteration, recurrence: Sequence[Carried]) -> Summaries | None:
     """The iteration has been cut down to what the recurrence needs."""
     (carried, *others), dataflow = recurrence, Dataflow(iteration.function)
-    web = dataflow.web(carried.param)
-    if others or carried.param.type not in INTEGERS or any(value.type not in (*INTEGERS, PRED) for value in web):
+    web, type = dataflow.web(carried.param), carried.param.type
+    if others or type not in INTEGERS or any(value.type not in (*INTEGERS, PRED) for value in web):
         return None
     if not all(map(iteration.is_end, dataflow.effects(web))):
         return None
-    insts = [value.inst for value in web if value.inst]
-    odd = [inst for inst in insts if not _passes_on(inst, web)]
-    kinds = {_as_extreme(inst, web) for inst in odd if not isinstance(inst.op, ops.Compare)}
-    if len(kinds) == 1 and (kind := min(kinds)) in _EXTREMES:
-        return Tropical(carried.param.type, kind)
+    clamps = find_clamps(iteration.function, web)
+    kinds = {clamp.kind for clamp in clamps.values()}
+    if kinds - {"narrow"} and _is_clamped_sum(iteration[carried.next], clamps, dataflow, web):
+        if len(kinds) == 1 and kinds.issubset(EXTREMES):
+            return Tropical(type, kinds.pop())
+        return Clamped(type, _ends(iteration.function, type, clamps), without_clamps(iteration, clamps))
+    odd = [value.inst for value in web if value.inst and not _passes_on(value.inst, web)]
     moduli = [inst.args[1] for inst in odd if _operation(inst) in _REMAINDERS]
     if not moduli or len({modulus.bits or modulus for modulus in moduli}) > 1:
         return None
     modulus = moduli[0]
     is_fixed = modulus in invariants(iteration) if modulus.bits is None else 0 < modulus.bits <= _LARGEST_MODULUS
     is_affine = all(_keeps_residues(inst, web, modulus.bits or 1) for inst in odd)
-    return Modular(carried.param.type, modulus) if is_fixed and is_affine else None
+    return Modular(type, modulus) if is_fixed and is_affine else None
 
 
 def _operation(inst: Inst) -> str:
     return inst.op.operation if isinstance(inst.op, ops.Lanewise) else ""
 
 
-def _as_extreme(inst: Inst, web: Container[Value]) -> str:
-    """LLVM turns `min(x + 1, t)` into `t > x ? x + 1 : t`."""
-    if not isinstance(inst.op, ops.Select) or not isinstance(test := inst.args[0].op, ops.Compare):
-        return _operation(inst)
-    (left, right), (chosen, other) = ([arg in web for arg in args] for args in (inst.args[0].args, inst.args[1:]))
-    order, _, sign = test.kind.partition("_")
-    if left == right or chosen == other or not sign:
-        return ""
-    holds_if_small = order.startswith("l") == left
-    return f"{'min' if holds_if_small == chosen else 'max'}_{sign}"
+def _is_clamped_sum(new: Value, clamps: Mapping[Inst, Clamp], dataflow: Dataflow, web: dict[Value, None]) -> bool:
+    sources = dataflow.sources(web) | {inst.result: clamp.operands for inst, clamp in clamps.items()}
+    return all(not (inst := value.inst) or inst in clamps or _passes_on(inst, web) for value in closure([new], sources))
+
+
+def _ends(function: Function, type: ValueType, clamps: Mapping[Inst, Clamp]) -> Range:
+    """Of the values that a clamped sum is taken to have."""
+    if narrowing := next((inst for inst, clamp in clamps.items() if clamp.kind == "narrow"), None):
+        return Ranges(function)[narrowing.result]
+    reach, is_signed = _REACH[BITS[type]], any(clamp.kind in ("max_s", "overflow_s") for clamp in clamps.values())
+    return -reach if is_signed else 0, reach
 
 
 def _passes_on(inst: Inst, web: Container[Value]) -> bool:

@@ -164,13 +164,17 @@ class Dataflow:
         """The loads, stores, side exits, branches and returns that use the web."""
         return list(dict.fromkeys(inst for value in web for inst in self.users[value] if not is_pure(inst)))
 
-    def between(self, web: dict[Value, None], new: Value) -> list[Value]:
-        """The part of a web that the new value is computed from."""
-        sources: defaultdict[Value, list[Value]] = defaultdict(list)
+    def sources(self, web: Iterable[Value]) -> dict[Value, list[Value]]:
+        """For each value of a web, those in it that it is computed from."""
+        sources: dict[Value, list[Value]] = {}
         for value in web:
             for result in self.flows.get(value, ()):
-                sources[result].append(value)
-        needed = closure([new], sources)
+                sources.setdefault(result, []).append(value)
+        return sources
+
+    def between(self, web: dict[Value, None], new: Value) -> list[Value]:
+        """The part of a web that the new value is computed from."""
+        needed = closure([new], self.sources(web))
         return [value for value in web if value in needed]
 
 

@@ -21,10 +21,10 @@ of the warps before it. The block's total goes to the next level, which has a la
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from functools import partial
 from itertools import chain, islice
-from typing import cast
+from typing import Protocol, cast
 
 from .. import abi
 from ..analysis.loops import find_loops
@@ -51,7 +51,10 @@ _STATE_BITS = 3
 _MOST_STATES = 1 << _STATE_BITS
 _WARP_BITS, _LEVEL_BITS = WARP.bit_length() - 1, abi.GRID_THREADS.bit_length() - 1
 
-Run = Callable[[Sequence[Value]], list[Value]]  # builds an iteration from these values, and gives their next
+
+class Run(Protocol):
+    def __call__(self, state: Sequence[Value], body: Function | None = None) -> list[Value]:
+        """Builds an iteration from these values, and gives their next. `body` is a reshaped copy of its function."""
 
 
 class Summaries(ABC):
@@ -260,9 +263,9 @@ class ScanStage(Stage):
         threads = self.start_kernel(name)
         b, number = threads.scope.b, threads.first
 
-        def run(state: Sequence[Value]) -> list[Value]:
+        def run(state: Sequence[Value], body: Function | None = None) -> list[Value]:
             given = {carried.param: value for carried, value in zip(self._states, state, strict=True)}
-            results = self.run(threads.scope, self.body, number, given)
+            results = self.run(threads.scope, body or self.body, number, given)
             return [results[carried.next] for carried in self._states]
 
         summarise = partial(self._summaries.of_iteration, threads.scope.extended(), run)

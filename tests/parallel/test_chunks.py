@@ -24,7 +24,6 @@ def remembering(*spans):
         "smoothed",
         "resonant",
         "eliminated",
-        "saturated",
         "looked_up",
         "looked_up_in_bytes",
         "halved",

@@ -201,6 +201,7 @@ RESTRUCTURED = [
         ("exchanged", Call(k=8), "is parallel", [N]),
     ),
     *assembled(("best_sum", Call(m=20, k=3), SCAN, [N]), ("nearest", Call(k=3), SCAN, [N])),
+    *assembled(("saturated", Call(k=3), SCAN, [N])),
     *assembled(("lehmer", Call(k=-3), SCAN, [N]), ("residue", Call(m=1009, k=5000), SCAN, [N])),
     *assembled(
         ("keep", Call(), SCAN, [N]),
