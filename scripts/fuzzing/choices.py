@@ -17,6 +17,11 @@ _SHARE_LEFT_TO_THE_MODEL = 0.2
 _SHARE_TAKEN_FOR_LONG = 0.2  # their serial code is compiled as if it were
 
 
+def free_launches() -> contextlib.AbstractContextManager[object]:
+    """While it compiles, a loop is restructured however short it may be."""
+    return mock.patch.object(break_even, "price", lambda *_: Price())
+
+
 @contextlib.contextmanager
 def at_random(seed: int) -> Iterator[None]:
     """Mostly, every transformation is then made, and a team has any shape that its kernel allows."""
@@ -28,7 +33,7 @@ def at_random(seed: int) -> Iterator[None]:
     with contextlib.ExitStack() as patches:
         patches.enter_context(mock.patch.object(runner, "LEAST_TRIANGLE", 0))
         if rng.random() > _SHARE_LEFT_TO_THE_MODEL:
-            patches.enter_context(mock.patch.object(break_even, "price", lambda *_: Price()))
+            patches.enter_context(free_launches())
             patches.enter_context(mock.patch.object(break_even, "LEAST_SAVED_SECONDS", 0))
             patches.enter_context(mock.patch.object(Chooser, "_best_shape", any_shape))
             patches.enter_context(mock.patch.object(restructuring, "FEWEST_FOR_CHUNKS", 0))

@@ -10,6 +10,7 @@ from ..support.records import Record
 from . import GRID_THREADS
 from .costs import FEWEST_TRIPS, Gpu
 from .host_programs import HostProgram
+from .regions import Arithmetic, Number
 
 T = TypeVar("T")
 
@@ -70,13 +71,15 @@ class Price(Record):
     trip: int = 0  # and for each of their iterations
     sweep: int = 0  # for each of those loops that is launched, if they can be
 
-    def loses(self, rows: int, longest: int, work: int) -> bool:
-        """The `longest` loop's count takes in a last iteration that may only leave."""
-        other = self.outside + work * self.trip
-        if self.sweep and longest > FEWEST_TRIPS:
-            loops = (work + longest // 2) // longest
-            other = min(other, loops * self.sweep)
-        return self.fixed + rows * self.row + work * self.step > rows * other
+    def loses(self, b: Arithmetic[Number], rows: Number, longest: Number, work: Number, cycles: Number) -> Number:
+        """`cycles` are those of a row's inner loops in order. `longest` may count a last iteration that only leaves."""
+        other = b.add(cycles, self.outside)
+        if self.sweep:
+            loops = b.apply("div_u", b.add(work, b.apply("shr_u", longest, 1)), b.apply("max_u", longest, 1))
+            launched = b.apply("min_u", other, b.mul(loops, self.sweep))
+            other = b.select(b.apply("gt_u", longest, FEWEST_TRIPS), launched, other)
+        own = b.add(b.mul(rows, self.row), b.mul(work, self.step), self.fixed)
+        return b.apply("gt_u", own, b.mul(rows, other))
 
 
 class GroupRules(Record):
@@ -212,8 +215,7 @@ class LoopLaunch(Record):
     batch: int = 0  # if not 0, its threads stride over the iterations, and each should get at least so many
     warp_trips: int = 0  # if not 0, a team can share one iteration, which costs each loop about so many of its own
     inner_loops_parallel: bool = False  # if it is declined, each loop inside it asks for itself
-    sweep_cycles: int = 0  # the largest `least_cycles` among those
-    least_cycles: int = 0  # that it takes itself, if it is priced
+    sweep_cycles: int = 0  # the largest fixed price among those
     has_rare_paths: bool = False  # a side exit may be neither an exit of the loop nor a trap
     closed_form: ClosedForm | None = None
     has_nest_test: bool = False  # its guard tries the closed form itself, before it asks the host

@@ -184,7 +184,10 @@ def _search(levels: list[tuple[int, int]], low: int, high: int, most_steps: floa
 class Arithmetic(Protocol[Number]):
     """What `ir.Builder` does to values, and `INTEGERS` to Python's numbers."""
 
-    def apply(self, kind: str, left: Number, right: Number, /) -> Number: ...
+    def apply(self, kind: str, left: Number, right: Number | int, /) -> Number: ...
+    def add(self, first: Number, /, *rest: Number | int) -> Number: ...
+    def mul(self, left: Number, right: Number | int, /) -> Number: ...
+    def select(self, condition: Number, chosen: Number, otherwise: Number, /) -> Number: ...
     def all(self, first: Number, /, *rest: Number) -> Number: ...
     def any(self, first: Number, /, *rest: Number) -> Number: ...
 
@@ -192,14 +195,26 @@ class Arithmetic(Protocol[Number]):
 class _Integers:
     _KINDS: ClassVar[dict[str, Callable[[Any, Any], int]]] = {
         "sub": operator.sub,
-        "min_s": min,
-        "max_s": max,
+        "div_u": operator.floordiv,
+        "shr_u": operator.rshift,
+        **dict.fromkeys(("min_s", "min_u"), min),
+        **dict.fromkeys(("max_s", "max_u"), max),
         "eq": operator.eq,
         "le_s": operator.le,
+        "gt_u": operator.gt,
     }
 
     def apply(self, kind: str, left: int, right: int) -> int:
         return self._KINDS[kind](left, right)
+
+    def add(self, *terms: int) -> int:
+        return sum(terms)
+
+    def mul(self, left: int, right: int) -> int:
+        return left * right
+
+    def select(self, condition: int, chosen: int, otherwise: int) -> int:
+        return chosen if condition else otherwise
 
     def all(self, *conditions: int) -> int:
         return all(conditions)

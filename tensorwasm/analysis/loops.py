@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from ..abi.declarations import Declarations
 from ..ir import ops
 from ..ir.cfg import Dominators, incoming_edges
-from ..ir.core import Block, Edge, Effect, Function
+from ..ir.core import Block, Edge, Effect, Function, Inst
 from ..ir.types import I32, I64
 
 
@@ -31,8 +31,11 @@ class Loop:
         body = range(declarations.functions[home].start, repeat)
         if start in body and not isinstance(self.header.insts[0].op, ops.Jump):
             return start
-        own = (inst.offset for block in self.own_blocks for inst in block.insts if not isinstance(inst.op, ops.Jump))
+        own = (inst.offset for inst in self.own_insts() if not isinstance(inst.op, ops.Jump))
         return min((offset for offset in own if offset is not None and offset in body), default=repeat)
+
+    def own_insts(self) -> list[Inst]:
+        return [inst for block in self.own_blocks for inst in block.insts]
 
     def blocks(self) -> list[Block]:
         nest = [self]

@@ -41,7 +41,7 @@ _PTX_SPACES = {"linear": "global", "shared": "shared", "stack": "stack"}  # `set
 def reduce_strength(b: Builder, prover: Prover, proofs: dict[Inst, Proof]) -> None:
     carried: dict[Inst, tuple[Value, int]] = {}
     for loop in prover.symbols.loops.values():
-        own = {inst: proofs[inst] for block in loop.own_blocks for inst in block.insts if inst in proofs}
+        own = {inst: proofs[inst] for inst in loop.own_insts() if inst in proofs}
         b.offset = loop.header.insts[0].offset
         if own and len(loop.entry_edges) == 1 and not _unroll(b, prover, loop, own):
             carried |= _carry_pointers(b, prover, loop, own)

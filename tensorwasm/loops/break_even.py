@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import NamedTuple
 
-from ..abi.costs import FEWEST_TRIPS, WARP, Gpu
+from ..abi.costs import WARP, Gpu
 from ..abi.loop_launch import STAGE_LAUNCHES, LoopLaunch, Price
 from ..analysis.loops import Loop
 from ..analysis.slices import Scope
@@ -20,7 +20,6 @@ from ..ir import ops
 from ..ir.cfg import Dominators
 from ..ir.core import Inst, Value, constant
 from ..ir.types import I64, PRED
-from ..support.records import changed
 from .closed_form import Effort, count_trips
 from .footprints import accesses_of
 from .guards import GiveUpIf
@@ -51,41 +50,22 @@ def outside_seconds(gpu: Gpu, plan: Plan) -> float:
     return sum(_serial_seconds(gpu, block.insts) / (1 if dominators.dominates(block, last) else 2) for block in outside)
 
 
-class Pricing:
-    """For one guard. Make it before the kernels, whose building changes the plan's loops.
-
-    `counts` has one for each level of the grid.
-    """
-
-    def __init__(self, gpu: Gpu, original: Original, plan: Plan, scope: Scope, counts: Sequence[Value]) -> None:
-        self._gpu, self._original, self._plan, self._b = gpu, original, plan, scope.b
-        counts = counts if original.plan is plan else [original.plan.trips.count(scope)]
-        self._rows, self._effort = reduce(scope.b.mul, counts), _guess_effort(gpu, original.plan, scope, counts)
-
-    def test(self, launch: LoopLaunch, give_up_if: GiveUpIf) -> LoopLaunch:
-        """Builds the guard's test that the launch pays. Gives the launch, with what others need of its price."""
-        found = price(self._gpu, self._original, self._plan, launch)
-        if self._effort:
-            give_up_if(self._loses(found, self._effort))
-        # Any loop but a wavefront has had most of its cost by the time that the host knows more.
-        return changed(launch, least_cycles=found.fixed, price=found if launch.wavefront and not self._effort else None)
-
-    def _loses(self, price: Price, effort: Effort) -> Value:
-        """Like `Price.loses`, but with each inner loop at its own cost."""
-        b = self._b
-        rows, longest, work, cycles = (b.apply("min_u", each, _MOST_COUNTED) for each in (self._rows, *effort))
-        other = b.add(cycles, price.outside)
-        if price.sweep:
-            loops = b.apply("div_u", b.add(work, b.apply("shr_u", longest, 1)), b.apply("max_u", longest, 1))
-            launched = b.apply("min_u", other, b.mul(loops, price.sweep))
-            other = b.select(b.apply("gt_u", longest, FEWEST_TRIPS), launched, other)
-        own = b.add(b.add(b.mul(rows, price.row), b.mul(work, price.step)), price.fixed)
-        return b.apply("gt_u", own, b.mul(rows, other))
+def build_price_test(
+    gpu: Gpu, found: Price, original: Plan, scope: Scope, counts: Sequence[Value], give_up_if: GiveUpIf
+) -> bool:
+    """Builds the guard's test that the launch pays, and says if it could. `counts` has one for each level."""
+    b = scope.b
+    if effort := _guess_effort(gpu, original, scope, counts):
+        rows, longest, work, cycles = (
+            b.apply("min_u", each, _MOST_COUNTED) for each in (reduce(b.mul, counts), *effort)
+        )
+        give_up_if(found.loses(b, rows, longest, work, cycles))
+    return bool(effort)
 
 
 def price(gpu: Gpu, original: Original, plan: Plan, launch: LoopLaunch) -> Price:
     serial, is_interchanged = original.plan, original.plan is not plan
-    lightest = min(map(_body, serial.inner_loops), key=count_instructions, default=[])
+    lightest = min(map(Loop.own_insts, serial.inner_loops), key=count_instructions, default=[])
     fixed, row, step = _overhead_seconds(gpu, plan, launch), 0.0, 0.0
     memory, is_shared = gpu.memory_cycles / gpu.hertz, launch.warp_trips and not original.has_lone_rows
     if launch.wavefront:
@@ -143,16 +123,12 @@ def _overhead_seconds(gpu: Gpu, plan: Plan, launch: LoopLaunch) -> float:
 
 def _trip_seconds(gpu: Gpu, plan: Plan) -> float:
     """The least for an iteration of an inner loop. A triangle's mean row is half as long as its longest."""
-    lightest = min((_serial_seconds(gpu, _body(loop)) for loop in plan.inner_loops), default=0)
+    lightest = min((_serial_seconds(gpu, loop.own_insts()) for loop in plan.inner_loops), default=0)
     return lightest / (2 if plan.is_triangular else 1)
 
 
 def _cycles(gpu: Gpu, loop: Loop) -> int:
-    return round(_serial_seconds(gpu, _body(loop)) * gpu.hertz)
-
-
-def _body(loop: Loop) -> list[Inst]:
-    return [inst for block in loop.own_blocks for inst in block.insts]
+    return round(_serial_seconds(gpu, loop.own_insts()) * gpu.hertz)
 
 
 def _serial_seconds(gpu: Gpu, insts: list[Inst]) -> float:

@@ -29,7 +29,7 @@ class Candidates:
 
     @cached_property
     def _loop_of(self) -> dict[Inst, Loop]:
-        return {inst: loop for loop in self.loops for block in loop.own_blocks for inst in block.insts}
+        return {inst: loop for loop in self.loops for inst in loop.own_insts()}
 
     def blocks(self, loop: Loop) -> list[Block]:
         return sorted(loop.blocks(), key=self._order.__getitem__)
@@ -57,7 +57,7 @@ class Candidates:
 
 
 def looping_insts(function: Function) -> set[Inst]:
-    return {inst for loop in find_loops(function) for block in loop.own_blocks for inst in block.insts}
+    return {inst for loop in find_loops(function) for inst in loop.own_insts()}
 
 
 def _add_preheader(loop: Loop) -> None:

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from .. import abi
 from ..abi.costs import FEWEST_ROWS, Gpu
-from ..abi.loop_launch import ClosedForm, Inspection, LoopLaunch, NestMatmul, StageLaunch, Workload
+from ..abi.loop_launch import ClosedForm, Inspection, LoopLaunch, NestMatmul, Price, StageLaunch, Workload
 from ..analysis.loops import Loop
 from ..analysis.slices import Scope
 from ..ir import ops
@@ -28,9 +28,10 @@ from ..ir.types import I32, I64, PRED, WARP
 from ..passes.lower.matmul import add_matmul
 from ..passes.state import Compilation
 from ..support.records import changed
+from . import break_even
 from .accumulators import GridAccumulators
 from .array_groups import ArrayGroup, group_by_array
-from .break_even import Original, Pricing, teams_pay
+from .break_even import Original, build_price_test, teams_pay
 from .closed_form import Summary, summarise
 from .collapse import keep_to_its_row
 from .distribution import earlier_parts
@@ -75,8 +76,6 @@ class Inside(NamedTuple):
 class GridRun:
     """Making one builds no code, so a planner may throw it away."""
 
-    launch: LoopLaunch  # once that is built
-
     def __init__(self, c: Compilation, plan: Plan, inspector: Inspector) -> None:
         self._c, self._gpu = c, Gpu.nearest(c.options.arch)
         self.plan = plan
@@ -87,6 +86,7 @@ class GridRun:
         self.original: Original | None = None  # if it is priced, as a restructured loop is
         self.drifting: set[Value] = set()  # the inputs of a nest that move with a loop around it
         self.is_rare = False  # it runs only where arrays overlap, and the nest around it was not launched
+        self._price = Price()  # once its launch is built
         self._summary: Summary | None = None  # if its guard is to test it by that, once its kernels are built
         self.is_optional = False  # if its test fails, its loops are still parallel, each on its own
         self.obstacle: Serial | None = None  # if there is one, the loop still counts as serial
@@ -133,13 +133,12 @@ class GridRun:
         self._test_count(max(fewest, plan.fewest_trips), inside, scope, b.mul(count, columns), give_up_if)
 
         counts = [count, *widths, *[constant(I64, 1)] * (abi.GRID_LEVELS - 1 - len(widths))]
-        pricing = Pricing(self._gpu, self.original, plan, scope, counts) if self.original else None
         entries, launch = self._add_wavefront(self.wavefront, name) if self.wavefront else self._add_kernels(name)
         launch = self._described(launch, inside, b)
-        launch = pricing.test(launch, give_up_if) if pricing else launch
+        if self.original:
+            launch = self._priced(launch, self.original, scope, counts, give_up_if)
         version = self._test(scope, counts, give_up_if)
-        self.launch = changed(launch, has_nest_test=plan.groups is None and version.bits is None)
-        self._c.loop_launches.append(self.launch)
+        self._c.loop_launches.append(changed(launch, has_nest_test=plan.groups is None and version.bits is None))
 
         args = [version, *counts, *(as_parameter(b, scope(value)) for value in plan.inputs)]
         types, number = tuple(arg.type for arg in args), len(self._c.loop_launches) - 1
@@ -162,12 +161,21 @@ class GridRun:
         with b.when(are_few):
             give_up_if(b.negate(teams_pay(self._gpu, plan, is_serial, scope.extended(), count)))
 
+    def _priced(
+        self, launch: LoopLaunch, original: Original, scope: Scope, counts: list[Value], give_up_if: GiveUpIf
+    ) -> LoopLaunch:
+        self._price = break_even.price(self._gpu, original, self.plan, launch)
+        counts = counts if original.plan is self.plan else [original.plan.trips.count(scope)]
+        is_tested = build_price_test(self._gpu, self._price, original.plan, scope, counts, give_up_if)
+        # Any loop but a wavefront has had most of its cost by the time that the host knows more.
+        return changed(launch, price=self._price) if launch.wavefront and not is_tested else launch
+
     def _described(self, launch: LoopLaunch, inside: Inside, b: Builder) -> LoopLaunch:
         accumulators = GridAccumulators(self.plan.reductions)
         return changed(
             launch,
             inner_loops_parallel=inside.are_parallel,
-            sweep_cycles=max((run.launch.least_cycles for run in inside.runs), default=0),
+            sweep_cycles=max((run._price.fixed for run in inside.runs), default=0),
             is_batch=any(run.matmul for run in inside.runs),
             has_rare_paths=self.plan.iteration.has_rare_paths,
             totals=accumulators.identities(b),

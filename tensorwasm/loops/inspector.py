@@ -98,6 +98,7 @@ class Inspector:
     ) -> Inspection:
         """Fills in `kernel`, and `shadow_test` if there is one."""
         candidates = Candidates(c.module, self.plan.iteration.function)
+        self.plan.inner_loops = candidates.loops  # which now have preheaders
         shortcuts = list(find_shortcuts(candidates, self.group_of, self.from_memory))
         built = build_traversal(partial(_Builder, self, c, kernel), shortcuts)
         inner_loops = [loop for loop in find_loops(kernel) if loop.parent]

@@ -38,7 +38,7 @@ class Remainders:
     def _ways(self, loop: Loop) -> Iterator[bool]:
         """For each way to the loop, whether its count is then small."""
         latch, edge = next(way for way in self._incoming[loop.header] if way[1] in loop.back_edges)
-        is_flat = not loop.children and not any(type(i.op) is ops.Call for own in loop.own_blocks for i in own.insts)
+        is_flat = not loop.children and not any(type(inst.op) is ops.Call for inst in loop.own_insts())
         if not is_flat or len(loop.back_edges) > 1 or not (test := _test_for(latch, edge)):
             return iter([False])
         evolution = self._evolution

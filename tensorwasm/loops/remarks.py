@@ -181,7 +181,7 @@ def _each_once(
 
 def _is_search(function: Function, loop: Loop) -> bool:
     """It follows links, and neither stores nor counts. So does an allocator that has no name, or has been inlined."""
-    insts = [inst for block in loop.own_blocks for inst in block.insts]
+    insts = loop.own_insts()
     effects = [inst.op for inst in insts if inst.op.effect in (Effect.READS, Effect.ACTS)]
     if loop.children or not effects or not all(isinstance(op, ops.LoadUnified) for op in effects):
         return False

@@ -21,7 +21,7 @@ _LONGEST_NEAR_STEP = 64  # bytes, of an unrolled or vectorised loop along a row
 def describe_workload(plan: Plan, warps: WarpMapping | None) -> Workload:
     """Which of the inner loops will run is not known, so it goes by their mean."""
     loops = plan.inner_loops
-    bodies = [[inst for block in loop.own_blocks for inst in block.insts] for loop in loops]
+    bodies = [loop.own_insts() for loop in loops]
     inside, factor = sum(map(count_instructions, bodies)), warps.unroll_factor if warps else 1
     found = Counter(
         _strides(plan, loop, access, factor)

@@ -463,6 +463,12 @@ def test_no_guess_is_made_that_is_sure_to_fail(name, flags):
     assert stats.instructions > 20 * stats.span
 
 
+def test_a_factorisation_is_priced_after_its_inspector_is_built(flags):
+    row = "FOR(x, 0, y) { FOR(k, 0, x) b[y * w + x] -= b[y * w + k] * b[x * w + k]; b[y * w + x] /= a[x] + 9; }"
+    stats, _ = stats_of(ON_AN_IMAGE.format(f"FOR(y, 0, h) {row}"), flags, "100 100 f32:100 f32:100x100")
+    assert stats.instructions > 10 * stats.span
+
+
 @pytest.mark.filterwarnings("error")
 def test_a_wavefront_finds_its_largest_change(flags):
     change = "float d = 0.25f * (AT(a, -1, 0) + AT(a, 1, 0) + AT(a, 0, -1) + AT(a, 0, 1)) - AT(a, 0, 0);"

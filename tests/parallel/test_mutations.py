@@ -415,6 +415,14 @@ MUTATIONS = {
 }
 
 
+OTHER_FAILURES = {
+    "columns have no sums": RuntimeError,  # the guard cannot be built
+    "a drifting nest stays above its start": DeviceError,
+    "a drifting nest stays below the end of memory": DeviceError,
+    "a drifting nest is aligned": DeviceError,
+}
+
+
 @pytest.mark.parametrize("rule", MUTATIONS)
 def test_a_test_fails_without_a_condition(monkeypatch, rule):
     *mutation, (test, *args) = MUTATIONS[rule]
@@ -423,5 +431,5 @@ def test_a_test_fails_without_a_condition(monkeypatch, rule):
         monkeypatch.setattr(restructuring, "has_hopeless_recurrence", lambda plan: False)
         test(*args)
     mutate(monkeypatch, *mutation)
-    with pytest.raises((Mismatch, AssertionError, DeviceError, RuntimeError)):  # the last: a guard lacks its sum
+    with pytest.raises(OTHER_FAILURES.get(rule, (Mismatch, AssertionError))):
         test(*args)

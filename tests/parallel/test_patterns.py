@@ -12,11 +12,12 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from fuzzing.choices import free_launches
 
 import tensorwasm as tw
 from tensorwasm.abi.costs import A100
-from tensorwasm.abi.loop_launch import ALONE, WHOLE_WARP, Price, Shape
-from tensorwasm.loops import break_even, tiles
+from tensorwasm.abi.loop_launch import ALONE, WHOLE_WARP, Shape
+from tensorwasm.loops import tiles
 from tensorwasm.loops.teams import Team
 from tensorwasm.runtime.launcher import Launcher
 from tensorwasm.runtime.loops.choice import Chooser
@@ -81,8 +82,7 @@ COLUMNS = "column_sums column_updates column_counts column_peaks chosen_rows cho
 @pytest.mark.parametrize("name", [*NESTS.split(), *COLUMNS.split(), "column_bits"])
 @pytest.mark.slow
 def test_a_team_may_have_any_shape_that_its_kernel_allows(name):
-    # An interchange would not pay for so few rows, so launches are taken to be free.
-    with mock.patch.object(break_even, "price", lambda *_: Price()), warnings.catch_warnings(action="ignore"):
+    with free_launches(), warnings.catch_warnings(action="ignore"):  # or no interchange would pay for so few rows
         program = tw.compile(FOLDER / "patterns.wasm", "sm_80", exports=[name])
     shapes = shapes_of(program)
     assert len(shapes) >= 5

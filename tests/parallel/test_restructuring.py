@@ -5,18 +5,18 @@ The loops are in `src/dependent.c`. `test_legality.py` has their near misses.
 
 import functools
 import warnings
+from contextlib import nullcontext
 from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
 import pytest
+from fuzzing.choices import free_launches
 from fuzzing.differential import compare
 
 import tensorwasm as tw
 from tensorwasm.abi import CHAIN
-from tensorwasm.abi.loop_launch import Price
 from tensorwasm.errors import OutOfMemory
-from tensorwasm.loops import break_even
 from tensorwasm.runtime import workspace
 from tensorwasm.runtime.loops.inspectors import InspectorRunner
 from tensorwasm.runtime.loops.matmul import MatmulRunner
@@ -131,8 +131,7 @@ def compile_export(name, is_priced=False, **options):
 
     Unless it `is_priced`, launches are taken to be free, so that loops as short as these are restructured.
     """
-    price = break_even.price if is_priced else lambda *_: Price()
-    with warnings.catch_warnings(action="ignore"), mock.patch.object(break_even, "price", price):
+    with warnings.catch_warnings(action="ignore"), nullcontext() if is_priced else free_launches():
         return tw.compile(MODULE, "sm_80", exports=[name], **options)
 
 

@@ -10,6 +10,7 @@ from ... import abi
 from ...abi.costs import Gpu
 from ...abi.loop_launch import LoopLaunch, NestMatmul
 from ...abi.manifest import Manifest, Request
+from ...abi.regions import INTEGERS
 from ...errors import OutOfMemory, Trap, printable, warn
 from ..context import Context
 from ..device import Device
@@ -150,7 +151,7 @@ class LoopRunner:
     def _run_wavefront(self, request: Request, launch: LoopLaunch, verdict: Verdict, inputs: Sequence[int]) -> int:
         rows, findings = verdict.runs[-1].stop, verdict.findings
         longest, work = findings.totals["longest"], findings.totals["work"]  # 0 if the test could not count them
-        if launch.price and work and launch.price.loses(rows, longest, work):
+        if (price := launch.price) and work and price.loses(INTEGERS, rows, longest, work, work * price.trip):
             return 0
         reason = self._wavefronts.run(request, findings, rows, inputs)
         if reason is not None and not makes_up_for_it(launch, findings, rows):
