@@ -41,7 +41,7 @@ class _Dependent(Nest):
             *(self.scatter, self.best_index, self.wavefront, self.wavefront, self.triangle, self.columns),
             *(self.pivot, self.scratch, self.product, self.neighbours, self.scan),
             *(self.neighbours, self.forgetful, self.forgetful, self.partners, self.echo, self.chosen_arrays),
-            *(self.periodic, self.row_histograms),
+            *(self.periodic, self.row_histograms, self.guessed, self.guessed),
         ]
         self.body = rng.choice(kinds)()
 
@@ -176,6 +176,25 @@ class _Dependent(Nest):
         if self.chance(0.4):
             body.append(Assign("y", self.combine("y", "x")))
         return self.flat(body)
+
+    def guessed(self) -> list[Statement]:
+        """A scan that holds only for small data. A near miss has large data, or starts out of range."""
+        rng, modulus = self.rng, self.rng.choice((23, 100))
+        small, other = (self.datum() if self.is_float or self.is_odd() else Apply("&", self.datum(), 15) for _ in "xy")
+        best, following = rng.choice(("min", "max")), Assign("y", "x")
+        reduced = Assign("x", Apply("-", "x", modulus - self.is_odd()))
+        forms: list[list[Statement]] = [
+            [Assign("x", Apply(best, plus("x", small), plus("y", 3))), Assign("y", Apply(best, plus("y", other), "x"))],
+            [Assign("x", plus("x", small)), When("x", modulus - 1, [reduced])],
+            [When(1, "x", [If(Key(_at("b", "i"), 255), 2, [Assign("x", small)])])],
+        ]
+        if not self.is_float:
+            total = Apply("%", plus(plus(Apply("*", "x", rng.choice((1, 3))), "y"), small), modulus)
+            forms.append(
+                [Assign("x", total), rng.choice((following, Assign("y", Apply("%", plus("x", "y"), modulus))))]
+            )
+        starts = [Assign(name, 0) for name in "xy" if not self.is_odd()]
+        return [*starts, *self.flat([*rng.choice(forms), Assign(_at("c", "i"), "x")])]
 
     def forgetful(self) -> list[Statement]:
         """A recurrence with no algebra, which has few states or is often reset. A near miss seldom is."""

@@ -58,6 +58,18 @@ def without_clamps(iteration: Iteration, clamps: Mapping[Inst, Clamp]) -> Functi
     return copy
 
 
+def passes_on(inst: Inst, web: Container[Value]) -> bool:
+    """Whether its result is the running integer plus something, or something else altogether."""
+    inside = [arg in web for arg in inst.args]
+    if isinstance(inst.op, ops.Select):
+        return not inside[0]
+    return {"add": not all(inside), "sub": not inside[-1]}.get(operation_of(inst), False)
+
+
+def operation_of(inst: Inst) -> str:
+    return inst.op.operation if isinstance(inst.op, ops.Lanewise) else ""
+
+
 def _as_extreme(select: Inst, web: Container[Value], of: Callable[[Value], Polynomial]) -> Clamp | None:
     """Its two arms must be as good as equal where its comparison changes."""
     condition, *arms = select.args

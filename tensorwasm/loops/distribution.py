@@ -35,6 +35,8 @@ from .distances import reads_ahead
 from .evolution import invariants
 from .guessed_scans import guess_summaries
 from .iteration import MISPREDICTED, Carried, Iteration
+from .latches import is_latch
+from .moduli import find_modulus
 from .monoids import Dataflow, classify
 from .plan import Plan
 from .reasons import Serial
@@ -55,8 +57,8 @@ _ARITHMETIC, _LOGIC, _RIGHT_SHIFTS = {"add", "sub", "mul"}, {"and", "or", "xor"}
 def has_hopeless_recurrence(plan: Plan) -> bool:
     """A quick look, which spares most serial loops a second analysis.
 
-    Unless a cycle has few states or suits chunks, it must not go through a load or a branch, and must be a scan or
-    short beside the iteration.
+    Unless a cycle has few states, suits chunks or is a latch, it must not go through a load or a branch, and
+    must be a scan or short beside the iteration.
     """
     iteration = plan.iteration
     dataflow, always = Dataflow(iteration.function), iteration.always_run()
@@ -67,12 +69,15 @@ def has_hopeless_recurrence(plan: Plan) -> bool:
         web = dataflow.web(*(carried.param for carried in recurrence))
         steered = dataflow.web(*(merged for condition, merged in choices if condition in web))
         if any(iteration[carried.next] in steered for carried in recurrence):
+            if is_latch(iteration, dataflow, recurrence):
+                continue
             return True
-        values = (value for carried in recurrence for value in dataflow.between(web, iteration[carried.next]))
+        values = dict.fromkeys(value for own in recurrence for value in dataflow.between(web, iteration[own.next]))
         cycle = {value.inst for value in values if value.inst and value.inst in always}
         if any(isinstance(inst.op, ops.LoadUnified) for inst in cycle):
             return True
-        if _weight(iteration.function) < _LEAST_SHARE * len(cycle) and _scrambles(cycle, web):
+        is_long = _weight(iteration.function) < _LEAST_SHARE * len(cycle)
+        if is_long and _scrambles(cycle, web) and not find_modulus(iteration, dataflow, values):
             return True
     return False
 
@@ -146,7 +151,7 @@ def _solve_ahead(plan: Plan, recurrence: list[Carried], fast_math: bool) -> bool
 
 def _summaries_of(plan: Plan, part: Iteration, recurrence: list[Carried], fast_math: bool) -> Summaries | None:
     exact = find_summaries(part, recurrence, fast_math) or find_transitions(plan.evolution, recurrence)
-    return exact or guess_summaries(part, recurrence)
+    return exact or guess_summaries(plan.iteration, part, recurrence)
 
 
 def _without_a_scan(plan: Plan, part: Slice, states: Mapping[Carried, Temporary]) -> list[Stage] | None:

@@ -97,39 +97,61 @@ class Associative(Summaries):
         return self.compose(b, state, summary)
 
 
-class Affine(Summaries):
-    """A summary is the columns of the matrix and then the vector. Only the bits of `mask` count."""
+class Linear(Summaries):
+    """An affine map of some values, over any semiring. A summary is the columns of the matrix and then the vector."""
 
-    def __init__(self, types: Sequence[ValueType], mask: int) -> None:
-        self._types, self._mask = types, mask
-        self._integer = I32 if BITS[types[0]] == 32 else I64
-        size = range(len(types))
-        self._units = [[constant(self._integer, row == column) for row in size] for column in (*size, None)]
-        self.identity = list(chain.from_iterable(self._units))
+    def __init__(self, size: int, zero: Value, one: Value) -> None:
+        self._size, self._zeros = size, [zero] * size
+        self.identity = list(chain.from_iterable(self._probes(zero, one)))
 
-    def of_iteration(self, scope: Scope, run: Run) -> list[Value]:
-        b = scope.b
-        *images, vector = (self._as_integers(b, run(self._as_state(b, unit))) for unit in self._units)
-        return [*(b.sub(*pair) for image in images for pair in zip(image, vector, strict=True)), *vector]
+    @abstractmethod
+    def _multiply_add(self, b: Builder, summary: Sequence[Value], factor: Value, value: Value, total: Value) -> Value:
+        """`factor` is from the summary."""
 
     def compose(self, b: Builder, first: Sequence[Value], second: Sequence[Value]) -> list[Value]:
         *columns, vector = self._columns(first)
-        zeros = self._units[-1]
-        products = (self._times(b, second, column, zeros) for column in columns)
-        return [*chain.from_iterable(products), *self._times(b, second, vector, self._columns(second)[-1])]
+        products = (self._times(b, second, column, self._zeros) for column in columns)
+        return [*chain.from_iterable(products), *self._image(b, second, vector)]
 
-    def apply(self, b: Builder, summary: Sequence[Value], state: Sequence[Value]) -> list[Value]:
-        after = self._times(b, summary, self._as_integers(b, state), self._columns(summary)[-1])
-        return self._as_state(b, [b.apply("and", value, self._mask) for value in after])
+    def _probes(self, zero: Value, one: Value) -> list[list[Value]]:
+        """Each unit vector, and then the zero vector."""
+        return [[one if row == column else zero for row in range(self._size)] for column in range(self._size + 1)]
 
     def _columns(self, summary: Sequence[Value]) -> list[Sequence[Value]]:
-        return [summary[at : at + len(self._types)] for at in range(0, len(summary), len(self._types))]
+        return [summary[column * self._size :][: self._size] for column in range(self._size + 1)]
+
+    def _image(self, b: Builder, summary: Sequence[Value], vector: Sequence[Value]) -> list[Value]:
+        return self._times(b, summary, vector, self._columns(summary)[-1])
 
     def _times(
         self, b: Builder, summary: Sequence[Value], vector: Sequence[Value], plus: Sequence[Value]
     ) -> list[Value]:
-        rows = zip(*self._columns(summary)[:-1], strict=True)
-        return [b.add(first, *map(b.mul, row, vector)) for row, first in zip(rows, plus, strict=True)]
+        totals = list(plus)
+        for column, value in zip(self._columns(summary)[:-1], vector, strict=True):
+            pairs = zip(column, totals, strict=True)
+            totals = [self._multiply_add(b, summary, factor, value, total) for factor, total in pairs]
+        return totals
+
+
+class Affine(Linear):
+    """Modulo the size of the integers. Only the bits of `mask` count."""
+
+    def __init__(self, types: Sequence[ValueType], mask: int) -> None:
+        self._types, self._mask = types, mask
+        self._integer = I32 if BITS[types[0]] == 32 else I64
+        super().__init__(len(types), constant(self._integer, 0), constant(self._integer, 1))
+
+    def of_iteration(self, scope: Scope, run: Run) -> list[Value]:
+        b = scope.b
+        *images, vector = (self._as_integers(b, run(self._as_state(b, unit))) for unit in self._columns(self.identity))
+        return [*(b.sub(*pair) for image in images for pair in zip(image, vector, strict=True)), *vector]
+
+    def apply(self, b: Builder, summary: Sequence[Value], state: Sequence[Value]) -> list[Value]:
+        after = self._image(b, summary, self._as_integers(b, state))
+        return self._as_state(b, [b.apply("and", value, self._mask) for value in after])
+
+    def _multiply_add(self, b: Builder, summary: Sequence[Value], factor: Value, value: Value, total: Value) -> Value:
+        return b.add(total, b.mul(factor, value))
 
     def _as_integers(self, b: Builder, state: Sequence[Value]) -> list[Value]:
         return [b.bitcast(value, self._integer) for value in state]
