@@ -395,6 +395,8 @@ class _Summariser:
         if path.is_reached is _FALSE:
             return True
         for inst in block.insts:
+            if lasts is self._grid:
+                self._fix_difference(inst)
             if inst in self._flow.selects and (bit := self._choice(inst.args[0], may_be_new=True)):
                 _, if_true, if_false = inst.args
                 self._select(inst.result, [if_false, if_true], [bit], lasts)
@@ -409,6 +411,15 @@ class _Summariser:
         accesses = accesses_of(inst for inst in block.insts if inst not in self._left_out)
         groups = find_runs(self._evolution, accesses, joins=not self._plan.is_distributed)
         return groups is not None and all(self._add_region(group, path, lasts) for group in groups)
+
+    def _fix_difference(self, inst: Inst) -> None:
+        """Two values that move in step are a fixed distance apart, as are the ends of `for (k = i; k < i + w; k++)`."""
+        match inst:
+            case Inst(ops.VecSub() | ops.Compare(kind="eq" | "ne"), [one, other]) if one.type in INTEGERS:
+                if one.bits is None and other.bits is None and not self._fixed(inst.result):
+                    difference = self._fixed_polynomial(self._evolution[one] - self._evolution[other], self._grid)
+                    if difference:
+                        self._scope.known[inst.result] = self._b.emit(inst.op, difference, constant(one.type, 0))
 
     def _add_side_exit(self, inst: Inst, path: _Path, lasts: Lasts) -> bool:
         may_exit = self._may_be(inst.args[0], True, lasts)
