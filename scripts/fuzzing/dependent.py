@@ -41,7 +41,7 @@ class _Dependent(Nest):
             *(self.scatter, self.best_index, self.wavefront, self.wavefront, self.triangle, self.columns),
             *(self.pivot, self.scratch, self.product, self.neighbours, self.scan),
             *(self.neighbours, self.forgetful, self.forgetful, self.partners, self.echo, self.chosen_arrays),
-            *(self.periodic, self.row_histograms, self.guessed, self.guessed),
+            *(self.periodic, self.row_histograms, self.guessed, self.guessed, self.assembly, self.assembly),
         ]
         self.body = rng.choice(kinds)()
 
@@ -134,7 +134,7 @@ class _Dependent(Nest):
     def echo(self) -> list[Statement]:
         """A load that follows a store from afar."""
         rng = self.rng
-        distance = rng.choice((Apply("*", "k", 20), Apply("*", "k", 20), Apply("*", "s", 8), 300, "i"))
+        distance = rng.choice((Apply("*", "k", 20), Apply("*", "k", 20), Apply("*", "s", 8), "k", 9, 40, 300, "i"))
         own = _at("c", "i", distance)
         body: list[Statement] = [Assign(own, self.combine(_at("c", "i"), rng.choice((own, self.datum()))))]
         if self.chance(0.3):
@@ -195,6 +195,16 @@ class _Dependent(Nest):
             )
         starts = [Assign(name, 0) for name in "xy" if not self.is_odd()]
         return [*starts, *self.flat([*rng.choice(forms), Assign(_at("c", "i"), "x")])]
+
+    def assembly(self) -> list[Statement]:
+        """Each iteration stores to several neighbours. A near miss reads one of them after another has been stored."""
+        rng, start = self.rng, self.rng.choice(("i", "i", Apply("*", "i", 2)))
+        places = [_at("c", start, offset) for offset in rng.sample(range(4), rng.choice((2, 2, 3)))]
+        olds = [rng.choice(places) if self.is_odd() else rng.choice((place, place, 1)) for place in places]
+        body: list[Statement] = [
+            Assign(new, self.combine(old, self.datum())) for new, old in zip(places, olds, strict=True)
+        ]
+        return self.flat([When(self.datum(), self.datum(), body)] if self.chance(0.2) else body)
 
     def forgetful(self) -> list[Statement]:
         """A recurrence with no algebra, which has few states or is often reset. A near miss seldom is."""

@@ -20,6 +20,7 @@ OFFLOAD_SECONDS = 100e-6  # the least work on the CPU that could win, since an o
 CPU_INSTRUCTION_SECONDS = 0.12e-9  # of Wasm, most of whose instructions become no machine instruction
 
 FEWEST_TRIPS = 64  # of a loop. Fewer are not worth stopping for a launch
+SHORT_RUNS = range(6, 1024)  # iterations that one block takes at once. For more, a launch is as quick
 FEWEST_ROWS = 4  # where each iteration has loops of its own
 
 WARP, SCHEDULERS = 32, 4  # of a multiprocessor

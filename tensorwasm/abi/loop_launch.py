@@ -229,6 +229,7 @@ class LoopLaunch(Record):
     stages: tuple[StageLaunch, ...] = ()
     parts: tuple[int, ...] = ()  # the entries that run between the test and the loop's own kernel
     may_be_split: bool = False  # its kernels start at FIRST_ROW
+    short_runs: int | None = None  # the entry with which one block takes all the runs of a split loop
     is_deep: bool = False  # more than one level of it is parallel
     is_whole: bool = False  # its iterations are in no serial order, so all must run and be independent, or none may run
     has_heap_scratch: bool = False  # an access beyond the private copy is a side exit

@@ -51,8 +51,9 @@ def reads_far_behind(plan: Plan, groups: Sequence[ArrayGroup]) -> list[Inst]:
             return load.array == store.array and not _sources(plan, length)[0] <= _sources(plan, gap)[0]
         if length.as_number is not None:
             return abs(gap.as_number * speed) < abs(length.as_number * step)
-        # The loop starts at that distance, as in `for (i = 4410; i < n; i++)`.
-        return any(abs(gap.as_number * speed) == abs(number * step) for number in _sources(plan, length)[1])
+        # The loop starts at that distance, as in `for (i = 4410; i < n; i++)`. Its test may be of the next index.
+        distance = abs(gap.as_number * speed)
+        return any(abs(number * step) - distance in (0, abs(step * speed)) for number in _sources(plan, length)[1])
 
     pairs = [pair for pair in _passing(groups) if _starts_behind(*pair)]
     if not pairs or _gathers_or_scatters(plan):

@@ -7,7 +7,8 @@ The parts are the strongly connected components of the dependence graph, in its 
   iteration then loads that value, and carries nothing. If the recurrence is a monoid, that is a scan. If not, its terms
   are computed in parallel, and one thread combines them in order. Where that would gain little, `chunks` may do.
 - An *anti-dependence*, a load of what a later iteration overwrites, gets a stage that takes a snapshot of what is read.
-- A *flow dependence* between two statements puts the one that stores into an earlier launch.
+- A *flow dependence* between two statements puts the one that stores into an earlier launch. So does an *output
+  dependence*, as where each face of a mesh adds its flux to the cells on both sides.
 
 Each access then has a *phase*. Stages have `EARLY`, the last launch has 0, and those between count up to it. Nothing
 here needs to be right about memory, since the run-time test checks the phases: iterations must be independent within
@@ -49,7 +50,7 @@ from .temporaries import Temporary, store_all
 _LEAST_SHARE = 8  # times the ordered part that a whole iteration must be, since one thread of a GPU is slow
 _INNER_TRIPS = 16  # a guess
 _MOST_STAGES = 6
-_MOST_STATEMENTS = 8
+_MOST_STATEMENTS = 16
 _MOST_TEMPORARIES = 48
 _ARITHMETIC, _LOGIC, _RIGHT_SHIFTS = {"add", "sub", "mul"}, {"and", "or", "xor"}, {"shr_u", "shr_s"}
 
@@ -269,17 +270,24 @@ def distribute_statements(plan: Plan, graph: DependenceGraph) -> bool:
     The only recurrences left are reductions, whose partial values no access depends on.
     """
     edges = list(graph.through_memory())
-    if any(edge.kind not in (Kind.FLOW, Kind.ANTI) or not edge.other or edge.distance is None for edge in edges):
+    if any(edge.kind is Kind.UPDATE or not edge.other or edge.distance is None for edge in edges):
         return False
     looping, fed = looping_insts(plan.iteration.function), {e.other for e in edges if e.kind is Kind.FLOW}
     ahead = [*(edge.other for edge in edges if edge.kind is Kind.ANTI), *reads_ahead(graph.groups)]
     snapshot = [load for load in dict.fromkeys(ahead) if load and load not in looping and load not in fed]
     snapshot = [load for load in snapshot if load not in plan.phases and isinstance(load.op, ops.LoadUnified)]
     edges = [edge for edge in edges if edge.other not in snapshot and edge.other not in plan.phases]
-    statements = [[access.inst for access in group.accesses] for group in graph.groups if group.writes]
+    statements = list(_statements(graph, edges))
     if snapshot:
         _take_snapshot(plan, snapshot)
     return len(plan.temporaries) <= _MOST_TEMPORARIES and (not edges or _order(plan, statements, edges))
+
+
+def _statements(graph: DependenceGraph, edges: Iterable[Dependence]) -> Iterator[list[Inst]]:
+    """Each is the stores of one group. If a later iteration overwrites some of those, each is on its own."""
+    overwritten = {edge.store for edge in edges if edge.kind is Kind.OUTPUT}
+    for stores in ([access.inst for access in group.accesses] for group in graph.groups if group.writes):
+        yield from [stores] if overwritten.isdisjoint(stores) else ([store] for store in stores)
 
 
 def _take_snapshot(plan: Plan, loads: list[Inst]) -> None:
@@ -302,7 +310,7 @@ def _take_snapshot(plan: Plan, loads: list[Inst]) -> None:
 
 
 def _order(plan: Plan, statements: list[list[Inst]], edges: list[Dependence]) -> bool:
-    """Gives each statement the latest phase that it can have. A statement is the stores of one group."""
+    """Gives each statement the latest phase that it can have."""
     iteration = plan.iteration
     if len(statements) > _MOST_STATEMENTS or not all(type(i.op) is ops.StoreUnified for own in statements for i in own):
         return False
@@ -315,7 +323,7 @@ def _order(plan: Plan, statements: list[list[Inst]], edges: list[Dependence]) ->
         for inst in (*part.loads, *stores):
             owners[inst].append(statement)
 
-    pairs = [(e.store, e.other, 1) if e.kind is Kind.FLOW else (e.other, e.store, 1) for e in edges]
+    pairs = [(e.other, e.store, 1) if e.kind is Kind.ANTI else (e.store, e.other, 1) for e in edges]
     pairs += [(first.inst, second.inst, 0) for first, second in within_an_iteration(plan)]
     before = [(one, other, gap) for first, second, gap in pairs for one in owners[first] for other in owners[second]]
     phases = [0] * len(parts)

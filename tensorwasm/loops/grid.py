@@ -46,6 +46,7 @@ from .nest_tests import build_nest_test
 from .plan import Plan
 from .reasons import Serial
 from .shadow_arrays import keep_last_writes
+from .short_runs import build_short_runs, suits_short_runs
 from .threads import as_parameter, new_kernel
 from .trips import MAX_TRIPS
 from .warps import WarpMapping
@@ -233,7 +234,9 @@ class GridRun:
             stages.append(StageLaunch(stage.kind, add(*kernels), any(map(stage.may_give_up, kernels))))
         earlier = (Kernel(self._c, part, per_warp=False, is_aligned=False) for part in earlier_parts(plan))
         parts = [add(part.build(f"{name}$part{n}")) for n, part in enumerate(earlier)]
-        gather = None
+        short_runs = gather = None
+        if plan.is_split and suits_short_runs(plan):
+            short_runs = add(build_short_runs(self._c.module, plan, f"{name}$runs"))
         if gather_form and inspection and not inspection.is_repeatable:
             gather = add_gather(self._c, self._inspector, gather_form, kernel, f"{name}$gather", entries)
         if inspection and inspection.shadow_test:
@@ -252,6 +255,7 @@ class GridRun:
             temporaries=tuple(each.size for each in plan.temporaries),
             stages=tuple(stages),
             parts=tuple(parts),
+            short_runs=short_runs,
             may_be_split=plan.may_be_split and not self.is_whole,
         )
 

@@ -4,7 +4,7 @@
 |---|---|
 | recurrences; loads of what another statement or a later iteration stores | `distribution`, with `scans` |
 | every iteration overwrites one array, and then reads it | `privatise` |
-| one iteration stores what all read, or each what a far later one does | index-set splitting: a launch for each run |
+| one iteration stores what all read, or each what a far later one does | index-set splitting, with `short_runs` |
 | any, if the loops inside are parallel | `interchange` |
 | any between rows | `wavefront` |
 | a recurrence that none of those suits | `single_team`, which is still serial |
@@ -19,7 +19,7 @@ import math
 from collections.abc import Sequence
 from itertools import product
 
-from ..abi.costs import FEWEST_ROWS, FEWEST_TRIPS, Gpu
+from ..abi.costs import FEWEST_ROWS, FEWEST_TRIPS, SHORT_RUNS, Gpu
 from ..abi.loop_launch import CHUNKED
 from ..analysis.loops import Loop, find_loops
 from .break_even import Original, outside_seconds
@@ -40,6 +40,7 @@ from .planner import Outcome, Planner
 from .privatise import find_heap_scratch, make_private
 from .reasons import Serial
 from .schedule import Parallel, Schedule, are_all_parallel
+from .short_runs import suits_short_runs
 from .single_team import find_single_team
 from .speculation import slow_paths_of_appends
 from .subscripts import Kind
@@ -182,6 +183,8 @@ class Restructurer:
     def _split(self, graph: DependenceGraph) -> Restructured:
         plan = graph.plan
         edges = list(graph.through_memory())
+        if edges and suits_short_runs(plan) and all((edge.distance or 0) in SHORT_RUNS for edge in edges):
+            return self._in_runs(plan)
         if not edges or not all(edge.is_from_one for edge in edges):
             return None
         loaded = from_memory(plan.iteration.function)

@@ -224,14 +224,20 @@ class _Pairs:
                 start = base + Polynomial.number(self._width, scalar.start)
                 yield _Reference(None, False, region.memory, scalar.load.size, start, steps)
 
-    def _strong(self, store: _Reference, load: _Reference) -> Dependence | None:
-        if load.writes or load.steps != store.steps:
+    def _strong(self, store: _Reference, other: _Reference) -> Dependence | None:
+        """Two stores are compared only in a flat loop, and only with `store` as the earlier."""
+        if other.steps != store.steps or (
+            other.writes and (other is store or self._plan.inner_loops or self._plan.levels)
+        ):
             return None
-        gap = load.start - store.start
+        gap = other.start - store.start
         for level, step in enumerate(store.steps):
             for distance in self._distances(gap, step, level):
-                if self._meet(store, load, step, gap - step * Polynomial.number(self._width, distance)):
-                    return _dependence(Kind.FLOW if distance < 0 else Kind.ANTI, store, load, level, abs(distance))
+                if self._meet(store, other, step, gap - step * Polynomial.number(self._width, distance)):
+                    if not other.writes:
+                        return _dependence(Kind.FLOW if distance < 0 else Kind.ANTI, store, other, level, abs(distance))
+                    if distance < 0:
+                        return _dependence(Kind.OUTPUT, store, other, level, -distance)
         return None
 
     def _distances(self, gap: Polynomial, step: Polynomial, level: int) -> list[int]:

@@ -197,10 +197,55 @@ def test_a_load_far_behind_a_store_splits_the_loop_into_runs(name, flags):
     assert stats.instructions > 20 * stats.span and stats.launches < 25
 
 
-def test_runs_that_are_short_are_not_launched(flags):
+SHORT_RUNS = {
+    "an echo": IN_RUNS["an echo"],
+    "a fixed echo": "for (int i = 441; i < n; i++) y[i] += 3 * y[i - 441];",
+    "a lagged generator": "for (int i = 55; i < n; i++) y[i] = y[i - 24] + y[i - 55];",
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", SHORT_RUNS)
+def test_one_block_takes_all_the_runs_if_they_are_short(name, flags):
+    stats, _ = stats_of(f"void f(int n, int d, unsigned *y) {{ {SHORT_RUNS[name]} }}", flags, "9001 40 u32:9001")
+    assert stats.instructions > 5 * stats.span and stats.launches <= 3
+
+
+def test_runs_that_are_very_short_stay_in_order(flags):
     with pytest.warns(tw.TensorWasmWarning, match="one iteration may write what another reads"):
-        stats, _ = stats_of(f"void f(int n, int d, unsigned *y) {{ {IN_RUNS['an echo']} }}", flags, "9001 40 u32:9001")
+        stats, _ = stats_of(f"void f(int n, int d, unsigned *y) {{ {IN_RUNS['an echo']} }}", flags, "9001 4 u32:9001")
     assert stats.launches <= 2
+
+
+OVERWRITING = {
+    "fluxes": "FOR(i, 0, h * w - 1) { float flux = a[i + 1] - a[i]; b[i] += flux; b[i + 1] -= flux; }",
+    "three taps": "FOR(i, 1, h * w - 1) { b[i - 1] += 0.25f * a[i]; b[i] += 0.5f * a[i]; b[i + 1] += 0.3f * a[i]; }",
+    "upsampling": "FOR(i, 0, h * w / 2 - 1) { b[2 * i] += a[i] / 3; b[2 * i + 1] += a[i]; b[2 * i + 2] += a[i] / 5; }",
+    "a terminator": "FOR(i, 0, h * w - 1) { b[i] = a[i]; b[i + 1] = 0; }",
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", OVERWRITING)
+def test_a_store_that_the_next_iteration_overwrites_is_launched_first(name, flags):
+    stats, _ = stats_of(ON_AN_IMAGE.format(OVERWRITING[name]), flags, "100 101 f32:100x101 f32:100x101")
+    assert stats.instructions > 50 * stats.span
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_diagonals_of_a_table_of_intervals_need_no_inspector(flags):
+    source = """void f(int n, int w, const int *a, int *t) {
+        for (int length = 2; length < n; length++)
+            for (int i = 0; i < n - length; i++) {
+                int j = i + length, best = 1 << 30;
+                for (int k = i + 1; k < j; k++) {
+                    int cost = t[i * w + k] + t[k * w + j] + a[i] * a[k] * a[j];
+                    best = cost < best ? cost : best;
+                }
+                t[i * w + j] = best;
+            }
+    }"""
+    assert stats_of(source, flags, "40 41 i32:40:0..99 i32:40x41:0..99")[0].waits <= 2
 
 
 def test_a_loop_that_fills_one_half_from_the_other_is_not_split(flags):

@@ -1,6 +1,7 @@
 """Takes the conditions of legality out one at a time, and shows that a near miss of `test_legality.py` then fails."""
 
 import inspect
+import re
 import sys
 import textwrap
 
@@ -21,6 +22,7 @@ from tensorwasm.loops import (
     nest_tests,
     restructuring,
     scans,
+    short_runs,
     wavefront,
 )
 from tensorwasm.loops.chunks import ChunkedStage
@@ -53,7 +55,7 @@ def mutate(monkeypatch, function, old, new):
     source = textwrap.dedent(inspect.getsource(function))
     assert source.count(old) == 1
     scope = {}
-    text = "from __future__ import annotations\n" + source.replace(old, new).removeprefix("@property\n")
+    text = "from __future__ import annotations\n" + re.sub(r"^@\w*property\n", "", source.replace(old, new))
     exec(text, vars(sys.modules[function.__module__]), scope)
     monkeypatch.setattr(function, "__code__", scope[function.__name__].__code__)
 
@@ -110,7 +112,7 @@ MUTATIONS = {
     "statements form no cycle": (distribution._order, "if phases[-1] or any(", "if False and any(", refused("cycle")),
     "only edges with a distance are ordered": (
         distribution.distribute_statements,
-        "edge.kind not in (Kind.FLOW, Kind.ANTI) or not edge.other or edge.distance is None",
+        "edge.kind is Kind.UPDATE or not edge.other or edge.distance is None",
         "False",
         refused("sum_of_counters"),
     ),
@@ -411,7 +413,24 @@ MUTATIONS = {
         "_FALSE",
         going_wrong("it takes a side exit"),
     ),
-    "split runs are not steered": (Findings._split, "one.group.steers", "False", declined("the pivot row steers")),
+    "short runs wait for each other": (
+        short_runs.build_short_runs,
+        "b.do(ops.Barrier())",
+        "pass",
+        (restructured.test_short_runs_have_the_length_of_the_nearest_dependence,),
+    ),
+    "short runs move in step": (
+        Findings.run_length,
+        "one.outer == other.outer",
+        "True",
+        (restructured.test_short_runs_have_the_length_of_the_nearest_dependence,),
+    ),
+    "split runs are not steered": (
+        Findings._meeting_regions.func,
+        "one.group.steers",
+        "False",
+        declined("the pivot row steers"),
+    ),
 }
 
 

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from fuzzing.choices import free_launches
 from fuzzing.differential import compare
+from fuzzing.tools import compile_c, why_no_clang
 
 import tensorwasm as tw
 from tensorwasm.abi import CHAIN
@@ -25,6 +26,7 @@ from tensorwasm.runtime.time_loops.linking import STATE
 from tensorwasm.runtime.time_loops.replayer import Replayer
 from tensorwasm.runtime.workspace import Workspace
 
+from .. import tools
 from .check import FOLDER
 
 MODULE = FOLDER / "dependent.wasm"
@@ -269,6 +271,21 @@ OVERFLOWS = {
 def test_a_guessed_scan_holds_until_it_overflows(name, call):
     found = run(name, call)
     assert 300 <= sum(found.launched) < 310 and "needs a value from the one before" in found.warnings[0]
+
+
+def test_short_runs_have_the_length_of_the_nearest_dependence():
+    """In the tree, the first 300 iterations are independent, but the later ones come ever closer."""
+    tools.require(why_no_clang())
+    loops = "for (int i = 0; i < n; i++) y[i + 9] += y[i] * y[i + 2]", "for (int i = n; i; i--) y[i] += y[2 * i]"
+    for loop in loops:
+        module = compile_c(f"void f(int n, unsigned *y) {{ {loop}; }}", ["-Os", "-Wl,--export=f"])
+        with free_launches():
+            program = tw.compile(module)
+        arrays = [np.arange(1300, dtype=np.uint32) for _ in "ab"]
+        for device, array in zip(("sim", "wasmtime"), arrays, strict=True):
+            with program.instantiate(device) as instance, warnings.catch_warnings(action="ignore"):
+                instance.exports.f(600, array)
+        np.testing.assert_array_equal(*arrays)
 
 
 @pytest.mark.no_assemble

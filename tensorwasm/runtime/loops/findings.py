@@ -153,19 +153,29 @@ class Findings:
             self._runs[rows] = self._split(rows)
         return self._runs[rows]
 
-    def _split(self, rows: int) -> list[range] | None:
+    def run_length(self, rows: int) -> int:
+        """So many rows are independent wherever they start. It is 0 unless all that meet move in step."""
+        pairs = self._meeting_regions
+        is_steady = pairs is not None and all(one.outer == other.outer for one, other in pairs)
+        return _run_from(range(rows), pairs or []) if is_steady else 0
+
+    @cached_property
+    def _meeting_regions(self) -> list[tuple[Region, Region]] | None:
         """An inspector that has gone by what another run stores has seen the wrong addresses."""
-        if rows > _MOST_SPLIT_ROWS or any(one.group.steers for one in self._meeting_stores):
-            return None
         conflicts = list(self._conflicts())
-        if not all(one.regions and one.regions[0].outer for pair in conflicts for one in pair):
+        have_regions = all(one.regions and one.regions[0].outer for pair in conflicts for one in pair)
+        if not have_regions or any(one.group.steers for one in self._meeting_stores):
             return None
-        pairs, runs = [(store.regions[0], other.regions[0]) for store, other in conflicts], list[range]()
+        return [(store.regions[0], other.regions[0]) for store, other in conflicts]
+
+    def _split(self, rows: int) -> list[range] | None:
+        if rows > _MOST_SPLIT_ROWS or (pairs := self._meeting_regions) is None:
+            return None
+        runs: list[range] = []
         while rest := range(runs[-1].stop if runs else 0, rows):
             if len(runs) >= _SPARE_RUNS + rows // _ROWS_FOR_A_RUN:
                 return None
-            apart = (max(_rows_apart(one, other, rest), _rows_apart(other, one, rest)) for one, other in pairs)
-            runs.append(rest[: max(min(apart, default=rows), 1)])
+            runs.append(rest[: max(_run_from(rest, pairs), 1)])
         # A row that is on its own may still break a rule, as where a promoted scalar is stored to.
         alone = ([one.of_rows(run) for one in self.footprints] for run in runs if len(run) == 1)
         return None if any(any(Findings(self.totals, own, self._memory_sizes)._conflicts()) for own in alone) else runs
@@ -192,6 +202,12 @@ class Findings:
                     is_safe = any(map(are_independent, store.regions, other.regions))
                 if not is_safe:
                     yield store, other
+
+
+def _run_from(rows: range, pairs: Sequence[tuple[Region, Region]]) -> int:
+    """For how many of the rows, from the first on, each pair keeps apart."""
+    apart = (max(_rows_apart(one, other, rows), _rows_apart(other, one, rows)) for one, other in pairs)
+    return min(apart, default=len(rows))
 
 
 def _rows_apart(lower: Region, upper: Region, rows: range) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from ... import abi
-from ...abi.costs import Gpu
+from ...abi.costs import WARP, Gpu
 from ...abi.loop_launch import LoopLaunch, NestMatmul
 from ...abi.manifest import Manifest, Request
 from ...abi.regions import INTEGERS
@@ -163,6 +163,12 @@ class LoopRunner:
     ) -> int:
         rows, columns, findings = verdict.runs[-1].stop, math.prod(widths), verdict.findings
         if launch.only_searches:
+            return rows
+        if verdict.run_length:
+            assert launch.short_runs
+            block = min(abi.round_up(verdict.run_length, WARP), abi.GRID_THREADS)
+            entry = request.entries[launch.short_runs]
+            self._launcher.queue_threads(entry, block, [rows, verdict.run_length, *inputs], block=block)
             return rows
         is_independent = len(verdict.runs) == 1 and not verdict.marks
         nest = launch.matmul if is_independent else None

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ... import abi
 from ...abi import traps
-from ...abi.costs import WARP
+from ...abi.costs import SHORT_RUNS, WARP
 from ...abi.loop_launch import Inspection, LoopLaunch
 from ...abi.manifest import Request
 from ...errors import Trap
@@ -35,6 +35,7 @@ class Verdict(NamedTuple):
     findings: Findings
     marks: dict[str, int] | None = None  # for the kernel that leaves only the last store to each place
     cannot_trap: bool = False  # whatever the data is
+    run_length: int = 0  # if not 0, only so many rows at a time are independent, and one block takes them in turn
 
 
 class LoopTest:
@@ -94,9 +95,11 @@ class LoopTest:
         """A wavefront tests its own accesses."""
         if self._launch.wavefront or not findings.objection:
             return Verdict([range(rows)], findings)
-        runs = (
-            findings.independent_runs(rows) if self._launch.may_be_split and findings.objection == abi.OVERLAP else None
-        )
+        if not self._launch.may_be_split or findings.objection != abi.OVERLAP:
+            return None
+        if self._launch.short_runs and (length := findings.run_length(rows)) in SHORT_RUNS:
+            return Verdict([range(rows)], findings, run_length=length)
+        runs = findings.independent_runs(rows)
         return Verdict(runs, findings) if runs else None
 
     def _rows_in_bounds(self) -> Verdict | None:
