@@ -244,6 +244,7 @@ class _Dependent(Nest):
             [When(*test, [keep, advance])],
             [keep, When(*test, [advance])],
             [When(*test, [advance, keep])],
+            [When(*test, [If("p", rng.choice(("n", "n", 100)), [keep, advance])])],
         )
         return self.flat(rng.choice(forms))
 

@@ -36,7 +36,6 @@ from .distances import reads_ahead
 from .evolution import invariants
 from .guessed_scans import guess_summaries
 from .iteration import MISPREDICTED, Carried, Iteration
-from .latches import is_latch
 from .moduli import find_modulus
 from .monoids import Dataflow, classify
 from .plan import Plan
@@ -44,6 +43,7 @@ from .reasons import Serial
 from .recurrences import stage_for_chunks
 from .scans import Associative, ScanStage, Summaries, find_summaries, find_transitions
 from .stages import MapStage, OrderedStage, Slice, Stage
+from .steering import is_cursor, is_latch
 from .subscripts import Dependence, Kind, within_an_iteration
 from .temporaries import Temporary, store_all
 
@@ -58,8 +58,8 @@ _ARITHMETIC, _LOGIC, _RIGHT_SHIFTS = {"add", "sub", "mul"}, {"and", "or", "xor"}
 def has_hopeless_recurrence(plan: Plan) -> bool:
     """A quick look, which spares most serial loops a second analysis.
 
-    Unless a cycle has few states, suits chunks or is a latch, it must not go through a load or a branch, and
-    must be a scan or short beside the iteration.
+    Unless a cycle has few states, suits chunks or is a latch or a cursor, it must not go through a load or a branch,
+    and must be a scan or short beside the iteration.
     """
     iteration = plan.iteration
     dataflow, always = Dataflow(iteration.function), iteration.always_run()
@@ -70,7 +70,7 @@ def has_hopeless_recurrence(plan: Plan) -> bool:
         web = dataflow.web(*(carried.param for carried in recurrence))
         steered = dataflow.web(*(merged for condition, merged in choices if condition in web))
         if any(iteration[carried.next] in steered for carried in recurrence):
-            if is_latch(iteration, dataflow, recurrence):
+            if is_latch(iteration, dataflow, recurrence) or is_cursor(iteration, recurrence):
                 continue
             return True
         values = dict.fromkeys(value for own in recurrence for value in dataflow.between(web, iteration[own.next]))
@@ -122,7 +122,7 @@ def _solve_ahead(plan: Plan, recurrence: list[Carried], fast_math: bool) -> bool
     elif summaries := _summaries_of(plan, own, recurrence, fast_math):
         is_sum = isinstance(summaries, Associative) and summaries.is_sum
         plan.stages.append(ScanStage(plan, part.function, summaries, states, is_relative=is_sum))
-        is_wrong = _test_guess(plan, part, states) if summaries.is_guess else None
+        is_wrong = _test_guess(plan, part, states, is_sum) if summaries.is_guess else None
     elif stages := _without_a_scan(plan, part, states):
         plan.stages += stages
     else:
@@ -131,15 +131,11 @@ def _solve_ahead(plan: Plan, recurrence: list[Carried], fast_math: bool) -> bool
         return False  # as where a time loop swaps its arrays, which would hide its dependences from the graph
 
     def load_states(b: Builder) -> None:
-        scope = Scope.within(b, plan.inputs)
         if is_wrong:
             b.trap_if(is_wrong.load(b, number), MISPREDICTED)
         for carried, state in states.items():
-            now, after = state.load(b, number), state.load(b, b.add(number, 1))
-            if is_sum:  # so that a cursor still shows which array it is in
-                now, after = (b.add(scope(iteration[carried.start]), value) for value in (now, after))
-            b.replacements[carried.param] = now
-            iteration.replace_next(carried, after)
+            b.replacements[carried.param] = _state_at(b, plan, carried, state, number, is_sum)
+            iteration.replace_next(carried, _state_at(b, plan, carried, state, b.add(number, 1), is_sum))
 
     _copy_loads(plan, {load: [EARLY] for load in part.loads})
     iteration.prepend(load_states)
@@ -148,6 +144,12 @@ def _solve_ahead(plan: Plan, recurrence: list[Carried], fast_math: bool) -> bool
         block.insts = [inst for inst in block.insts if unused.isdisjoint(inst.results)]
     plan.analyse()
     return True
+
+
+def _state_at(b: Builder, plan: Plan, carried: Carried, state: Temporary, number: Value, is_sum: bool) -> Value:
+    """A sum is kept without its start, so that a cursor still shows which array it is in."""
+    value = state.load(b, number)
+    return b.add(Scope.within(b, plan.inputs)(plan.iteration[carried.start]), value) if is_sum else value
 
 
 def _summaries_of(plan: Plan, part: Iteration, recurrence: list[Carried], fast_math: bool) -> Summaries | None:
@@ -163,15 +165,17 @@ def _without_a_scan(plan: Plan, part: Slice, states: Mapping[Carried, Temporary]
     return [chunked(plan, part.function, states)] if chunked else None
 
 
-def _test_guess(plan: Plan, part: Slice, states: Mapping[Carried, Temporary]) -> Temporary:
+def _test_guess(plan: Plan, part: Slice, states: Mapping[Carried, Temporary], is_sum: bool) -> Temporary:
     """Adds a stage that notes each iteration which does not turn its own state into that of the next."""
     number, own, is_wrong = plan.row_number(), part.iteration.copy(), plan.new_temporary(PRED)
 
     def start(b: Builder) -> None:
-        b.replacements.update({carried.param: state.load(b, number) for carried, state in states.items()})
+        for carried, state in states.items():
+            b.replacements[carried.param] = _state_at(b, plan, carried, state, number, is_sum)
 
     def compare(b: Builder, end: Inst) -> None:
-        pairs = ((own[carried.next], state.load(b, b.add(number, 1))) for carried, state in states.items())
+        nexts = (_state_at(b, plan, *each, b.add(number, 1), is_sum) for each in states.items())
+        pairs = zip((own[carried.next] for carried in states), nexts, strict=True)
         is_wrong.store(b, number, b.any(*(b.apply("ne", *pair) for pair in pairs)))
 
     own.rewrite(ops.Return, compare, start)
@@ -274,13 +278,27 @@ def distribute_statements(plan: Plan, graph: DependenceGraph) -> bool:
         return False
     looping, fed = looping_insts(plan.iteration.function), {e.other for e in edges if e.kind is Kind.FLOW}
     ahead = [*(edge.other for edge in edges if edge.kind is Kind.ANTI), *reads_ahead(graph.groups)]
-    snapshot = [load for load in dict.fromkeys(ahead) if load and load not in looping and load not in fed]
-    snapshot = [load for load in snapshot if load not in plan.phases and isinstance(load.op, ops.LoadUnified)]
-    edges = [edge for edge in edges if edge.other not in snapshot and edge.other not in plan.phases]
     statements = list(_statements(graph, edges))
-    if snapshot:
-        _take_snapshot(plan, snapshot)
-    return len(plan.temporaries) <= _MOST_TEMPORARIES and (not edges or _order(plan, statements, edges))
+
+    def snapshot(loads: Iterable[Inst | None]) -> bool:
+        plain = (load for load in dict.fromkeys(loads) if load and isinstance(load.op, ops.LoadUnified))
+        if taken := [load for load in plain if load not in looping and load not in fed and load not in plan.phases]:
+            _take_snapshot(plan, taken)
+        edges[:] = [edge for edge in edges if edge.other not in taken and edge.other not in plan.phases]
+        return bool(taken)
+
+    snapshot(ahead)
+    is_ordered = not edges or _order(plan, statements, edges)
+    if not is_ordered and snapshot(_old_values(plan)):
+        is_ordered = _order(plan, statements, edges)
+    return is_ordered and len(plan.temporaries) <= _MOST_TEMPORARIES
+
+
+def _old_values(plan: Plan) -> Iterator[Inst]:
+    """The loads of what their own iteration then stores. A later statement that needs one would find it overwritten."""
+    pairs = list(within_an_iteration(plan))
+    stored = {second for first, second in pairs if first.writes}
+    return (first.inst for first, _ in pairs if not first.writes and first not in stored)
 
 
 def _statements(graph: DependenceGraph, edges: Iterable[Dependence]) -> Iterator[list[Inst]]:

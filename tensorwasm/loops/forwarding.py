@@ -11,6 +11,7 @@ the first iteration, as it does a promoted scalar. A store to what seems to be a
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import combinations
 from typing import NamedTuple, cast
 
 from ..analysis.flows import closure, forward_flows
@@ -110,6 +111,9 @@ def _has_a_cycle(
         flows.setdefault(iteration[carried.next], []).append(carried.param)
     conditions = {arg for block in iteration.function.blocks if block.edges for arg in block.insts[-1].args}
     stores, feeds = [inst for inst in elements if not inst.results], {}
+    for store, load in combinations(elements, 2):  # as between the copies of an unrolled body
+        if not store.results and load.results and elements[store] == elements[load]:
+            flows.setdefault(store.args[1], []).append(load.result)
     for load in chains:
         web = closure([load.result], flows)
         steers = not conditions.isdisjoint(web)

@@ -6,6 +6,7 @@
   polynomial hashes.
 - `x = clamp(x + a, low, high)` keeps its form when composed, as in a saturating sum or a buffer that fills and drains.
 - `if (x < 0 && ...) x = a` is a *latch*, which keeps the first value that it is given.
+- `if (... && k < room) out[k++] = a` has a *cursor* that decides a branch. It is a sum while that goes one way.
 
 As in `scans`, a summary is read off from what the iteration makes of a few probes. It need not be right. One more stage
 runs each iteration from the value that the scan gave it, and makes it a side exit unless it ends with the value of the
@@ -20,15 +21,15 @@ from ..analysis.flows import closure
 from ..analysis.ranges import Range, Ranges
 from ..analysis.scalar_evolution import INTEGERS
 from ..analysis.slices import Scope
-from ..ir.builder import Builder
+from ..ir.builder import Builder, lanewise
 from ..ir.core import Function, Inst, Value, constant
-from ..ir.types import BITS, I32, I64, PRED, ValueType
+from ..ir.types import BITS, I32, I64, LANES, PRED, ValueType
 from .clamps import EXTREMES, Clamp, find_clamps, passes_on, without_clamps
 from .iteration import Carried, Iteration
-from .latches import is_latch
 from .moduli import LARGEST_MODULUS, find_modulus
-from .monoids import Dataflow
-from .scans import Linear, Run, Summaries
+from .monoids import Dataflow, Operator
+from .scans import Associative, Linear, Run, Summaries
+from .steering import is_cursor, is_latch
 
 _REACH = {32: 1 << 30, 64: 1 << 60}  # of a clamped or tropical recurrence's values, on either side of 0
 _MOST_VALUES = 3  # in one recurrence. A summary has twelve numbers then
@@ -136,10 +137,29 @@ class Latch(Summaries):
         return [b.select(b.apply("ne", summary[0], 0), summary[1], state[0])]
 
 
+class Cursor(Associative):
+    """A summary is what the iteration adds to the value that the loop starts with."""
+
+    is_guess = True
+
+    def __init__(self, start: Value) -> None:
+        super().__init__(Operator(lanewise("add", *LANES[start.type])), constant(start.type, 0))
+        self._start = start
+
+    def of_iteration(self, scope: Scope, run: Run) -> list[Value]:
+        return [scope.b.sub(run([start := scope(self._start)])[0], start)]
+
+
 def guess_summaries(whole: Iteration, iteration: Iteration, recurrence: Sequence[Carried]) -> Summaries | None:
     """`iteration` is the `whole` one, cut down to what the recurrence needs."""
     if is_latch(whole, Dataflow(whole.function), recurrence):
         return Latch(whole[recurrence[0].start])
+    if found := _by_arithmetic(iteration, recurrence):
+        return found
+    return Cursor(whole[recurrence[0].start]) if is_cursor(whole, recurrence) else None
+
+
+def _by_arithmetic(iteration: Iteration, recurrence: Sequence[Carried]) -> Summaries | None:
     (type, *others), size = {carried.param.type for carried in recurrence}, len(recurrence)
     dataflow = Dataflow(iteration.function)
     web = dataflow.web(*(carried.param for carried in recurrence))

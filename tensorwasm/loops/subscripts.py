@@ -282,7 +282,10 @@ class _Pairs:
     def _start_together(self, store: _Reference, other: _Reference) -> bool:
         """A triangular nest that is entered in the middle has its store some way along."""
         if (gap := (other.start - store.start).as_number) is not None:
-            return not gap if other.steps != store.steps else not store.inner_steps and abs(gap) <= store.size
+            if other.steps != store.steps:
+                return not gap
+            slides = not gap and store.inner_steps == other.inner_steps == store.steps  # as `y[i + j]` does
+            return slides or (not store.inner_steps and abs(gap) <= store.size)
         return self._plan.is_triangular and bool(set(_pointers(store.start)) & set(_pointers(other.start)))
 
     def _weak_zero(self, store: _Reference, load: _Reference) -> Dependence | None:

@@ -217,19 +217,31 @@ def test_runs_that_are_very_short_stay_in_order(flags):
     assert stats.launches <= 2
 
 
-OVERWRITING = {
+CARRIED_IN_MEMORY = {
     "fluxes": "FOR(i, 0, h * w - 1) { float flux = a[i + 1] - a[i]; b[i] += flux; b[i + 1] -= flux; }",
     "three taps": "FOR(i, 1, h * w - 1) { b[i - 1] += 0.25f * a[i]; b[i] += 0.5f * a[i]; b[i + 1] += 0.3f * a[i]; }",
     "upsampling": "FOR(i, 0, h * w / 2 - 1) { b[2 * i] += a[i] / 3; b[2 * i + 1] += a[i]; b[2 * i + 2] += a[i] / 5; }",
+    "a field and the one that it drives": "FOR(i, 1, h * w - 1) {"
+    " b[i] += 0.5f * (a[i - 1] - a[i]); a[i - 1] += 0.5f * (b[i - 1] - b[i]); }",
+    "filling gaps": "FOR(i, 1, h * w) if (b[i] < 0.3f) b[i] = b[i - 1];",
+    "a packed triangle": "int k = 0; FOR(y, 0, h) FOR(x, 0, y + 1) b[k++] = a[y * w + x];",
     "a terminator": "FOR(i, 0, h * w - 1) { b[i] = a[i]; b[i + 1] = 0; }",
 }
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("name", OVERWRITING)
-def test_a_store_that_the_next_iteration_overwrites_is_launched_first(name, flags):
-    stats, _ = stats_of(ON_AN_IMAGE.format(OVERWRITING[name]), flags, "100 101 f32:100x101 f32:100x101")
+@pytest.mark.parametrize("name", CARRIED_IN_MEMORY)
+def test_iterations_that_meet_in_memory_are_restructured(name, flags):
+    stats, _ = stats_of(ON_AN_IMAGE.format(CARRIED_IN_MEMORY[name]), flags, "100 101 f32:100x101 f32:100x101")
     assert stats.instructions > 50 * stats.span
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_product_of_polynomials_is_a_wavefront(flags):
+    source = ON_AN_IMAGE.format("FOR(i, 0, h) FOR(j, 0, w) b[i + j] += a[i] * a[h + j];")
+    stats, _ = stats_of(source, flags, "400 200 f32:600 f32:600")
+    assert "wavefront" in program_of(source, flags).manifest.exported_functions()["f"].loops[0].reason
+    assert stats.instructions > 20 * stats.span
 
 
 @pytest.mark.filterwarnings("error")

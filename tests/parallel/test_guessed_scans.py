@@ -39,6 +39,7 @@ SCANS = {
         "int",
         "int p = a[i] + MIN(y, z), q = b[i] + MIN(s, z); z = 50 + MIN(s, y); s = p; y = q",
     ),
+    "a cursor with limited room": ("int", "if (a[i] > 70 && s < 9 * m) out[n + s++] = b[i]"),
     "the first match": ("int", "if (!s && a[i] + b[i] > 190) s = i"),
     "the first match, while it is not positive": ("int", "if (s <= 0 && a[i] + b[i] > 190) s = i"),
 }
@@ -49,6 +50,8 @@ LOOKALIKES = {
     "a new start at a bound": "s += a[i]; if (s > m) s = a[i]",
     "a leak at a bound": "s += a[i]; if (s > 1000) s -= 70",
     "a quotient": "s = s / m + a[i]",
+    "a cursor that goes by what it finds": "if (out[n + s] != a[i]) out[n + ++s] = a[i]",
+    "commas between items": "if (a[i] > 50) { if (s) out[n + s++] = 44; out[n + s++] = a[i]; }",
     "a latch that is cleared": "if (!s) { if (a[i] > 90) s = a[i]; } else if (b[i] < 9) s = 0",
 }
 
@@ -78,7 +81,14 @@ def test_no_guess_is_made_for_a_lookalike(name, flags):
     assert "scan" not in reasons(LOOP.format("int", LOOKALIKES[name]), flags)[0]
 
 
-@pytest.mark.parametrize("step", ["s += a[i] + (i == 3000) * 999; if (s >= m) s -= m", "if (s <= 0) s = a[i] - 97"])
-def test_a_guess_that_the_data_belies_is_finished_in_order(step, flags):
+BELIED = {
+    "a term is larger than the modulus": "s += a[i] + (i == 3000) * 999; if (s >= m) s -= m",
+    "a latch is given a sentinel": "if (s <= 0) s = a[i] - 97",
+    "a cursor runs out of room": "if (a[i] > 70 && s < m) out[n + s++] = b[i]",
+}
+
+
+@pytest.mark.parametrize("name", BELIED)
+def test_a_guess_that_the_data_belies_is_finished_in_order(name, flags):
     with pytest.warns(tw.TensorWasmWarning, match="needs a value from the one before"):
-        stats_of(LOOP.format("int", step), flags, f"5000 200 {DATA}")
+        stats_of(LOOP.format("int", BELIED[name]), flags, f"5000 200 {DATA}")
