@@ -172,7 +172,7 @@ def _select(inst: Inst, op: ops.Select) -> Value | None:
     if test and isinstance(test.op, ops.Compare) and "_" in test.op.kind and set(test.args) == {chosen, otherwise}:
         takes_less = (test.op.kind[0] == "l") == (chosen is test.args[0])
         inst.op = ops.Binary(test.op.elem, 1, ("min" if takes_less else "max") + test.op.kind[2:])
-        inst.args = [chosen, otherwise]
+        inst.args = list(test.args)
     return chosen if chosen is otherwise else None
 
 

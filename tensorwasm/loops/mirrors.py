@@ -10,7 +10,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ..analysis.flows import Merge, find_merges
+from ..analysis.scalar_evolution import INTEGERS
+from ..analysis.slices import Scope
 from ..ir import ops
+from ..ir.builder import Builder
 from ..ir.core import Value, constant
 from ..ir.ssa import merge_equal_params
 from ..ir.types import I32
@@ -38,6 +41,26 @@ def drop_mirrors(iteration: Iteration, ranges: Iterable[PromotedRange]) -> None:
                 iteration.function.params.remove(own.param)
                 merges = find_merges(iteration.function)
                 break
+
+
+def merge_twins(iteration: Iteration) -> bool:
+    """Says if a scalar and a register are given the same value, and have been made one.
+
+    LLVM keeps a counter so if its address is taken, as by `push_back(i)`, and goes on from whichever is at hand.
+    """
+    registers = {iteration[each.next]: each for each in iteration.locals if each.param.type in INTEGERS}
+    scalars = (each for each in iteration.carried if each not in iteration.locals)
+    twins = {scalar: registers[iteration[scalar.next]] for scalar in scalars if iteration[scalar.next] in registers}
+
+    def prologue(b: Builder) -> None:
+        scope = Scope.within(b, iteration.function.params)
+        for scalar, register in twins.items():
+            iteration.assume_not(b, b.apply("ne", *(scope(iteration[each.start]) for each in (scalar, register))))
+            b.replacements[scalar.param] = register.param
+
+    if twins:
+        iteration.prepend(prologue)
+    return bool(twins)
 
 
 def _mirroring(iteration: Iteration, merges: dict[Value, Merge], scalar: Carried, register: Carried) -> list[Value]:

@@ -19,7 +19,7 @@ from .forwarding import forward_stores
 from .inductions import assume_full_steps, close_float_inductions, close_polynomial_inductions, close_toggles
 from .iteration import Iteration
 from .keys import carry_keys
-from .mirrors import drop_mirrors
+from .mirrors import drop_mirrors, merge_twins
 from .not_nan import assume_numbers
 from .plan import Plan
 from .prediction import predict_steps
@@ -65,7 +65,7 @@ def normalise(
         return TOO_SHORT
 
     evolution = trips.evolution
-    if selected := carry_selected_loads(evolution):
+    while selected := carry_selected_loads(evolution):
         promoted, evolution = promoted + selected, Evolution(iteration)
     if forwarded := [] if reloads else forward_stores(evolution):
         promoted, evolution = promoted + forwarded, Evolution(iteration)
@@ -90,6 +90,8 @@ def _always_exits(inst: Inst) -> bool:
 
 def _counted(iteration: Iteration) -> Trips:
     trips = Trips(Evolution(iteration))
+    if not trips.counters and merge_twins(iteration):
+        trips = Trips(Evolution(iteration))
     if not trips.last_test_is_counted:
         iteration.give_up_last_test()
         trips = Trips(Evolution(iteration))

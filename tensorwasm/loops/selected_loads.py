@@ -29,16 +29,20 @@ _Form = tuple[Polynomial, Polynomial]  # a scale and a base
 
 
 def carry_selected_loads(evolution: Evolution) -> list[PromotedRange]:
-    """Gives the place of the first element, if it has changed the iteration."""
+    """For one index. Gives the place of its first element, if it has changed the iteration."""
     iteration, function = evolution.iteration, evolution.iteration.function
     indices = [each for each in evolution.unsteady if each.param.type in INTEGERS]
     if not indices or function.has((ops.StoreUnified, ops.MemoryOp, ops.RawAccess)) or find_loops(function):
         return []
     choices = forward_flows(function, lambda inst: isinstance(inst.op, ops.Select))
+    selects = {inst.result for inst in function.insts() if isinstance(inst.op, ops.Select)}
+    # `minmax_element` first chooses between two candidates.
+    among_candidates = {select: [arm for arm in select.args[1:] if arm in selects] for select in selects}
     for index in indices:
-        web = list(closure([index.param], choices))
-        if iteration[index.next] in web and (loads := _Loads.through(evolution, web)) and loads.find_candidates():
-            return [loads.carry(index)]
+        own = list(closure([index.param], choices))
+        for web in (own, list(closure(own, among_candidates))) if iteration[index.next] in own else ():
+            if (loads := _Loads.through(evolution, web)) and loads.find_candidates():
+                return [loads.carry(index)]
     return []
 
 

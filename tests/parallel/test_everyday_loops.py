@@ -245,6 +245,37 @@ def test_a_product_of_polynomials_is_a_wavefront(flags):
 
 
 @pytest.mark.filterwarnings("error")
+def test_a_counter_whose_address_is_taken_on_a_slow_path(flags):
+    source = """__attribute__((noinline)) static void grow(int *item) { *item += __builtin_wasm_memory_grow(0, 0) < 0; }
+    int f(int n, int room, const int *a, int *out) {
+        int count = 0;
+        for (int i = 0; i < n; i++)
+            if (a[i] > 50) {
+                if (count < room) out[count++] = i;
+                else grow(&i);
+            }
+        return count;
+    }"""
+    stats, _ = stats_of(source, flags, "9000 9000 i32:9000:0..99 i32:9000")
+    assert stats.instructions > 50 * stats.span
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_least_and_the_greatest_element_by_pairs(flags):
+    source = """int f(int n, const int *a) {
+        const int *least = a, *most = a;
+        for (const int *p = a + 1; p + 1 < a + n; p += 2) {
+            const int *low = p[1] < *p ? p + 1 : p, *high = p[1] < *p ? p : p + 1;
+            if (*low < *least) least = low;
+            if (!(*high < *most)) most = high;
+        }
+        return (least - a) * 20000 + (most - a);
+    }"""
+    stats, _ = stats_of(source, flags, "19999 i32:19999:0..999")
+    assert stats.instructions > 50 * stats.span
+
+
+@pytest.mark.filterwarnings("error")
 def test_the_diagonals_of_a_table_of_intervals_need_no_inspector(flags):
     source = """void f(int n, int w, const int *a, int *t) {
         for (int length = 2; length < n; length++)
