@@ -34,7 +34,7 @@ def at_random(seed: int) -> Iterator[None]:
         patches.enter_context(mock.patch.object(runner, "LEAST_TRIANGLE", 0))
         if rng.random() > _SHARE_LEFT_TO_THE_MODEL:
             patches.enter_context(free_launches())
-            patches.enter_context(mock.patch.object(break_even, "LEAST_SAVED_SECONDS", 0))
+            patches.enter_context(mock.patch.object(break_even, "LEAST_SAVED_SECONDS", rng.choice((0, 3e-7))))
             patches.enter_context(mock.patch.object(Chooser, "_best_shape", any_shape))
             patches.enter_context(mock.patch.object(restructuring, "FEWEST_FOR_CHUNKS", 0))
         if rng.random() < _SHARE_TAKEN_FOR_LONG:

@@ -8,6 +8,7 @@ It is the price of a first run, with all its tests. The host remembers their res
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import NamedTuple
@@ -31,6 +32,8 @@ _GRAIN_OPS = 24  # to clear, publish and write back each grain of a private fram
 _MEETING_OPS, _STAMP_OPS = 20, 12  # that a step of a wavefront adds, and that each of its accesses adds to check it
 _TEAM_SPEEDUP = 256  # over one thread, in a loop that is parallel
 LEAST_SAVED_SECONDS = 50e-6  # for a few rows: a launch and a wait, and an inspector if need be
+_GUARDED_SHARE, _INSPECTED_SHARE = 0.1, 0.5  # of that, for a loop that is no search
+_GUESSED_TRIPS = 16  # of an inner loop
 _MOST_COUNTED = 1 << 28  # more would change no choice, and might overflow
 
 
@@ -91,6 +94,16 @@ def _guess_effort(gpu: Gpu, plan: Plan, scope: Scope, counts: Sequence[Value]) -
     if not found and plan.is_triangular:
         return Effort(longest=rows, work=rows, cost=scope.b.mul(rows, round(_trip_seconds(gpu, plan) * gpu.hertz)))
     return found
+
+
+def trips_of_a_launch(gpu: Gpu, plan: Plan) -> int:
+    """How many iterations run in order in the time that it takes to test and launch them, in a loop around them."""
+    if plan.trips.unsettled:
+        launch = LEAST_SAVED_SECONDS
+    else:  # where an inspector keeps finding the same, a graph needs no wait for it
+        launch = LEAST_SAVED_SECONDS * (_GUARDED_SHARE if plan.groups is not None else _INSPECTED_SHARE)
+    inner = sum(_serial_seconds(gpu, loop.own_insts()) for loop in plan.inner_loops)
+    return math.ceil(launch / (outside_seconds(gpu, plan) + _GUESSED_TRIPS * inner))
 
 
 def teams_pay(gpu: Gpu, plan: Plan, is_serial: Callable[[Loop], bool], scope: Scope, rows: Value) -> Value:

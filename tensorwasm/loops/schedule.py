@@ -27,7 +27,7 @@ class Parallel(Record):
     run: GridRun
     fewest_trips: int
     calls_host: bool = False  # that is a side exit
-    reentry: Reentry | None = None  # the way back to the grid after such a call
+    reentry: Reentry | None = None  # how the serial loop comes to the guard, as after such a call
     interchange: Interchange | None = None  # then the `run` is of the new outer loop
     fusion: Fusion | None = None  # it runs along with its neighbours if it can
 

@@ -574,3 +574,36 @@ def test_a_sum_of_small_elements_has_several_loads_in_flight(type, count, flags)
         assert instance.exports.f(count, instance.array(data)) % 2**32 == data.sum(dtype=np.uint32)
         kernel = instance.timeline.events[0]
     assert kernel.seconds < A100.launch_seconds + 2.5 * data.nbytes / A100.memory_bytes_per_second
+
+
+SEARCHES = {
+    "words": "int i = 0, k = 0; while (i < n) { while (i < n && a[i] < 50) i++; b[k++] = i;"
+    " while (i < n && a[i] >= 50) i++; }",
+    "a function that is called for each": "int i = 0, k = 0; while ((i = find(a, i + 1, n, 80)) < n) b[k++] = i;",
+    "a probe of a table": "for (int i = 0; i < n / 8; i++) { int j = a[i] * 20; while (j < n && b[j]) j++; b[j] = 1; }",
+}
+SEARCHING = """__attribute__((noinline)) int find(const int *a, int i, int n, int least) {{
+    while (i < n && a[i] < least) i++;
+    return i;
+}}
+void f(int n, const int *a, int *b) {{ {} }}"""
+
+
+@pytest.mark.parametrize("name", SEARCHES)
+def test_searches_that_end_at_once_are_not_each_launched(name, flags):
+    stats, _ = stats_of(SEARCHING.format(SEARCHES[name]), flags, "5000 i32:5000:0..99 i32:5001:zeros")
+    assert stats.waits <= 6
+
+
+def test_a_long_search_is_launched_after_short_ones(flags):
+    search = "i = i % 7; while (i < n && a[i] < 60 + k / 20 * n) i++; b[k] = i;"
+    searches = f"for (int k = 0, i = 0; k < 40; k++) {{ {search} }}"
+    stats, _ = stats_of(SEARCHING.format(searches), flags, "50000 i32:50000:0..99 i32:50001:zeros")
+    assert stats.instructions > 100 * stats.span
+
+
+@pytest.mark.parametrize("row", ["b[a[i * 70 + j]] = h + j", "b[j] += a[a[i * 70 + j] + h % 8]", "b[j] = h + j"])
+def test_a_short_loop_that_is_entered_often_stays_in_order(row, flags):
+    rows = f"for (int i = 0; i < 50; i++) {{ for (int j = 0; j < n; j++) {row}; h = h * h + b[h % 70]; }}"
+    stats, _ = stats_of(SEARCHING.format(f"unsigned h = 1; {rows}"), flags, "70 i32:3600:0..99 i32:100:zeros")
+    assert stats.launches == 1
