@@ -48,7 +48,7 @@ from .passes.neighbours import share_pointers
 from .passes.offloading import prepare_for_offloading
 from .passes.pointees import describe_parameters
 from .passes.polling import add_polls
-from .passes.predicates import combine_conditions, drop_repeated_branches, split_selects
+from .passes.predicates import combine_conditions, drop_repeated_branches, resolve_selects, split_selects
 from .passes.scalars import split_vectors
 from .passes.scheduling import hoist_consumers, schedule_loads
 from .passes.simplify import simplify, simplify_all
@@ -80,6 +80,7 @@ PASSES = (
     unroll_short_loops,
     combine_conditions,
     split_selects,
+    resolve_selects,
     drop_repeated_branches,
     restore_indices,
     select_guarded_casts,

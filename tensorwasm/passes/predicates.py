@@ -63,6 +63,37 @@ def _split(order: Mapping[Value, int], b: Builder, select: Inst) -> list[Value] 
     return [value]
 
 
+def resolve_selects(c: Compilation) -> None:
+    """Beyond a branch on its condition, a select is one of its operands. So Rust's `1..=9` counts up like any loop."""
+    for function in c.functions():
+        branches = {last.args[0]: last for block in function.blocks if type((last := block.insts[-1]).op) is ops.Branch}
+        selects = {
+            i.result: branches[i.args[0]]
+            for i in function.insts()
+            if type(i.op) is ops.Select and i.args[0] in branches
+        }
+        if selects and _resolve(function, selects):
+            simplify(function)
+
+
+def _resolve(function: Function, selects: Mapping[Value, Inst]) -> bool:
+    """Each select comes with its branch. Says if any use has changed."""
+    dominators, incoming, is_changed = Dominators(function), incoming_edges(function.blocks), False
+
+    def resolved(value: Value, user: Inst | Edge, block: Block) -> Value:
+        for edge, operand in zip(selects[value].edges, value.args[1:], strict=True) if value in selects else ():
+            if user is edge or (len(incoming[edge.target]) == 1 and dominators.dominates(edge.target, block)):
+                return operand
+        return value
+
+    for block in dominators.preorder:
+        users: list[Inst | Edge] = [*block.insts, *block.edges]
+        for user in (user for user in users if not selects.keys().isdisjoint(user.args)):
+            before, user.args = user.args, [resolved(arg, user, block) for arg in user.args]
+            is_changed |= before != user.args
+    return is_changed
+
+
 def drop_repeated_branches(c: Compilation) -> None:
     """LLVM cannot know that `thread_id` gives the same number each time, so a kernel tests an index again and again."""
     for entry in c.entries("launch"):

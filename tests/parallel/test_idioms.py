@@ -115,3 +115,22 @@ def test_scratch_that_is_filled_at_constant_offsets_and_then_indexed():
           (br_if 0 (i32.ne (local.tee $i (i32.add (local.get $i) (i32.const 1))) (local.get $n))))))""")
     done = run_on_memory(program, [5000], np.random.default_rng(0).bytes(32768))
     assert done.parallelism > 50 and not done.warnings
+
+
+def test_rusts_inclusive_ranges_with_constant_ends_are_counted():
+    def up_to_90(counter, body):
+        at_end = f"(i32.eq (local.get {counter}) (i32.const 90))"
+        step = f"(select (i32.const 90) (i32.add (local.get {counter}) (i32.const 1)) {at_end})"
+        return f"""(local.set {counter} (i32.const 1))
+            (block (loop {body} {step} (br_if 1 {at_end})
+              (br_if 0 (i32.le_u (local.tee {counter}) (i32.const 90)))))"""
+
+    cell = "(i32.add (i32.mul (local.get $y) (i32.const 400)) (i32.shl (local.get $x) (i32.const 2)))"
+    nest = up_to_90("$y", up_to_90("$x", f"(i32.store (i32.add (local.get $out) {cell}) (local.get $x))"))
+    program = tw.compile(
+        f'(module (memory 1) (func (export "f") (param $out i32) (local $x i32) (local $y i32) {nest}))'
+    )
+    table, expected = np.zeros((100, 100), np.int32), np.zeros((100, 100), np.int32)
+    expected[1:91, 1:91] = np.arange(1, 91)
+    assert run(program, "f", [table], "sim").parallelism > 100
+    np.testing.assert_array_equal(table, expected)

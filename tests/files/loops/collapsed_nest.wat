@@ -26,7 +26,7 @@
 ;;     | load @0x56 arg3 + data0
 ;;     | store @0x59 arg2 + 4*arg0*i + 4*j
 ;;     | assumed absent @0x59 -> @0x52 @0x56 @0x59
-;;     loop @0x3a: grid of 1, a thread each; at least 64
+;;     loop @0x3a: grid of 1, a thread each; at least 210
 ;;       | induction i
 ;;       | load @0x52 arg1 + 4*fixed0*arg0 + 4*i
 ;;       | load @0x56 arg3 + data1

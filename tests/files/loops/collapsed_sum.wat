@@ -26,7 +26,7 @@
 ;;     | recurrence i32 @0x50: add.i32 reduction
 ;;     | load @0x48 arg1 + 4*arg0*i + 4*j
 ;;     | load @0x4c arg2 + data0
-;;     loop @0x40: grid of 1, a thread each; reduce 1; at least 64
+;;     loop @0x40: grid of 1, a thread each; reduce 1; at least 210
 ;;       | induction i
 ;;       | recurrence i32 @0x50: add.i32 reduction
 ;;       | load @0x48 arg1 + 4*fixed0*arg0 + 4*i
