@@ -8,7 +8,7 @@ from random import Random
 from unittest import mock
 
 from tensorwasm.abi.loop_launch import ALONE, Price, Shape
-from tensorwasm.loops import break_even, restructuring
+from tensorwasm.loops import break_even, restructuring, team_nests
 from tensorwasm.passes import addresses
 from tensorwasm.runtime.loops import runner
 from tensorwasm.runtime.loops.choice import Chooser, Nest
@@ -35,6 +35,7 @@ def at_random(seed: int) -> Iterator[None]:
         if rng.random() > _SHARE_LEFT_TO_THE_MODEL:
             patches.enter_context(free_launches())
             patches.enter_context(mock.patch.object(break_even, "LEAST_SAVED_SECONDS", rng.choice((0, 3e-7))))
+            patches.enter_context(mock.patch.object(team_nests, "ROW_SECONDS", 0))
             patches.enter_context(mock.patch.object(Chooser, "_best_shape", any_shape))
             patches.enter_context(mock.patch.object(restructuring, "FEWEST_FOR_CHUNKS", 0))
         if rng.random() < _SHARE_TAKEN_FOR_LONG:

@@ -41,7 +41,16 @@ class _Dependent(Nest):
             *(self.scatter, self.best_index, self.wavefront, self.wavefront, self.triangle, self.columns),
             *(self.pivot, self.scratch, self.product, self.neighbours, self.scan),
             *(self.neighbours, self.forgetful, self.forgetful, self.partners, self.echo, self.chosen_arrays),
-            *(self.periodic, self.row_histograms, self.guessed, self.guessed, self.assembly, self.assembly),
+            *(
+                self.periodic,
+                self.row_histograms,
+                self.guessed,
+                self.guessed,
+                self.assembly,
+                self.assembly,
+                self.ordered_rows,
+                self.ordered_rows,
+            ),
         ]
         self.body = rng.choice(kinds)()
 
@@ -234,6 +243,18 @@ class _Dependent(Nest):
         stored = self.rng.sample(places, self.rng.choice((0, 1, len(places))))
         stores = [Assign(place, self.rng.choice(values)) for place in stored]
         return self.flat([When(self.datum(), self.datum(), [step]) if self.chance(0.3) else step, *stores])
+
+    def ordered_rows(self) -> list[Statement]:
+        """A recurrence that goes through every row. In a near miss, a row reads what it has just stored."""
+        rng, cell = self.rng, _cell("c", "i", "j")
+        term = self.combine(
+            _cell("a", "i", "j"), _cell("c", "i", plus("j", -1)) if self.is_odd() else rng.choice((cell, 1))
+        )
+        row: list[Statement] = [Assign("x", self.combine(Apply("*", "x", rng.choice((1, "x"))), term))]
+        if self.chance(0.6):
+            row.insert(rng.randrange(2), Assign(rng.choice((cell, _at("d", "j"))), rng.choice((term, "x"))))
+        around: list[Statement] = [Assign(_at("d", "i"), "x"), Assign("y", self.combine("y", "x"))]
+        return self.nest([self.row(*row), *rng.sample(around, rng.randrange(3))])
 
     def compaction(self) -> list[Statement]:
         rng = self.rng

@@ -19,9 +19,8 @@ from ..ir.core import Value
 from ..ir.types import BITS, I32, I64, INTEGER_OF_BYTES, WARP, ElemType, Type, ValueType
 from ..ir.words import WORD, from_words, to_words, word_count
 from ..support.records import Record
-from .chains import Chain
 from .monoids import Operator
-from .reductions import Argmax, Elementwise, Reduction
+from .reductions import Argmax, Elementwise, InOrder, Reduction
 
 _ACCUMULATOR_BYTES = 8
 _MOST_SLOT_BYTES = 96
@@ -38,7 +37,7 @@ class GridAccumulators:
                 self._parts.append(_ArgmaxAccumulator(reduction, next(offsets), slot, self._slot_bytes))
                 slot += _bytes_of(reduction)
                 continue
-            if isinstance(reduction, Chain):
+            if isinstance(reduction, InOrder):
                 for value in reduction.identities:
                     places = list(itertools.islice(offsets, word_count(value.type)))
                     self._parts.append(_ChainAccumulator(value.type, places))
@@ -116,7 +115,7 @@ class _AtomicAccumulator(Record):
 
 
 class _ChainAccumulator(Record):
-    """One value of a chain's state. Only the first warp has it, and the others have zeros."""
+    """One value of a recurrence that is kept in order. Each warp has either that or zeros."""
 
     type: ValueType
     offsets: list[int]  # of its words

@@ -9,7 +9,7 @@ It is the price of a first run, with all its tests. The host remembers their res
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Container, Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -106,16 +106,20 @@ def trips_of_a_launch(gpu: Gpu, plan: Plan) -> int:
     return math.ceil(launch / (outside_seconds(gpu, plan) + _GUESSED_TRIPS * inner))
 
 
-def teams_pay(gpu: Gpu, plan: Plan, is_serial: Callable[[Loop], bool], scope: Scope, rows: Value) -> Value:
-    """For a nest with too few rows to be launched otherwise.
+def teams_pay(
+    gpu: Gpu, plan: Plan, serial: Container[int | None], scope: Scope, rows: Value, row_seconds: float = 0
+) -> Value:
+    """For a nest that would not be launched otherwise. `serial` has the offsets of the loops in it that stay so.
 
-    A team shortens the loops that would stay serial. But it has one multiprocessor for those that would get the card.
+    A team shortens those. But it has one multiprocessor for the others, which would get the card.
     """
     b, cycles = scope.b, {loop: _cycles(gpu, loop) for loop in plan.inner_loops}
-    saved = {loop: own // 2 if is_serial(loop) else -own // _TEAM_SPEEDUP for loop, own in cycles.items()}
-    if not (found := count_trips(plan, saved, scope, [rows])):
+    offsets = {loop: loop.offset(plan.iteration.module.declarations) for loop in cycles}
+    saved = {loop: own // 2 if offsets[loop] in serial else -own // _TEAM_SPEEDUP for loop, own in cycles.items()}
+    if not (found := count_trips(plan, saved, scope.extended(), [rows])):
         return constant(PRED, 0)
-    return b.apply("gt_s", b.mul(rows, found.cost), round(LEAST_SAVED_SECONDS * gpu.hertz))
+    in_a_row = b.sub(found.cost, round(row_seconds * gpu.hertz))
+    return b.apply("gt_s", b.mul(rows, in_a_row), round(LEAST_SAVED_SECONDS * gpu.hertz))
 
 
 def _overhead_seconds(gpu: Gpu, plan: Plan, launch: LoopLaunch) -> float:

@@ -32,7 +32,7 @@ from .dependence import find_recurrences
 from .footprints import AccessGroup, find_groups
 from .iteration import Carried, Held, Iteration
 from .monoids import Cycle, Last, classify
-from .reductions import LastValue, Reduction, outputs_to_carry
+from .reductions import InOrder, LastValue, outputs_to_carry
 from .rerolling import Rerolled, build_rerolled
 from .teams import Room, Team
 
@@ -194,8 +194,8 @@ def _size(type: ValueType) -> int:
     return WORD * word_count(type)
 
 
-class Chain(Reduction):
-    """Its state is its outputs. `ordered` is the recurrence alone, and has the terms as further parameters."""
+class Chain(InOrder):
+    """`ordered` is the recurrence alone, and has the terms as further parameters."""
 
     def __init__(
         self,
@@ -208,10 +208,8 @@ class Chain(Reduction):
         notes: list[LastValue],
         deferred: Mapping[Held, ops.Unary],
     ) -> None:
-        self.notes, self._deferred = notes, deferred
-        iteration = plan.iteration
-        self.carried, self.outputs, self.ordered, self.rows = carried, outputs, ordered, rows
-        self.identities = [constant(iteration[held].type, 0) for held in outputs]
+        super().__init__(iteration := plan.iteration, carried, outputs)
+        self.ordered, self.rows, self.notes, self._deferred = ordered, rows, notes, deferred
         self._plan, self._iteration = plan, iteration
         self.terms = dict(zip(terms, _hold_from_any_path(iteration, terms), strict=True))
 
@@ -243,14 +241,6 @@ class Chain(Reduction):
 
     def update(self, b: Builder, state: Sequence[Value], results: Sequence[Value], number: Value) -> list[Value]:
         return list(state)
-
-    def combine(self, b: Builder, one: Sequence[Value], other: Sequence[Value]) -> list[Value]:
-        """Each lane has either the final state or zeros."""
-        combined = []
-        for first, second in zip(one, other, strict=True):
-            pairs = zip(to_words(b, first), to_words(b, second), strict=True)
-            combined.append(from_words(b, first.type, [b.apply("or", *pair) for pair in pairs]))
-        return combined
 
     def finals(self, b: Builder, starts: Sequence[Value], totals: Sequence[Value]) -> list[Value]:
         pairs = zip(map(self._deferred.get, self.outputs), totals, strict=True)

@@ -19,7 +19,6 @@ from typing import NamedTuple
 from .. import abi
 from ..abi.costs import FEWEST_ROWS, Gpu
 from ..abi.loop_launch import ClosedForm, Inspection, LoopLaunch, NestMatmul, Price, StageLaunch, Workload
-from ..analysis.loops import Loop
 from ..analysis.slices import Scope
 from ..ir import ops
 from ..ir.builder import Builder
@@ -155,12 +154,8 @@ class GridRun:
         if not (inside.serial and is_plain_nest and self.uses_warps):
             give_up_if(are_few)
             return
-
-        def is_serial(loop: Loop) -> bool:
-            return loop.offset(self._c.module.declarations) in inside.serial
-
         with b.when(are_few):
-            give_up_if(b.negate(teams_pay(self._gpu, plan, is_serial, scope.extended(), count)))
+            give_up_if(b.negate(teams_pay(self._gpu, plan, inside.serial, scope, count)))
 
     def _priced(
         self, launch: LoopLaunch, original: Original, scope: Scope, counts: list[Value], give_up_if: GiveUpIf

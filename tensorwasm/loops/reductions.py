@@ -117,6 +117,31 @@ class Reduction(ABC):
         """The outputs, from the carried values before the loop and the combined state of all threads."""
 
 
+class InOrder(Reduction):
+    """No monoid, but a recurrence that one team takes through all iterations. Its state is its outputs."""
+
+    def __init__(self, iteration: Iteration, carried: Sequence[Carried], outputs: Sequence[Held]) -> None:
+        self.carried, self.outputs = carried, outputs
+        self.identities = [constant(iteration[held].type, 0) for held in outputs]
+
+    def arguments(self, state: Sequence[Value]) -> Sequence[Value]:
+        return [state[self.outputs.index(each.next)] for each in self.carried]
+
+    def update(self, b: Builder, state: Sequence[Value], results: Sequence[Value], number: Value) -> list[Value]:
+        return [results[held] for held in self.outputs]
+
+    def combine(self, b: Builder, one: Sequence[Value], other: Sequence[Value]) -> list[Value]:
+        """Each lane has either the final state or zeros."""
+        combined = []
+        for first, second in zip(one, other, strict=True):
+            pairs = zip(to_words(b, first), to_words(b, second), strict=True)
+            combined.append(from_words(b, first.type, [b.apply("or", *pair) for pair in pairs]))
+        return combined
+
+    def finals(self, b: Builder, starts: Sequence[Value], totals: Sequence[Value]) -> list[Value]:
+        return list(totals)
+
+
 def read_lane(b: Builder, source: Value, value: Value) -> Value:
     """The whole warp must come here."""
     words = [b.emit(ops.WarpRead(I32), word, source, constant(I32, -1)) for word in to_words(b, value)]

@@ -7,7 +7,7 @@
 | one iteration stores what all read, or each what a far later one does | index-set splitting, with `short_runs` |
 | any, if the loops inside are parallel | `interchange` |
 | any between rows | `wavefront` |
-| a recurrence that none of those suits | `single_team`, which is still serial |
+| a recurrence that none of those suits | `single_team` or `team_nests`, which are still serial |
 
 They are tried in that order, which is from the most parallel to the least. Each costs launches or checks, so none is
 tried in a loop that is parallel already, and `break_even` keeps each from running where it would lose.
@@ -44,6 +44,7 @@ from .short_runs import suits_short_runs
 from .single_team import find_single_team
 from .speculation import slow_paths_of_appends
 from .subscripts import Kind
+from .team_nests import find_team_nest
 from .wavefront import find_wavefront
 
 _MOST_UNROLLING = 8
@@ -69,6 +70,7 @@ class Restructurer:
 
     def __init__(self, planner: Planner, loop: Loop, children: Sequence[Schedule]) -> None:
         self._planner, self._loop = planner, loop
+        self._serial_rows = [child for child in children if child.remark and not child.remark.parallel]
         self._has_parallel_rows = are_all_parallel(children)
         deepest = [child for child in children if child.loop.height == loop.height - 1]
         self._has_parallel_nests = loop.height > 2 and are_all_parallel(deepest)  # each launch has a plane to work on
@@ -141,7 +143,11 @@ class Restructurer:
 
     def _around_a_recurrence(self, obstacle: Serial, plan: Plan) -> Restructured:
         """A single team is quicker than an ordered stage, unless the terms are long enough to need the whole card."""
-        may_chain = plan.groups is not None and not plan.inner_loops
+        may_chain = plan.groups is not None
+        if plan.inner_loops:
+            return (None if has_hopeless_recurrence(plan) else self._distributed(plan)) or self._in_one_team(
+                obstacle, plan
+            )
         if has_hopeless_recurrence(plan):
             return self._chained(obstacle, plan) if may_chain else None
         suits = may_chain and plan.is_exact and plan.iteration.function.size() <= _MOST_OPS_FOR_A_TEAM
@@ -168,6 +174,23 @@ class Restructurer:
             return None
         run.obstacle = obstacle
         return Parallel(run, math.ceil(gpu.host_seconds(launches=2, waits=1) / saved)), graph
+
+    def _in_one_team(self, obstacle: Serial, spent: Plan) -> Restructured:
+        """Not if the elements of a row depend on each other through memory, since its guard would always fail."""
+        planner = self._planner
+        if planner.c.is_offloaded or self._loop.height != 2 or spent.trips.unsettled or not self._serial_rows:
+            return None
+        if any(not (row := planner.plan(each.loop).graph) or row.first_through_memory for each in self._serial_rows):
+            return None
+        iteration = self._fresh_iteration()
+        plan = normalise(iteration, FEWEST_ROWS, reloads=False, promotes_stores=False) if iteration else None
+        if not isinstance(plan, Plan):
+            return None
+        graph = planner.graph_of(plan)
+        if not (run := find_team_nest(planner.c, graph, [each.offset for each in self._serial_rows])):
+            return None
+        run.obstacle = obstacle
+        return Parallel(run, FEWEST_ROWS), graph
 
     def _privatised(self, graph: DependenceGraph) -> Restructured:
         still = {group.base for group in graph.groups if group.writes and not group.steps[0].terms}

@@ -60,7 +60,7 @@ class _Scheduler:
                 self._restructure(loop)
             elif loop.parent and loop.parent.parent not in in_parallel and not loop.children:
                 self._restructure_row(loop, self._decisions[loop.parent])
-            if loop.parent in in_parallel or not isinstance(self._decisions[loop], Serial):
+            if loop.parent in in_parallel or not _stays_serial(self._decisions[loop]):
                 in_parallel.add(loop)
             if loop.parent and isinstance(own := self._decisions[loop], Parallel):
                 own.run.drifting = self._drifting_inputs(own.plan) if own.plan.inner_loops else set()
@@ -178,6 +178,10 @@ class _Scheduler:
 
     def _note_graph(self, loop: Loop, graph: DependenceGraph | None) -> None:
         self._graphs[loop] = str(graph) if graph and self._shows_graphs else ""
+
+
+def _stays_serial(decision: Parallel | Collapsed | Serial) -> bool:
+    return isinstance(decision, Serial) or (isinstance(decision, Parallel) and decision.run.obstacle is not None)
 
 
 def _is_search(function: Function, loop: Loop, warm: Container[Block]) -> bool:

@@ -76,6 +76,7 @@ class Nest(NamedTuple):
     may_trap: bool  # a lane may, in its share of a loop. The rest of its team then ends after that loop
     fills_the_card: bool  # with a thread for each iteration, so that a chain down a column would gain nothing
     has_histograms: bool
+    is_tested: bool = True  # so that its accesses are in bounds
 
 
 class _Flags(NamedTuple):
@@ -111,7 +112,7 @@ def find_sharing(module: Module, body: Function, nest: Nest) -> Sharing | None:
 
     def apply() -> None:
         body.params.extend([*team, *flags])
-        jobs = [Job(loop, own.plan, partial(own.share, nest.may_trap), _MOST_TRIPS) for loop, own in loops.items()]
+        jobs = [Job(loop, own.plan, partial(own.share, nest), _MOST_TRIPS) for loop, own in loops.items()]
         add_guards(module, body, jobs)
         shared = {inst for own in loops.values() for inst in own.insts}
         writers = ops.StoreUnified, ops.MemoryOp, ops.Atomic
@@ -247,7 +248,7 @@ class _SharedLoop:
             room |= user.room
         return room | Room(fewest_lanes=WARP) if self.coalescing else room
 
-    def share(self, may_trap: bool, scope: Scope, count: Value, give_up_if: GiveUpIf) -> tuple[Value, Sequence[Value]]:
+    def share(self, nest: Nest, scope: Scope, count: Value, give_up_if: GiveUpIf) -> tuple[Value, Sequence[Value]]:
         b, plan, team = scope.b, self.plan, self._team
         trips = b.resize(count, I32)
         is_empty = b.apply("eq", trips, 0) if plan.trips.exits else constant(PRED, 0)
@@ -260,7 +261,7 @@ class _SharedLoop:
             return []
 
         groups, near, *_ = self.tests
-        if self._has_failed is not None:
+        if self._has_failed is not None or not nest.is_tested:
             test(groups)
         elif any(group.writes for group in groups):  # the launch's own test has seen to the bounds
             is_plain = _are_plainly_independent(near)
@@ -272,7 +273,7 @@ class _SharedLoop:
         team.meet(b)
         if state:
             state = plan.settled(b, team.combined(b, state, plan.combine))
-            if may_trap:
+            if nest.may_trap:
                 team.end_if_broken(b)
         if self._has_failed is not None:
             give_up_if(b.apply("ne", plan.outputs(scope, count, state, [self._has_failed])[self._has_failed], 0))

@@ -607,3 +607,19 @@ def test_a_short_loop_that_is_entered_often_stays_in_order(row, flags):
     rows = f"for (int i = 0; i < 50; i++) {{ for (int j = 0; j < n; j++) {row}; h = h * h + b[h % 70]; }}"
     stats, _ = stats_of(SEARCHING.format(f"unsigned h = 1; {rows}"), flags, "70 i32:3600:0..99 i32:100:zeros")
     assert stats.launches == 1
+
+
+THROUGH_ROWS = {
+    "a sum": "FOR(y, 0, h) FOR(x, 1, w) sum += AT(a, 0, 0);",
+    "a sweep and its residual": "FOR(y, 1, h - 1) FOR(x, 1, w - 1) {"
+    " float d = AT(a, -1, 0) + AT(a, 1, 0) - 2 * AT(a, 0, 0); AT(b, 0, 0) = d; sum += d * d; }",
+    "the sum so far, after each row": "FOR(y, 0, h) { FOR(x, 0, w) sum = 0.5f * sum + AT(a, 0, 0); b[y] = sum; }",
+}
+
+
+@pytest.mark.filterwarnings("ignore:f is serial")
+@pytest.mark.parametrize("name", THROUGH_ROWS)
+def test_one_team_takes_a_float_sum_through_all_the_rows(name, flags):
+    source = ON_AN_IMAGE.format(f"float sum = 0; {THROUGH_ROWS[name]} *b = sum;")
+    stats, _ = stats_of(source, flags, "100 201 f32:100x201 f32:100x201")
+    assert stats.launches <= 3 and stats.estimated_seconds < 500e-6  # in order, it takes three times that or more
