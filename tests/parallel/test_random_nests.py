@@ -37,9 +37,9 @@ def test_matmuls_and_near_misses(device):
 
 
 def test_dependences_and_near_misses(device):
-    found = list(outcomes("dependent", range(12), device))
+    found = list(outcomes("dependent", range(24), device))
     assert not any(outcome.cut_short for outcome in found)
-    assert device != "sim" or sum(outcome.parallel > 0 for outcome in found) >= 6
+    assert device != "sim" or sum(outcome.parallel > 0 for outcome in found) >= 12
 
 
 def test_idioms_and_near_misses(device):
