@@ -55,8 +55,8 @@ class DependenceGraph:
     def first_through_memory(self) -> Dependence | None:
         return next(self.through_memory(), None)
 
-    def is_placed_by_data(self, access: Inst) -> bool:
-        """Whether its index has a term that a loop around this one loads afresh, as a knapsack's weight is."""
+    def is_placed_irregularly(self, access: Inst) -> bool:
+        """Whether its index has a term that a loop around this one loads afresh, as a knapsack's weight, or doubles."""
         plan, around = self.plan, self._surroundings
         start = plan.strides[access.args[0]]
         terms = (plan.evolution.unknowns.value(n) for n in start.unknowns - set(pointers_in(start)) if n > ITERATION)
@@ -66,7 +66,10 @@ class DependenceGraph:
         def outside(values: list[Value]) -> Iterator[Value]:
             return filter(None, map(plan.iteration.inputs.get, backward_slice(values, ())[1]))
 
-        loads = (value for value in backward_slice(outside(params), ())[1] if isinstance(value.op, ops.LoadUnified))
+        leaves = backward_slice(outside(params), ())[1]
+        if any(around.is_doubled(value) for value in leaves):
+            return True
+        loads = (value for value in leaves if isinstance(value.op, ops.LoadUnified))
         addresses = [*(load.args[0] for load in loads), *outside(bases)]
         return any(around.counters_in(around[address]) for address in addresses)
 

@@ -48,6 +48,7 @@ from .subscripts import Dependence, Kind, within_an_iteration
 from .temporaries import Temporary, store_all
 
 _LEAST_SHARE = 8  # times the ordered part that a whole iteration must be, since one thread of a GPU is slow
+_LEAST_LIGHT_SHARE = 3
 _INNER_TRIPS = 16  # a guess
 _MOST_STAGES = 6
 _MOST_STATEMENTS = 16
@@ -95,10 +96,13 @@ def _scrambles(cycle: Iterable[Inst], web: Container[Value]) -> bool:
     return bool(operations & _RIGHT_SHIFTS or (operations & _LOGIC and operations & _ARITHMETIC))
 
 
-def distribute_recurrences(plan: Plan, fast_math: bool) -> bool:
-    """Gives stages to each recurrence that is no reduction. If that fails, it says so, and the plan is of no use."""
+def distribute_recurrences(plan: Plan, fast_math: bool, takes_light_terms: bool) -> bool:
+    """Gives stages to each recurrence that is no reduction. If that fails, it says so, and the plan is of no use.
+
+    With light terms, an ordered stage is still most of the work, and only spares one thread its waits for memory.
+    """
     while recurrence := _first_obstacle(plan, fast_math):
-        if len(plan.stages) >= _MOST_STAGES or not _solve_ahead(plan, recurrence, fast_math):
+        if len(plan.stages) >= _MOST_STAGES or not _solve_ahead(plan, recurrence, fast_math, takes_light_terms):
             return False
     return len(plan.temporaries) <= _MOST_TEMPORARIES
 
@@ -109,7 +113,7 @@ def _first_obstacle(plan: Plan, fast_math: bool) -> list[Carried] | None:
     return next((own for own, cycle in cycles if isinstance(cycle, Serial) or cycle.partial_uses), None)
 
 
-def _solve_ahead(plan: Plan, recurrence: list[Carried], fast_math: bool) -> bool:
+def _solve_ahead(plan: Plan, recurrence: list[Carried], fast_math: bool, takes_light_terms: bool) -> bool:
     number, iteration = plan.row_number(), plan.iteration
     part = Slice(iteration, [carried.next for carried in recurrence])
     own, params = part.iteration, {carried.param for carried in recurrence}
@@ -123,7 +127,7 @@ def _solve_ahead(plan: Plan, recurrence: list[Carried], fast_math: bool) -> bool
         is_sum = isinstance(summaries, Associative) and summaries.is_sum
         plan.stages.append(ScanStage(plan, part.function, summaries, states, is_relative=is_sum))
         is_wrong = _test_guess(plan, part, states, is_sum) if summaries.is_guess else None
-    elif stages := _without_a_scan(plan, part, states):
+    elif stages := _without_a_scan(plan, part, states, takes_light_terms):
         plan.stages += stages
     else:
         return False
@@ -139,9 +143,7 @@ def _solve_ahead(plan: Plan, recurrence: list[Carried], fast_math: bool) -> bool
 
     _copy_loads(plan, {load: [EARLY] for load in part.loads})
     iteration.prepend(load_states)
-    unused = {load.result for load in part.loads}.difference(*(inst.uses() for inst in iteration.function.insts()))
-    for block in iteration.function.blocks:  # their copies stand for them
-        block.insts = [inst for inst in block.insts if unused.isdisjoint(inst.results)]
+    _drop_unused(iteration, part.loads)
     plan.analyse()
     return True
 
@@ -157,12 +159,16 @@ def _summaries_of(plan: Plan, part: Iteration, recurrence: list[Carried], fast_m
     return exact or guess_summaries(plan.iteration, part, recurrence)
 
 
-def _without_a_scan(plan: Plan, part: Slice, states: Mapping[Carried, Temporary]) -> list[Stage] | None:
+def _without_a_scan(
+    plan: Plan, part: Slice, states: Mapping[Carried, Temporary], takes_light_terms: bool
+) -> list[Stage] | None:
     """To run it in order gains less than chunks do, but is sure to work where it might not forget."""
     chunked = stage_for_chunks(plan, list(states))
-    if chunked is not LinearStage and (stages := _in_order(plan, part, states)):
+    if chunked is not LinearStage and (stages := _in_order(plan, part, states, _LEAST_SHARE)):
         return stages
-    return [chunked(plan, part.function, states)] if chunked else None
+    if chunked:
+        return [chunked(plan, part.function, states)]
+    return _in_order(plan, part, states, _LEAST_LIGHT_SHARE) if takes_light_terms else None
 
 
 def _test_guess(plan: Plan, part: Slice, states: Mapping[Carried, Temporary], is_sum: bool) -> Temporary:
@@ -208,7 +214,7 @@ def _passing_on(plan: Plan, part: Slice, states: Mapping[Carried, Temporary]) ->
     return MapStage(plan, part.function)
 
 
-def _in_order(plan: Plan, part: Slice, states: Mapping[Carried, Temporary]) -> list[Stage] | None:
+def _in_order(plan: Plan, part: Slice, states: Mapping[Carried, Temporary], least_share: int) -> list[Stage] | None:
     """A stage that stores the recurrence's *terms*, which is all that it takes from outside, and one that uses them."""
     number, ordered = plan.row_number(), part.iteration.copy()
     users = dict(zip(ordered.function.insts(), part.function.insts(), strict=True))
@@ -231,7 +237,7 @@ def _in_order(plan: Plan, part: Slice, states: Mapping[Carried, Temporary]) -> l
     ordered.keep_only(lambda _: False)
     if find_loops(ordered.function) or ordered.function.has(ops.LoadUnified):
         return None
-    if _weight(plan.iteration.function) < _LEAST_SHARE * ordered.function.size():
+    if _weight(plan.iteration.function) < least_share * ordered.function.size():
         return None
     needed = {inst: plan.new_temporary(inst.result.type) for inst in ordered.function.insts() if inst in terms}
     ordered.rewrite(ops.Unknown, lambda b, inst: [needed[inst].load(b, number)])
@@ -277,16 +283,22 @@ def distribute_statements(plan: Plan, graph: DependenceGraph) -> bool:
     if any(edge.kind is Kind.UPDATE or not edge.other or edge.distance is None for edge in edges):
         return False
     looping, fed = looping_insts(plan.iteration.function), {e.other for e in edges if e.kind is Kind.FLOW}
-    ahead = [*(edge.other for edge in edges if edge.kind is Kind.ANTI), *reads_ahead(graph.groups)]
+    ahead = [*(edge.other for edge in edges if edge.kind is Kind.ANTI), *reads_ahead(graph.plan, graph.groups)]
     statements = list(_statements(graph, edges))
+
+    def unstaged() -> set[Inst]:
+        return set(plan.iteration.function.insts()).difference(plan.phases)
 
     def snapshot(loads: Iterable[Inst | None]) -> bool:
         plain = (load for load in dict.fromkeys(loads) if load and isinstance(load.op, ops.LoadUnified))
-        if taken := [load for load in plain if load not in looping and load not in fed and load not in plan.phases]:
+        if taken := [load for load in plain if load not in looping and load not in fed and load in unstaged()]:
             _take_snapshot(plan, taken)
-        edges[:] = [edge for edge in edges if edge.other not in taken and edge.other not in plan.phases]
+        left = unstaged()
+        edges[:] = [edge for edge in edges if edge.other in left]
         return bool(taken)
 
+    if stores := _stores_after_loops(plan, [edge for edge in edges if edge.kind is Kind.ANTI], looping, fed):
+        _compute_ahead(plan, stores)
     snapshot(ahead)
     is_ordered = not edges or _order(plan, statements, edges)
     if not is_ordered and snapshot(_old_values(plan)):
@@ -306,6 +318,47 @@ def _statements(graph: DependenceGraph, edges: Iterable[Dependence]) -> Iterator
     overwritten = {edge.store for edge in edges if edge.kind is Kind.OUTPUT}
     for stores in ([access.inst for access in group.accesses] for group in graph.groups if group.writes):
         yield from [stores] if overwritten.isdisjoint(stores) else ([store] for store in stores)
+
+
+def _stores_after_loops(
+    plan: Plan, ahead: Iterable[Dependence], looping: Container[Inst], fed: Container[Inst | None]
+) -> list[Inst]:
+    """Those that overwrite what an inner loop has read. A temporary holds one value for each iteration, so theirs."""
+    stores = list(dict.fromkeys(edge.store for edge in ahead if edge.other in looping))
+    suits = all(store not in looping and type(store.op) is ops.StoreUnified for store in stores)
+    return (
+        stores if stores and suits and not any(load in fed for load in Slice(plan.iteration, (), stores).loads) else []
+    )
+
+
+def _compute_ahead(plan: Plan, stores: list[Inst]) -> None:
+    """A stage works out what they store, from memory as it was before the loop."""
+    number, iteration = plan.row_number(), plan.iteration
+    part = Slice(iteration, (), stores)
+    temporaries = {store: plan.new_temporary(store.args[1].type) for store in stores}
+    twins = {part.twins[store]: temporary for store, temporary in temporaries.items()}
+
+    def keep(b: Builder, store: Inst) -> list[Value]:
+        twins[store].store(b, number, store.args[1])
+        return []
+
+    def take(b: Builder, store: Inst) -> None:
+        if store in temporaries:
+            store.args[1] = temporaries[store].load(b, number)
+
+    part.iteration.rewrite(ops.StoreUnified, keep)
+    plan.stages.append(MapStage(plan, part.function))
+    _copy_loads(plan, {load: [EARLY] for load in part.loads})
+    iteration.rewrite(ops.StoreUnified, take)
+    _drop_unused(iteration, part.loads)
+    plan.analyse()
+
+
+def _drop_unused(iteration: Iteration, loads: Iterable[Inst]) -> None:
+    """A stage has made them, and their copies stand for them."""
+    unused = {load.result for load in loads}.difference(*(inst.uses() for inst in iteration.function.insts()))
+    for block in iteration.function.blocks:
+        block.insts = [inst for inst in block.insts if unused.isdisjoint(inst.results)]
 
 
 def _take_snapshot(plan: Plan, loads: list[Inst]) -> None:

@@ -200,7 +200,12 @@ def _plan_fused(outer: Planner, function: Function) -> _Fused | None:
     planner = Planner(outer.c, outer.callees, function)
     (loop,) = planner.candidates.loops
     run, graph = planner.plan_iteration(planner.outline(loop))
-    if not isinstance(run, GridRun) or not graph or not _may_be_fused(run.plan) or reads_ahead(graph.groups):
+    if (
+        not isinstance(run, GridRun)
+        or not graph
+        or not _may_be_fused(run.plan)
+        or reads_ahead(graph.plan, graph.groups)
+    ):
         return None
     run.is_optional = True
     nexts = {param: own.next for param, own in zip(loop.header.params, run.plan.iteration.locals, strict=True)}

@@ -26,7 +26,7 @@ from .break_even import Original, outside_seconds
 from .calls import exit_at_stack_arrays
 from .candidates import looping_insts
 from .dependence import DependenceGraph
-from .distances import reads_ahead, reads_far_behind
+from .distances import reads_across, reads_ahead, reads_far_behind
 from .distribution import distribute_recurrences, distribute_statements, has_hopeless_recurrence
 from .evolution import Evolution
 from .footprints import accesses_of, from_memory
@@ -60,9 +60,14 @@ def may_be_restructured(loop: Loop, outcome: Outcome) -> bool:
         return False
     if isinstance(outcome.result, Serial):
         return True
-    apart = [] if graph.plan.inner_loops else [*reads_ahead(graph.groups), *reads_far_behind(graph.plan, graph.groups)]
-    # Inside another loop, the distance between two places in one array is most likely some rows, unless data sets it.
-    return any(not loop.parent or graph.is_placed_by_data(load) for load in apart)
+    plan, groups = graph.plan, graph.groups
+    if plan.inner_loops:
+        return False
+    apart = [*reads_ahead(plan, groups), *reads_far_behind(plan, groups)]
+    if not loop.parent:
+        return bool(apart or reads_across(plan, groups))
+    # Inside another loop, the distance between two places in one array is most likely some rows, unless that varies.
+    return any(map(graph.is_placed_irregularly, apart))
 
 
 class Restructurer:
@@ -85,7 +90,7 @@ class Restructurer:
         return found
 
     def _transformed(self, outcome: Outcome, graph: DependenceGraph) -> Restructured:
-        if isinstance(outcome.result, GridRun) and not reads_ahead(graph.groups):
+        if isinstance(outcome.result, GridRun) and not reads_ahead(graph.plan, graph.groups):
             fresh = self._planner.plan(self._loop).graph  # a kernel may have reordered the accesses of this one
             return self._in_runs(fresh.plan) if fresh else None
         if isinstance(outcome.result, GridRun) or graph.plan.iteration.frame:
@@ -95,14 +100,19 @@ class Restructurer:
                 return inside_out
             return self._around_a_recurrence(outcome.result, graph.plan)
         if not graph.plan.inner_loops:
-            return self._distributed() or self._split(graph)
+            found = self._distributed() or self._split(graph)
+            if not found and graph.plan.groups is not None and find_forwarding(graph.plan.evolution):
+                return self._in_order(outcome.result, may_chain=True)
+            return found
         edges = list(graph.through_memory())
         if not edges:
             return None
         is_between_statements = all(edge.distance for edge in edges)
-        found = self._privatised(graph) or self._split(graph) or (is_between_statements and self._distributed())
+        found = self._privatised(graph) or self._split(graph)
+        if not found and is_between_statements:
+            found = self._distributed()
         if found or graph.plan.iteration.has_reloads:
-            return found or None
+            return found
         return self._interchanged(graph) or self._pipelined(graph)
 
     def _fresh_iteration(self) -> Iteration | None:
@@ -122,14 +132,14 @@ class Restructurer:
         plan = normalise(iteration, FEWEST_ROWS if find_loops(iteration.function) else FEWEST_TRIPS, reloads=False)
         return None if isinstance(plan, Serial) else plan
 
-    def _distributed(self, spare: Plan | None = None) -> Restructured:
+    def _distributed(self, spare: Plan | None = None, takes_light_terms: bool = False) -> Restructured:
         planner, plan = self._planner, self._plan_to_distribute(spare)
-        if not plan or not distribute_recurrences(plan, planner.c.options.fast_math):
+        if not plan or not distribute_recurrences(plan, planner.c.options.fast_math, takes_light_terms):
             return None
         result, graph = planner.remove_edges(plan)
         if not graph or not plan.is_free_of_recurrences:
             return None
-        if isinstance(result, Serial) or reads_ahead(graph.groups):
+        if isinstance(result, Serial) or reads_ahead(graph.plan, graph.groups):
             if not distribute_statements(plan, graph):
                 return None
             graph = planner.graph_of(plan)
@@ -143,19 +153,25 @@ class Restructurer:
 
     def _around_a_recurrence(self, obstacle: Serial, plan: Plan) -> Restructured:
         """A single team is quicker than an ordered stage, unless the terms are long enough to need the whole card."""
-        may_chain = plan.groups is not None
+        is_hopeless, is_plain = has_hopeless_recurrence(plan), plan.groups is not None
         if plan.inner_loops:
-            return (None if has_hopeless_recurrence(plan) else self._distributed(plan)) or self._in_one_team(
-                obstacle, plan
-            )
-        if has_hopeless_recurrence(plan):
-            return self._chained(obstacle, plan) if may_chain else None
-        suits = may_chain and plan.is_exact and plan.iteration.function.size() <= _MOST_OPS_FOR_A_TEAM
-        found = self._distributed(plan)
-        if may_chain and not found:
-            return self._chained(obstacle)
-        if found and suits and any(stage.kind == "ordered" for stage in found[0].plan.stages):
+            return (None if is_hopeless else self._distributed(plan)) or self._in_one_team(obstacle, plan)
+        if is_hopeless:
+            return self._chained(obstacle, plan) if is_plain else None
+        may_exit = bool(plan.trips.unsettled)
+        suits = is_plain and plan.is_exact and plan.iteration.function.size() <= _MOST_OPS_FOR_A_TEAM
+        if not (found := self._distributed(plan)):
+            return None if may_exit else self._in_order(obstacle, is_plain)
+        if suits and any(stage.kind == "ordered" for stage in found[0].plan.stages):
             return self._chained(None) or found
+        return found
+
+    def _in_order(self, obstacle: Serial, may_chain: bool) -> Restructured:
+        """For a recurrence with light terms, in a loop that runs to its end. In a hosted run, the CPU does better."""
+        if self._planner.c.is_offloaded:
+            return None
+        if found := (self._chained(obstacle) if may_chain else None) or self._distributed(takes_light_terms=True):
+            found[0].run.obstacle = obstacle
         return found
 
     def _chained(self, obstacle: Serial | None, spare: Plan | None = None) -> Restructured:
@@ -176,11 +192,10 @@ class Restructurer:
         return Parallel(run, math.ceil(gpu.host_seconds(launches=2, waits=1) / saved)), graph
 
     def _in_one_team(self, obstacle: Serial, spent: Plan) -> Restructured:
-        """Not if the elements of a row depend on each other through memory, since its guard would always fail."""
         planner = self._planner
         if planner.c.is_offloaded or self._loop.height != 2 or spent.trips.unsettled or not self._serial_rows:
             return None
-        if any(not (row := planner.plan(each.loop).graph) or row.first_through_memory for each in self._serial_rows):
+        if not all(map(self._suits_a_team, self._serial_rows)):
             return None
         iteration = self._fresh_iteration()
         plan = normalise(iteration, FEWEST_ROWS, reloads=False, promotes_stores=False) if iteration else None
@@ -191,6 +206,14 @@ class Restructurer:
             return None
         run.obstacle = obstacle
         return Parallel(run, FEWEST_ROWS), graph
+
+    def _suits_a_team(self, row: Schedule) -> bool:
+        """A dependence through memory would always fail the team's guard, and a scan does better on the whole card."""
+        outcome = self._planner.plan(row.loop)
+        if not outcome.graph or outcome.graph.first_through_memory:
+            return False
+        alone = Restructurer(self._planner, row.loop, row.children).restructure(outcome)
+        return not (alone and alone[0].fills_the_card)
 
     def _privatised(self, graph: DependenceGraph) -> Restructured:
         still = {group.base for group in graph.groups if group.writes and not group.steps[0].terms}

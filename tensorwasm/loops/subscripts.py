@@ -67,6 +67,11 @@ class Surroundings(ScalarEvolution):
     def counters_in(self, polynomial: Polynomial) -> list[int]:
         return [n for n in sorted(polynomial.unknowns) if n < ITERATION and isinstance(self.unknowns[n], Block)]
 
+    def is_doubled(self, value: Value) -> bool:
+        """By each iteration of its loop."""
+        is_carried = value.type in INTEGERS and value in self.merges and self.merges[value].back
+        return bool(is_carried) and self.increment(value) == self.leaf(value)
+
     def _needs(self, value: Value) -> Sequence[Value]:
         return value.args if _may_load_a_pointer(value) else super()._needs(value)
 
@@ -274,6 +279,8 @@ class _Pairs:
         for level, step in enumerate(store.steps):
             if not _unrolled(step).isdisjoint(other.inner_steps) and self._start_together(store, other):
                 looks_back = other.steps == store.steps and step.looks_positive != other.inner_steps[0].looks_positive
+                if other.steps == store.steps and not (looks_back or other.writes or store.inner_steps):
+                    return _dependence(Kind.ANTI, store, other, level, 1)  # as a filter in place does
                 return _dependence(
                     Kind.OUTPUT if other.writes else Kind.FLOW, store, other, level, 1 if looks_back else None
                 )

@@ -225,6 +225,12 @@ CARRIED_IN_MEMORY = {
     " b[i] += 0.5f * (a[i - 1] - a[i]); a[i - 1] += 0.5f * (b[i - 1] - b[i]); }",
     "filling gaps": "FOR(i, 1, h * w) if (b[i] < 0.3f) b[i] = b[i - 1];",
     "a packed triangle": "int k = 0; FOR(y, 0, h) FOR(x, 0, y + 1) b[k++] = a[y * w + x];",
+    "a long shift": "FOR(i, 0, h * w - 300) b[i] = 3 * b[i + 300] - b[i];",
+    "a long shift of a fixed length": "FOR(i, 0, 9000) b[i] = 3 * b[i + 1000];",
+    "a filter in place": "FOR(i, 0, h * w - h) { float s = 0; FOR(k, 0, h / 9) s += b[i + k] * a[k]; b[i] = s; }",
+    "spreading from the end": "for (int i = h * w / 2 - 1; i >= 0; i--) b[2 * i] = b[2 * i + 1] = b[i];",
+    "a distance that doubles": "for (int d = 1; d < w; d *= 2) for (int i = h * w - 1; i >= d; i--) b[i] += b[i - d];",
+    "ends that cross": "FOR(i, 0, h * w) b[i] = b[h * w - 1 - i] + a[i];",
     "a terminator": "FOR(i, 0, h * w - 1) { b[i] = a[i]; b[i + 1] = 0; }",
 }
 
@@ -623,3 +629,24 @@ def test_one_team_takes_a_float_sum_through_all_the_rows(name, flags):
     source = ON_AN_IMAGE.format(f"float sum = 0; {THROUGH_ROWS[name]} *b = sum;")
     stats, _ = stats_of(source, flags, "100 201 f32:100x201 f32:100x201")
     assert stats.launches <= 3 and stats.estimated_seconds < 500e-6  # in order, it takes three times that or more
+
+
+LIGHT_TERMS = {
+    "a gather": "float sum = 0; FOR(i, 0, h * w) sum += a[(int)(a[i] * a[i] * w)]; *b = sum;",
+    "a running sum in memory": "FOR(i, 1, h * w) b[i] = b[i - 1] + a[i] - a[i - 1] / 2;",
+    "a running sum beside an update": "FOR(i, 1, h * w) { a[i] *= a[i]; b[i] = b[i - 1] + a[i]; }",
+}
+
+
+@pytest.mark.filterwarnings("ignore:f is serial")
+@pytest.mark.parametrize("name", LIGHT_TERMS)
+def test_a_float_sum_with_light_terms_does_not_wait_for_each(name, flags):
+    stats, _ = stats_of(ON_AN_IMAGE.format(LIGHT_TERMS[name]), flags, "100 201 f32:100x201 f32:100x201")
+    assert stats.estimated_seconds < 700e-6  # one thread alone takes over twice that
+
+
+@pytest.mark.filterwarnings("error")
+def test_bytes_are_shifted_in_place_by_any_distance(flags):
+    source = "void f(int n, int k, unsigned char *p) { for (int i = 0; i < n - k; i++) p[i] = p[i + k] ^ 7; }"
+    stats, _ = stats_of(source, flags, "40000 200 u8:40000")
+    assert stats.instructions > 50 * stats.span

@@ -93,7 +93,8 @@ def test_a_team_with_long_terms_counts_as_parallel_and_so_tells_of_a_failed_test
 @pytest.mark.parametrize("name", ["two_running_sums", "crossed_running_sums", "wide_and_narrow_sums"])
 def test_running_values_that_go_to_one_array_keep_their_order(name):
     found = run(name, Call(LONG, d=C))
-    assert found.chained == ([LONG] if name == "two_running_sums" else [])
+    is_one_team = found.stats.launches <= 2  # or else stages compute the values, and a last kernel stores them
+    assert found.chained == [LONG] and is_one_team == (name == "two_running_sums")
 
 
 VECTOR_SUMS = """(module (memory (export "memory") 4)
