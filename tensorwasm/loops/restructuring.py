@@ -22,6 +22,7 @@ from itertools import product
 from ..abi.costs import FEWEST_ROWS, FEWEST_TRIPS, SHORT_RUNS, Gpu
 from ..abi.loop_launch import CHUNKED
 from ..analysis.loops import Loop, find_loops
+from ..analysis.scalar_evolution import INTEGERS
 from .break_even import Original, outside_seconds
 from .calls import exit_at_stack_arrays
 from .candidates import looping_insts
@@ -102,7 +103,7 @@ class Restructurer:
         if not graph.plan.inner_loops:
             found = self._distributed() or self._split(graph)
             if not found and graph.plan.groups is not None and find_forwarding(graph.plan.evolution):
-                return self._in_order(outcome.result, may_chain=True)
+                return self._in_order(outcome.result, may_chain=True, may_stage=True)
             return found
         edges = list(graph.through_memory())
         if not edges:
@@ -160,17 +161,19 @@ class Restructurer:
             return self._chained(obstacle, plan) if is_plain else None
         may_exit = bool(plan.trips.unsettled)
         suits = is_plain and plan.is_exact and plan.iteration.function.size() <= _MOST_OPS_FOR_A_TEAM
+        are_floats = all(carried.param.type not in INTEGERS for carried in plan.evolution.unsteady)
         if not (found := self._distributed(plan)):
-            return None if may_exit else self._in_order(obstacle, is_plain)
+            return None if may_exit else self._in_order(obstacle, is_plain, may_stage=are_floats)
         if suits and any(stage.kind == "ordered" for stage in found[0].plan.stages):
             return self._chained(None) or found
         return found
 
-    def _in_order(self, obstacle: Serial, may_chain: bool) -> Restructured:
+    def _in_order(self, obstacle: Serial, may_chain: bool, may_stage: bool) -> Restructured:
         """For a recurrence with light terms, in a loop that runs to its end. In a hosted run, the CPU does better."""
         if self._planner.c.is_offloaded:
             return None
-        if found := (self._chained(obstacle) if may_chain else None) or self._distributed(takes_light_terms=True):
+        found = self._chained(obstacle) if may_chain else None
+        if not found and may_stage and (found := self._distributed(takes_light_terms=True)):
             found[0].run.obstacle = obstacle
         return found
 
